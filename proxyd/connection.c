@@ -26,17 +26,17 @@ enum {
 static const uint8_t transitions[CONNECTION_STATE_COUNT][CONNECTION_EVENT_COUNT] = {
     [CONNECTION_ACCEPTED][ON_SOCKS_CLIENT] = CONNECTION_SOCKS,
     [CONNECTION_ACCEPTED][ON_HTTP_CLIENT] = CONNECTION_HTTP,
-    [CONNECTION_ACCEPTED][ON_CLIENT_FIRST] = CONNECTION_SNIFFING,
-    [CONNECTION_ACCEPTED][ON_SERVER_FIRST] = CONNECTION_DIALING_EARLY,
+    [CONNECTION_ACCEPTED][ON_READ_FIRST] = CONNECTION_SNIFFING,
+    [CONNECTION_ACCEPTED][ON_DIAL_FIRST] = CONNECTION_DIALING_EARLY,
     [CONNECTION_ACCEPTED][ON_REFUSED] = CONNECTION_REFUSING,
 
-    [CONNECTION_SOCKS][ON_CLIENT_FIRST] = CONNECTION_SNIFFING,
-    [CONNECTION_SOCKS][ON_SERVER_FIRST] = CONNECTION_SOCKS_DIALING,
+    [CONNECTION_SOCKS][ON_READ_FIRST] = CONNECTION_SNIFFING,
+    [CONNECTION_SOCKS][ON_DIAL_FIRST] = CONNECTION_SOCKS_DIALING,
 
-    [CONNECTION_SOCKS_DIALING][ON_CONNECTED_UNSNIFFED] = CONNECTION_TUNNEL_SNIFFING,
+    [CONNECTION_SOCKS_DIALING][ON_CONNECTED_NEEDS_SNIFF] = CONNECTION_TUNNEL_SNIFFING,
     [CONNECTION_SOCKS_DIALING][ON_CONNECTED] = CONNECTION_TUNNEL,
 
-    [CONNECTION_DIALING_EARLY][ON_CONNECTED_UNSNIFFED] = CONNECTION_TUNNEL_SNIFFING,
+    [CONNECTION_DIALING_EARLY][ON_CONNECTED_NEEDS_SNIFF] = CONNECTION_TUNNEL_SNIFFING,
     [CONNECTION_DIALING_EARLY][ON_CONNECTED] = CONNECTION_TUNNEL,
     [CONNECTION_DIALING_EARLY][ON_REFUSED] = CONNECTION_REFUSING,
 
@@ -55,10 +55,10 @@ static const uint8_t transitions[CONNECTION_STATE_COUNT][CONNECTION_EVENT_COUNT]
     [CONNECTION_TLS_HANDSHAKE][ON_HTTP_CLIENT] = CONNECTION_HTTP,
 
     /* These all follow a CONNECT request. */
-    [CONNECTION_HTTP][ON_SERVER_FIRST] = CONNECTION_HTTP_DIALING,
+    [CONNECTION_HTTP][ON_DIAL_FIRST] = CONNECTION_HTTP_DIALING,
     [CONNECTION_HTTP_DIALING][ON_CONNECT_ANSWERED] = CONNECTION_HTTP,
-    [CONNECTION_HTTP][ON_CLIENT_FIRST] = CONNECTION_SNIFFING,
-    [CONNECTION_HTTP][ON_CONNECTED_UNSNIFFED] = CONNECTION_TUNNEL_SNIFFING,
+    [CONNECTION_HTTP][ON_READ_FIRST] = CONNECTION_SNIFFING,
+    [CONNECTION_HTTP][ON_CONNECTED_NEEDS_SNIFF] = CONNECTION_TUNNEL_SNIFFING,
     [CONNECTION_HTTP][ON_CONNECTED] = CONNECTION_TUNNEL,
 };
 
@@ -233,7 +233,7 @@ static void sniff_pending(struct client_connection *connection, bool ended)
     case SNIFF_HTTP:
         /* The origin has spoken first and some of that is undelivered, so it is no HTTP server. */
         if (connection->state == CONNECTION_TUNNEL_SNIFFING && connection->tunnel.down.queued > 0) {
-            flow_record_refusal(&client->flow, &client->target, REASON_BAD_REQUEST);
+            flow_record_denial_reason(&client->flow, &client->target, REASON_BAD_REQUEST);
             refuse(connection, REASON_BAD_REQUEST);
         } else {
             advance(connection, ON_HTTP_CLIENT);
@@ -269,9 +269,9 @@ static void pin_target(struct client_connection *connection)
 {
     connection->client.pinned = true;
     if (!connection->upstream)
-        advance(connection, ON_CLIENT_FIRST);
+        advance(connection, ON_READ_FIRST);
     else if (connection->client.target.name.length > 0)
-        advance(connection, ON_CONNECTED_UNSNIFFED);
+        advance(connection, ON_CONNECTED_NEEDS_SNIFF);
     else
         advance(connection, ON_CONNECTED);
 }
@@ -306,7 +306,7 @@ static void parse_socks(struct client_connection *connection)
     } else if (route_awaits_client(&decision, client->target.port)) {
         answer_socks(connection, REASON_NONE);
     } else {
-        advance(connection, ON_SERVER_FIRST);
+        advance(connection, ON_DIAL_FIRST);
     }
 }
 
@@ -434,7 +434,7 @@ static void on_handshake_finished(void *owner, const struct error *failure)
         advance(connection, ON_HTTP_CLIENT);
         return;
     }
-    flow_record_refusal(&client->flow, &client->target, failure->reason);
+    flow_record_denial_reason(&client->flow, &client->target, failure->reason);
     if (!client->stream.layer) /* otherwise OpenSSL has sent its own alert */
         ignore_result(stream_write(&client->stream, refusal_tls_alert(failure->reason)));
     connection_close(connection, REASON_NONE);
@@ -447,7 +447,7 @@ static void on_connect_request(void *owner, const struct decision *decision)
     if (route_awaits_client(decision, connection->client.target.port))
         http_session_answer_connect(connection->http, REASON_NONE);
     else
-        advance(connection, ON_SERVER_FIRST);
+        advance(connection, ON_DIAL_FIRST);
 }
 
 static void on_connect_established(void *connection)
@@ -485,7 +485,7 @@ static void enter_tunnel(struct client_connection *connection, bool is_new)
         stream_hand_over(&client->stream, on_client_ready, connection);
         stream_hand_over(origin, on_origin_ready, connection);
     }
-    connection->tunnel.holds_client = is_sniffing;
+    connection->tunnel.is_sniffing = is_sniffing;
 
     const int status = tunnel_resume(&connection->tunnel);
     if (status == 0 && is_sniffing && buffer_size(&client->pending) > 0)
@@ -606,7 +606,7 @@ void connection_start_transparent(struct client_connection *connection)
         return;
     }
     if (port_is_web(client->flow.port)) {
-        advance(connection, ON_CLIENT_FIRST);
+        advance(connection, ON_READ_FIRST);
         return;
     }
 
@@ -616,9 +616,9 @@ void connection_start_transparent(struct client_connection *connection)
         flow_record_denial(&client->flow, &client->target, &decision, NULL);
         refuse_later(connection, decision.reason);
     } else if (route_awaits_client(&decision, client->flow.port)) {
-        advance(connection, ON_CLIENT_FIRST);
+        advance(connection, ON_READ_FIRST);
     } else {
-        advance(connection, ON_SERVER_FIRST);
+        advance(connection, ON_DIAL_FIRST);
     }
 }
 

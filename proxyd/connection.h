@@ -52,14 +52,14 @@ enum connection_state {
 };
 
 enum connection_event {
-    ON_SOCKS_CLIENT,        /* the client has finished SOCKS authentication */
-    ON_HTTP_CLIENT,         /* the client speaks HTTP, or is expected to */
-    ON_CLIENT_FIRST,        /* the client must speak before an origin is contacted */
-    ON_SERVER_FIRST,        /* the target is allowed, and its server may speak first */
-    ON_REFUSED,             /* the target was denied or unreachable before the client spoke */
-    ON_CONNECT_ANSWERED,    /* the result of the dial is ready for the response to CONNECT */
-    ON_CONNECTED_UNSNIFFED, /* the origin is connected, and the client's bytes need sniffing */
-    ON_CONNECTED,           /* the origin is connected, and the client's bytes may go to it */
+    ON_SOCKS_CLIENT,          /* the client has finished SOCKS authentication */
+    ON_HTTP_CLIENT,           /* the client speaks HTTP, or is expected to */
+    ON_READ_FIRST,            /* the client must speak before an origin is contacted */
+    ON_DIAL_FIRST,            /* the target is allowed, and its server may speak first */
+    ON_REFUSED,               /* the target was denied or unreachable before the client spoke */
+    ON_CONNECT_ANSWERED,      /* the result of the dial is ready for the response to CONNECT */
+    ON_CONNECTED_NEEDS_SNIFF, /* the origin is connected, and the client's bytes need sniffing */
+    ON_CONNECTED,             /* the origin is connected, and the client's bytes may go to it */
     ON_SNIFFED_OPAQUE,
     ON_SNIFFED_INSPECTED,
     CONNECTION_EVENT_COUNT,

@@ -80,8 +80,8 @@ static void on_sandbox_updated(void *owner, struct member *entry, int *descripto
     limiter->up.limit = judge_limit(&entry->judge, LIMIT_UPLOAD, UNLIMITED);
     limiter->down.limit = judge_limit(&entry->judge, LIMIT_DOWNLOAD, UNLIMITED);
     limiter->up.rate = limiter->down.rate = judge_limit(&entry->judge, LIMIT_BANDWIDTH, 0);
-    sandbox->udp_evaluation = entry->judge;
-    sandbox->udp_evaluation.udp = true;
+    sandbox->udp_policy_context = entry->judge;
+    sandbox->udp_policy_context.udp = true;
     make_placeholders(sandbox);
     flows_recheck(sandbox);
     approvals_recheck(sandbox);

@@ -48,7 +48,7 @@ void *flow_admit(struct flow_info *flow, size_t size)
 
     if (!memory || flow_acquire_slot(flow->sandbox, &error) < 0) {
         const struct authority target = flow_original_destination(flow);
-        flow_record_refusal(flow, &target, memory ? error.reason : REASON_BUSY);
+        flow_record_denial_reason(flow, &target, memory ? error.reason : REASON_BUSY);
         free(memory);
         return NULL;
     }

@@ -53,7 +53,7 @@ struct proxy_sandbox {
     struct proxy *proxy;
     struct list in_proxy;
     struct ledger address_map;
-    struct judge udp_evaluation;      /* the entry's evaluation context, for UDP */
+    struct judge udp_policy_context;  /* the entry's evaluation context, for UDP */
     struct placeholder *placeholders; /* one for each secret of the policy */
 
     struct acceptor acceptor;

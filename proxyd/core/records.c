@@ -59,7 +59,7 @@ int flow_record_connect(const struct flow_info *flow, const struct authority *ta
 
     begin_record(&record, RECORD_CONNECT, flow, target);
     add_requested_address(&record, flow, target);
-    record_add_decision(&record, flow_evaluation(flow), decision);
+    record_add_decision(&record, flow_policy_context(flow), decision);
     record_add_text(&record, FIELD_PROTOCOL, protocol_names[flow->protocol]);
     add_flow_id(&record, flow);
     return recorder_write_first(flow_recorder(flow), &record, close_record_size(flow, target),
@@ -96,7 +96,7 @@ void flow_record_denial(const struct flow_info *flow, const struct authority *ta
         record_add_address(&record, resolved);
     else
         add_requested_address(&record, flow, target);
-    record_add_decision(&record, flow_evaluation(flow), decision);
+    record_add_decision(&record, flow_policy_context(flow), decision);
     record_add_text(&record, FIELD_PROTOCOL, protocol_names[flow->protocol]);
     if (decision->reason == REASON_CA_REJECTED)
         record_add_text(&record, FIELD_DETAIL,
@@ -106,8 +106,8 @@ void flow_record_denial(const struct flow_info *flow, const struct authority *ta
     tally_note_denial(&flow->sandbox->entry.tally, false, decision, target);
 }
 
-void flow_record_refusal(const struct flow_info *flow, const struct authority *target,
-                         enum reason reason)
+void flow_record_denial_reason(const struct flow_info *flow, const struct authority *target,
+                               enum reason reason)
 {
     const struct decision decision = decision_deny(reason);
     flow_record_denial(flow, target, &decision, NULL);
@@ -120,7 +120,7 @@ void flow_describe_request(const struct flow_info *flow, const struct authority 
     begin_record(record, RECORD_HTTP, flow, target);
     if (target->name.length == 0)
         record_add_address(record, &target->address);
-    record_add_decision(record, flow_evaluation(flow), decision);
+    record_add_decision(record, flow_policy_context(flow), decision);
     if (flow->inspected)
         record_add_text(record, FIELD_PROTOCOL, protocol_names[flow->protocol]);
     record_add_slice(record, FIELD_METHOD, request->method);

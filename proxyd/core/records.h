@@ -27,8 +27,8 @@ void flow_record_denial(const struct flow_info *flow, const struct authority *ta
                         const struct decision *decision, const struct address *resolved);
 
 /* The same for a denial that comes from no rule, such as a limit. */
-void flow_record_refusal(const struct flow_info *flow, const struct authority *target,
-                         enum reason reason);
+void flow_record_denial_reason(const struct flow_info *flow, const struct authority *target,
+                               enum reason reason);
 
 /* Builds the `http` record of a request. An allowed request's status is added when it completes. */
 void flow_describe_request(const struct flow_info *flow, const struct authority *target,

@@ -5,8 +5,8 @@
 static struct decision evaluate(const struct flow_info *flow, const struct authority *target,
                                 struct slice path)
 {
-    return path.size > 0 ? decide_request(flow_evaluation(flow), target, path)
-                         : decide_connection(flow_evaluation(flow), target);
+    return path.size > 0 ? decide_request(flow_policy_context(flow), target, path)
+                         : decide_connection(flow_policy_context(flow), target);
 }
 
 /* A stand-in address is only a label for a name, so no address rule can allow it. */
@@ -121,7 +121,7 @@ static bool has_override(const struct http_head *request)
 struct decision route_request(const struct flow_info *flow, const struct authority *target,
                               const struct http_head *request)
 {
-    struct decision decision = decide_dial(flow_evaluation(flow), target);
+    struct decision decision = decide_dial(flow_policy_context(flow), target);
     struct slice path = request->target;
 
     if (!decision_allows(&decision) || !decision.by_request)
@@ -129,5 +129,5 @@ struct decision route_request(const struct flow_info *flow, const struct authori
     if (has_override(request))
         return decision_deny(REASON_AMBIGUOUS_REQUEST);
     slice_cut(path, '?', &path, NULL);
-    return decide_method_and_path(flow_evaluation(flow), target, request->method, path);
+    return decide_method_and_path(flow_policy_context(flow), target, request->method, path);
 }

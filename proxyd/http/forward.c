@@ -36,7 +36,7 @@ struct forwarded_request {
     struct fetch fetch;        /* with the origin */
     struct upstream_pool *pool;
     struct pool_wait pool_wait;
-    int ticket; /* of the request's pending record */
+    int pending_record; /* the recorder's ticket for the request's record */
     struct http_outcome outcome;
     bool has_retried;
     bool sent_continue; /* proxyd has answered the client's Expect itself */
@@ -60,15 +60,16 @@ static void finish(struct forwarded_request *forward, enum reason reason)
         return;
     forward->state = FORWARD_DONE;
     forward->outcome.reason = reason;
-    if (forward->ticket != NO_TICKET)
-        recorder_complete(flow_recorder(forward->request.flow), forward->ticket, &forward->outcome);
+    if (forward->pending_record != NO_TICKET)
+        recorder_complete(flow_recorder(forward->request.flow), forward->pending_record,
+                          &forward->outcome);
     filter_chain_release(&forward->request);
     list_remove(&forward->pool_wait.link);
     fetch_cancel(&forward->fetch);
     upstream_pool_wake(forward->pool);
 }
 
-/* Makes the request's record durable. Nothing may be sent to the origin before that. */
+/* Puts the request's record in the audit ring. Send nothing to the origin if this fails. */
 static int open_record(struct forwarded_request *forward, const struct decision *decision)
 {
     const struct filter_request *request = &forward->request;
@@ -76,18 +77,18 @@ static int open_record(struct forwarded_request *forward, const struct decision 
     struct buffer names = BUFFER_IN(storage);
     struct record record;
 
-    if (forward->ticket != NO_TICKET)
+    if (forward->pending_record != NO_TICKET)
         return 0;
     flow_describe_request(request->flow, &request->target, decision, request->head, &record);
-    secrets_write_names(flow_evaluation(request->flow)->layers[LAYER_OWN], request->secrets_used,
-                        &names);
+    secrets_write_names(flow_policy_context(request->flow)->layers[LAYER_OWN],
+                        request->secrets_used, &names);
     record_add_slice(&record, FIELD_SECRET, buffer_slice(&names));
 
-    const int ticket =
+    const int pending_record =
         recorder_park(flow_recorder(request->flow), &record, request->flow->sandbox->request_count);
-    if (ticket < 0)
-        return ticket;
-    forward->ticket = ticket;
+    if (pending_record < 0)
+        return pending_record;
+    forward->pending_record = pending_record;
     return 0;
 }
 
@@ -121,7 +122,7 @@ static void refuse(struct forwarded_request *forward)
 
     if (request->refusal.is_denial) {
         flow_record_denied_request(request->flow, &request->target, refusal, request->head);
-    } else if (forward->ticket == NO_TICKET &&
+    } else if (forward->pending_record == NO_TICKET &&
                reason_describe(refusal->reason)->http_status >= 500) {
         /* An allowed request that could not be sent. A denied dial has its own record instead. */
         const struct decision decision =
@@ -314,7 +315,7 @@ static enum filter_result send_head(struct forwarded_request *forward,
     }
 
     forward->is_proxied = upstream->route == UPSTREAM_PROXY_REQUESTS;
-    forward->fetch.is_sensitive = request->hidden.count > 0;
+    forward->fetch.is_sensitive = request->scrubber.count > 0;
     if ((forward->is_proxied &&
          proxied_request_rewrite(&proxied, &flow_config(request->flow)->upstream_proxy,
                                  &request->target, &head) < 0) ||
@@ -459,7 +460,7 @@ void forward_request(struct upstream_pool *pool, const struct http_filter *const
     forward->exchange = exchange;
     forward->fetch.calls = &fetch_calls;
     forward->pool = pool;
-    forward->ticket = NO_TICKET;
+    forward->pending_record = NO_TICKET;
     /* An upgrade to anything else, such as h2c, would carry requests past the filters. */
     forward->pool_wait = (struct pool_wait){
         .target = &request->target,

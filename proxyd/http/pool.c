@@ -29,7 +29,7 @@ static void fail_waits(struct upstream_pool *pool, const struct error *failure)
 static bool suits(const struct upstream_connection *upstream, const struct pool_wait *wait)
 {
     return upstream_leads_to(upstream, wait->target) &&
-           (upstream->takes_upgrade || !wait->needs_upgrade);
+           (upstream->allows_upgrade || !wait->needs_upgrade);
 }
 
 static struct upstream_connection *find_available(const struct upstream_pool *pool,

@@ -45,7 +45,7 @@ static void serve_connect(struct http_session *session, struct exchange *exchang
     struct downstream *client = session->client;
     const struct decision decision =
         client->pinned ? decision_deny(REASON_NAME_MISMATCH)
-                       : decide_connection(flow_evaluation(&client->flow), target);
+                       : decide_connection(flow_policy_context(&client->flow), target);
 
     client->flow.protocol = FLOW_CONNECT;
     if (!decision_allows(&decision)) {
@@ -88,8 +88,9 @@ static void serve_request(struct http_session *session, struct exchange *exchang
         route_by_name(client, host, is_decoded ? slice_of(decoded) : path, &target);
     const bool is_read = slice_is(method, "GET") || slice_is(method, "HEAD");
 
-    if (client->flow.sandbox->request_count >=
-        judge_limit(flow_evaluation(&client->flow), LIMIT_CONNECTIONS, POLICY_DEFAULT_CONNECTIONS))
+    if (client->flow.sandbox->request_count >= judge_limit(flow_policy_context(&client->flow),
+                                                           LIMIT_CONNECTIONS,
+                                                           POLICY_DEFAULT_CONNECTIONS))
         decision = decision_deny(REASON_CONNECTION_LIMIT);
     if (!decision_allows(&decision))
         deny(client, exchange, &target, decision);
@@ -169,7 +170,7 @@ static void on_ended(void *owner, enum http_ending ending)
     const enum reason violation = find_violation(session);
 
     if (violation != REASON_NONE)
-        flow_record_refusal(&client->flow, &client->target, violation);
+        flow_record_denial_reason(&client->flow, &client->target, violation);
     if (ending == HTTP_ENDED_TAKEN_OVER)
         buffer_add(&client->pending, buffer_slice(&session->http1.input));
     if (ending == HTTP_ENDED_TAKEN_OVER && !client->pending.failed)

@@ -23,7 +23,7 @@ struct package_download {
     struct exchange *exchange;
     struct authority target;
     struct package_ask_message ask;
-    int ticket, file;
+    int pending_record, file;
     struct cached_verdict *cached; /* or NULL; if set, it owns `file` */
     bool expects_more;             /* pkgcache will send more answers */
     bool is_sending;               /* the client has not yet taken all that was queued */
@@ -47,9 +47,10 @@ static void complete_record(struct package_download *download, unsigned status)
         status, REASON_NONE, 0,
         download->is_unsized ? 0 : download->end - MIN(download->position, download->end)};
 
-    if (download->ticket != NO_TICKET)
-        recorder_complete(flow_recorder(&download->client->flow), download->ticket, &outcome);
-    download->ticket = NO_TICKET;
+    if (download->pending_record != NO_TICKET)
+        recorder_complete(flow_recorder(&download->client->flow), download->pending_record,
+                          &outcome);
+    download->pending_record = NO_TICKET;
 }
 
 static void fail(struct package_download *download, enum reason reason, const char *purl,
@@ -65,7 +66,7 @@ static void fail(struct package_download *download, enum reason reason, const ch
     else
         refusal_send_for_package(
             download->exchange, reason, &download->target,
-            registries_find(flow_evaluation(&download->client->flow)->registries,
+            registries_find(flow_policy_context(&download->client->flow)->registries,
                             slice_of(download->registry)),
             purl, detail);
 }
@@ -205,7 +206,7 @@ static int start_metering(struct package_download *download, uint64_t size)
 
     if (size + KIB > limiter->down.limit - MIN(*limiter->down.total, limiter->down.limit)) {
         const bool expects_more = download->expects_more;
-        flow_record_refusal(&client->flow, &download->target, REASON_DOWNLOAD_LIMIT);
+        flow_record_denial_reason(&client->flow, &download->target, REASON_DOWNLOAD_LIMIT);
         fail(download, REASON_DOWNLOAD_LIMIT, NULL, NULL);
         download->expects_more = expects_more; /* so that the release cancels pkgcache's fetch */
         return -EDQUOT;
@@ -323,7 +324,7 @@ bool package_download_is_allowed(const struct exchange *exchange)
     if (exchange->responder != &responder)
         return true;
 
-    struct decision decision = decide_request(flow_evaluation(&download->client->flow),
+    struct decision decision = decide_request(flow_policy_context(&download->client->flow),
                                               &download->target, slice_of(download->ask.path));
     return decision_allows(&decision);
 }
@@ -373,7 +374,7 @@ void package_download_start(struct downstream *client, struct exchange *exchange
         download->client = client;
     if (!download || admit(download, &error) < 0) {
         const enum reason reason = download ? error.reason : REASON_BUSY;
-        flow_record_refusal(flow, target, reason);
+        flow_record_denial_reason(flow, target, reason);
         refusal_send(exchange, reason, target, NULL);
         free(download);
         return;
@@ -391,9 +392,10 @@ void package_download_start(struct downstream *client, struct exchange *exchange
 
     flow_describe_request(flow, target, decision, &exchange->request, &record);
     record_add_text(&record, FIELD_REGISTRY, decision->registry->name);
-    download->ticket = recorder_park(flow_recorder(flow), &record, flow->sandbox->request_count);
-    if (download->ticket < 0) {
-        download->ticket = NO_TICKET;
+    download->pending_record =
+        recorder_park(flow_recorder(flow), &record, flow->sandbox->request_count);
+    if (download->pending_record < 0) {
+        download->pending_record = NO_TICKET;
         flow_record_denied_request(flow, target, &(struct decision){.reason = REASON_LOG_FULL},
                                    &exchange->request);
         fail(download, REASON_LOG_FULL, NULL, NULL);

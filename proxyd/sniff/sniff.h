@@ -7,8 +7,8 @@
 #include "proxyd/core/downstream.h"
 
 enum sniff_outcome {
-    SNIFF_DENIED,    /* the decision says why; the denial is not recorded yet */
-    SNIFF_UNDECIDED, /* may be the start of a request, or all that another protocol has to say */
+    SNIFF_DENIED,        /* the decision says why; the denial is not recorded yet */
+    SNIFF_UNDECIDED,     /* too few bytes to tell HTTP from another protocol */
     SNIFF_PARTIAL_HELLO, /* TLS, and the rest of the hello is still to come */
     SNIFF_HTTP,          /* each request will be evaluated by itself */
     SNIFF_INSPECT,       /* TLS that proxyd must terminate */

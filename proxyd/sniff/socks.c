@@ -11,7 +11,7 @@ int socks_take_request(struct downstream *client, struct decision *decision)
         return status;
     buffer_consume(&client->pending, buffer_size(&client->pending) - rest.size);
     if (status == 0)
-        *decision = decide_connection(flow_evaluation(&client->flow), &client->target);
+        *decision = decide_connection(flow_policy_context(&client->flow), &client->target);
     else if (status == -EINVAL)
         *decision = decision_deny(REASON_BAD_NAME);
     else if (status == -ENOTSUP)

@@ -64,7 +64,7 @@ static int push(struct tunnel *tunnel, struct tunnel_direction direction)
     struct tunnel_half *half = direction.half;
 
     half->blocked = false;
-    if (half == &tunnel->up && buffer_size(&tunnel->client->pending) > 0 && !tunnel->holds_client) {
+    if (half == &tunnel->up && buffer_size(&tunnel->client->pending) > 0 && !tunnel->is_sniffing) {
         int status = stream_flush(direction.to, &tunnel->client->pending);
         if (status == 0)
             buffer_free(&tunnel->client->pending);
@@ -146,7 +146,7 @@ static bool is_holding(const struct tunnel *tunnel, const struct tunnel_half *ha
 {
     return half->queued > 0 || half->blocked ||
            (half == &tunnel->up && buffer_size(&tunnel->client->pending) > 0 &&
-            !tunnel->holds_client);
+            !tunnel->is_sniffing);
 }
 
 static bool can_pull(const struct tunnel *tunnel, const struct tunnel_half *half)

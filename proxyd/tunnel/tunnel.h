@@ -22,7 +22,7 @@ struct tunnel {
      * The client's `pending` bytes have not been sniffed, so none is sent. While this is set the
      * owner reads from the client itself, and passes on no WATCH_READ for that stream.
      */
-    bool holds_client;
+    bool is_sniffing;
     struct tunnel_half up, down;
 };
 
@@ -32,7 +32,7 @@ enum {
 
 /*
  * Each returns 0 while the tunnel is open, TUNNEL_FINISHED, or a negative errno, and moves the
- * client's deadline. Call tunnel_resume() at the start and after clearing `holds_client`: it sends
+ * client's deadline. Call tunnel_resume() at the start and after clearing `is_sniffing`: it sends
  * the `pending` bytes.
  */
 MUST_CHECK int tunnel_resume(struct tunnel *tunnel);

@@ -11,12 +11,11 @@
 enum {
     /* How long to wait for the addresses of a name that the upstream proxy will resolve anyway. */
     PROXIED_RESOLVE_WAIT_MS = 500,
-    SPARE_DIALS_MAX = 32,
 };
 
-/* What a connection needs only until it is open. The steps below read from the bottom up. */
+/* What a connection needs only until it is open. The functions below are in the reverse order of
+ * the steps in dial.h, so start reading at dial_start(). */
 struct dial {
-    struct list in_spares;
     struct upstream_connection *upstream;
     struct authority target;
     struct timer timeout; /* of the current step */
@@ -28,7 +27,6 @@ struct dial {
 
 void dial_stop(struct upstream_connection *upstream)
 {
-    struct dialer *dialer = flow_proxy(&upstream->flow)->dialer;
     struct dial *dial = upstream->dial;
 
     if (!dial)
@@ -39,12 +37,7 @@ void dial_stop(struct upstream_connection *upstream)
     resolver_cancel(&dial->lookup);
     connect_race_stop(&dial->race);
     proxy_handshake_stop(&dial->proxy_handshake);
-    if (dialer->spare_count == SPARE_DIALS_MAX) {
-        free(dial);
-        return;
-    }
-    list_append(&dialer->spare_dials, &dial->in_spares);
-    dialer->spare_count++;
+    free(dial);
 }
 
 static void report_failure(struct upstream_connection *upstream, enum reason reason,
@@ -105,7 +98,8 @@ static void continue_tls(void *owner, unsigned ready)
         report_failure(upstream, REASON_ORIGIN_TLS_FAILED, cause);
 }
 
-/* Step 5. The stream now reaches the origin, and its bytes count from here on. */
+/* Step 5, TLS to the origin. The stream now reaches the origin, and its bytes count from here on.
+ */
 static void on_origin_reached(struct dial *dial)
 {
     struct upstream_connection *upstream = dial->upstream;
@@ -120,7 +114,7 @@ static void on_origin_reached(struct dial *dial)
     upstream->state = UPSTREAM_TLS_HANDSHAKE;
 
     SSL *tls = origin_tls_new_session(&flow_proxy(flow)->dialer->tls, &dial->target,
-                                      &upstream->target_port, !upstream->takes_upgrade);
+                                      &upstream->target_port, !upstream->allows_upgrade);
     if (tls_stream_start(&upstream->stream, tls, SLICE("")) < 0) {
         report_failure(upstream, REASON_BUSY, NULL);
         return;
@@ -179,7 +173,7 @@ static void on_race_finished(void *owner, int fd, const struct address *address)
                           dial);
 }
 
-/* Step 4, with the addresses in the race's `candidates`. */
+/* Step 4, connecting to the addresses in the race's `candidates`. */
 static void start_race(struct dial *dial, uint16_t port)
 {
     const struct flow_info *flow = &dial->upstream->flow;
@@ -218,7 +212,7 @@ static void resolve(struct dial *dial, const struct authority *host, resolver_ha
 
 static struct decision evaluate_target(const struct flow_info *flow, const struct authority *target)
 {
-    const struct decision decision = decide_dial(flow_evaluation(flow), target);
+    const struct decision decision = decide_dial(flow_policy_context(flow), target);
     return decision.place == PLACE_GATEWAY ? decision_deny(REASON_PROTOCOL_NOT_ALLOWED) : decision;
 }
 
@@ -234,7 +228,7 @@ static bool vet_address(void *owner, const struct address *address)
 {
     struct address_vetting *vetting = owner;
     const struct dial *dial = vetting->dial;
-    const struct decision decision = decide_resolved(flow_evaluation(&dial->upstream->flow),
+    const struct decision decision = decide_resolved(flow_policy_context(&dial->upstream->flow),
                                                      &vetting->by_name, address, dial->target.port);
 
     if (decision.verdict == VERDICT_WOULD_DENY)
@@ -246,7 +240,8 @@ static bool vet_address(void *owner, const struct address *address)
     return decision_allows(&decision);
 }
 
-/* Steps 2 and 3. The policy is evaluated again, because it may have changed during the lookup. */
+/* Steps 2 and 3, after the lookup. The policy is evaluated again, because it may have changed
+ * during the lookup. */
 static void on_target_resolved(void *owner, const struct resolution *found)
 {
     struct dial *dial = owner;
@@ -288,7 +283,7 @@ static enum upstream_route choose_route(const struct dial *dial, const struct de
         !config_uses_proxy(flow_config(&upstream->flow), &dial->target))
         return UPSTREAM_DIRECT;
     /* A proxy forwards plain requests, but not an upgrade. */
-    if (upstream->carries_http && !upstream->takes_upgrade && !upstream->flow.inspected)
+    if (upstream->carries_http && !upstream->allows_upgrade && !upstream->flow.inspected)
         return UPSTREAM_PROXY_REQUESTS;
     return UPSTREAM_PROXY_TUNNEL;
 }
@@ -307,11 +302,11 @@ static struct decision apply_limits(const struct dial *dial, const struct decisi
         return decision_deny(REASON_PROTOCOL_NOT_ALLOWED);
 
     const enum reason exceeded = tally_admit_name(
-        &flow->sandbox->entry.tally, flow_evaluation(flow), allowed, &dial->target.name, false);
+        &flow->sandbox->entry.tally, flow_policy_context(flow), allowed, &dial->target.name, false);
     return exceeded == REASON_NONE ? *allowed : decision_deny(exceeded);
 }
 
-/* Step 1. Runs again each time that the wait for approval resumes. */
+/* Step 1, the policy. This runs again each time that a wait for approval ends. */
 static void check_target(void *owner)
 {
     struct dial *dial = owner;
@@ -357,16 +352,12 @@ static void check_target(void *owner)
 void dial_start(struct upstream_connection *upstream, const struct authority *target,
                 bool has_early_data)
 {
-    struct dialer *dialer = flow_proxy(&upstream->flow)->dialer;
-    struct list *spare = list_pop(&dialer->spare_dials);
-    struct dial *dial = spare ? CONTAINER_OF(spare, struct dial, in_spares) : malloc(sizeof(*dial));
+    struct dial *dial = malloc(sizeof(*dial));
 
     if (!dial) {
         report_failure(upstream, REASON_BUSY, NULL);
         return;
     }
-    if (spare)
-        dialer->spare_count--;
     *dial = (struct dial){
         .upstream = upstream,
         .target = *target,
@@ -379,7 +370,7 @@ void dial_start(struct upstream_connection *upstream, const struct authority *ta
 
 bool dial_is_allowed(const struct upstream_connection *upstream, const struct authority *target)
 {
-    const struct judge *evaluation = flow_evaluation(&upstream->flow);
+    const struct judge *evaluation = flow_policy_context(&upstream->flow);
     const struct decision by_name = evaluate_target(&upstream->flow, target);
     const struct dial *dial = upstream->dial;
     const struct address *addresses = &upstream->peer;

@@ -20,8 +20,6 @@
 /* What the dials of a process share. A zeroed one lacks only the trusted roots. */
 struct dialer {
     struct origin_tls tls;
-    struct list spare_dials; /* finished, and kept to save an allocation for each connection */
-    size_t spare_count;
 };
 
 /* These three are for upstream.c. `target` is the connection's own. */

@@ -17,7 +17,7 @@ struct upstream_connection *upstream_new(const struct flow_info *flow,
         .flow = *flow,
         .approved = options.approved,
         .carries_http = options.carries_http,
-        .takes_upgrade = options.needs_upgrade,
+        .allows_upgrade = options.needs_upgrade,
         .target_address = target->address,
         .target_port = target->port,
         .target_name_length = target->name.length,
@@ -67,7 +67,7 @@ int upstream_start_http(struct upstream_connection *upstream)
 
     upstream->carries_http = true;
     upstream->is_http2 = tls_stream_speaks_http2(stream);
-    upstream->takes_upgrade = !upstream->is_http2 && upstream->route != UPSTREAM_PROXY_REQUESTS;
+    upstream->allows_upgrade = !upstream->is_http2 && upstream->route != UPSTREAM_PROXY_REQUESTS;
     if (upstream->is_http2)
         upstream->http = http2_client_new(stream, &upstream->flow.sandbox->window_budget,
                                           on_http_ended, upstream);
@@ -89,7 +89,7 @@ static void record_close(const struct upstream_connection *upstream, enum reason
     };
 
     if (upstream->stream.metering.spent)
-        flow_record_refusal(&upstream->flow, &target, reason);
+        flow_record_denial_reason(&upstream->flow, &target, reason);
     flow_record_close(&upstream->flow, &target, &summary, upstream->close_record_space);
 }
 

@@ -58,8 +58,8 @@ struct upstream_connection {
     enum upstream_route route : 8;
     uint8_t approved; /* a bit for each policy layer whose `ask` has been granted */
     bool carries_http : 1, is_http2 : 1;
-    bool takes_upgrade : 1; /* can carry a WebSocket upgrade, or is being opened for one */
-    bool has_slot : 1;      /* otherwise it uses the slot of its flow */
+    bool allows_upgrade : 1; /* can carry a WebSocket upgrade, or is being opened for one */
+    bool has_slot : 1;       /* otherwise it uses the slot of its flow */
 
     /* The target, at its real length to keep an idle tunnel small. See upstream_target(). */
     struct address target_address;

@@ -9,7 +9,7 @@ static uint8_t layers_to_ask(const struct filter_request *request)
     if (!request->decision.asks)
         return 0;
     return request->decision.asks &
-           ~decide_dial(flow_evaluation(request->flow), &request->target).asks;
+           ~decide_dial(flow_policy_context(request->flow), &request->target).asks;
 }
 
 static void resume(void *request)
@@ -36,9 +36,12 @@ static enum filter_result check(struct filter_request *request, void *state)
     }
 }
 
-static bool still_allows(struct filter_request *request, void *wait)
+static bool still_allows(struct filter_request *request, void *state)
 {
-    return approval_covers(wait, layers_to_ask(request));
+    const struct approval_wait *wait = state;
+
+    /* If an earlier filter is waiting, this filter's check is still to come. */
+    return !wait->resume || approval_covers(wait, layers_to_ask(request));
 }
 
 static void release(void *wait)

@@ -108,7 +108,7 @@ void filter_chain_release(struct filter_request *request)
     for (size_t i = 0; i < request->filter_count; i++)
         if (request->filters[i]->release)
             request->filters[i]->release(enter(request, i));
-    scrubber_free(&request->hidden);
+    scrubber_free(&request->scrubber);
     buffer_free(&request->body);
     buffer_free(&request->trailers);
 }
@@ -163,8 +163,8 @@ enum filter_result filter_chain_prepare(struct filter_request *request,
     enum filter_result result = FILTER_CONTINUE;
 
     /* A retry starts afresh, because the policy or a secret's value may have changed. */
-    scrubber_free(&request->hidden);
-    scrubber_init(&request->hidden);
+    scrubber_free(&request->scrubber);
+    scrubber_init(&request->scrubber);
     request->secrets_used = 0;
     request->request_transforms = request->response_transforms = 0;
 
@@ -219,7 +219,7 @@ enum filter_result filter_chain_request_data(struct filter_request *request, str
     for (size_t i = 0; i < request->filter_count && result == FILTER_CONTINUE; i++)
         if (request->request_transforms >> i & 1)
             result = transform(request, i, request->filters[i]->request_data,
-                               request->hidden.count > 0, data, piece, storage);
+                               request->scrubber.count > 0, data, piece, storage);
     return result;
 }
 
@@ -233,7 +233,7 @@ enum filter_result filter_chain_response_data(struct filter_request *request, st
         const bool is_last = !(request->response_transforms & ((1U << i) - 1));
         if (request->response_transforms >> i & 1)
             result = transform(request, i, request->filters[i]->response_data,
-                               request->hidden.count > 0 && !is_last, data, piece, storage);
+                               request->scrubber.count > 0 && !is_last, data, piece, storage);
     }
     return result;
 }

@@ -28,7 +28,10 @@ enum filter_result {
     FILTER_CONTINUE,
 };
 
-/* What follows the data that a transform is given. */
+/*
+ * What follows the data that a transform is given. After a 101 response, the client's frames follow
+ * the request's empty body as a second body, with a FILTER_PIECE_LAST of their own.
+ */
 enum filter_piece {
     FILTER_PIECE_MORE,
     FILTER_PIECE_IDLE, /* no data: the delay of filter_wake_after() has passed during a response */
@@ -63,9 +66,12 @@ struct filter_request {
     struct buffer body;
     bool body_ended; /* `body` is all of it */
 
-    /* A filter that puts a credential in the request adds to these two in `prepare`. */
-    struct scrubber hidden; /* texts that must not reach the client, and their replacements */
-    uint16_t secrets_used;  /* a bit for each secret of the policy, for the record */
+    /*
+     * A filter that puts a credential in the request adds to these two in `prepare`, and calls
+     * filter_ask_for_plain_response().
+     */
+    struct scrubber scrubber; /* texts that must not reach the client, and their replacements */
+    uint16_t secrets_used;    /* a bit for each secret of the policy, for the record */
 
     struct filter_refusal refusal;
 
@@ -114,12 +120,19 @@ struct http_filter {
     enum filter_result (*response_trailers)(struct filter_request *request, void *state,
                                             struct http_fields *trailers);
 
-    /* After a change of policy, in any phase. False aborts the request. */
+    /*
+     * Called after a change of policy, in any phase. False aborts the request. A filter that denies
+     * by the policy must set this, and keep what it has parsed in its state, because `body` is
+     * freed once it is sent.
+     */
     bool (*still_allows)(struct filter_request *request, void *state);
 
     /* The last call, even if no other was made. It must cancel whatever the filter waits for. */
     void (*release)(void *state);
 };
+
+/* Asks the origin not to compress its response, which could then not be searched for a secret. */
+void filter_ask_for_plain_response(struct http_head *head);
 
 /* Both return FILTER_REFUSE. A denial is recorded, and counts towards the sandbox's denials. */
 enum filter_result filter_deny(struct filter_request *request, struct decision decision);

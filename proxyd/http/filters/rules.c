@@ -10,7 +10,7 @@ static bool evaluate(struct filter_request *request)
     return decision_allows(&request->decision);
 }
 
-/* The decision that routed the request still stands, unless a method, a path or a wait bears on it.
+/* Evaluates again if there are method or path rules, or if the policy may have changed in a wait.
  */
 static enum filter_result check(struct filter_request *request, void *state)
 {
@@ -30,7 +30,7 @@ static enum filter_result prepare(struct filter_request *request, void *state,
     (void)state, (void)head;
     evaluate(request);
     if (request->origin_address && decision->by_request)
-        *decision = decide_resolved(flow_evaluation(request->flow), decision,
+        *decision = decide_resolved(flow_policy_context(request->flow), decision,
                                     request->origin_address, request->target.port);
     if (decision_allows(decision))
         return FILTER_CONTINUE;

@@ -1,6 +1,6 @@
 /*
  * Replaces any secret that an origin echoes with its placeholder: in the response's head, body and
- * trailers. The texts to look for are the request's `hidden`, which other filters fill.
+ * trailers. The texts to look for are the request's `scrubber`, which other filters fill.
  */
 #include "proxyd/http/filters/secrets.h"
 #include "proxyd/http/filters/table.h"
@@ -17,18 +17,21 @@ struct scrub_state {
     bool is_framed;     /* WebSocket or gRPC: frames count their bytes, and must not be delayed */
 };
 
-/* A compressed response cannot be searched, so ask for an uncompressed one. */
-static enum filter_result prepare(struct filter_request *request, void *state,
-                                  struct http_head *head)
+void filter_ask_for_plain_response(struct http_head *head)
 {
-    (void)state;
-    if (!secrets_usable_in(request))
-        return FILTER_CONTINUE;
     http_field_remove(&head->fields, "Accept-Encoding");
     http_field_remove(&head->fields, "Grpc-Accept-Encoding");
     http_field_remove(&head->fields, "Sec-WebSocket-Extensions");
     if (head->fields.count < HTTP_FIELDS_MAX)
         http_field_add(&head->fields, "Accept-Encoding", SLICE("identity"));
+}
+
+static enum filter_result prepare(struct filter_request *request, void *state,
+                                  struct http_head *head)
+{
+    (void)state;
+    if (secrets_usable_in(request))
+        filter_ask_for_plain_response(head);
     return FILTER_CONTINUE;
 }
 
@@ -78,7 +81,7 @@ static enum filter_result response_head(struct filter_request *request, void *st
                                         struct http_head *response)
 {
     struct scrub_state *scrub = state;
-    struct scrubber *scrubber = &request->hidden;
+    struct scrubber *scrubber = &request->scrubber;
 
     if (scrubber->count == 0)
         return FILTER_CONTINUE;
@@ -107,7 +110,7 @@ static enum filter_result response_data(struct filter_request *request, void *st
                                         struct buffer *out)
 {
     const struct scrub_state *scrub = state;
-    struct scrubber *scrubber = &request->hidden;
+    struct scrubber *scrubber = &request->scrubber;
 
     switch (piece) {
     case FILTER_PIECE_MORE:
@@ -132,7 +135,7 @@ static enum filter_result response_trailers(struct filter_request *request, void
 {
     struct scrub_state *scrub = state;
 
-    if (scrub_fields(&request->hidden, &scrub->text, trailers, NULL) < 0)
+    if (scrub_fields(&request->scrubber, &scrub->text, trailers, NULL) < 0)
         return filter_fail(request, REASON_BUSY, NULL);
     return FILTER_CONTINUE;
 }

@@ -167,7 +167,7 @@ static void substitute_basic(struct filter_request *request, uint16_t secrets, s
     const size_t size = (buffer_size(&plain) + 2) / 3 * 4;
     char *encoded = buffer_reserve(out, size + 1);
     if (plain.failed || !encoded || !base64_encode(buffer_slice(&plain), encoded, size + 1) ||
-        scrubber_add(&request->hidden, (struct slice){encoded, size}, original) < 0)
+        scrubber_add(&request->scrubber, (struct slice){encoded, size}, original) < 0)
         out->failed = true;
     else
         buffer_commit(out, size);
@@ -187,7 +187,7 @@ NOT_INLINED static int inject(struct filter_request *request, uint16_t secrets,
 
     for (unsigned i = 0; secrets >> i; i++)
         if ((secrets >> i & 1) && secret_value(sandbox, i).size > 0 &&
-            hide_value(&request->hidden, secret_value(sandbox, i),
+            hide_value(&request->scrubber, secret_value(sandbox, i),
                        slice_of(sandbox->placeholders[i].text)) < 0)
             return -ENOMEM;
     for (struct http_field *field = fields->items; field < fields->items + fields->count; field++) {
