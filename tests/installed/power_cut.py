@@ -82,7 +82,7 @@ def host(tmp_path_factory):
         host.kill()
 
 
-def test_a_revoked_token_stays_revoked(host):
+def test_a_revoked_token_stays_revoked_after_a_power_cut(host):
     def status_with(token):
         header = f"-H 'Authorization: Bearer {token}'"
         return host.run(f"curl -so /dev/null -w '%{{http_code}}' {header} 127.0.0.1:7070/v1/status")
@@ -94,7 +94,7 @@ def test_a_revoked_token_stays_revoked(host):
     assert (status_with(kept), status_with(revoked)) == ("200", "401")
 
 
-def test_a_quarantine_holds_for_a_namespace_that_is_attached_again(host):
+def test_a_quarantine_applies_to_a_reattached_namespace_after_a_power_cut(host):
     attach = "ip netns add job; postern attach --name=job --netns=/run/netns/job --allow=ok.test"
     connect = "ip netns exec job curl -s --resolve ok.test:80:203.0.113.10 ok.test || true"
     host.run(attach)
@@ -104,7 +104,7 @@ def test_a_quarantine_holds_for_a_namespace_that_is_attached_again(host):
     assert "quarantine" in host.run(connect)
 
 
-def test_a_new_deny_rule_holds_and_a_lost_secret_raises_an_alert(host):
+def test_a_deny_rule_survives_a_power_cut_and_a_lost_secret_raises_an_alert(host):
     flags = "--client --name=client --allow=ok.test --secret=KEY@api.test --json"
     proxy = json.loads(host.run(f"KEY=real-value postern attach {flags}"))["proxy_url"]
     host.cut_power_after("postern deny client ok.test")
@@ -112,7 +112,7 @@ def test_a_new_deny_rule_holds_and_a_lost_secret_raises_an_alert(host):
     assert "KEY" in host.run("postern log --type=alert --reason=secret_unavailable --json")
 
 
-def test_a_new_volume_has_what_a_command_wrote(host):
+def test_a_write_to_a_new_volume_survives_a_power_cut(host):
     write = "head -c 5M /dev/urandom >/data/file; sha256sum /data/file"
     digest = host.cut_power_after(
         f"postern create {PROCESS} --name=writer --volume=data:/data >/dev/null;"
@@ -121,7 +121,7 @@ def test_a_new_volume_has_what_a_command_wrote(host):
     assert host.run(f"postern run {PROCESS} --volume=data:/data -- sha256sum /data/file") == digest
 
 
-def test_a_workspace_has_what_a_command_wrote(host):
+def test_a_write_to_a_workspace_survives_a_power_cut(host):
     host.run("mkdir /root/project; echo lent >/root/project/file")
     host.run(f"postern create {PROCESS} --name=agent --workspace=/root/project")
     host.cut_power_after("postern exec agent -- sh -c 'echo added >>file'")
@@ -129,7 +129,7 @@ def test_a_workspace_has_what_a_command_wrote(host):
     assert host.run("cat /root/project/file") == "lent\nadded"
 
 
-def test_the_log_has_all_that_a_checkpoint_signed(host):
+def test_records_covered_by_a_checkpoint_survive_a_power_cut(host):
     proxy = json.loads(host.run("postern attach --client --name=logged --json"))["proxy_url"]
     checkpoint = host.cut_power_after(
         f"curl -s --proxy {proxy} 'last-[1-20].test' >/dev/null; postern log checkpoint"

@@ -59,7 +59,7 @@ def launched(world):
     return "kept"
 
 
-def test_it_is_ready_once_started_and_open_to_its_group(world):
+def test_the_service_is_ready_once_started_and_admits_only_its_group(world):
     member = {"user": "nobody", "extra_groups": ["postern"]}
     assert json.loads(run("postern", "status", "--json", **member))["ready"]
     assert subprocess.run(["postern", "status"], user="nobody", extra_groups=[]).returncode == 1
@@ -67,7 +67,7 @@ def test_it_is_ready_once_started_and_open_to_its_group(world):
     assert not os.access(f"/proc/{main_pid()}/root/usr/bin", os.W_OK)
 
 
-def test_a_reload_takes_a_good_config_and_fails_on_a_bad_one(world):
+def test_systemctl_reload_accepts_a_good_config_and_fails_on_a_bad_config(world):
     before = main_pid()
     CONFIG.write_text("wrokers: 2")
     assert subprocess.run(["systemctl", "reload", "postern"]).returncode != 0
@@ -99,7 +99,7 @@ UPSETS = {
 
 
 @pytest.mark.parametrize("upset", UPSETS)
-def test_sandboxes_are_kept(attached, launched, upset):
+def test_sandboxes_survive_a_service_restart_upgrade_crash_or_stop(attached, launched, upset):
     before = main_pid()
     UPSETS[upset]()
     assert main_pid() not in (0, before)
@@ -112,7 +112,7 @@ def test_sandboxes_are_kept(attached, launched, upset):
 
 
 @pytest.mark.parametrize("may_lock", [False, True])
-def test_a_secret_is_swapped_out_only_where_memory_may_not_be_locked(world, may_lock):
+def test_a_secret_reaches_swap_only_when_memory_cannot_be_locked(world, may_lock):
     drop_in = Path("/run/systemd/system/postern.service.d/test.conf")
     drop_in.parent.mkdir(exist_ok=True)
     drop_in.write_text("" if may_lock else "[Service]\nCapabilityBoundingSet=~CAP_SYS_RESOURCE\n")
@@ -138,7 +138,7 @@ def test_a_secret_is_swapped_out_only_where_memory_may_not_be_locked(world, may_
     assert b"holder" in swapped and (value.encode() in swapped) != may_lock
 
 
-def test_cgroup_v2_holds_the_limits_and_is_left_clean(launched):
+def test_cgroup_v2_enforces_the_memory_limit_and_the_cgroup_is_removed(launched):
     (group,) = Path("/sys/fs/cgroup/postern").glob("postern-*")
     assert 256 << 20 <= int((group / "memory.max").read_text()) < 512 << 20
     hog = ["postern", "exec", launched, "--", "python3", "-c", "b'x' * (1 << 30)"]
@@ -150,6 +150,6 @@ def test_cgroup_v2_holds_the_limits_and_is_left_clean(launched):
     wait_for(lambda: not group.exists(), "the cgroup to go", 30)
 
 
-def test_run_works(world):
+def test_run_works_under_the_service(world):
     flags = ["--isolation=process", "--policy=offline", "--allow=ok.test"]
     assert run("postern", "run", *flags, "--", "curl", "-sS", "ok.test").startswith("hello from")

@@ -50,12 +50,14 @@ def test_a_burst_of_denials_raises_one_alert_at_its_threshold(gateway):
         ("ok.test", "http://203.0.113.11/", False),
     ],
 )
-def test_an_attempt_on_a_private_address(gateway, allowed, url, is_attempt):
+def test_only_a_denied_private_address_raises_the_private_attempt_alert(
+    gateway, allowed, url, is_attempt
+):
     (box := gateway.attach(allow=[allowed])).curl(url)
     assert alerts_of(gateway, box) == ["private_attempt"] * is_attempt
 
 
-def test_a_dns_tunnel_is_told_from_one_long_name(gateway):
+def test_a_dns_tunnel_raises_an_alert_and_a_repeated_long_name_does_not(gateway):
     box, honest = (gateway.attach(allow=["*.wild.test"]) for _ in range(2))
     for number in range(25):
         box.ask(base64.b32encode(b"%030d" % number).decode() + ".wild.test")
@@ -66,7 +68,7 @@ def test_a_dns_tunnel_is_told_from_one_long_name(gateway):
     assert (alerts_of(gateway, box), alerts_of(gateway, honest)) == (["dns_tunnel"], [])
 
 
-def test_an_upload_is_noticed_before_its_connection_ends(gateway):
+def test_a_large_upload_raises_an_alert_before_its_connection_ends(gateway):
     box = gateway.attach(allow=["ok.test"])
     with box.secure(box.connect("ok.test", 443), "ok.test") as connection:
         connection.sendall(
@@ -77,7 +79,7 @@ def test_an_upload_is_noticed_before_its_connection_ends(gateway):
         assert gateway.records("--sandbox", box.id, "--type", "close") == []
 
 
-def test_a_sandbox_near_its_limits(gateway, isolation):
+def test_a_sandbox_near_its_cpu_memory_and_disk_limits_raises_alerts(gateway, isolation):
     client = postern.Client(gateway.state / "api.sock")
     with client.create(isolation=isolation, cpus=0.5, memory="200MiB", disk="64MiB") as box:
         box.exec("""head -c 40M /dev/zero >big; python3 -c '
@@ -87,7 +89,7 @@ while True: pass'""")
         wait_for(lambda: alerts_of(gateway, box) == wanted, "all three", 60)
 
 
-def test_a_long_run_and_an_alert_that_is_off(make_gateway):
+def test_a_long_run_raises_an_alert_and_a_disabled_alert_stays_silent(make_gateway):
     gateway = make_gateway(alerts={"long_run": "2s", "private_addresses": "off"}).start()
     box = postern.Client(gateway.state / "api.sock").create(isolation="process")
     box.run("curl -s http://10.9.0.10/")
@@ -104,7 +106,7 @@ def fetch(path, token=""):
         return refusal.code, refusal.read().decode()
 
 
-def test_metrics_count_and_pass_promtool_and_name_no_sandbox(gateway):
+def test_metrics_count_events_pass_promtool_and_name_no_sandbox(gateway):
     token = gateway.must("token", "create", "--role=auditor").strip()
 
     def scrape():

@@ -9,7 +9,7 @@ def attach_request(gateway, **members):
     return {"netns": str(gateway.new_namespace().path)} | members
 
 
-def test_a_sandboxs_life(gateway):
+def test_the_api_creates_reads_and_deletes_a_sandbox_idempotently(gateway):
     request = attach_request(gateway, name="life", tenant="acme", labels={"job": "7"})
     status, made = gateway.api("POST", "/v1/sandboxes", request)
     assert (status, made["state"], made["enforcement"]) == (201, "running", "yard")
@@ -33,7 +33,7 @@ def test_a_sandboxs_life(gateway):
     assert gateway.api("GET", "/v1/sandboxes/life")[1]["code"] == "sandbox_unknown"
 
 
-def test_a_reused_name_means_its_latest_holder(gateway):
+def test_a_reused_name_refers_to_the_latest_sandbox(gateway):
     ids = []
     for _ in range(2):
         ids.append(gateway.attach("--name", "again").id)
@@ -74,7 +74,7 @@ def test_a_reused_name_means_its_latest_holder(gateway):
         ),
     ],
 )
-def test_a_bad_request_names_its_cause_and_makes_nothing(gateway, members, code, words):
+def test_a_bad_create_request_names_the_cause_and_creates_nothing(gateway, members, code, words):
     before = gateway.api("GET", "/v1/sandboxes")
     status, problem = gateway.api("POST", "/v1/sandboxes", attach_request(gateway, **members))
     assert (status // 100, problem["code"], problem["fault"]) == (4, code, "user")
@@ -82,7 +82,7 @@ def test_a_bad_request_names_its_cause_and_makes_nothing(gateway, members, code,
     assert gateway.api("GET", "/v1/sandboxes") == before
 
 
-def test_attaching_a_namespace_twice_leaves_the_first_working(gateway):
+def test_attaching_a_namespace_twice_leaves_the_first_sandbox_working(gateway):
     box = gateway.attach(allow=["ok.test"])
     assert (
         gateway.api("POST", "/v1/sandboxes", {"netns": str(box.path)})[1]["code"] == "bad_namespace"
@@ -93,7 +93,7 @@ def test_attaching_a_namespace_twice_leaves_the_first_working(gateway):
     assert box.curl("https://ok.test/").returncode == 0
 
 
-def test_a_bad_policy_never_replaces_a_good_one(gateway):
+def test_an_invalid_policy_does_not_replace_the_current_policy(gateway):
     box = gateway.attach(allow=["ok.test"])
     assert gateway.api("PUT", f"/v1/sandboxes/{box.id}/policy", {"allow": ["*.com"]})[0] == 400
     assert gateway.api("PUT", f"/v1/sandboxes/{box.id}/policy")[0] == 400
@@ -122,14 +122,14 @@ def test_commands_run_only_in_launched_sandboxes(gateway):
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_errors_are_problems(gateway, request_text, status):
+def test_malformed_requests_get_problem_json_responses(gateway, request_text, status):
     with gateway.open_socket() as connection:
         connection.sendall(request_text)
         found, head, _ = wire.read_response(connection)
     assert found == status and b"application/problem+json" in head
 
 
-def test_the_limit_on_sandboxes(make_gateway):
+def test_creating_past_the_sandbox_limit_returns_429(make_gateway):
     gateway = make_gateway(limits={"sandboxes": 1}).start()
     gateway.attach()
     status, problem = gateway.api("POST", "/v1/sandboxes", attach_request(gateway))

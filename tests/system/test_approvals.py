@@ -50,7 +50,7 @@ def events(gateway, box):
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
-def test_once_lets_one_connection_through_and_nothing_is_looked_up_before(world, gateway, scheme):
+def test_approving_once_allows_one_connection_with_no_earlier_dns_lookup(world, gateway, scheme):
     box, name = gateway.attach("--ask", "*.wild.test"), f"held-{scheme}.wild.test"
     before = traces(world, name)
     first = BACKGROUND.submit(box.curl, f"{scheme}://{name}/")
@@ -74,7 +74,9 @@ def test_once_lets_one_connection_through_and_nothing_is_looked_up_before(world,
 
 
 @pytest.mark.parametrize("approver", ["says no", "disconnects", "never answers", "has no API"])
-def test_n18_without_a_yes_it_is_denied_and_the_origin_sees_nothing(world, make_gateway, approver):
+def test_an_unapproved_request_is_denied_and_never_reaches_the_origin(
+    world, make_gateway, approver
+):
     gateway = make_gateway(timeouts={"approval": "30s" if approver == "says no" else "2s"}).start()
     box = gateway.attach("--ask", "n18.wild.test")
     before = traces(world, "n18.wild.test")
@@ -95,7 +97,7 @@ def test_n18_without_a_yes_it_is_denied_and_the_origin_sees_nothing(world, make_
     assert pending(gateway, box, 0) == [] and traces(world, "n18.wild.test") == before
 
 
-def test_for_the_sandbox_lasts_across_a_restart_until_its_policy_is_set(world, make_gateway):
+def test_a_sandbox_wide_approval_survives_a_restart_until_the_policy_is_set(world, make_gateway):
     gateway = make_gateway().start()
     box, other = (gateway.attach("--ask", "db.test:5432") for _ in range(2))
     with ScriptedServer(world, ADDRESSES["db.test"], 5432, wire.echo) as server:
@@ -114,7 +116,7 @@ def test_for_the_sandbox_lasts_across_a_restart_until_its_policy_is_set(world, m
 
 
 @pytest.mark.parametrize(("change", "passes"), [("allow", True), ("deny", False)])
-def test_a_change_of_policy_settles_what_waits(gateway, change, passes):
+def test_a_policy_change_resolves_pending_approvals(gateway, change, passes):
     box = gateway.attach("--ask", "ok.test")
     request = BACKGROUND.submit(box.curl, "-f", "https://ok.test/")
     pending(gateway, box)
@@ -122,7 +124,7 @@ def test_a_change_of_policy_settles_what_waits(gateway, change, passes):
     assert (request.result().returncode == 0) == passes and pending(gateway, box, 0) == []
 
 
-def test_a_new_ask_rule_cuts_what_nobody_approved(world, gateway):
+def test_a_new_ask_rule_closes_unapproved_connections(world, gateway):
     box = gateway.attach(allow=["db.test:5433"])
     with ScriptedServer(world, ADDRESSES["db.test"], 5433, wire.echo):
         assert wire.is_echoed(connection := box.connect("db.test", 5433))
@@ -130,7 +132,7 @@ def test_a_new_ask_rule_cuts_what_nobody_approved(world, gateway):
         assert not wire.is_echoed(connection)
 
 
-def test_requests_that_no_rule_allows_are_asked_about_one_by_one(gateway, origin):
+def test_each_request_that_no_rule_allows_needs_its_own_approval(gateway, origin):
     box = gateway.attach("--ask", "api.test", allow=["GET api.test/**"])
 
     def send(connection, method):
@@ -148,7 +150,7 @@ def test_requests_that_no_rule_allows_are_asked_about_one_by_one(gateway, origin
     assert [seen.method for seen in origin.seen] == ["GET", "DELETE"]
 
 
-def test_a_tenant_answers_only_what_it_could_allow_itself(gateway):
+def test_a_tenant_can_approve_only_what_its_ceiling_allows(gateway):
     def client_of(tenant):
         token = gateway.must("token", "create", "--tenant", tenant).strip()
         return postern.Client("http://127.0.0.1:7072", token)
@@ -169,7 +171,7 @@ def test_a_tenant_answers_only_what_it_could_allow_itself(gateway):
     assert answers == ["tk-", "api"] and rival.summary()["records"] == 0
 
 
-def test_questions_are_limited_and_go_with_their_sandbox(gateway):
+def test_pending_approvals_are_limited_and_withdrawn_on_detach(gateway):
     box = gateway.attach("--ask", "*.wild.test")
     connections = [box.connect(f"n{number}.wild.test", 80) for number in range(17)]
     for number, connection in enumerate(connections):
@@ -180,7 +182,7 @@ def test_questions_are_limited_and_go_with_their_sandbox(gateway):
     assert pending(gateway, box, 0) == [] and events(gateway, box).count("withdraw") == 16
 
 
-def test_run_asks_on_its_terminal_where_the_command_cannot_answer(gateway):
+def test_run_prompts_on_its_terminal_and_the_command_cannot_answer(gateway):
     outer, inner = pty.openpty()
     script = """echo ready; sleep 1; (sleep 1.5; echo chatter) &
         for n in 1 2; do curl -s http://ok.test/; done; read word; echo "got $word" """
@@ -206,7 +208,7 @@ def test_run_asks_on_its_terminal_where_the_command_cannot_answer(gateway):
     assert b"approval_denied" in read_until(b"got once") and process.wait(30) == 0
 
 
-def test_run_without_a_terminal_names_the_command_that_approves(gateway):
+def test_run_without_a_terminal_prints_the_approve_command(gateway):
     command = gateway.command(
         "run", "--isolation=process", "--ask=ok.test", "curl", "-s", "ok.test"
     )

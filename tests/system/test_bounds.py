@@ -56,7 +56,7 @@ def is_closed(connection):
     return True
 
 
-def test_a_client_that_drips_bytes_gains_no_time(gateway):
+def test_sending_one_byte_at_a_time_does_not_extend_a_timeout(gateway):
     box, address = gateway.attach(allow=["ok.test"]), ADDRESSES["ok.test"]
     post = b"POST /v1/sandboxes HTTP/1.1\r\nHost: a\r\nContent-Length: 1000\r\n\r\n"
     drips = {
@@ -115,14 +115,14 @@ BODIES = {
 
 
 @pytest.mark.parametrize("kind", BODIES)
-def test_a_hostile_body_for_the_api(gateway, kind):
+def test_a_hostile_api_body_is_refused_in_bounded_memory(gateway, kind):
     body, expected, cause = BODIES[kind]
     with under_cap(gateway, "control", 160):
         status, detail = post(gateway, body)
     assert status == expected and cause in detail, detail
 
 
-def test_a_lockfile_that_is_listed_over_and_over(gateway):
+def test_a_lockfile_listed_many_times_is_refused(gateway):
     status, detail = post(gateway, with_lockfile("requirements.txt", PINS, 100_000))
     assert status == 400 and "pins take more than" in detail, detail
 
@@ -139,12 +139,12 @@ def slow_to_compile(mark):
     return json.dumps({"isolation": "process", "policy": policy}).encode()
 
 
-def test_a_policy_whose_narrowing_would_take_minutes(gateway):
+def test_a_policy_whose_overrides_are_too_slow_to_compile_is_refused(gateway):
     status, detail = post(gateway, slow_to_compile("once"))
     assert status == 400 and "are narrowed" in detail, detail
 
 
-def test_one_tenants_policies_do_not_hold_up_a_quarantine(gateway):
+def test_a_tenants_slow_policies_do_not_delay_a_quarantine(gateway):
     box, token = gateway.attach(), gateway.must("token", "create", "--tenant", "slow").strip()
     with contextlib.ExitStack() as stack:
         callers = [stack.enter_context(socket.create_connection(API, 60)) for _ in range(40)]
@@ -157,7 +157,7 @@ def test_one_tenants_policies_do_not_hold_up_a_quarantine(gateway):
         assert len(select.select(callers, [], [], 0)[0]) < len(callers) / 4
 
 
-def test_control_is_not_taken_for_hung_when_many_heavy_bodies_end_at_once(gateway):
+def test_control_is_not_restarted_when_many_large_bodies_arrive_at_once(gateway):
     body = b"[" + b'"",' * 200_000 + b"0]"
     request = wire.request("POST", "a", "/v1/sandboxes", f"Content-Length: {len(body)}") + body
     with contextlib.ExitStack() as stack:
@@ -185,7 +185,7 @@ def test_one_tenants_token_cannot_take_every_connection(gateway):
         assert call(other) == 200
 
 
-def test_callers_on_tcp_share_a_budget_for_bodies_and_leave_the_socket_alone(gateway):
+def test_tcp_clients_share_a_body_budget_that_excludes_the_unix_socket(gateway):
     token = gateway.must("token", "create", "--tenant", "acme").strip()
     head = f"POST /v1/sandboxes HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {token}\r\n"
     with under_cap(gateway, "control", 160), contextlib.ExitStack() as stack:
@@ -209,7 +209,7 @@ def gzip_of_spaces(mib):
     return start + (packer.compress(b" " * MIB) + packer.flush(zlib.Z_FULL_FLUSH)) * mib
 
 
-def test_a_compressed_answer_that_is_a_bomb(gateway, registries):
+def test_a_gzip_bomb_from_a_registry_is_refused_in_bounded_memory(gateway, registries):
     bomb = gzip_of_spaces(4000)
     answer = head_for(bomb).replace(b"OK\r\n", b"OK\r\nContent-Encoding: gzip\r\n") + bomb
     registries.scripts["npm.test/bomb"] = lambda peer: peer.sendall(answer)
@@ -231,7 +231,7 @@ INDEXES = {
 
 
 @pytest.mark.parametrize("kind", INDEXES)
-def test_a_hostile_index(gateway, registries, kind):
+def test_a_hostile_index_is_refused_in_bounded_memory(gateway, registries, kind):
     place, content = INDEXES[kind]
     registries.files[place] = content
     box = gateway.attach_governed(place.split(".")[0], min_age="1d")
@@ -259,7 +259,7 @@ def greedy_xz():
     ],
     ids=["dictionary", "bomb", "endless stanza"],
 )
-def test_a_hostile_apt_index(world, gateway, make, cause):
+def test_a_hostile_apt_index_is_refused_in_bounded_memory(world, gateway, make, cause):
     gateway.advance(3600)  # past the lifetime of the last one's Release
     with Archive(world) as archive, under_cap(gateway, "pkgcache", 64):
         archive.files[INDEX] = index = make()

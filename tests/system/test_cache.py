@@ -16,7 +16,7 @@ def cached(gateway, *flags):
     return [line["purl"] for line in lines if not line.get("metadata", True)]
 
 
-def test_warm_takes_what_linux_needs_and_names_what_it_cannot_get(cache, registries):
+def test_cache_warm_fetches_linux_files_and_reports_missing_packages(cache, registries):
     registries.pypi("a", "1.0")
     registries.pypi("a", "1.0", file="a-1.0-cp311-cp311-win_amd64.whl", content=b"windows")
     registries.pypi("a", "2.0")
@@ -28,7 +28,7 @@ def test_warm_takes_what_linux_needs_and_names_what_it_cannot_get(cache, registr
     assert status == 400 and problem["detail"].startswith("go.sum:2: ")
 
 
-def test_prune_takes_what_it_is_told_to(cache, registries):
+def test_cache_prune_removes_only_the_selected_files(cache, registries):
     box = cache.attach_governed("npm")
     places = [registries.npm(name, version) for name in "ab" for version in ("1.0.0", "2.0.0")]
     assert {box.outcome(place) for place in places} == {"served"}
@@ -44,7 +44,7 @@ def test_prune_takes_what_it_is_told_to(cache, registries):
     assert list((cache.state / "cache/sha256").iterdir()) == []
 
 
-def test_verify_removes_a_spoilt_file_which_is_then_fetched_again(cache, registries):
+def test_cache_verify_removes_a_corrupt_file_which_is_then_refetched(cache, registries):
     box, place = cache.attach_governed("npm"), registries.npm("a", "1.0.0", content=b"sound")
     box.fetch(place)
     cache.must("cache", "verify")
@@ -54,7 +54,7 @@ def test_verify_removes_a_spoilt_file_which_is_then_fetched_again(cache, registr
     assert box.fetch(place)[1] == b"sound"
 
 
-def test_an_import_brings_the_times_of_first_sight(cache, make_cache, registries):
+def test_cache_import_keeps_first_seen_times(cache, make_cache, registries):
     place = registries.conda("a", "1.0")
     cache.attach_governed("conda").fetch(place)
     archive = cache.cli("cache", "export", "-", text=False).stdout
@@ -67,7 +67,9 @@ def test_an_import_brings_the_times_of_first_sight(cache, make_cache, registries
     assert box.outcome(place) == "served"
 
 
-def test_a_bad_archive_is_refused_and_leaves_no_bad_file(cache, make_cache, registries, tmp_path):
+def test_cache_import_refuses_a_bad_archive_and_leaves_no_partial_file(
+    cache, make_cache, registries, tmp_path
+):
     cache.attach_governed("npm").fetch(registries.npm("a", "1.0.0", content=b"sound" * 200_000))
     cache.must("cache", "export", tmp_path / "cache.tar")
     archive = (tmp_path / "cache.tar").read_bytes()
@@ -85,7 +87,7 @@ def test_a_bad_archive_is_refused_and_leaves_no_bad_file(cache, make_cache, regi
     assert cached(apart) == [] and not list(apart.state.glob("cache/sha256/*.part"))
 
 
-def test_a_full_disk_is_a_clear_failure_that_leaves_nothing(world, registries):
+def test_a_full_cache_disk_gives_503_and_leaves_no_partial_file(world, registries):
     state = SCRATCH / "small-cache"
     (state / "cache").mkdir(parents=True)
     size = "size=48m"  # of which 32 are the reserve
@@ -98,7 +100,7 @@ def test_a_full_disk_is_a_clear_failure_that_leaves_nothing(world, registries):
         assert box.outcome(registries.npm("small", "1.0.0")) == "served"
 
 
-def test_what_entered_a_sandbox_is_listed_after_it_has_gone(cache, registries, origin):
+def test_a_sandboxs_packages_and_downloads_are_listed_after_detach(cache, registries, origin):
     subprocess.run(["git", "init", "-q", "--bare", origin.repositories / "listed.git"], check=True)
     rules = ["--allow", "GET,POST api.test", "--allow", "ok.test", "--name", "job"]
     box = cache.attach_governed("npm,pypi", *rules, deny="npm:denied")

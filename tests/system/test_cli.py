@@ -19,14 +19,14 @@ def idle(make_gateway):
     wait_for(lambda: not (gateway.state / "api.sock").exists(), "it to exit when idle")
 
 
-def test_commands_that_start_together_share_one_gateway_which_then_exits(idle):
+def test_concurrent_commands_share_one_on_demand_gateway_which_then_exits(idle):
     with concurrent.futures.ThreadPoolExecutor(5) as pool:
         list(pool.map(lambda _: idle.must("log", "checkpoint"), range(5)))
     assert json.loads(idle.must("status", "--json"))["exit_when_idle"]
     assert [record["event"] for record in idle.records("--type=gateway")].count("start") == 1
 
 
-def test_a_sandbox_keeps_a_gateway_that_was_started_for_it(idle):
+def test_an_attached_sandbox_keeps_an_on_demand_gateway_running(idle):
     box = idle.attach(allow=["ok.test"])
     time.sleep(4)
     assert box.curl("https://ok.test/").returncode == 0
@@ -35,7 +35,7 @@ def test_a_sandbox_keeps_a_gateway_that_was_started_for_it(idle):
     assert idle.must("detach", box.name) == f"there is no sandbox {box.name}\n"
 
 
-def test_serve_replaces_a_gateway_that_a_command_started_but_no_other(make_gateway):
+def test_serve_replaces_an_on_demand_gateway_but_not_another_serve(make_gateway):
     gateway = make_gateway()
     box = gateway.attach(allow=["ok.test"])
     gateway.start()
@@ -46,7 +46,7 @@ def test_serve_replaces_a_gateway_that_a_command_started_but_no_other(make_gatew
     assert second.returncode == 1 and "already running" in second.stderr
 
 
-def test_two_state_directories_do_not_touch_each_other(make_gateway):
+def test_gateways_with_different_state_directories_are_independent(make_gateway):
     first, second = make_gateway().start(), make_gateway().start()
     one, two = first.attach(allow=["ok.test"]), second.attach(allow=["bad.test"])
     assert one.address == two.address
@@ -55,7 +55,7 @@ def test_two_state_directories_do_not_touch_each_other(make_gateway):
     assert two.curl("https://bad.test/").returncode == 0
 
 
-def test_a_bad_config_is_reported_by_whichever_command_meets_it(idle):
+def test_every_command_reports_a_bad_config_with_its_position(idle):
     idle.config.write_text("dns:\n  upstream: [192.0.2.53]\n")
     for command in ("serve", "ls", "log checkpoint"):
         done = idle.cli(*command.split())
@@ -63,7 +63,7 @@ def test_a_bad_config_is_reported_by_whichever_command_meets_it(idle):
         assert f"{idle.config}:2:3" in done.stderr and "upstreams" in done.stderr
 
 
-def test_without_root_it_prints_the_fix(idle):
+def test_a_command_without_root_explains_how_to_get_access(idle):
     idle.directory.chmod(0o755)
     shutil.copy(idle.programs / "postern", idle.directory)
     command = [
@@ -101,7 +101,7 @@ def test_without_root_it_prints_the_fix(idle):
         ("run --cpus many true", 125, "a number above 0"),
     ],
 )
-def test_bad_usage_says_what_to_do(idle, words, status, hint):
+def test_a_usage_error_prints_a_hint(idle, words, status, hint):
     done = idle.cli(*words.split())
     assert (done.returncode, done.stdout) == (status, "") and hint in done.stderr
     assert not idle.state.exists()
@@ -110,15 +110,15 @@ def test_bad_usage_says_what_to_do(idle, words, status, hint):
 @pytest.mark.parametrize(
     "words", ["--help", "help run", "run --help", "policy --help", "log verify -h"]
 )
-def test_help(idle, words):
+def test_each_form_of_help_prints_the_usage(idle, words):
     assert idle.must(*words.split()).startswith("usage: postern")
 
 
-def test_global_flags_may_come_first(idle):
+def test_global_flags_may_precede_the_command(idle):
     assert json.loads(idle.must("--state-dir", "/none", "--json", "version"))["version"]
 
 
-def test_policy_check_and_explain_need_no_gateway_and_look_nothing_up(world, idle, tmp_path):
+def test_policy_check_and_explain_need_no_gateway_and_no_dns(world, idle, tmp_path):
     policy = tmp_path / "policy.yaml"
     policy.write_text('network:\n  egress:\n    allow:\n      - ok.test\n      - "*.github.io"\n')
     before = world.resolver.queries()
@@ -143,14 +143,14 @@ def test_policy_check_and_explain_need_no_gateway_and_look_nothing_up(world, idl
     ],
     ids=["bare-cr", "no-break-space", "utf-16"],
 )
-def test_a_policy_file_is_read_however_it_was_saved(idle, tmp_path, content):
+def test_a_policy_file_may_use_cr_no_break_spaces_or_utf_16(idle, tmp_path, content):
     (tmp_path / "my policy (1).txt").write_bytes(content)
     assert idle.must("policy", "explain", tmp_path / "my policy (1).txt", "ok.test").startswith(
         "allow"
     )
 
 
-def test_doctor_names_what_is_missing_and_the_fix(idle):
+def test_doctor_names_a_missing_program_and_the_fix(idle):
     findings = json.loads(idle.must("doctor", "--json"))
     assert {finding["check"]: finding["status"] for finding in findings}["yard"] == "ok"
     hide = f"mount -t tmpfs none /usr/sbin && exec {idle.programs}/postern doctor"

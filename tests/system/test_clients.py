@@ -22,7 +22,7 @@ def cache(make_cache):
 
 
 @pytest.mark.parametrize("client", CLIENTS, indirect=True)
-def test_it_installs_is_steered_is_told_why_and_needs_no_upstream(client, cache, registries):
+def test_a_package_manager_installs_obeys_deny_rules_and_works_offline(client, cache, registries):
     version = "v1.1.0" if client.ecosystem == "go" else "1.1.0"
     client.publish(client.app, "1.1.0", client.lib)
     steered = {"deny": f"{client.ecosystem}:{client.app}>={version}"}
@@ -43,7 +43,7 @@ def test_it_installs_is_steered_is_told_why_and_needs_no_upstream(client, cache,
 @pytest.mark.parametrize(
     "client", ["pip", "npm", "cargo", "go", "micromamba", "mvn"], indirect=True
 )
-def test_the_mirror_needs_no_ca(client, cache):
+def test_the_plain_http_mirror_needs_no_ca(client, cache):
     done, entered = client.through(cache, urls=MIRRORS)
     assert done.returncode == 0 and client.purl("1.0.0") in entered, done.stdout
 
@@ -59,7 +59,7 @@ LOCKING = {
 
 
 @pytest.mark.parametrize("client", LOCKING, indirect=True)
-def test_p14_its_lockfile_is_unchanged_pins_a_policy_and_warms_an_air_gap(
+def test_a_lockfile_is_unchanged_by_the_cache_and_installs_across_an_air_gap(
     client, cache, world, make_cache, registries, tmp_path
 ):
     trusted = str(world.authority.certificate)

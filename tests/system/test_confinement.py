@@ -40,7 +40,7 @@ def gateway(world):
         yield made
 
 
-def test_each_worker_has_a_user_of_its_own_no_capability_and_a_filter(gateway):
+def test_each_worker_has_its_own_user_no_capabilities_and_seccomp(gateway):
     facts = {role: status_of(*gateway.pids(role)) for role in WORKERS}
     for role, status in facts.items():
         assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1"), role
@@ -74,7 +74,9 @@ def can_open(pid, file, flags):
         ("../postern.yaml", "", ""),
     ],
 )
-def test_a_file_opens_only_for_those_who_need_it(gateway, pattern, readers, writers):
+def test_each_state_file_opens_only_for_the_workers_that_need_it(
+    gateway, pattern, readers, writers
+):
     file = next(gateway.state.glob(pattern)).resolve()
     for flags, expected in ((os.O_RDONLY, readers), (os.O_WRONLY, writers)):
         able = [role for role in WORKERS if can_open(*gateway.pids(role), file, flags)]
@@ -83,7 +85,7 @@ def test_a_file_opens_only_for_those_who_need_it(gateway, pattern, readers, writ
 
 @on_x86
 @pytest.mark.parametrize("role", WORKERS)
-def test_no_worker_can_reach_into_another_or_run_a_program(gateway, role):
+def test_no_worker_can_access_another_process_or_run_a_program(gateway, role):
     (other,) = gateway.pids("proxyd" if role == "keyd" else "keyd")
     with Puppet(*gateway.pids(role)) as puppet:
         assert puppet.call(OPENAT, AT_FDCWD, f"/proc/{other}/mem", os.O_RDONLY) != "done"
@@ -108,7 +110,7 @@ def test_no_worker_can_reach_into_another_or_run_a_program(gateway, role):
         ("the-exporters-token", "exporter"),
     ],
 )
-def test_a_secret_is_in_the_memory_only_of_those_who_use_it(gateway, value, holders):
+def test_a_secret_is_only_in_the_memory_of_the_workers_that_use_it(gateway, value, holders):
     found = [role for role in WORKERS if memory_holds(*gateway.pids(role), value.encode())]
     assert found == holders.split()
 

@@ -58,7 +58,7 @@ def box(gateway):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_n1_case_and_a_final_dot_do_not_escape_a_deny(world, box, way):
+def test_case_and_a_trailing_dot_do_not_bypass_a_deny_rule(world, box, way):
     assert way(box, "FINE.wild.test.")
     before = world.contacts()
     assert not way(box, "BAD.wild.test.")
@@ -67,13 +67,13 @@ def test_n1_case_and_a_final_dot_do_not_escape_a_deny(world, box, way):
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("name", ["notwild.test", "wild.test", "a.wild.test.bad.test"])
-def test_n4_a_wildcard_matches_only_below_its_name(world, box, way, name):
+def test_a_wildcard_matches_only_subdomains(world, box, way, name):
     before = world.contacts()
     assert not way(box, name)
     assert world.contacts() == before
 
 
-def test_n2_a_nul_in_sni_is_refused(world, gateway):
+def test_a_nul_in_sni_is_refused(world, gateway):
     box = gateway.attach(allow=["ok.test", "*.wild.test"])
     before = world.contacts()
     with box.connect(OK, 443) as connection:
@@ -86,7 +86,7 @@ def test_n2_a_nul_in_sni_is_refused(world, gateway):
 @pytest.mark.parametrize(
     "text", ["", "network: {egress: {allow: []}}", "network: {egress: {}}", "version: 1", "# none"]
 )
-def test_n3_an_empty_policy_allows_nothing(world, gateway, tmp_path, text):
+def test_an_empty_policy_allows_nothing(world, gateway, tmp_path, text):
     (tmp_path / "policy.yaml").write_text(text)
     box = gateway.attach("--policy", tmp_path / "policy.yaml")
     before = world.contacts()
@@ -94,7 +94,7 @@ def test_n3_an_empty_policy_allows_nothing(world, gateway, tmp_path, text):
     assert world.contacts() == before
 
 
-def test_n3_removing_the_last_rule_live_closes_everything(world, gateway, tmp_path):
+def test_removing_the_last_rule_closes_and_denies_every_connection(world, gateway, tmp_path):
     box = gateway.attach(allow=["ok.test"])
     assert [way(box, "ok.test") for way in WAYS] == [True] * 4
     with box.secure(box.connect("ok.test", 443), "ok.test") as held:
@@ -110,7 +110,7 @@ def test_n3_removing_the_last_rule_live_closes_everything(world, gateway, tmp_pa
     assert "policy_changed" in reasons
 
 
-def test_n5_explain_and_real_requests_agree(gateway, tmp_path):
+def test_policy_explain_agrees_with_real_requests(gateway, tmp_path):
     policy = tmp_path / "policy.yaml"
     policy.write_text("""
         network:
@@ -147,7 +147,7 @@ def test_n5_explain_and_real_requests_agree(gateway, tmp_path):
 
 
 @pytest.mark.parametrize("port", [443, 853])
-def test_n7_the_gateways_own_resolver_is_not_special(world, gateway, box, port):
+def test_the_upstream_resolvers_address_needs_a_rule_like_any_other(world, gateway, box, port):
     with ScriptedServer(world, RESOLVER, port, lambda peer: peer.sendall(peer.recv(5))) as server:
         with gateway.attach(allow=[f"{RESOLVER}:{port}"]).connect(RESOLVER, port) as allowed:
             allowed.sendall(wire.client_hello(None))
@@ -158,7 +158,7 @@ def test_n7_the_gateways_own_resolver_is_not_special(world, gateway, box, port):
         assert server.accepted == 1
 
 
-def test_n9_sni_decides_where_it_goes_not_the_address(world, box):
+def test_sni_decides_the_destination_not_the_dialled_address(world, box):
     before = world.contacts()[BAD, 443]
     done = box.curl("--resolve", f"ok.test:443:{BAD}", "https://ok.test/")
     assert done.stdout == f"hello from ok.test at {OK}\n"
@@ -166,7 +166,7 @@ def test_n9_sni_decides_where_it_goes_not_the_address(world, box):
 
 
 @pytest.mark.parametrize("shown", [b"bad.test", b"a.wild.test", None])
-def test_n10_a_tunnel_carries_only_its_own_name(world, gateway, shown):
+def test_a_connect_tunnel_refuses_an_sni_other_than_its_target(world, gateway, shown):
     seen = []
     box = gateway.attach(allow=["raw.test:443", "*.wild.test"])
     with ScriptedServer(
@@ -181,7 +181,7 @@ def test_n10_a_tunnel_carries_only_its_own_name(world, gateway, shown):
     assert b"".join(seen) == wire.client_hello(b"raw.test")
 
 
-def test_n12_a_shared_address_is_no_way_in(world, box):
+def test_a_denied_name_is_refused_at_an_allowed_names_address(world, box):
     assert "hello" in box.curl("https://ok.test/").stdout
     before = len(world.web.requests())
     done = box.curl("--resolve", f"shared.test:443:{OK}", "https://shared.test/")
@@ -189,7 +189,7 @@ def test_n12_a_shared_address_is_no_way_in(world, box):
     assert len(world.web.requests()) == before
 
 
-def test_n12_nor_on_a_port_where_clients_show_no_name(world, gateway):
+def test_names_that_share_an_address_keep_their_own_ports_without_sni(world, gateway):
     box = gateway.attach(allow=["raw.test:7000", "twin.test:7001"])
     with (
         ScriptedServer(world, RAW, 7000, lambda peer: peer.sendall(b"raw")),
@@ -204,7 +204,7 @@ def test_n12_nor_on_a_port_where_clients_show_no_name(world, gateway):
         assert (banner("raw.test", 7001), banner("twin.test", 7000)) == (b"", b"")
 
 
-def test_an_address_needs_an_address_rule(world, gateway, box):
+def test_an_ip_address_needs_an_address_rule(world, gateway, box):
     box.resolve("ok.test")
     before = world.contacts()
     assert "access denied" in box.curl("-k", f"https://{OK}/").stderr
@@ -214,7 +214,7 @@ def test_an_address_needs_an_address_rule(world, gateway, box):
     assert BAD in ranged.curl("-k", f"https://{BAD}/").stdout
 
 
-def test_a_star_reaches_neither_private_addresses_nor_the_host(world, gateway):
+def test_allowing_all_hosts_excludes_private_addresses_and_the_gateway_host(world, gateway):
     box = gateway.attach(allow=["*"])
     assert "hello" in box.curl("http://bad.test/").stdout
     before = world.contacts()[ADDRESSES["private.test"], 80]
@@ -246,7 +246,7 @@ def test_a_port_that_no_rule_names_is_reset(box):
         connection.recv(1)
 
 
-def test_the_connection_limit_holds_for_one_sandbox_alone(gateway, box, tmp_path):
+def test_the_connection_limit_affects_only_its_own_sandbox(gateway, box, tmp_path):
     (tmp_path / "policy.yaml").write_text("limits: {connections: 3}")
     limited = gateway.attach("--policy", tmp_path / "policy.yaml", allow=["ok.test"])
     held = [limited.secure(limited.connect("ok.test", 443), "ok.test") for _ in range(3)]

@@ -50,7 +50,7 @@ def sign_in(gateway, browser, *flags):
     browser.await_text("Live contacts")
 
 
-def test_a_denial_arrives_and_a_click_on_allow_lets_the_next_request_through(gateway, browser):
+def test_clicking_allow_on_a_denial_lets_the_next_request_through(gateway, browser):
     box = gateway.attach("--name", "agent-1", "--tenant", "acme")
     sign_in(gateway, browser)
     browser.await_text("Log verified", "header")
@@ -64,7 +64,7 @@ def test_a_denial_arrives_and_a_click_on_allow_lets_the_next_request_through(gat
     browser.await_text("allow ok.test (postern allow)", '[aria-label="Live contacts"]')
 
 
-def test_a_new_denial_shows_after_a_flood_of_others(make_gateway, browser):
+def test_a_new_denial_is_shown_after_a_flood_of_denials(make_gateway, browser):
     gateway = make_gateway(listen={"api": "127.0.0.1:7075"}).start()
     box = gateway.attach()
     sign_in(gateway, browser)
@@ -110,7 +110,7 @@ HOLD_ANSWERS = """
 """
 
 
-def test_a_late_answer_leaves_the_sign_in_page_alone(make_gateway, browser):
+def test_a_late_api_response_does_not_replace_the_sign_in_page(make_gateway, browser):
     sign_in(make_gateway(listen={"api": "127.0.0.1:7076"}).start(), browser)
     browser.await_text("Log verified", "header")
     browser.evaluate(HOLD_ANSWERS)
@@ -123,7 +123,7 @@ def test_a_late_answer_leaves_the_sign_in_page_alone(make_gateway, browser):
     assert "not valid" in browser.text()
 
 
-def test_a_guests_text_stays_text(gateway, browser):
+def test_the_console_escapes_text_from_a_guest(gateway, browser):
     box = gateway.attach("--name", "hostile", "--label", "note=<i>", allow=["ok.test"])
     with box.connect(ADDRESSES["ok.test"], 80) as connection:
         connection.sendall(wire.get("ok.test", "/<img/src=x/onerror=alert(1)>\u202e" + "w" * 600))
@@ -138,7 +138,7 @@ def test_a_guests_text_stays_text(gateway, browser):
     assert browser.evaluate(OVERFLOWS) is False
 
 
-def test_a_tenant_and_an_auditor_get_only_their_part(gateway, browser):
+def test_a_tenant_and_an_auditor_see_only_what_their_role_allows(gateway, browser):
     for tenant in ("ours", "theirs"):
         gateway.attach("--tenant", tenant).ask(f"{tenant}.test")
     sign_in(gateway, browser, "--tenant=ours")
@@ -151,7 +151,7 @@ def test_a_tenant_and_an_auditor_get_only_their_part(gateway, browser):
     browser.await_text("has been revoked")
 
 
-def test_every_page_fits_in_light_and_dark_and_a_broken_log_shows(make_cache, registries, browser):
+def test_every_page_fits_in_both_themes_and_a_broken_log_is_shown(make_cache, registries, browser):
     gateway = make_cache(name="host-3", listen={"api": "127.0.0.1:7074"})
     wheel = registries.pypi("lib", "1.0.0")
     build = gateway.attach_governed("pypi", "--name=build-7", "--tenant=acme", "--allow=ok.test")

@@ -70,7 +70,7 @@ def test_a_container_reaches_only_what_is_allowed(world, gateway, podman, flags,
     wait_for(lambda: sandboxes(gateway) == [], "the sandbox's removal")
 
 
-def test_a_running_container_is_changed_by_its_name(gateway, podman):
+def test_a_running_containers_policy_can_be_changed_by_container_name(gateway, podman):
     assert podman.run("sleep 100", "-d", "--name=web", "--network=later").returncode == 0
     try:
         assert podman.cli("exec", "web", "wget", "-qO-", "http://bad.test/").returncode != 0
@@ -88,7 +88,7 @@ def test_cni_args_choose_a_named_policy(podman):
     assert done.stdout == "" and "not a path" in done.stderr
 
 
-def test_the_hook_records_a_capability_that_undoes_it(gateway, podman):
+def test_the_hook_labels_a_container_that_keeps_cap_net_raw(gateway, podman):
     for flag, labels in [
         ("--cap-add=NET_RAW", {"postern/keeps": "CAP_NET_RAW"}),
         ("--cap-drop=all", {}),
@@ -138,7 +138,7 @@ def call(gateway, command, namespace=None, container="c1", arguments="", **confi
 
 
 @pytest.mark.parametrize("version", ["0.3.1", "0.4.0", "1.0.0", "1.1.0"])
-def test_the_result_describes_the_link(gateway, version):
+def test_the_cni_result_describes_the_interface(gateway, version):
     assert version in call(gateway, "VERSION")["supportedVersions"]
     namespace = gateway.new_namespace()
     result = call(gateway, "ADD", namespace, cniVersion=version)
@@ -154,7 +154,7 @@ def test_the_result_describes_the_link(gateway, version):
     assert "net1" not in namespace.run("ip", "link").stdout
 
 
-def test_check_gc_and_status(gateway):
+def test_cni_check_gc_and_status_track_attachments(gateway):
     kept, stale, foreign = (gateway.new_namespace() for _ in range(3))
     call(gateway, "ADD", kept, "kept", "K8S_POD_NAME=twin;K8S_POD_NAMESPACE=a")
     call(gateway, "ADD", stale, "stale", "K8S_POD_NAME=twin;K8S_POD_NAMESPACE=b")
@@ -189,7 +189,7 @@ def test_check_gc_and_status(gateway):
         ("ADD", {"deny": 7}, 7, "array of strings"),
     ],
 )
-def test_a_bad_call_has_its_code_and_cause(gateway, command, config, code, words):
+def test_a_bad_cni_call_returns_its_error_code_and_cause(gateway, command, config, code, words):
     result = call(gateway, command, gateway.new_namespace(), **config)
     assert result["code"] == code and words in result["msg"]
     assert sandboxes(gateway) == []
@@ -246,7 +246,7 @@ def test_an_operators_detach_ends_a_quarantine(make_gateway):
     assert not gateway.attach("--name=job").facts["quarantined"]
 
 
-def test_a_quarantine_is_remembered_for_as_long_as_any_sandbox_of_its_pod_has_it(make_gateway):
+def test_a_quarantine_lasts_while_any_sandbox_of_the_pod_has_it(make_gateway):
     gateway = make_gateway().start()
     pod = ["--label=k8s/namespace=shop", "--label=k8s/pod=web"]
     gateway.attach("--name=first", *pod)

@@ -81,7 +81,7 @@ WRITERS = {
     ("isolation", "count", "writer"),
     [("microvm", 2, "fast"), *(("process", 3, writer) for writer in WRITERS)],
 )
-def test_sandboxes_that_write_at_once_leave_the_reserve(disk, launcher, isolation, count, writer):
+def test_concurrent_writers_leave_the_disk_reserve_free(disk, launcher, isolation, count, writer):
     gateway, client = launcher()
     attached = gateway.attach(allow=["ok.test"])
     boxes = [client.create(isolation=isolation) for _ in range(count)]
@@ -93,7 +93,7 @@ def test_sandboxes_that_write_at_once_leave_the_reserve(disk, launcher, isolatio
     assert attached.curl("-f", "http://ok.test/").returncode == 0
 
 
-def test_a_disk_and_volumes_have_one_share_between_them(disk, launcher):
+def test_a_sandboxs_disk_and_volumes_share_one_allocation(disk, launcher):
     _, client = launcher()
     box = client.create(isolation="process", volumes={"v": "/v", "w": "/w"})
     places = ["big", "/v/big", "/w/big"]
@@ -103,7 +103,7 @@ def test_a_disk_and_volumes_have_one_share_between_them(disk, launcher):
     assert disk.free > RESERVE + 32 * MIB
 
 
-def test_a_volume_that_run_after_run_fills_leaves_room_for_a_run_that_empties_it(disk, on_disk):
+def test_a_volume_filled_by_repeated_runs_can_still_be_emptied(disk, on_disk):
     gateway = on_disk().start()
     run = ["run", "--isolation=process", "--volume=v:/v", "--", "sh", "-c"]
     for number in range(4):
@@ -113,7 +113,7 @@ def test_a_volume_that_run_after_run_fills_leaves_room_for_a_run_that_empties_it
     wait_for(lambda: disk.free > 200 * MIB, "the room to be given back", 30)
 
 
-def test_what_is_promised_is_known_to_the_sandboxes_of_the_next_gateway(disk, launcher):
+def test_disk_reservations_survive_a_gateway_restart(disk, launcher):
     gateway, client = launcher()
     first = client.create(isolation="process")
     gateway.stop()
@@ -139,9 +139,7 @@ def test_a_write_to_a_volume_is_stored_or_refused(disk, launcher, isolation):
 
 
 @pytest.mark.parametrize("place", ["/v/data", "data"])
-def test_a_write_that_is_lost_when_something_else_fills_the_disk_is_no_success(
-    disk, on_disk, place
-):
+def test_a_write_lost_to_a_full_host_disk_is_reported_as_disk_full(disk, on_disk, place):
     gateway = on_disk().start()
     box = postern.Client(gateway.state / "api.sock").create(
         isolation="process", volumes={"v": "/v"}
@@ -154,7 +152,7 @@ def test_a_write_that_is_lost_when_something_else_fills_the_disk_is_no_success(
     assert (result.outcome, result.ok) == ("disk_full", False)
 
 
-def test_a_guests_root_that_lifts_its_limit_is_stopped_short_of_the_reserve(disk, launcher):
+def test_a_guest_that_lifts_its_own_disk_limit_is_stopped_before_the_reserve(disk, launcher):
     gateway, client = launcher()
     box = client.create()
     digest = box.run(WRITE_SOME.format("first")).check().text
@@ -176,7 +174,7 @@ def test_a_snapshot_that_may_not_fit_is_refused(disk, launcher):
     wait_for(lambda: not list(gateway.state.glob("control/snapshots/*")), "its files to go")
 
 
-def test_the_cache_evicts_before_it_takes_the_disk(world, disk, on_disk):
+def test_the_cache_evicts_files_before_it_fills_the_disk(world, disk, on_disk):
     sizes = {f"p{number}": 30 * MIB for number in range(8)} | {"huge": 190 * MIB}
     with Archive(world) as archive:
         archive.publish({(name, "1.0"): name.encode() + bytes(sizes[name]) for name in sizes})
@@ -226,7 +224,7 @@ def test_limits_disk_counts_snapshots(make_launcher):
     wait_for(lambda: not os.listdir(gateway.state / "control/snapshots"), "its files to go")
 
 
-def test_with_no_room_left_the_refusal_names_what_is_kept(disk, on_disk, tmp_path):
+def test_a_disk_full_refusal_names_the_sandboxes_kept_for_their_work(disk, on_disk, tmp_path):
     project = Project(on_disk().start(), tmp_path / "project").init(FIRST_FILES)
     project.run(WORK, "--review")
     with disk.filled(leave=RESERVE):

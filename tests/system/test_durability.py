@@ -30,7 +30,7 @@ def test_a_torn_last_line_is_recovered_and_recorded(make_gateway, tail, is_new_f
     gateway.must("log", "verify")
 
 
-def test_a_flood_of_denials_is_throttled_and_costs_no_other_a_record(gateway):
+def test_a_flood_of_denials_is_throttled_and_other_sandboxes_lose_no_records(gateway):
     loud, quiet = gateway.attach(), gateway.attach()
     for number in range(6000):
         loud.ask(f"n{number}.test")
@@ -44,7 +44,7 @@ def test_a_flood_of_denials_is_throttled_and_costs_no_other_a_record(gateway):
     assert hosts == [f"n{number}.test" for number in range(0, 6000, 100)]
 
 
-def test_a_flood_of_contacts_that_outruns_the_log_stops_only_its_own_sandbox(make_gateway):
+def test_a_request_flood_that_outruns_the_log_blocks_only_its_own_sandbox(make_gateway):
     gateway = make_gateway().start()
     loud, quiet = (gateway.attach(allow=["ok.test"]) for _ in range(2))
     frozen = gateway.pids("supervisor") + gateway.pids("auditd")  # or it would be restarted

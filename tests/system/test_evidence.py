@@ -125,7 +125,7 @@ TAMPERING = {
 
 
 @pytest.mark.parametrize("name", TAMPERING)
-def test_tampering_is_found_and_located_from_the_files_and_the_key(copy, name):
+def test_verify_detects_and_locates_each_kind_of_tampering(copy, name):
     change, kind = TAMPERING[name]
     assert copy.verify()["unsigned"] == 0
     copy.store(change(copy.lines))
@@ -136,7 +136,7 @@ def test_tampering_is_found_and_located_from_the_files_and_the_key(copy, name):
         assert last - first <= 1 and copy.line_at(result) in change(copy.lines)[20:22]
 
 
-def test_records_long_after_the_last_checkpoint_do_not_pass(copy):
+def test_verify_fails_on_records_long_after_the_last_checkpoint(copy):
     for path in segments(copy.state)[1:]:  # so that the lines need not fill them as before
         path.unlink()
     lines = unsigned(copy.lines)[:-1]
@@ -159,7 +159,7 @@ def test_records_long_after_the_last_checkpoint_do_not_pass(copy):
 @pytest.mark.parametrize(
     ("number", "kind"), [(0, "start_removed"), (2, "out_of_sequence")], ids=["first", "inner"]
 )
-def test_a_missing_segment_is_found(copy, number, kind):
+def test_verify_detects_a_missing_segment(copy, number, kind):
     gone, after = segments(copy.state)[number : number + 2]
     gone.unlink()
     result = copy.verify()
@@ -167,7 +167,7 @@ def test_a_missing_segment_is_found(copy, number, kind):
     assert result["suspect"] == [int(gone.stem), int(after.stem) - 1]
 
 
-def test_a_segment_from_another_log_is_found_even_under_the_same_key(story, copy):
+def test_verify_detects_a_segment_from_another_log_with_the_same_key(story, copy):
     own = segments(copy.state)[2]
     first, count = int(own.stem), own.read_bytes().count(b"\n")
     twin = b"".join(path.read_bytes() for path in sorted(story.logs.glob("twin/*.jsonl")))
@@ -177,7 +177,7 @@ def test_a_segment_from_another_log_is_found_even_under_the_same_key(story, copy
 
 
 @pytest.mark.parametrize("compress_after", ["never", "1s"])
-def test_an_index_that_hides_records_from_queries_is_found(make_gateway, compress_after):
+def test_verify_detects_an_index_that_hides_records(make_gateway, compress_after):
     gateway = make_gateway(audit=SMALL | {"compress_after": compress_after}).start()
     gateway.attach().ask_many("hidden", 40)
     gateway.must("log", "checkpoint")
@@ -197,7 +197,7 @@ def test_an_index_that_hides_records_from_queries_is_found(make_gateway, compres
     gateway.must("log", "verify")
 
 
-def test_a_log_that_another_key_signed_is_refused(copy, make_gateway):
+def test_verify_rejects_a_log_signed_by_another_key(copy, make_gateway):
     stranger = make_gateway().start()
     done = stranger.cli("log", "verify", copy.state / "audit", "--json", "--key", "/dev/null")
     assert done.returncode == 2 and "no Ed25519 public key" in done.stderr
@@ -212,13 +212,13 @@ def test_a_log_that_another_key_signed_is_refused(copy, make_gateway):
 @pytest.mark.parametrize(
     ("log", "kind"), [("backup", "truncated"), ("fork", "rolled_back"), ("twin", "other_log")]
 )
-def test_only_a_kept_checkpoint_finds_rollback_and_replacement(story, tmp_path, log, kind):
+def test_only_a_saved_checkpoint_detects_rollback_and_replacement(story, tmp_path, log, kind):
     copy = Copy(story, tmp_path, log)
     assert copy.verify()["verified"]
     assert copy.verify("--checkpoint", story.kept)["kind"] == kind
 
 
-def test_only_a_kept_checkpoint_finds_truncation(story, copy):
+def test_only_a_saved_checkpoint_detects_truncation(story, copy):
     kept = json.loads(story.kept.read_text())
     assert copy.lines[kept["length"]].decode() == story.kept.read_text().strip()
     reworded = story.gateway.write("pretty.json", json.dumps([kept], indent=2, sort_keys=True))
@@ -239,7 +239,7 @@ def test_only_a_kept_checkpoint_finds_truncation(story, copy):
     assert done.returncode == 2 and "signature does not hold" in done.stderr
 
 
-def test_the_manuals_way_to_check_a_signature_needs_only_openssl(story, tmp_path):
+def test_the_manuals_openssl_recipe_verifies_a_checkpoint(story, tmp_path):
     kept = json.loads(story.kept.read_text())
     (template,) = re.findall(r"```text\n(postern checkpoint.*?)```", MANUAL.read_text(), re.DOTALL)
     text = re.sub(r"[A-Z_]{3,}", lambda name: str(kept[name[0].lower()]), template)
@@ -249,7 +249,7 @@ def test_the_manuals_way_to_check_a_signature_needs_only_openssl(story, tmp_path
     subprocess.run([*command.split(), story.key], cwd=tmp_path, check=True)
 
 
-def test_an_idle_gateway_signs_on_its_cadence_also_after_keyd_hangs(make_gateway):
+def test_an_idle_gateway_signs_checkpoints_regularly_even_after_keyd_hangs(make_gateway):
     gateway = make_gateway(audit={"checkpoint_interval": "1s"}).start()
 
     def count():
@@ -265,7 +265,7 @@ def test_an_idle_gateway_signs_on_its_cadence_also_after_keyd_hangs(make_gateway
     assert gateway.api("POST", "/v1/log/verify")[1]["verified"]
 
 
-def test_age_prunes_under_a_signed_record_and_a_policy_in_use_stays_in_the_log(make_gateway):
+def test_retention_prunes_under_a_signed_record_and_keeps_policies_in_use(make_gateway):
     gateway = make_gateway(audit=SMALL | {"retention": "30d"}).start()
     box = gateway.attach(allow=["ok.test"])
     early = gateway.write("early.json", gateway.must("log", "checkpoint"))
@@ -288,7 +288,7 @@ def test_age_prunes_under_a_signed_record_and_a_policy_in_use_stays_in_the_log(m
     wait_for(lambda: gateway.records("--type", "policy"), "the policy's text")
 
 
-def test_size_packs_first_and_then_prunes(make_gateway):
+def test_max_size_compresses_segments_before_pruning_them(make_gateway):
     gateway = make_gateway(audit={"max_size": "128KiB"}).start()
     box = gateway.attach()
 

@@ -50,7 +50,7 @@ class Rsyslog(Daemon):
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "tls"])
-def test_rsyslog_is_stopped_frozen_and_killed_midway_and_nothing_is_lost(
+def test_syslog_export_loses_nothing_when_rsyslog_stops_freezes_or_is_killed(
     world, make_gateway, tmp_path, scheme
 ):
     exporter = {"type": "syslog", "url": f"{scheme}://raw.test:6514"}
@@ -87,7 +87,9 @@ def test_rsyslog_is_stopped_frozen_and_killed_midway_and_nothing_is_lost(
 
 
 @pytest.mark.parametrize("format", ["native", "ocsf"])
-def test_a_stock_rsyslog_cuts_no_long_policy_command_or_path(world, make_gateway, tmp_path, format):
+def test_a_stock_rsyslog_truncates_no_long_policy_command_or_path(
+    world, make_gateway, tmp_path, format
+):
     exporter = {"type": "syslog", "url": "tcp://raw.test:6514", "format": format}
     with Rsyslog(world, tmp_path, False) as rsyslog:
         gateway = make_gateway(audit={"exporters": [exporter]}).start()
@@ -120,7 +122,7 @@ class Collector(ScriptedServer):
             connection.sendall(b"HTTP/1.1 %d X\r\nContent-Length: 0\r\n\r\n" % status)
 
 
-def test_each_exporter_keeps_its_own_place_across_failures_and_restarts(world, make_gateway):
+def test_each_exporter_keeps_its_own_position_across_failures_and_restarts(world, make_gateway):
     gateway = make_gateway()
     exporters = [
         {"type": "otlp", "url": "https://raw.test:4318", "headers": {"X-Key": {"file": "key"}}},
@@ -172,7 +174,7 @@ def test_each_exporter_keeps_its_own_place_across_failures_and_restarts(world, m
     assert "kept checkpoint" in gateway.must("log", "verify", "--checkpoint", kept)
 
 
-def test_a_reload_starts_one_that_trusts_only_the_right_certificate(world, make_gateway):
+def test_a_reload_starts_exporters_which_verify_the_servers_certificate(world, make_gateway):
     gateway = make_gateway().start()
     assert gateway.pids("exporter") == []
     exporters = [
@@ -195,7 +197,7 @@ def test_a_reload_starts_one_that_trusts_only_the_right_certificate(world, make_
     assert not gateway.records("--reason", "worker_restarted")
 
 
-def test_a_log_that_was_moved_aside_is_sent_from_its_start(make_gateway):
+def test_a_new_log_is_exported_from_its_start_after_the_old_log_is_moved(make_gateway):
     gateway = make_gateway(audit={"exporters": "stdout"}).start()
     gateway.attach().ask_many("old", 50)
     gateway.stop()
@@ -275,7 +277,7 @@ def has_host(records, host):
 
 
 @pytest.mark.parametrize("count", [1, "1"])
-def test_records_that_a_receiver_rejects_in_a_success_are_named(world, exporting, count):
+def test_an_otlp_partial_success_raises_one_alert_with_the_record_range(world, exporting, count):
     def judge(records):
         rejects = has_host(records, "a7.test") or any(r["type"] == "alert" for r in records)
         partial = {"rejectedLogRecords": count, "errorMessage": "too old\n"}
@@ -293,7 +295,7 @@ def test_records_that_a_receiver_rejects_in_a_success_are_named(world, exporting
 
 
 @pytest.mark.parametrize("status", [400, 413])
-def test_a_record_that_is_refused_is_named_and_holds_up_no_other(world, exporting, status):
+def test_a_rejected_record_is_reported_and_does_not_block_later_records(world, exporting, status):
     def judge(records):
         return (
             status if has_host(records, "a7.test") or has_host(records, "a40.test") else 200,
@@ -309,7 +311,7 @@ def test_a_record_that_is_refused_is_named_and_holds_up_no_other(world, exportin
         assert receiver.seqs() == [n for n in range(1, receiver.seqs()[-1] + 1) if n not in bad]
 
 
-def test_a_receiver_that_refuses_everything_loses_nothing(world, exporting):
+def test_no_record_is_lost_while_the_receiver_rejects_everything(world, exporting):
     with OtlpReceiver(world, lambda _: (400, "", {})) as receiver:
         exporting.start().attach().ask_many("a", 20)
         wait_for(lambda: exporting.records("--reason", "export_failed"), "the alert")
@@ -318,7 +320,7 @@ def test_a_receiver_that_refuses_everything_loses_nothing(world, exporting):
         assert receiver.seqs() == list(range(1, receiver.seqs()[-1] + 1)) and not gaps(exporting)
 
 
-def test_retry_after_is_waited_out(world, exporting):
+def test_the_exporter_honours_retry_after(world, exporting):
     times = []
 
     def judge(_):
@@ -331,7 +333,7 @@ def test_retry_after_is_waited_out(world, exporting):
     assert times[1] - times[0] >= 2
 
 
-def test_no_uid_repeats_when_the_state_is_wiped(world, exporting):
+def test_record_uids_do_not_repeat_after_the_state_is_wiped(world, exporting):
     with OtlpReceiver(world, lambda _: (200, "", {})) as receiver:
         exporting.start().stop()
         shutil.rmtree(exporting.state)

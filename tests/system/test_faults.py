@@ -30,7 +30,7 @@ def large_disk(tmp_path):
         yield made
 
 
-def test_nothing_gets_out_or_goes_unrecorded_through_any_fault_under_traffic(
+def test_no_fault_under_traffic_lets_anything_out_or_loses_a_record(
     world, large_disk, make_gateway
 ):
     """Each kind once, or as many as ./dev faults asks for. That also prints the waits."""
@@ -66,7 +66,7 @@ def test_a_frozen_process_is_replaced(make_gateway, role):
     assert "stopped answering" in gateway.records("--type", "alert")[0]["detail"]
 
 
-def test_control_is_killed_while_sandboxes_come_and_go(make_gateway):
+def test_attachments_stay_consistent_when_control_is_killed_repeatedly(make_gateway):
     gateway = make_gateway().start()
     chance, stopping, killed = random.Random(SEED), threading.Event(), threading.Event()
 
@@ -102,9 +102,7 @@ def test_control_is_killed_while_sandboxes_come_and_go(make_gateway):
     assert all(box.curl("https://ok.test/").returncode == 0 for box in kept)
 
 
-def test_with_the_gateway_stopped_a_sandbox_reaches_nothing_and_then_works_again(
-    world, make_gateway
-):
+def test_a_sandbox_has_no_network_while_the_gateway_is_stopped_then_recovers(world, make_gateway):
     gateway = make_gateway().start()
     box = gateway.attach(allow=["raw.test:7000"])
     address = box.resolve("raw.test")

@@ -30,7 +30,7 @@ def box(sdk, isolation):
     return sdk.create(isolation=isolation, name="box", **SMALL)
 
 
-def test_cp_there_and_back_changes_nothing(gateway, box, tmp_path):
+def test_cp_in_and_back_out_preserves_files(gateway, box, tmp_path):
     files = {
         "large": random.Random(1).randbytes(3 << 20),
         "empty": "",
@@ -65,7 +65,7 @@ def test_cp_there_and_back_changes_nothing(gateway, box, tmp_path):
     )
 
 
-def test_nothing_from_a_guest_leads_out_of_the_destination(gateway, sdk, tmp_path):
+def test_a_guests_files_cannot_escape_the_destination_directory(gateway, sdk, tmp_path):
     box, outside = sdk.create(name="box", **SMALL), plant(tmp_path / "outside", {"file": "safe"})
     script = f"""mkdir -p /d/sub /e/link; cd /d; ln -s {outside} absolute; ln -s ../../outside up
         ln -s .. sub/parent; ln -s sub/parent/.. chain; mknod device c 1 3; mkfifo pipe
@@ -83,7 +83,7 @@ def test_nothing_from_a_guest_leads_out_of_the_destination(gateway, sdk, tmp_pat
     assert tree(outside) == {"file": b"safe"}
 
 
-def test_an_upload_follows_a_guests_link_only_as_the_user(sdk):
+def test_an_upload_follows_a_guests_symlink_only_with_the_users_rights(sdk):
     box = sdk.create(no_sudo=True, **SMALL)
     box.run("ln -s /etc etc; mkdir own; ln -s own fine").check()
     box.write("fine/f", "1")
@@ -110,7 +110,7 @@ def archive_of(*members):
     return out.getvalue()
 
 
-def test_limits_and_bad_archives_are_refused_and_lose_nothing(gateway, sdk, tmp_path):
+def test_oversized_transfers_and_bad_archives_are_refused_without_data_loss(gateway, sdk, tmp_path):
     box = sdk.create(isolation="process", name="box")
     box.write("kept", "old")
     box.run("head -c 9M /dev/zero >large; mkdir many; cd many; touch $(seq 501)").check()
@@ -138,7 +138,7 @@ def test_limits_and_bad_archives_are_refused_and_lose_nothing(gateway, sdk, tmp_
             sdk._transport.call("PUT", "/v1/sandboxes/{}/files", box.id, query=query, upload=upload)
 
 
-def test_only_allowed_paths_are_moved(make_gateway):
+def test_transfers_are_confined_to_the_allowed_paths(make_gateway):
     own = make_gateway(files={"allowed_paths": ["/work/"]}).start()
     with postern.Client(own.state / "api.sock").create(isolation="process", workdir="/work") as box:
         box.write("a", "1")
@@ -151,7 +151,7 @@ def test_only_allowed_paths_are_moved(make_gateway):
                 box.read(path)
 
 
-def test_a_mount_is_read_only_and_copies_go_both_ways(gateway, isolation, tmp_path):
+def test_a_mount_is_read_only_and_copy_in_and_copy_out_work(gateway, isolation, tmp_path):
     data = plant(tmp_path / "data", {"f": "shared\n", "sub/g": "more\n"})
     script = """cat /data/f /in/sub/g /etc/one; touch /data/new; rm -f /data/f; chmod 777 /data/f
         mkdir out; echo made >out/x; echo y >y"""
@@ -172,7 +172,7 @@ def test_a_mount_is_read_only_and_copies_go_both_ways(gateway, isolation, tmp_pa
     assert tree(tmp_path / "results") == {"x": b"made\n", "y": b"y\n"} and len(tree(data)) == 2
 
 
-def test_a_guest_cannot_turn_one_file_into_the_destinations_contents(gateway, tmp_path):
+def test_a_copied_out_directory_does_not_overwrite_the_destinations_files(gateway, tmp_path):
     plant(tmp_path, {"mine": "kept"})
     script = "mkdir report all; echo evil >report/mine; echo 1 >all/asked"
     copies = [f"--copy-out={source}:{tmp_path}" for source in ("report", "all/.")]
@@ -180,7 +180,7 @@ def test_a_guest_cannot_turn_one_file_into_the_destinations_contents(gateway, tm
     assert tree(tmp_path) == {"mine": b"kept", "report/mine": b"evil\n", "asked": b"1\n"}
 
 
-def test_files_that_cannot_be_sent_are_found_before_a_sandbox_is_made(gateway, tmp_path):
+def test_a_missing_copy_in_source_fails_before_a_sandbox_is_created(gateway, tmp_path):
     before = gateway.records("--type", "sandbox")
     done = gateway.cli("run", *PROCESS, f"--copy-in={tmp_path}/missing:/tmp/x", "true")
     assert done.returncode != 0 and f"{tmp_path}/missing" in done.stderr
@@ -194,7 +194,7 @@ def test_a_mount_cannot_be_filled_after_a_command(sdk, isolation, tmp_path):
         box.upload(tmp_path, "/data")
 
 
-def test_what_cannot_be_copied_out_is_not_thrown_away(gateway, sdk, tmp_path):
+def test_a_failed_copy_out_keeps_the_sandbox_and_its_files(gateway, sdk, tmp_path):
     (tmp_path / "file").touch()
     done = gateway.cli(
         "run",
@@ -211,7 +211,7 @@ def test_what_cannot_be_copied_out_is_not_thrown_away(gateway, sdk, tmp_path):
     assert sdk.get("w").read("x") == b"1\n"
 
 
-def test_a_volume_lasts_has_one_writer_and_is_its_tenants(gateway, sdk, isolation):
+def test_a_volume_persists_has_one_writer_and_belongs_to_its_tenant(gateway, sdk, isolation):
     wishes = {"isolation": isolation, "volumes": {isolation: "/v"}, **SMALL}
     with sdk.create(tenant="a", **wishes) as first:
         first.run("mkdir /v/d; echo 1 >/v/d/f").check()

@@ -92,7 +92,7 @@ def test_the_second_gateway_installs_with_the_registry_stopped(join, registries,
     assert alerts(first) + alerts(second) == []
 
 
-def test_a_file_leaves_the_registry_once_and_its_index_is_always_the_registrys(join, registries):
+def test_a_file_is_fetched_once_per_fleet_but_indexes_come_from_the_registry(join, registries):
     place = registries.npm("lib", "1.0.0", content=os.urandom(5_000_000))
     first, second = join(), join(read_only=True)
     assert first.attach_governed("npm").outcome(place) == "served"
@@ -132,7 +132,7 @@ DAMAGE = {
 }
 
 
-def test_a_spoilt_copy_is_never_served_and_is_replaced(join, bucket, registries):
+def test_a_corrupt_bucket_object_is_never_served_and_is_replaced(join, bucket, registries):
     places = [registries.npm(f"lib{number}", "1.0.0") for number in range(len(DAMAGE))]
     first, second = join(), join()
     box = first.attach_governed("npm")
@@ -174,7 +174,9 @@ def test_without_a_signing_key_a_file_with_a_known_hash_is_still_shared(join, re
     assert registries.asked.count(place) == 1
 
 
-def test_an_outage_costs_only_speed_and_the_bucket_catches_up(join, store, bucket, registries):
+def test_packages_are_served_during_a_bucket_outage_and_uploaded_afterwards(
+    join, store, bucket, registries
+):
     places = [registries.npm(f"lib{number}", "1.0.0") for number in range(5)]
     gateway = join()
     box = gateway.attach_governed("npm")
@@ -190,7 +192,9 @@ def test_an_outage_costs_only_speed_and_the_bucket_catches_up(join, store, bucke
     )
 
 
-def test_a_wrong_key_is_named_and_a_cache_that_joins_brings_what_it_has(join, bucket, registries):
+def test_a_wrong_bucket_key_is_reported_and_a_corrected_key_uploads_the_cache(
+    join, bucket, registries
+):
     place, gateway = registries.npm("lib", "1.0.0"), join(secret_key="wrong")
     assert gateway.attach_governed("npm").outcome(place) == "served"
     assert "answered 403; see cache.s3" in gateway.records("--type", "alert")[0]["detail"]
@@ -208,7 +212,7 @@ def status_of_package(gateway, name):
         return wire.read_response(connection)[0]
 
 
-def test_a_file_is_as_old_as_when_any_gateway_first_saw_it(world, join, store):
+def test_a_files_age_counts_from_when_any_gateway_first_saw_it(world, join, store):
     with Archive(world) as archive:
         archive.publish({("old", "1.0"): b"old"})
         first, second, cut_off = (join(archive.config["registries"]) for _ in range(3))
@@ -260,7 +264,7 @@ def test_closed_segments_and_checkpoints_are_archived_through_an_outage(
     )
 
 
-def test_a_log_that_is_put_back_from_a_backup_overwrites_nothing(join, bucket, tmp_path):
+def test_a_log_restored_from_a_backup_overwrites_nothing_in_the_bucket(join, bucket, tmp_path):
     gateway = join(audit={"segment_size": "16KiB", "exporters": ["s3"]})
     box = gateway.attach()
     gateway.stop()

@@ -28,7 +28,7 @@ def wait_until_served(box):
     wait_for(lambda: box.curl("-f", "http://ok.test/").returncode == 0, "service")
 
 
-def test_contacts_stop_and_none_goes_unrecorded(world, disk, on_disk):
+def test_a_full_disk_stops_traffic_and_none_goes_unrecorded(world, disk, on_disk):
     gateway, path = on_disk().start(), "/deny" + LONG_PATH
     box, doomed = gateway.attach(allow=["ok.test"]), gateway.attach()
     box.request_until(path, bool, 100)
@@ -45,7 +45,7 @@ def test_contacts_stop_and_none_goes_unrecorded(world, disk, on_disk):
     gateway.must("log", "verify")
 
 
-def test_no_cache_hit_goes_unrecorded(disk, on_disk, registries):
+def test_no_cache_hit_goes_unrecorded_on_a_full_disk(disk, on_disk, registries):
     gateway, place = on_disk(registries=CONFIG).start(), registries.npm("a", "1.0.0")
     request, statuses = wire.get("npm.test", place.removeprefix("npm.test")), []
     box = gateway.attach_governed("npm")
@@ -61,7 +61,7 @@ def test_no_cache_hit_goes_unrecorded(disk, on_disk, registries):
     assert gateway.records("--type", "http", "--reason", "log_full")
 
 
-def test_a_request_that_is_stopped_on_a_kept_connection_is_recorded(disk, on_disk):
+def test_a_request_refused_for_a_full_disk_on_an_open_connection_is_recorded(disk, on_disk):
     gateway = on_disk().start()
     box = gateway.attach(allow=["ok.test"])
     with box.connect(ADDRESSES["ok.test"], 80) as kept:
@@ -75,7 +75,7 @@ def test_a_request_that_is_stopped_on_a_kept_connection_is_recorded(disk, on_dis
     assert "/late" in [r.get("path") for r in gateway.records("--reason", "log_full")]
 
 
-def test_with_drop_they_go_on_and_the_loss_is_counted_exactly(disk, on_disk):
+def test_on_full_drop_keeps_traffic_flowing_and_counts_lost_records_exactly(disk, on_disk):
     gateway = on_disk(audit={"on_full": "drop"}).start()
     box = gateway.attach(allow=["ok.test"])
     connected = ["ss", "-Htn", "state", "connected", "exclude", "time-wait"]
@@ -90,7 +90,9 @@ def test_with_drop_they_go_on_and_the_loss_is_counted_exactly(disk, on_disk):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
-def test_the_gateway_starts_refuses_contacts_and_can_remove(world, disk, on_disk, stop):
+def test_on_a_full_disk_the_gateway_starts_refuses_traffic_and_can_delete(
+    world, disk, on_disk, stop
+):
     with Archive(world) as archive:
         archive.publish({("big", "1.0"): os.urandom(MIB)})
         gateway = on_disk(**archive.config).start()
@@ -121,7 +123,7 @@ def test_the_gateway_starts_refuses_contacts_and_can_remove(world, disk, on_disk
 
 
 @pytest.mark.parametrize("segment_size", ["64MiB", "128KiB"])
-def test_a_new_max_size_prunes_the_log(disk, on_disk, segment_size):
+def test_lowering_max_size_prunes_the_log_on_a_full_disk(disk, on_disk, segment_size):
     gateway = on_disk(audit={"segment_size": segment_size}).start()
     box = gateway.attach(allow=["ok.test"])
     box.request_until(LONG_PATH, lambda _: False, 1000)
@@ -139,7 +141,7 @@ def test_a_new_max_size_prunes_the_log(disk, on_disk, segment_size):
         gateway.must("log", "verify")
 
 
-def test_records_that_wait_for_room_outlast_a_stop(disk, on_disk):
+def test_records_waiting_for_disk_space_survive_a_stop(disk, on_disk):
     gateway = on_disk().start()
     box = gateway.attach(allow=["GET ok.test/"])
     maps = Path(f"/proc/{gateway.pids('proxyd')[0]}/maps").read_text()
@@ -157,7 +159,7 @@ def test_records_that_wait_for_room_outlast_a_stop(disk, on_disk):
     assert len(gateway.start().records("--type=http")) == 1800
 
 
-def test_status_doctor_a_metric_and_an_alert_show_it_coming(disk, on_disk):
+def test_status_doctor_metrics_and_an_alert_warn_of_low_disk_space(disk, on_disk):
     def doctor():
         findings = json.loads(gateway.cli("doctor", "--json").stdout)
         return next(finding["status"] for finding in findings if finding["check"] == "disk")

@@ -39,7 +39,9 @@ def is_shown(output, shown):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_following_the_page(world, mirror, registries, make_launcher, page):
+def test_a_guides_commands_print_what_the_guide_shows(
+    world, mirror, registries, make_launcher, page
+):
     for version in ("3.6", "3.10"):
         registries.pypi("idna", version)
     base = merged(mirror.config, {"registries": {"pypi": CONFIG["pypi"], "npm": CONFIG["npm"]}})

@@ -23,7 +23,7 @@ def box(gateway):
     return gateway.attach(allow=["ok.test", "raw.test", "alias.test"])
 
 
-def test_n11_every_request_on_a_connection_is_judged(world, box):
+def test_every_request_on_a_connection_is_checked_against_the_policy(world, box):
     before = len(world.web.requests())
     with box.connect("ok.test", 80) as connection:
         connection.sendall(wire.get("ok.test", "/n11") + wire.get("bad.test", "/n11"))
@@ -55,7 +55,7 @@ def test_a_second_allowed_host_goes_to_its_own_origin(box):
     ],
     ids=str,
 )
-def test_n15_ambiguous_framing_is_400_then_close(world, box, fields):
+def test_ambiguous_framing_gets_400_and_a_closed_connection(world, box, fields):
     before = world.contacts()[ADDRESSES["ok.test"], 80]
     with box.connect("ok.test", 80) as connection:
         connection.sendall(wire.get("ok.test", "/", *fields) + b"0\r\n\r\n" + wire.get("ok.test"))
@@ -70,14 +70,14 @@ def test_an_absolute_target_cannot_differ_from_host(box):
         assert wire.read_response(connection)[0] == 400
 
 
-def test_a_head_without_end_is_refused(box):
+def test_an_oversized_request_head_gets_431(box):
     with box.connect("ok.test", 80) as connection:
         connection.sendall(wire.get("ok.test", "/", "A: " + "b" * 70000))
         assert wire.read_response(connection)[0] == 431
 
 
 @pytest.mark.parametrize("framing", [[], ["-H", "Transfer-Encoding: chunked"]], ids=str)
-def test_bodies_go_both_ways(world, box, tmp_path, framing):
+def test_large_request_and_response_bodies_pass_intact(world, box, tmp_path, framing):
     content = random.Random(3).randbytes(5 << 20)
     (tmp_path / "up").write_bytes(content)
     assert box.curl(*framing, "-fT", tmp_path / "up", "http://ok.test/files/body").returncode == 0
@@ -132,7 +132,7 @@ def test_only_websocket_upgrades_pass(world, box):
     "reply",
     [b"", b"junk\r\n\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab"],
 )
-def test_a_bad_origin_is_502(world, box, reply):
+def test_a_malformed_origin_response_gives_502(world, box, reply):
     with ScriptedServer(world, RAW, 80, lambda peer: wire.read_head(peer) and peer.sendall(reply)):
         assert box.curl("-i", "http://raw.test/").stdout.startswith("HTTP/1.1 502")
 

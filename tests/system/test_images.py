@@ -63,7 +63,7 @@ def oci(layers, architecture="amd64", **settings):
     }
 
 
-def test_the_default_image_has_a_digest_and_its_packages(gateway, sdk):
+def test_the_default_image_has_a_digest_and_a_package_list(gateway, sdk):
     image = sdk.image("default")
     names = {package["name"] for package in image["packages"]}
     assert names >= {"curl", "git", "sudo"} and image["package_count"] == len(names)
@@ -71,9 +71,7 @@ def test_the_default_image_has_a_digest_and_its_packages(gateway, sdk):
     assert "curl " in gateway.must("image", "inspect", "default")
 
 
-def test_a_root_file_system_boots_and_a_script_behind_the_gateway_adds_to_it(
-    gateway, sdk, tmp_path
-):
+def test_an_imported_root_file_system_can_be_extended_by_a_setup_script(gateway, sdk, tmp_path):
     gateway.must("image", "import", "tiny", "-", input=gzip.compress(tar(ROOT), 1), text=False)
     assert [package["version"] for package in sdk.image("tiny")["packages"]] == ["1:1.35"]
     (script := tmp_path / "setup").write_text(
@@ -111,7 +109,7 @@ def test_a_root_file_system_boots_and_a_script_behind_the_gateway_adds_to_it(
     assert list(gateway.state.glob("images/.sha256*")) == []
 
 
-def test_an_oci_archive_brings_its_layers_and_settings(sdk):
+def test_an_oci_archive_is_imported_with_its_layers_and_settings(sdk):
     layers = [
         ROOT
         | {
@@ -130,7 +128,7 @@ def test_an_oci_archive_brings_its_layers_and_settings(sdk):
 
 
 @pytest.mark.parametrize("form", ["oci-archive", "docker-archive"])
-def test_what_podman_saves_is_taken(sdk, tmp_path, form):
+def test_archives_from_podman_save_can_be_imported(sdk, tmp_path, form):
     podman = [
         "podman",
         f"--root={tmp_path}/r",
@@ -152,7 +150,7 @@ def test_what_podman_saves_is_taken(sdk, tmp_path, form):
     assert sdk.create(image="saved", isolation="process").run("echo $X").text == "1\n"
 
 
-def test_a_hostile_archive_writes_nothing_outside(sdk, tmp_path):
+def test_a_hostile_archive_writes_nothing_outside_the_image(sdk, tmp_path):
     (victim := tmp_path / "victim").write_text("safe")
     links = {"out": str(tmp_path), "etc": str(tmp_path), f"{str(tmp_path)[1:]}/": 0o755}
     sdk.import_image("evil", tar(ROOT | links | {"out/victim": b"x", str(victim): b"x"}))
@@ -179,14 +177,14 @@ def spoilt(files):
         (lambda: tar(spoilt(oci([{"bin/": 0o755}]))), "does not match its digest"),
     ],
 )
-def test_a_bad_archive_is_named_and_leaves_no_image(sdk, archive, cause):
+def test_a_bad_archive_is_refused_with_its_cause_and_leaves_no_image(sdk, archive, cause):
     with pytest.raises(postern.BadImage, match=cause):
         sdk.import_image("bad", archive())
     with pytest.raises(postern.ImageUnknown):
         sdk.image("bad")
 
 
-def test_extra_packages_are_asked_of_apt_through_the_cache(gateway, sdk):
+def test_image_build_with_installs_apt_packages_through_the_cache(gateway, sdk):
     """With a stand-in for apt, since reading a whole Debian out of an emulated VM takes minutes."""
     (deb,) = ARCHIVE.glob("pool/main/hello_*")
     apt = f"""#!/bin/sh

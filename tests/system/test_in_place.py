@@ -56,7 +56,9 @@ def test_two_clones_with_one_address_each_have_their_own_policy(gateway):
         assert box.facts["enforcement"] == "in_place"
 
 
-def test_inbound_connections_stay_and_old_outbound_ones_do_not(world, gateway, container):
+def test_attach_keeps_inbound_connections_and_cuts_existing_outbound_ones(
+    world, gateway, container
+):
     with (
         ScriptedServer(container, container.address, 8080, wire.echo),
         ScriptedServer(world, RAW, 7000, wire.echo),
@@ -109,7 +111,7 @@ def add_taps(container, count):
     ],
     ids=["halves", "table", "multipath"],
 )
-def test_a_vpns_tap_is_not_taken_for_a_vms(gateway, container, steps):
+def test_a_vpn_tap_is_filtered_as_an_uplink_not_treated_as_a_vm(gateway, container, steps):
     add_taps(container, 2)
     for step in steps:
         container.run("ip", *step.split(), check=True)
@@ -117,7 +119,7 @@ def test_a_vpns_tap_is_not_taken_for_a_vms(gateway, container, steps):
     assert "not_allowed" in container.curl("-m5", "-H", "Host: bad.test", f"http://{OK}/").stdout
 
 
-def test_more_ways_out_than_it_can_cover_are_refused(gateway, container):
+def test_a_namespace_with_too_many_uplinks_is_refused(gateway, container):
     add_taps(container, 8)
     for n in range(8):
         container.run("ip", "route", "add", "default", "dev", f"vpn{n}", "table", n + 1, check=True)
@@ -135,7 +137,7 @@ def test_dns_to_any_address_is_captured(gateway, container, server, tcp):
         assert runtimes_own.queries == []
 
 
-def test_loopback_stays_the_workloads_own(gateway, container):
+def test_loopback_connections_are_not_intercepted(gateway, container):
     attach(gateway, container)
     with (
         ScriptedServer(container, "127.0.0.1", 443, wire.echo),
@@ -171,7 +173,7 @@ def send_by_tc(container):
 
 
 @pytest.mark.parametrize("send", [send_udp, send_ipv6, send_frame, send_by_tc])
-def test_what_cannot_be_captured_is_dropped(world, gateway, container, send, request):
+def test_traffic_that_cannot_be_captured_is_dropped(world, gateway, container, send, request):
     container.ip("link add side type veth peer name far\nlink set side up\nlink set far up")
     redirect = "u32 match u32 0 0 action mirred egress redirect dev eth0"
     container.run(
@@ -197,7 +199,7 @@ def test_what_cannot_be_captured_is_dropped(world, gateway, container, send, req
     assert world.contacts() == before
 
 
-def test_a_link_that_comes_later_is_covered_too(world, gateway):
+def test_a_link_added_after_attach_is_filtered_too(world, gateway):
     namespace = gateway.new_namespace()
     facts = attach(gateway, namespace) | {"gateway": RESOLVER}
     box = Sandbox(namespace.path, facts, world.authority.certificate)
@@ -210,7 +212,7 @@ def test_a_link_that_comes_later_is_covered_too(world, gateway):
     )
 
 
-def test_detaching_leaves_it_closed_unless_it_is_released(gateway, container):
+def test_detach_leaves_the_namespace_closed_unless_released(gateway, container):
     assert "stays closed" in gateway.must("detach", attach(gateway, container)["name"])
     assert not is_open(container) and container.curl("https://ok.test/").returncode != 0
     name = attach(gateway, container)["name"]
@@ -220,14 +222,14 @@ def test_detaching_leaves_it_closed_unless_it_is_released(gateway, container):
     assert container.run("nft", "list", "ruleset").stdout == ""
 
 
-def test_a_second_attach_is_refused_and_the_first_stays(gateway, container):
+def test_a_second_attach_is_refused_and_the_first_stays_in_force(gateway, container):
     attach(gateway, container)
     done = gateway.cli("attach", "--in-place", "--netns", container.path, "--allow", "*")
     assert done.returncode == 2 and "attached already" in done.stderr
     assert not is_open(container) and container.curl("https://ok.test/").returncode == 0
 
 
-def test_flushed_rules_come_back_with_an_alert(make_gateway):
+def test_flushed_rules_are_restored_with_an_alert(make_gateway):
     gateway = make_gateway().start()
     box = gateway.attach(allow=["ok.test"], way_in="in_place")
     box.run("nft", "flush", "ruleset", check=True)
@@ -238,7 +240,7 @@ def test_flushed_rules_come_back_with_an_alert(make_gateway):
 
 
 @pytest.mark.parametrize("kept", ["net_raw", "net_admin", None])
-def test_it_warns_of_capabilities_that_undo_it(gateway, container, kept):
+def test_attach_warns_of_capabilities_that_can_bypass_the_filter(gateway, container, kept):
     limit = f"--bounding-set=-all{f',+{kept}' if kept else ''}"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with container.start("setpriv", limit, "sh", "-c", "echo; read line", **pipes) as workload:
@@ -249,7 +251,7 @@ def test_it_warns_of_capabilities_that_undo_it(gateway, container, kept):
     )
 
 
-def test_a_namespace_that_is_deleted_takes_its_sandbox_along(gateway, container):
+def test_deleting_an_in_place_namespace_removes_its_sandbox(gateway, container):
     facts = attach(gateway, container)
     container.delete()
     wait_for(lambda: gateway.api("GET", f"/v1/sandboxes/{facts['id']}")[0] == 404, "the removal")

@@ -40,7 +40,7 @@ def leaf_of(sandbox, name):
 
 
 @pytest.mark.parametrize("client", FETCH)
-def test_the_variables_make_a_client_trust_the_ca_and_the_hosts_roots(gateway, client):
+def test_the_environment_makes_clients_trust_the_ca_and_the_hosts_roots(gateway, client):
     sandbox = inspecting(gateway, "ok.test", allow=["shared.test"])
     for host in ("ok.test", "shared.test"):
         done = sandbox.shell(FETCH[client].replace("URL", f"https://{host}/a?key=1"))
@@ -50,7 +50,7 @@ def test_the_variables_make_a_client_trust_the_ca_and_the_hosts_roots(gateway, c
     assert request | wanted | {"bytes_up": 0, "bytes_down": 35} == request
 
 
-def test_only_the_hosts_that_call_for_it_are_inspected(gateway):
+def test_only_hosts_with_method_or_path_rules_are_inspected(gateway):
     sandbox = gateway.attach(allow=["GET ok.test", "a.wild.test/docs/**", "shared.test"])
     for name in ("ok.test", "a.wild.test"):
         assert leaf_of(sandbox, name)["subjectAltName"] == (("DNS", name),)
@@ -69,7 +69,7 @@ def test_only_the_hosts_that_call_for_it_are_inspected(gateway):
         (["raw.test"], True, -1, "certificate has expired"),
     ],
 )
-def test_an_origin_that_does_not_verify_is_a_502_and_is_sent_nothing(
+def test_an_origin_with_a_bad_certificate_gives_502_and_receives_no_request(
     world, gateway, tmp_path, names, is_trusted, days, cause
 ):
     authority = world.authority if is_trusted else Authority(tmp_path / "other")
@@ -90,7 +90,7 @@ def test_an_origin_that_does_not_verify_is_a_502_and_is_sent_nothing(
     assert (request["status"], request["reason"]) == (502, "origin_certificate")
 
 
-def test_an_origin_that_speaks_no_tls_is_a_502(world, gateway):
+def test_an_origin_that_does_not_speak_tls_gives_502(world, gateway):
     sandbox = inspecting(gateway, "raw.test")
     with ScriptedServer(world, RAW, 443, lambda peer: peer.sendall(b"HTTP/1.1 400 No\r\n\r\n")):
         assert "(origin_tls_failed)" in sandbox.shell("curl -sS https://raw.test/").stdout
@@ -108,7 +108,7 @@ def test_a_client_that_rejects_the_ca_is_recorded_with_the_fix(world, gateway, c
     assert world.contacts()[ADDRESSES["ok.test"], 443] == before[ADDRESSES["ok.test"], 443]
 
 
-def test_the_sandboxs_page_gives_the_ca_and_the_variables(gateway, tmp_path):
+def test_the_info_endpoint_serves_the_ca_and_the_environment(gateway, tmp_path):
     sandbox = inspecting(gateway, "ok.test")
     assert sandbox.curl("http://postern.internal/ca.pem").stdout == gateway.must("ca", "show")
     script = f"""cd {tmp_path}; curl -sSO postern.internal/bundle.pem
@@ -120,7 +120,7 @@ def test_the_sandboxs_page_gives_the_ca_and_the_variables(gateway, tmp_path):
     assert page["env"].keys() == sandbox.facts["env"].keys()
 
 
-def test_a_client_of_the_proxy_is_inspected_too(make_gateway):
+def test_an_explicit_proxy_client_is_inspected_too(make_gateway):
     gateway = make_gateway(listen={"proxy": "127.0.0.1:3128"}).start()
     client = gateway.attach_client("--allow", "GET ok.test/pub/**")
     client.trusted = client.facts["ca_bundle"]
@@ -129,7 +129,7 @@ def test_a_client_of_the_proxy_is_inspected_too(make_gateway):
         assert "request_not_allowed" in client.curl("https://ok.test/x", scheme=scheme).stdout
 
 
-def test_another_port_is_inspected_and_carries_nothing_but_http(world, gateway):
+def test_inspection_on_another_port_allows_only_http(world, gateway):
     heard = []
 
     def script(peer):
@@ -145,7 +145,7 @@ def test_another_port_is_inspected_and_carries_nothing_but_http(world, gateway):
     assert [head.split(b"\r\n")[1] for head in heard] == [b"Host: raw.test:8443"]
 
 
-def test_n35_the_chain_is_strictly_valid_for_a_slow_clock_and_a_leaf_is_renewed(
+def test_certificates_are_strictly_valid_tolerate_clock_skew_and_are_renewed(
     make_gateway, tmp_path
 ):
     gateway = make_gateway().with_test_clock().start()
@@ -170,7 +170,7 @@ def test_n35_the_chain_is_strictly_valid_for_a_slow_clock_and_a_leaf_is_renewed(
     assert verify(later) != first
 
 
-def test_n36_finished_and_the_request_in_one_write(gateway):
+def test_a_request_in_the_same_write_as_tls_finished_is_served(gateway):
     sandbox = inspecting(gateway, "ok.test")
     incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
     context = ssl.create_default_context(cafile=sandbox.facts["ca_bundle"])
@@ -192,7 +192,7 @@ def test_n36_finished_and_the_request_in_one_write(gateway):
         assert drive(tls.read).startswith(b"HTTP/1.1 200")
 
 
-def test_rotation_spares_running_sandboxes_unless_it_is_forced(make_gateway):
+def test_ca_rotation_spares_running_sandboxes_unless_forced(make_gateway):
     gateway = make_gateway().start()
     old, first = inspecting(gateway, "ok.test"), gateway.must("ca", "show")
     second = gateway.must("ca", "rotate")
@@ -221,7 +221,7 @@ def test_only_keyd_can_read_the_keys(gateway):
     assert files_holding(gateway.state, "PRIVATE KEY") == keys
 
 
-def test_a_fleet_shares_the_configs_ca_which_may_be_an_intermediate(make_gateway, tmp_path):
+def test_a_configured_ca_may_be_an_intermediate(make_gateway, tmp_path):
     root = Authority(tmp_path / "root")
     key, chain = tmp_path / "fleet.key", tmp_path / "fleet.pem"
     signer = ["-CA", root.certificate, "-CAkey", root.key, "-subj", "/CN=Fleet"]
@@ -252,7 +252,7 @@ def test_a_bad_ca_in_the_config_stops_the_start(make_gateway, tmp_path, certific
     assert done.returncode != 0 and cause in done.stderr
 
 
-def test_a_new_rule_closes_the_tunnel_that_it_cannot_see_into(gateway):
+def test_a_new_path_rule_closes_uninspected_tunnels_to_its_host(gateway):
     sandbox = gateway.attach(allow=["ok.test"])
     with sandbox.secure(sandbox.connect("ok.test", 443), "ok.test") as tunnel:
         tunnel.sendall(wire.get("ok.test", "/admin"))
@@ -266,7 +266,7 @@ def test_a_new_rule_closes_the_tunnel_that_it_cannot_see_into(gateway):
 
 
 @pytest.mark.parametrize(("days", "is_running"), [(3400, True), (3700, False)])
-def test_its_own_ca_renews_itself(make_gateway, days, is_running):
+def test_the_generated_ca_is_renewed_automatically(make_gateway, days, is_running):
     gateway = make_gateway().with_test_clock().start()
     old, first = inspecting(gateway, "ok.test"), gateway.must("ca", "show")
     if not is_running:
@@ -282,9 +282,7 @@ def test_its_own_ca_renews_itself(make_gateway, days, is_running):
     assert events.count("ca_renew") == 1 and not gateway.records("--reason", "ca_expiring")
 
 
-def test_a_configured_ca_warns_before_it_expires_and_then_stops_nothing_else(
-    make_gateway, tmp_path
-):
+def test_a_configured_ca_raises_expiry_alerts_and_tunnels_work_after_expiry(make_gateway, tmp_path):
     key, certificate = tmp_path / "ca.key", tmp_path / "ca.pem"
     request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "40", "-subj", "/CN=Short"]
     openssl(*request, "-keyout", key, "-out", certificate)

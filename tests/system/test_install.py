@@ -91,7 +91,7 @@ def examples(*pages):
     return [block for text in texts for block in re.findall(r"(?s)```yaml\n(.*?)```", text)]
 
 
-def test_the_schemas_take_every_example_and_shipped_policy():
+def test_the_schemas_accept_every_example_and_shipped_policy():
     shipped = [path.read_text() for path in (ROOT / "policies").glob("*.yaml")]
     texts = {
         "policy": shipped + examples("policy", "packages", "secrets"),
@@ -124,7 +124,7 @@ def maps_in(schema, whole, wrap=lambda value: value):
 
 
 @pytest.mark.parametrize("kind", SCHEMAS)
-def test_the_schemas_have_just_the_keys_that_postern_knows(make_gateway, kind):
+def test_the_schemas_list_exactly_the_keys_that_postern_accepts(make_gateway, kind):
     gateway, maps = make_gateway(), list(maps_in(SCHEMAS[kind], SCHEMAS[kind]))
     assert len(maps) > 10
     for keys, wrap in maps:

@@ -39,7 +39,7 @@ def state_of(box):
     return box.inspect()["state"]
 
 
-def test_a_command_has_its_surroundings_and_runs_on_its_own(box):
+def test_a_detached_command_gets_its_environment_directory_and_stdin(box):
     job = box.exec('echo "$A $B $PWD"; cat; until [ -e go ]; do sleep .1; done; echo e >&2; exit 3',
                    stdin="in\n", env={"B": "2"})  # fmt: skip
     assert job.refresh(wait=0.3)["state"] == "running"
@@ -57,7 +57,7 @@ def test_a_command_has_its_surroundings_and_runs_on_its_own(box):
         result.check()
 
 
-def test_only_the_end_of_much_output_is_kept_and_an_attached_client_gets_all(box):
+def test_stored_output_keeps_only_the_tail_but_an_attached_client_gets_it_all(box):
     whole = "".join(f"{n}\n" for n in range(1, 100001)).encode()
     job = box.exec("seq 100000")
     facts = job.refresh(wait=60)
@@ -66,7 +66,7 @@ def test_only_the_end_of_much_output_is_kept_and_an_attached_client_gets_all(box
     assert box.run("cat", stdin=whole).stdout == whole
 
 
-def test_a_signal_a_timeout_and_a_kill_are_told_apart_and_take_the_daemons(box):
+def test_signal_timeout_and_kill_are_distinct_outcomes_and_kill_ends_daemons(box):
     def sleepers():
         return int(box.run(COUNT_SLEEPERS).stdout)
 
@@ -87,7 +87,7 @@ def test_a_signal_a_timeout_and_a_kill_are_told_apart_and_take_the_daemons(box):
     wait_for(lambda: sleepers() == 0, "their end")
 
 
-def test_a_fork_bomb_is_held_and_ended(box):
+def test_a_fork_bomb_is_contained_and_killed(box):
     assert box.run("while :; do sleep 771 & done").outcome == "process_limit"
     box.execs()[0].kill()
     bomb = "f() { while :; do (f &) 2>/dev/null; done; }; f & exec sleep 100"
@@ -106,7 +106,7 @@ def test_a_memory_hog_and_a_full_disk_end_only_their_command(box):
     assert usage["memory_peak"] > 64 << 20 and 20 << 20 < usage["disk_written"] <= 64 << 20
 
 
-def test_the_cpu_cap_is_hard(sdk, isolation):
+def test_the_cpu_limit_is_a_hard_cap(sdk, isolation):
     box = sdk.create(isolation=isolation, cpus=0.25, **SMALL)
     next(box.exec("echo; while :; do :; done & while :; do :; done").stream())
     began, before = time.monotonic(), box.inspect()["usage"]["cpu_ms"]
@@ -115,7 +115,7 @@ def test_the_cpu_cap_is_hard(sdk, isolation):
     assert 0 < used < 0.25 * 1000 * (time.monotonic() - began) + 100
 
 
-def test_a_lifetime_can_be_extended_and_holds_with_no_gateway(gateway, sdk, isolation):
+def test_a_lifetime_can_be_extended_and_expires_while_the_gateway_is_down(gateway, sdk, isolation):
     short, long = (sdk.create(isolation=isolation, timeout=60, **SMALL) for _ in range(2))
     job, vmm = short.exec("echo so far; sleep 100"), gateway.vmm_of(short.id)
     next(job.stream())
@@ -196,7 +196,7 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("outcome", ENDINGS)
-def test_a_guest_that_ends_says_why_keeps_its_output_and_harms_no_other(
+def test_a_vm_that_ends_reports_why_keeps_its_output_and_harms_no_neighbour(
     gateway, sdk, mirror, outcome
 ):
     neighbour = sdk.create(isolation="process")
@@ -226,7 +226,7 @@ def test_a_guest_that_ends_says_why_keeps_its_output_and_harms_no_other(
     assert neighbour.run("true").ok
 
 
-def test_a_process_sandbox_ends_without_its_agents_help(gateway, sdk):
+def test_a_process_sandbox_can_be_killed_while_its_agent_is_frozen(gateway, sdk):
     box = sdk.create(isolation="process")
     box.run("sleep 779 >/dev/null 2>&1 &").check()
     (agent,) = children_of(gateway.vmm_of(box.id))
@@ -242,7 +242,7 @@ def test_a_command_that_cripples_the_agent_ends_its_sandbox(sdk):
     assert "limit of open files" in box.facts["detail"]
 
 
-def test_a_long_command_is_remembered_past_many_short_ones(sdk):
+def test_a_running_command_stays_listed_after_many_short_commands(sdk):
     box = sdk.create(isolation="process")
     long = box.exec("echo early; until [ -e go ]; do sleep .1; done")
     for _ in range(257):
@@ -252,12 +252,12 @@ def test_a_long_command_is_remembered_past_many_short_ones(sdk):
     assert len(box.execs()) == 256
 
 
-def test_no_sudo_holds_and_the_caller_can_still_be_root(sdk):
+def test_no_sudo_blocks_sudo_but_the_caller_can_still_run_as_root(sdk):
     box = sdk.create(no_sudo=True, **SMALL)
     assert not box.run("sudo id").ok and box.run("id -u", user="root").text == "0\n"
 
 
-def test_at_a_limit_the_answer_is_429(sdk):
+def test_tenant_and_command_limits_return_429(sdk):
     wishes = {"tenant": "small", "isolation": "process"}
     first = sdk.create(memory="256MiB", **wishes)
     with pytest.raises(postern.AtCapacity, match=r"limits\.memory") as refusal:
@@ -289,12 +289,12 @@ def test_at_a_limit_the_answer_is_429(sdk):
         ({"volumes": {"../v": "/a"}}, "cannot be a name"),
     ],
 )
-def test_a_bad_wish_is_named(sdk, wishes, cause):
+def test_a_bad_launch_option_is_named_in_the_error(sdk, wishes, cause):
     with pytest.raises(postern.BadRequest, match=cause):
         sdk.create(**wishes)
 
 
-def test_the_records_tell_of_each_command_and_the_teardown_without_credentials(gateway, sdk):
+def test_commands_and_teardown_are_recorded_with_credentials_redacted(gateway, sdk):
     with sdk.create(isolation="process", allow=["ok.test"], workdir="/tmp") as box:
         box.run("curl -s -u me:hunter22 https://ok.test/?token=t0ps3cret acme-1234")
     box.delete()
@@ -311,7 +311,7 @@ def test_the_records_tell_of_each_command_and_the_teardown_without_credentials(g
     assert not any(b"hunter22" in path.read_bytes() for path in stored)
 
 
-def test_the_commands_of_the_cli(gateway, sdk):
+def test_the_cli_creates_runs_pauses_inspects_and_removes_a_sandbox(gateway, sdk):
     assert gateway.must("create", "--isolation", "process", "--name", "c", "--env", "A=1") == "c\n"
     done = gateway.cli(
         "exec", "c", "--env", "B=2", "--", "sh", "-c", "cat; echo $A$B; exit 5", input="x"
@@ -341,7 +341,7 @@ def test_the_commands_of_the_cli(gateway, sdk):
     )
 
 
-def test_100_cycles_leave_nothing(gateway, sdk):
+def test_100_create_and_delete_cycles_leak_nothing(gateway, sdk):
     def cycle(number):
         with sdk.create(**SMALL) as box:
             assert number % 10 or box.run("sleep 100 &").ok

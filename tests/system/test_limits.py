@@ -53,7 +53,9 @@ def test_no_byte_beyond_the_upload_limit_leaves(world, make_gateway):
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
-def test_the_download_limit(world, gateway, tmp_path, scheme):
+def test_the_download_limit_stops_a_transfer_until_the_policy_changes(
+    world, gateway, tmp_path, scheme
+):
     (world.files / "600k").write_bytes(bytes(600_000))
     box = limited(gateway, download="1MiB")
     done = [box.curl("-o", tmp_path / str(n), f"{scheme}://ok.test/files/600k") for n in range(2)]
@@ -79,7 +81,7 @@ def downloading(cache, registries, count, **limits):
         yield box, client
 
 
-def test_a_download_that_ends_lifts_no_limit_from_those_beside_it(cache, registries):
+def test_a_finished_stream_does_not_lift_the_download_limit_for_other_streams(cache, registries):
     small = registries.npm("small", "1.0.0").removeprefix("npm.test")
     with downloading(cache, registries, 2, download="14MiB") as (box, client):
         assert client.wait(client.ask(small, method="HEAD")).headers[":status"] == "200"
@@ -87,7 +89,7 @@ def test_a_download_that_ends_lifts_no_limit_from_those_beside_it(cache, registr
     assert reasons(cache, box) == {"download_limit"}
 
 
-def test_downloads_on_one_connection_count_as_connections(cache, registries):
+def test_cache_downloads_on_one_h2_connection_each_count_as_a_connection(cache, registries):
     with downloading(cache, registries, 3, connections=3) as (box, client):
         assert box.curl("http://postern.internal/env").returncode != 0
         assert reasons(cache, box) == {"connection_limit"}
@@ -138,7 +140,7 @@ def test_names_under_a_wildcard_are_counted_once_for_dns_and_sni(world, gateway)
     assert reasons(gateway, box) == {"name_limit"}
 
 
-def test_new_names_have_a_rate(gateway):
+def test_lookups_of_new_names_are_rate_limited(gateway):
     box = limited(gateway)
     began = time.monotonic()
     answered = 0
@@ -188,7 +190,7 @@ def udp_to(box, address, port=123):
 
 
 @pytest.mark.parametrize("way", ["netns", "tap"])
-def test_udp_passes_only_by_its_own_rule(world, gateway, way):
+def test_udp_is_allowed_only_by_a_udp_rule(world, gateway, way):
     rule = {"host": "raw.test", "ports": [123], "protocol": "udp"}
     policy = gateway.write(
         "udp.json", json.dumps({"network": {"egress": {"allow": [rule, "db.test:123"]}}})

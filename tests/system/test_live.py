@@ -41,7 +41,7 @@ def reaches(box, name="ok.test"):
     "change",
     [("deny", "raw.test"), ("deny", RAW), ("policy", "set", "offline", "--allow=db.test:7000")],
 )
-def test_n17_a_revoked_stream_closes_before_the_command_returns(gateway, way_in, change):
+def test_a_newly_denied_connection_closes_before_the_command_returns(gateway, way_in, change):
     box = gateway.attach(
         allow=["raw.test:7000" if RAW in change else ".raw.test:7000", "db.test:7000"],
         way_in=way_in,
@@ -54,7 +54,7 @@ def test_n17_a_revoked_stream_closes_before_the_command_returns(gateway, way_in,
     assert alive(opened) == [False, True]
 
 
-def test_n17_for_a_client_too(make_gateway):
+def test_a_newly_denied_tunnel_of_a_proxy_client_closes_too(make_gateway):
     own = make_gateway(listen={"proxy": "127.0.0.1:3131"}).start()
     client = own.attach_client(*(f"--allow={rule}" for rule in BOTH))
     opened = [client.tunnel(BOTH[0])[0], client.socks(b"db.test", 7000)[0]]
@@ -63,7 +63,7 @@ def test_n17_for_a_client_too(make_gateway):
     assert alive(opened) == [False, True]
 
 
-def test_allow_and_deny_replace_an_equal_rule_and_name_a_narrower_one(gateway):
+def test_allow_and_deny_replace_an_equal_rule_and_warn_of_a_narrower_rule(gateway):
     box = gateway.attach("--deny", "ok.test", allow=["a.wild.test"])
     assert not reaches(box)
     gateway.must("allow", box.name, "OK.test.", "*.wild.test")
@@ -79,7 +79,7 @@ def test_allow_and_deny_replace_an_equal_rule_and_name_a_narrower_one(gateway):
     assert [rule["rule"] for rule in shown["allow"]] == ["a.wild.test"]
 
 
-def test_a_bad_change_leaves_the_sandbox_as_it_was(gateway):
+def test_a_bad_policy_change_leaves_the_sandbox_unchanged(gateway):
     box = gateway.attach(allow=["ok.test"])
     for words, cause in [
         (("allow", box.name, "bad.test", "*.com"), "wildcard over com"),
@@ -92,7 +92,7 @@ def test_a_bad_change_leaves_the_sandbox_as_it_was(gateway):
     assert reaches(box) and not reaches(box, "bad.test")
 
 
-def test_changes_made_at_once_are_all_kept(gateway):
+def test_concurrent_policy_changes_are_all_kept(gateway):
     box = gateway.attach()
     rules = [f"h{number}.wild.test" for number in range(24)]
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
@@ -132,7 +132,7 @@ def publish(gateway, version, **policies):
     (directory / "..new").rename(directory / "..data")
 
 
-def test_a_swapped_directory_reaches_running_sandboxes_and_a_bad_one_does_not(make_gateway):
+def test_a_swapped_policy_directory_applies_to_running_sandboxes_if_valid(make_gateway):
     gateway = make_gateway(policy_dir="policies")
     publish(gateway, "..1", base="\n".join(BOTH), ci="extends: base")
     box = gateway.start().attach("--policy", "ci")
@@ -151,7 +151,7 @@ def test_a_swapped_directory_reaches_running_sandboxes_and_a_bad_one_does_not(ma
     assert reaches(box) and wire.is_echoed(box.connect("db.test", 7000))
 
 
-def test_sighup_brings_a_ceiling_and_a_bad_config_changes_nothing(make_gateway):
+def test_sighup_applies_a_new_ceiling_and_ignores_a_bad_config(make_gateway):
     gateway = make_gateway().start()
     box = gateway.attach(allow=BOTH)
     opened = streams(box)
@@ -168,7 +168,7 @@ def test_sighup_brings_a_ceiling_and_a_bad_config_changes_nothing(make_gateway):
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_every_attachment_outlives_the_gateway_and_is_closed_meanwhile(world, make_gateway, how):
+def test_every_attachment_survives_a_restart_and_has_no_network_meanwhile(world, make_gateway, how):
     gateway = make_gateway(listen={"proxy": "127.0.0.1:3132"}, workers=2).start()
     boxes = [gateway.attach(allow=["bad.test"], way_in=way) for way in WAYS_IN]
     held = gateway.attach(allow=["ok.test"], way_in="in_place")
@@ -196,7 +196,7 @@ def test_every_attachment_outlives_the_gateway_and_is_closed_meanwhile(world, ma
     assert not reaches(held)
 
 
-def test_a_new_namespace_at_an_old_path_is_not_taken_for_the_old_one(make_gateway):
+def test_a_new_namespace_at_an_old_path_is_not_mistaken_for_the_old_namespace(make_gateway):
     gateway = make_gateway().start()
     box = gateway.attach(allow=["ok.test"], way_in="in_place")
     gateway.stop()

@@ -45,7 +45,7 @@ def history(world):
         yield gateway
 
 
-def test_the_chain_runs_across_files_and_restarts(history):
+def test_the_hash_chain_spans_segments_and_restarts(history):
     printed = history.must("log", "--json").encode().splitlines()
     lines = lines_of(history.state)
     records = [json.loads(line) for line in lines]
@@ -58,7 +58,7 @@ def test_the_chain_runs_across_files_and_restarts(history):
     assert [r["event"] for r in records if r["type"] == "gateway"] == ["start", "stop", "start"]
 
 
-def test_a_connections_records_are_joined_and_name_their_rule(history):
+def test_a_connections_records_share_a_flow_id_and_name_their_rule(history):
     opened = history.records("--sandbox", "one", "--type", "connect")[0]
     closed = next(r for r in history.records("--type", "close") if r["flow"] == opened["flow"])
     assert (opened["host"], opened["port"], opened["protocol"]) == ("ok.test", 443, "tls")
@@ -91,14 +91,14 @@ def test_a_connections_records_are_joined_and_name_their_rule(history):
         ),
     ],
 )
-def test_filters(history, flags, keeps):
+def test_each_log_filter_selects_exactly_the_matching_records(history, flags, keeps):
     everything = history.records()
     found = history.records(*flags.split())
     assert found == [record for record in everything if keeps(record)]
     assert 0 < len(found) < len(everything)
 
 
-def test_time_filters(history):
+def test_since_and_until_filter_records_by_time(history):
     everything = history.records()
     middle = everything[len(everything) // 2]["time"]
     assert history.records("--since", middle) == [r for r in everything if r["time"] >= middle]
@@ -124,7 +124,7 @@ def test_a_bad_filter_is_an_error_not_an_empty_answer(history, flags):
     assert (done.returncode, done.stdout) == (2, "") and flags.split()[0][2:] in done.stderr
 
 
-def test_repeats_are_folded_and_all_counted(gateway):
+def test_repeated_records_are_coalesced_and_all_counted(gateway):
     box = gateway.attach()
     for _ in range(500):
         box.ask("again.test")
@@ -134,7 +134,7 @@ def test_repeats_are_folded_and_all_counted(gateway):
     assert sum(record.get("count", 1) for record in records) == 500
 
 
-def test_a_guests_text_stays_text(gateway):
+def test_the_log_escapes_text_from_a_guest(gateway):
     box = gateway.attach()
     with box.connect(ADDRESSES["ok.test"], 80) as connection:
         connection.sendall(wire.get("ok.test", '/"}\\\u202e'))
@@ -156,7 +156,7 @@ def test_a_large_policy_is_logged_whole_and_once(gateway, tmp_path):
     assert json.loads("".join(part["text"] for part in parts))["text"] == text
 
 
-def test_follow_carries_on_when_the_reader_is_restarted(make_gateway):
+def test_log_follow_continues_after_the_reader_restarts(make_gateway):
     gateway = make_gateway().start()
     box = gateway.attach()
     command = gateway.command("log", "--follow", "--json", "--denied")
@@ -170,7 +170,7 @@ def test_follow_carries_on_when_the_reader_is_restarted(make_gateway):
             follower.kill()
 
 
-def test_events_resume_from_last_event_id(history):
+def test_the_event_stream_resumes_from_last_event_id(history):
     connection = ApiConnection(history.state / "api.sock")
     connection.request(
         "GET", "/v1/records", headers={"Accept": "text/event-stream", "Last-Event-ID": "5"}
@@ -180,7 +180,7 @@ def test_events_resume_from_last_event_id(history):
     assert response.read().split(b"\n\n")[0] == b"id: 6\ndata: " + lines_of(history.state)[5]
 
 
-def test_pages_run_forwards_and_backwards_without_a_gap(history):
+def test_paging_forwards_and_backwards_leaves_no_gap(history):
     wanted = history.records("--type", "dns,close")
     forwards, backwards = [], []
     while page := history.records(
@@ -197,7 +197,7 @@ def test_pages_run_forwards_and_backwards_without_a_gap(history):
     assert history.records("--label=job=7", "--last=3") == history.records("--sandbox=one")[-3:]
 
 
-def test_a_query_finds_the_same_in_plain_indexed_and_packed_segments(make_gateway):
+def test_a_query_gives_the_same_result_on_plain_indexed_and_compressed_segments(make_gateway):
     gateway = make_gateway(audit={"segment_size": "100KiB", "checkpoint_interval": "1h"}).start()
     boxes = [gateway.attach("--tenant", f"t{n % 2}", allow=["ok.test"]) for n in range(3)]
     random = Random(7)
@@ -252,7 +252,7 @@ def test_a_query_finds_the_same_in_plain_indexed_and_packed_segments(make_gatewa
     gateway.must("log", "verify")
 
 
-def test_a_summary_tells_a_sandboxs_story(history):
+def test_a_summary_lists_a_sandboxs_hosts_traffic_and_denials(history):
     records = history.records("--sandbox", "one")
     (summary,) = history.records("--sandbox", "one", "--summary")
     received = sum(r["bytes_down"] for r in records if r["type"] == "close")
@@ -269,7 +269,7 @@ def test_a_summary_tells_a_sandboxs_story(history):
     assert screen.count("\n") < 24
 
 
-def test_a_full_summary_keeps_the_latest_denials_and_those_of_the_quiet(make_gateway):
+def test_a_full_summary_keeps_the_latest_denials_and_those_of_quiet_sandboxes(make_gateway):
     gateway = make_gateway().start()
     quiet, *loud = (gateway.attach() for _ in range(12))
     quiet.ask("once.test")
@@ -284,7 +284,7 @@ def test_a_full_summary_keeps_the_latest_denials_and_those_of_the_quiet(make_gat
     assert [d["host"] for d in one["denials"]] == [f"n{n}.test" for n in range(50, 150)]
 
 
-def test_one_tenants_queries_hold_up_no_others(make_gateway):
+def test_one_tenants_queries_do_not_delay_another_tenant(make_gateway):
     gateway = make_gateway().start()
     box = gateway.attach("--tenant", "loud")
     for number in range(1900):
@@ -316,7 +316,7 @@ def test_json_on_a_terminal_is_ascii(gateway):
     assert shown.isascii() and b'"note": "\\u00E9"' in shown
 
 
-def test_exports_hold_every_record_and_a_guests_text_stays_text(gateway):
+def test_each_export_format_holds_every_record_and_escapes_guest_text(gateway):
     box = gateway.attach("--label", 'note=a,"b"', allow=["ok.test"])
     with box.connect(ADDRESSES["ok.test"], 80) as connection:
         connection.sendall(wire.request("+SUM", "ok.test", '/",\\\u202e'))

@@ -65,7 +65,7 @@ def test_txt_mx_and_srv_are_answered(box, name, kind, text):
 
 
 @pytest.mark.parametrize("kind", ["AAAA", "HTTPS", "NS", "ANY", "TYPE4711"])
-def test_n31_other_types_get_no_records_and_go_nowhere(world, box, kind):
+def test_other_query_types_get_an_empty_answer_and_are_not_forwarded(world, box, kind):
     name = f"{kind.lower()}.wild.test"
     reply = box.ask(name, kind)
     assert (reply.rcode(), reply.answer) == (dns.rcode.NOERROR, [])
@@ -73,7 +73,7 @@ def test_n31_other_types_get_no_records_and_go_nowhere(world, box, kind):
     assert "after-" + name in names_asked(world) and name not in names_asked(world)
 
 
-def test_apts_srv_probe_is_no_denial_and_goes_nowhere(world, gateway):
+def test_apts_srv_probe_is_neither_a_denial_nor_forwarded(world, gateway):
     box = gateway.attach(allow=["ok.test"])
     before = world.resolver.queries()
     assert box.ask("_http._tcp.ok.test", "SRV").rcode() == dns.rcode.NOERROR
@@ -91,7 +91,7 @@ def test_a_denial_carries_extended_error_15_only_with_edns(box):
 
 
 @pytest.mark.parametrize("tcp", [False, True])
-def test_n6_an_outside_resolver_sees_nothing(world, gateway, box, tcp):
+def test_queries_to_an_outside_resolver_are_intercepted(world, gateway, box, tcp):
     before = names_asked(world).count("bad.test")
     with ScriptedResolver(world, SPARE[0], lambda query, _: reply_with(query, SPARE[1])) as outside:
         direct = dns.query.udp(dns.message.make_query("bad.test", "A"), SPARE[0], timeout=5)
@@ -106,7 +106,7 @@ def test_n6_an_outside_resolver_sees_nothing(world, gateway, box, tcp):
 
 
 @pytest.mark.parametrize("label", [b"bad.test\0", b"bad.test", b"a b", b"\xff"])
-def test_n2_an_odd_label_is_refused_with_no_upstream_query(world, box, label):
+def test_an_invalid_label_is_refused_with_no_upstream_query(world, box, label):
     before = len(world.resolver.queries())
     with box.socket(socket.SOCK_DGRAM) as asker:
         asker.sendto(wire.dns_query(label, b"wild", b"test"), (box.gateway, 53))
@@ -115,14 +115,14 @@ def test_n2_an_odd_label_is_refused_with_no_upstream_query(world, box, label):
 
 
 @pytest.mark.parametrize("junk", [b"", b"\0", bytes(12), b"\xff" * 600, wire.dns_query(b"ok")[:-3]])
-def test_junk_leaves_the_resolver_working(box, junk):
+def test_malformed_queries_leave_the_resolver_working(box, junk):
     with box.socket(socket.SOCK_DGRAM) as asker, box.connect(box.gateway, 53) as stream:
         asker.sendto(junk, (box.gateway, 53))
         stream.sendall(wire.prefixed(junk, 2))
         assert box.resolve("ok.test") == ADDRESSES["ok.test"]
 
 
-def test_n30_musl_goes_on_from_its_search_list(box, gateway, tmp_path):
+def test_musl_continues_past_a_denied_search_domain(box, gateway, tmp_path):
     source = tmp_path / "lookup.c"
     source.write_text("""
         #include <arpa/inet.h>
@@ -140,7 +140,7 @@ def test_n30_musl_goes_on_from_its_search_list(box, gateway, tmp_path):
     assert gateway.records("--host", "ok.test.corp.test", "--denied")
 
 
-def test_n33_a_cname_is_flattened_and_allows_nothing_more(world, gateway):
+def test_a_cname_is_flattened_and_its_target_is_not_allowed(world, gateway):
     box = gateway.attach(allow=["alias.test:443"])
     (answer,) = box.ask("alias.test").answer
     assert (str(answer.name), str(answer[0])) == ("alias.test.", ADDRESSES["x.cdn.test"])
@@ -154,7 +154,7 @@ def test_n33_a_cname_is_flattened_and_allows_nothing_more(world, gateway):
     assert world.contacts() == before
 
 
-def test_private_and_ipv6_only_names_get_stand_ins_that_work(gateway, tmp_path):
+def test_private_and_ipv6_only_names_get_working_stand_in_addresses(gateway, tmp_path):
     policy = tmp_path / "policy.yaml"
     policy.write_text("- v6.test\n- {host: private.test, private: true}\n")
     box = gateway.attach("--policy", policy)
@@ -163,7 +163,7 @@ def test_private_and_ipv6_only_names_get_stand_ins_that_work(gateway, tmp_path):
         assert ADDRESSES[name] in box.curl(f"https://{name}/").stdout
 
 
-def test_nothing_of_the_guests_query_goes_upstream(world, make_gateway):
+def test_the_guests_letter_case_and_edns_options_are_not_forwarded(world, make_gateway):
     with ScriptedResolver(
         world, SPARE[0], lambda query, _: reply_with(query, SPARE[1])
     ) as upstream:
@@ -176,7 +176,7 @@ def test_nothing_of_the_guests_query_goes_upstream(world, make_gateway):
         assert not query.options and not query.ednsflags
 
 
-def test_concurrent_askers_share_one_query_and_the_ttl_holds(world, make_gateway):
+def test_concurrent_lookups_share_one_upstream_query_and_honour_the_ttl(world, make_gateway):
     def slowly(query, _):
         time.sleep(0.3)
         return reply_with(query, SPARE[1], ttl=2)
@@ -204,14 +204,14 @@ def test_a_negative_answer_is_cached(world, make_gateway):
         assert len(upstream.queries) == 1
 
 
-def test_n32_the_second_upstream_answers_for_a_silent_first(world, make_gateway):
+def test_the_second_upstream_is_used_when_the_first_is_silent(world, make_gateway):
     with ScriptedResolver(world, SPARE[0], lambda *_: None) as silent:
         gateway = make_gateway(dns={"upstreams": [SPARE[0], RESOLVER]}).start()
         assert gateway.attach(allow=["ok.test"]).resolve("ok.test") == ADDRESSES["ok.test"]
         assert silent.queries
 
 
-def test_n32_silent_upstreams_give_servfail(world, make_gateway):
+def test_silent_upstreams_give_servfail(world, make_gateway):
     with (
         ScriptedResolver(world, SPARE[0], lambda *_: None) as first,
         ScriptedResolver(world, SPARE[1], lambda *_: None) as second,
@@ -221,7 +221,7 @@ def test_n32_silent_upstreams_give_servfail(world, make_gateway):
         assert first.queries and second.queries
 
 
-def test_n32_a_truncated_reply_is_retried_over_tcp(world, make_gateway):
+def test_a_truncated_reply_is_retried_over_tcp(world, make_gateway):
     texts = [f'"{number}{"x" * 200}"' for number in range(10)]
 
     def only_over_tcp(query, over_tcp):
@@ -238,7 +238,7 @@ def test_n32_a_truncated_reply_is_retried_over_tcp(world, make_gateway):
         assert sorted(map(str, box.ask("ok.test", "TXT", tcp=True).answer[0])) == texts
 
 
-def test_n34_an_old_answer_still_works(world, make_gateway):
+def test_an_expired_answer_still_connects(world, make_gateway):
     sites = itertools.cycle([ADDRESSES[name] for name in ("ok.test", "bad.test", "x.cdn.test")])
 
     def roving(query, _):

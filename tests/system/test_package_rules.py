@@ -31,7 +31,7 @@ def offers(box, index, *versions):
 
 
 @pytest.mark.parametrize("kind", ["pypi", "npm", "cargo", "maven"])
-def test_p1_a_young_file_is_refused_with_no_index_asked_for_and_ripens(cache, registries, kind):
+def test_min_age_refuses_and_hides_a_young_file_until_it_is_old_enough(cache, registries, kind):
     (name, index), publish = INDEXES[kind], getattr(registries, kind)
     old, young = publish(name, "1.0.0"), publish(name, "2.0.0", when=time.time() - 3600)
     if kind == "cargo":
@@ -52,7 +52,7 @@ def test_p1_a_young_file_is_refused_with_no_index_asked_for_and_ripens(cache, re
 
 
 @pytest.mark.parametrize("kind", ["go", "conda"])
-def test_a_time_that_the_author_sets_counts_for_nothing(cache, registries, kind):
+def test_min_age_ignores_a_timestamp_that_the_author_controls(cache, registries, kind):
     (name, index), publish = INDEXES[kind], getattr(registries, kind)
     first = publish(name, "1.0.0")
     box = cache.attach_governed(kind, min_age="3d")
@@ -68,7 +68,7 @@ def test_a_time_that_the_author_sets_counts_for_nothing(cache, registries, kind)
 
 
 @pytest.mark.parametrize("kind", INDEXES)
-def test_p2_a_cached_file_is_judged_again(cache, registries, kind):
+def test_a_cached_file_is_checked_against_the_current_policy(cache, registries, kind):
     name = INDEXES[kind][0]
     place, box = getattr(registries, kind)(name, "1.0.0"), cache.attach_governed(kind)
     place = "cargo.test/index/crates/lib/1.0.0/download" if kind == "cargo" else place
@@ -81,7 +81,7 @@ def test_p2_a_cached_file_is_judged_again(cache, registries, kind):
     assert records[-1]["rule"].startswith(f"deny {kind}:{name}@1.0.0 (")
 
 
-def test_p3_p4_both_forms_omit_the_young_file_and_keep_the_rest(cache, registries):
+def test_pypi_json_and_html_indexes_omit_a_young_file_and_keep_the_rest(cache, registries):
     registries.pypi("a", "1.0", yanked="x<y", **{"requires-python": ">=3"})
     registries.pypi("a", "2.0", when=time.time())
     box = cache.attach_governed("pypi", min_age="3d")
@@ -94,7 +94,7 @@ def test_p3_p4_both_forms_omit_the_young_file_and_keep_the_rest(cache, registrie
     assert (note["reason"], note["detail"]) == ("too_young", "1 of 2 withheld, such as a 2.0")
 
 
-def test_p5_latest_becomes_the_highest_release_below_it(cache, registries):
+def test_npm_latest_falls_back_to_the_highest_allowed_release(cache, registries):
     for version in ("2.0.0", "3.0.0", "3.0.1-pre", "4.0.0"):
         registries.npm("a", version)
     registries.npm("a", "5.0.0", when=time.time(), tag="next")
@@ -108,7 +108,7 @@ def test_p5_latest_becomes_the_highest_release_below_it(cache, registries):
     assert box.outcome("npm.test/a/next") == box.outcome("npm.test/a/3.0.1") == "too_young"
 
 
-def test_p7_a_sidecar_is_judged_and_recorded_as_its_wheel(cache, registries):
+def test_a_metadata_sidecar_is_checked_and_recorded_as_its_wheel(cache, registries):
     place = registries.pypi("a-b", "1.2") + ".metadata"
     assert cache.attach_governed("pypi", deny="pypi:A.B==1.2").outcome(place) == "package_denied"
     assert cache.attach_governed("pypi").fetch(place)[1] == registries.files[place]
@@ -117,7 +117,7 @@ def test_p7_a_sidecar_is_judged_and_recorded_as_its_wheel(cache, registries):
     ] * 2
 
 
-def test_only_binds_its_own_ecosystem_and_a_deny_wins(cache, registries):
+def test_the_only_list_affects_its_own_ecosystem_and_deny_takes_precedence(cache, registries):
     places = [registries.npm(name, "1.0.0") for name in ("@acme/a", "@acme/bad", "other")]
     box = cache.attach_governed("npm,pypi", only="npm:@acme/*", deny="npm:*bad")
     outcomes = [box.outcome(place) for place in (*places, registries.pypi("free", "1"))]
@@ -141,14 +141,14 @@ def test_a_lockfile_pins_versions_and_hashes_and_keeps_its_urls_out_of_the_log(c
     assert "hunter2" not in cache.must("log", "--json")
 
 
-def test_a_pin_holds_where_the_index_gives_no_such_hash(cache, registries):
+def test_a_pinned_hash_is_enforced_when_the_index_has_no_such_hash(cache, registries):
     place = registries.pypi("a", "1.0", hashes={"sha256": "none"})
     for content, outcome in ((b"other", "hash_not_pinned"), (registries.files[place], "served")):
         cache.write("requirements.txt", f"a==1.0 --hash=sha256:{sha256(content)}")
         assert cache.attach_governed("pypi", lockfiles="requirements.txt").outcome(place) == outcome
 
 
-def test_a_lockfile_that_cannot_be_read_stops_the_policy(cache):
+def test_an_unreadable_lockfile_makes_the_policy_invalid(cache):
     cache.write("uv.lock", '[[package]]\nname = "a"\nversion = 1.0 oops')
     done = cache.cli("policy", "check", cache.write("p.yaml", "packages: {lockfiles: [uv.lock]}"))
     assert done.returncode == 2 and "uv.lock:3: " in done.stderr
@@ -159,7 +159,7 @@ def test_a_lockfile_that_cannot_be_read_stops_the_policy(cache):
     assert "not in policy.files" in problem["detail"]
 
 
-def test_a_site_policy_follows_its_lockfile(make_gateway, registries):
+def test_a_named_policy_is_reloaded_when_its_lockfile_changes(make_gateway, registries):
     first, second = registries.pypi("a", "1"), registries.pypi("a", "2")
     gateway = make_gateway()
     gateway.write(
@@ -173,7 +173,7 @@ def test_a_site_policy_follows_its_lockfile(make_gateway, registries):
     wait_for(lambda: box.outcome(second) == "served", "the new pins")
 
 
-def test_an_exception_expires_and_lifts_no_ceiling(make_gateway, registries):
+def test_an_exception_expires_and_does_not_override_the_ceiling(make_gateway, registries):
     tar, evil = (registries.npm(name, "7.5.2", when=time.time()) for name in ("tar", "evil"))
     registries.npm("tar", "7.0.0")
     gateway = make_gateway().with_test_clock()
@@ -211,7 +211,7 @@ def test_both_size_limits_hold_and_the_total_survives_a_restart(cache, registrie
     assert box.outcome(b, Range="bytes=0-0", If_Range='"other"') == "total_size_limit"
 
 
-def test_p20_offline_serves_and_lists_what_is_cached_and_asks_nobody(cache, registries):
+def test_offline_serves_and_lists_only_cached_files_and_contacts_no_registry(cache, registries):
     cached, other = registries.pypi("a", "1.0"), registries.pypi("a", "2.0")
     online, page = cache.attach_governed("pypi"), "pypi.test/simple/a/"
     assert (
@@ -231,9 +231,7 @@ def put(path, content):
     path.with_suffix(".new").rename(path)
 
 
-def test_p21_an_advisory_covers_its_versions_until_it_is_withdrawn(
-    make_cache, registries, tmp_path
-):
+def test_an_advisory_blocks_its_versions_until_it_is_withdrawn(make_cache, registries, tmp_path):
     safe, bad = registries.npm("a", "3.0.1"), registries.npm("a", "6.2.1")
     put(tmp_path / "npm" / "all.zip", advisories(advisory("MAL-1", "npm", "a", "6.2.1")))
     cache = make_cache(advisories={"source": str(tmp_path)})
@@ -272,7 +270,7 @@ def test_advisories_from_a_url_are_refreshed_and_go_stale(make_cache, registries
     assert outcomes == ["advisory", "advisories_stale", "served"]
 
 
-def test_missing_or_old_archives_close_unless_the_policy_says_not(make_cache, registries, tmp_path):
+def test_missing_or_stale_advisories_deny_unless_on_stale_allows(make_cache, registries, tmp_path):
     wheel, tarball = registries.pypi("a", "1"), registries.npm("a", "1.0.0")
     put(tmp_path / "npm.zip", advisories(advisory("MAL-1", "npm", "other", "1.0.0")))
     os.utime(tmp_path / "npm.zip", (0, time.time() - 8 * DAY))
@@ -284,7 +282,7 @@ def test_missing_or_old_archives_close_unless_the_policy_says_not(make_cache, re
     )
 
 
-def test_apt_is_judged_over_https_too_and_advisories_name_its_sources(
+def test_apt_rules_apply_over_https_and_advisories_match_source_packages(
     world, make_gateway, tmp_path
 ):
     put(
@@ -299,7 +297,7 @@ def test_apt_is_judged_over_https_too_and_advisories_name_its_sources(
     assert outcomes == ["served", "advisory", "package_denied"]
 
 
-def test_a_shown_policy_reads_back_as_the_same(cache):
+def test_policy_show_output_for_package_rules_round_trips(cache):
     rules = {"min_age": "36h", "deny": ["npm:a@<2"], "only": ["pypi:*"], "advisories": "high"}
     rules |= {"exceptions": [{"package": "npm:a", "until": "2027-03-01"}], "max_file_size": "5MB"}
     shown = cache.must("policy", "show", cache.write("a.json", json.dumps({"packages": rules})))

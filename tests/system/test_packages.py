@@ -80,7 +80,7 @@ def test_real_apt_updates_and_downloads_also_with_the_mirror_stopped(world, make
     assert gateway.records("--denied") == []
 
 
-def test_a_package_is_found_without_the_guest_fetching_an_index(cache, archive, box):
+def test_a_package_is_served_without_the_guest_fetching_an_index(cache, archive, box):
     assert fetch(box, A) == fetch(box, A) == (200, CONTENT)
     assert archive.asked == [RELEASE, INDEX, A]
     miss, hit = cache.records("--package", "a")
@@ -91,7 +91,7 @@ def test_a_package_is_found_without_the_guest_fetching_an_index(cache, archive, 
     assert fetches == [f"/debian/{path}" for path in archive.asked]
 
 
-def test_epochs_and_plus_signs_survive(cache, archive, box):
+def test_epochs_and_plus_signs_in_versions_are_handled(cache, archive, box):
     archive.publish({("g++", "4:1.0+b1"): CONTENT})
     for spelling in ("g++_1.0+b1", "g%2b%2b_1.0%2bb1"):
         assert fetch(box, f"pool/main/{spelling}_amd64.deb") == (200, CONTENT)
@@ -111,7 +111,7 @@ def test_epochs_and_plus_signs_survive(cache, archive, box):
     ],
     ids=["halfway", "other", "longer", "unsized", "error"],
 )
-def test_p10_a_bad_download_is_neither_stored_nor_served(cache, archive, box, reply, reason):
+def test_a_bad_download_is_neither_stored_nor_served(cache, archive, box, reply, reason):
     archive.scripts[A] = lambda peer: peer.sendall(reply)
     status, line = fetch(box, A)
     assert status == 502 and reason in line
@@ -123,7 +123,7 @@ def test_p10_a_bad_download_is_neither_stored_nor_served(cache, archive, box, re
 
 
 @pytest.mark.parametrize("honest", [True, False])
-def test_a_slow_download_streams_but_its_tail_waits_for_the_hash(archive, box, honest):
+def test_a_slow_download_streams_but_its_tail_waits_for_the_hash_check(archive, box, honest):
     go_on = threading.Event()
 
     def slowly(peer):
@@ -143,7 +143,9 @@ def test_a_slow_download_streams_but_its_tail_waits_for_the_hash(archive, box, h
 
 
 @pytest.mark.parametrize("by_hash", [False, True])
-def test_p16_an_index_always_matches_the_release_that_was_given(cache, archive, by_hash):
+def test_an_index_always_matches_the_release_file_that_the_sandbox_was_served(
+    cache, archive, by_hash
+):
     archive.publish({("a", "1.0"): CONTENT}, by_hash)
     early, late = (cache.attach("--packages", "apt") for _ in range(2))
     old = archive.files
@@ -156,7 +158,7 @@ def test_p16_an_index_always_matches_the_release_that_was_given(cache, archive, 
     assert (fetch(early, RELEASE)[1], fetch(early, INDEX)[1]) == (new[RELEASE], new[INDEX])
 
 
-def test_p16_a_mirror_that_changes_between_the_two_gives_an_error_not_a_mix(archive, box):
+def test_a_mirror_update_between_release_and_index_gives_an_error(archive, box):
     fetch(box, RELEASE)
     archive.publish({("a", "2.0"): b"new"})
     assert fetch(box, INDEX)[0] == 502
@@ -164,7 +166,7 @@ def test_p16_a_mirror_that_changes_between_the_two_gives_an_error_not_a_mix(arch
     assert fetch(box, INDEX) == (200, archive.files[INDEX])
 
 
-def test_p17_pipelined_hits_and_misses_come_back_in_order(archive, box):
+def test_pipelined_hits_and_misses_come_back_in_order(archive, box):
     contents = [random.Random(n).randbytes(1 + n * 40_000) for n in range(10)]
     archive.publish({(f"p{n}", "1.0"): content for n, content in enumerate(contents)})
     paths = [pool_path(f"p{n}") for n in range(10)]
@@ -175,7 +177,7 @@ def test_p17_pipelined_hits_and_misses_come_back_in_order(archive, box):
         assert [wire.read_response(connection)[2] for _ in paths] == contents
 
 
-def test_concurrent_askers_share_one_fetch(cache, archive):
+def test_concurrent_requests_share_one_fetch(cache, archive):
     boxes = [cache.attach("--packages", "apt") for _ in range(3)]
     go_on = threading.Event()
     archive.scripts[A] = lambda peer: go_on.wait(10) and peer.sendall(head_for(CONTENT) + CONTENT)
@@ -191,7 +193,7 @@ def test_concurrent_askers_share_one_fetch(cache, archive):
     assert len(cache.records("--type", "package")) == 12
 
 
-def test_the_least_recently_used_files_go_at_max_size(make_gateway, archive):
+def test_the_least_recently_used_files_are_evicted_at_max_size(make_gateway, archive):
     contents = {name: name.encode() * 300_000 for name in "abcd"}
     archive.publish(
         {(name, "1.0"): content for name, content in contents.items()}
@@ -206,7 +208,7 @@ def test_the_least_recently_used_files_go_at_max_size(make_gateway, archive):
     assert status == 403 and "file_too_large" in line
 
 
-def test_a_kill_during_a_download_leaves_no_part_of_it(cache, archive, box):
+def test_killing_pkgcache_during_a_download_leaves_no_partial_file(cache, archive, box):
     archive.scripts[A] = lambda peer: (
         peer.sendall(head_for(CONTENT) + CONTENT[:1000]) or peer.recv(1)
     )
@@ -229,9 +231,7 @@ def test_a_download_resumes_by_range(box):
     assert fetch(box, A, "Range: bytes=1000-", stale) == (200, CONTENT)
 
 
-def test_only_what_an_index_lists_is_fetched_and_nothing_of_the_guests_goes_out(
-    cache, archive, box
-):
+def test_only_indexed_files_are_fetched_and_no_guest_data_goes_upstream(cache, archive, box):
     archive.files["pool/main/secret_1_amd64.deb"] = archive.files["notes.txt"] = b"unlisted"
     for path in ("pool/main/secret_1_amd64.deb", "notes.txt", "dists/stable/x", "../x", "a//b"):
         assert fetch(box, path)[0] in (403, 404)
@@ -251,7 +251,7 @@ def test_only_what_an_index_lists_is_fetched_and_nothing_of_the_guests_goes_out(
     assert "registry_read_only" in box.curl("-d", "x", f"http://{HOST}/debian/{A}").stdout
 
 
-def test_a_registry_needs_to_be_listed(cache, archive, tmp_path):
+def test_a_registry_must_be_listed_in_the_policy(cache, archive, tmp_path):
     (tmp_path / "policy.yaml").write_text("packages: {registries: []}")
     for flags in ([], ["--policy", tmp_path / "policy.yaml", "--allow", HOST]):
         box = cache.attach(*flags)
@@ -262,7 +262,7 @@ def test_a_registry_needs_to_be_listed(cache, archive, tmp_path):
     assert archive.asked == []
 
 
-def test_an_unknown_registry_names_the_config_line(make_gateway):
+def test_an_unknown_registry_error_shows_the_config_to_add(make_gateway):
     gateway = make_gateway().start()
     done = gateway.cli("attach", "--netns", gateway.new_namespace().path, "--packages", "apt")
     assert done.returncode == 2
@@ -280,7 +280,9 @@ def test_a_redirect_is_followed_only_to_a_public_address(world, archive, box, ho
 
 
 @pytest.mark.parametrize("trusted", [True, False])
-def test_an_https_registry_may_be_private_but_must_verify(world, make_gateway, archive, trusted):
+def test_an_https_registry_may_be_private_but_needs_a_valid_certificate(
+    world, make_gateway, archive, trusted
+):
     for path, content in archive.files.items():
         (world.files / path).parent.mkdir(parents=True, exist_ok=True)
         (world.files / path).write_bytes(content)

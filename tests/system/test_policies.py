@@ -29,7 +29,7 @@ def outcome(box, host):
     return "allow" if "hello" in said else said
 
 
-def test_every_shipped_policy_is_there_valid_and_says_its_risk(make_gateway):
+def test_every_shipped_policy_is_listed_valid_and_states_its_risk(make_gateway):
     gateway = make_gateway()
     listed = json.loads(gateway.must("policy", "ls", "--json"))
     assert [entry["name"] for entry in listed] == SHIPPED and all(
@@ -88,7 +88,7 @@ def test_extends_joins_lists_and_the_childs_values_win(make_gateway):
         (egress(allow=["a.test:1-100/udp"]), "UDP"),
     ],
 )
-def test_a_mistake_names_its_cause_with_or_without_a_gateway(gateway, text, words):
+def test_a_policy_error_names_its_cause_with_or_without_a_gateway(gateway, text, words):
     path = gateway.write("p.yaml", text)
     for command in (
         ["policy", "check", path],
@@ -98,14 +98,14 @@ def test_a_mistake_names_its_cause_with_or_without_a_gateway(gateway, text, word
         assert done.returncode == 2 and words in done.stderr, done.stderr
 
 
-def test_the_gateway_opens_no_file_for_a_caller(gateway):
+def test_the_gateway_never_opens_a_file_that_an_api_caller_names(gateway):
     secret = gateway.write("secret.txt", "ok.test")
     for policy in ({"extends": [str(secret)]}, {"text": f"extends: {secret}"}):
         request = {"netns": str(gateway.new_namespace().path), "policy": policy}
         assert gateway.api("POST", "/v1/sandboxes", request)[1]["code"] == "bad_policy"
 
 
-def test_nothing_widens_a_ceiling(make_gateway):
+def test_no_policy_or_mode_widens_a_ceiling(make_gateway):
     gateway = make_gateway(
         policy_dir="policies", ceiling="site", tenants={"acme": {"ceiling": "strict"}}
     )
@@ -177,7 +177,7 @@ def test_a_suggested_policy_lets_the_observed_run_pass_and_no_more(world, gatewa
     assert gateway.records("--sandbox", enforced.name, "--denied") == []
 
 
-def test_n8_suggesting_looks_nothing_up_and_spans_no_public_suffix(world, gateway):
+def test_policy_suggest_makes_no_lookup_and_no_wildcard_over_a_public_suffix(world, gateway):
     box = gateway.attach()
     hosts = [f"{name}.{suffix}" for suffix in ("co.uk", "github.io", "test") for name in "abcde"]
     before = world.contacts()
@@ -191,7 +191,7 @@ def test_n8_suggesting_looks_nothing_up_and_spans_no_public_suffix(world, gatewa
     assert world.contacts() == before
 
 
-def test_a_private_address_that_was_used_is_kept_and_marked(gateway):
+def test_policy_suggest_keeps_a_used_private_address_and_marks_it_for_review(gateway):
     own = gateway.write("own.yaml", egress(allow=[{"host": "private.test", "private": True}]))
     box = gateway.attach("--policy", own)
     assert "hello" in box.curl("http://private.test/").stdout

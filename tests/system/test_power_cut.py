@@ -13,7 +13,7 @@ from lab.disk import MIB, Disk, mounted
 from lab.netns import wait_for
 
 
-def test_each_answer_is_true_after_a_power_cut(disk, on_disk):
+def test_each_acknowledged_change_survives_a_power_cut(disk, on_disk):
     gateway = on_disk().start()
 
     def after_a_cut(query):
@@ -37,7 +37,7 @@ def test_each_answer_is_true_after_a_power_cut(disk, on_disk):
     assert after_a_cut("SELECT * FROM sandboxes") == []
 
 
-def test_lent_files_and_a_guests_commit_outlast_a_power_cut(disk, on_disk, tmp_path):
+def test_workspace_files_and_a_guests_commit_survive_a_power_cut(disk, on_disk, tmp_path):
     def after_a_cut(path):
         with disk.after_power_cut() as root:
             (image,) = root.glob("state/sandboxes/*/disk.ext4")
@@ -51,7 +51,7 @@ def test_lent_files_and_a_guests_commit_outlast_a_power_cut(disk, on_disk, tmp_p
     assert after_a_cut(".git/refs/heads/main") == commit
 
 
-def test_no_connection_is_logged_twice_or_numbered_alike_after_a_power_cut(disk, on_disk):
+def test_no_connection_is_logged_twice_or_reuses_a_flow_id_after_a_power_cut(disk, on_disk):
     """proxyd's ring is in memory meanwhile, and the one on the disk is older."""
     settings = {"listen": {"proxy": "127.0.0.1:3128"}}
     gateway = on_disk(**settings).start()
@@ -73,7 +73,7 @@ def test_no_connection_is_logged_twice_or_numbered_alike_after_a_power_cut(disk,
     assert connections[1]["flow"] != connections[2]["flow"]
 
 
-def test_no_checkpoint_is_given_out_while_the_disk_fails_to_store_the_log(disk, on_disk):
+def test_no_checkpoint_is_issued_while_log_writes_fail(disk, on_disk):
     disk.make_thin()
     gateway = on_disk().start()
     box = gateway.attach(allow=["ok.test"])

@@ -71,7 +71,7 @@ def place(registries):
         ("maven", "org.lab:lib", ""),
     ],
 )
-def test_another_sandbox_gets_the_answer_and_the_records_that_pkgcache_would_give(
+def test_a_cached_verdict_gives_the_same_response_and_records_as_pkgcache(
     cache, registries, kind, name, suffix
 ):
     place = getattr(registries, kind)(name, "1.0.0") + suffix
@@ -99,7 +99,7 @@ def test_another_sandbox_gets_the_answer_and_the_records_that_pkgcache_would_giv
 
 
 @pytest.mark.parametrize("size", [1, 3_000_000])
-def test_pipelined_requests_in_clear_follow_one(world, make_gateway, tmp_path, size):
+def test_pipelined_plain_http_requests_use_a_cached_verdict(world, make_gateway, tmp_path, size):
     with Archive(world) as archive:
         archive.publish({("a", "1.0"): (content := os.urandom(size))})
         gateway = make_gateway(**archive.config).start()
@@ -115,7 +115,7 @@ def test_pipelined_requests_in_clear_follow_one(world, make_gateway, tmp_path, s
                 assert all(fetch_four())
 
 
-def test_streams_of_http2_follow_one_and_outlast_it(cache, registries):
+def test_h2_streams_use_a_cached_verdict_and_outlast_its_invalidation(cache, registries):
     place = registries.npm("a", "1.0.0", content=os.urandom(3_000_000))
     box = cache.attach_governed("npm")
     content = set_precedent(cache, box, place)
@@ -128,7 +128,7 @@ def test_streams_of_http2_follow_one_and_outlast_it(cache, registries):
         wait_for(lambda: not held(cache), "the file to be closed", 10)
 
 
-def test_it_binds_nobody_with_other_rules(make_gateway, place):
+def test_a_cached_verdict_does_not_apply_to_a_sandbox_with_other_rules(make_gateway, place):
     gateway = make_gateway()
     ceiling = gateway.write("ceiling.yaml", "packages: {registries: npm, deny: [npm:a]}")
     gateway.configure(registries=CONFIG, tenants={"acme": {"ceiling": str(ceiling)}})
@@ -146,13 +146,13 @@ def test_it_binds_nobody_with_other_rules(make_gateway, place):
     assert box.outcome(place) == "package_denied"
 
 
-def test_what_observe_mode_lets_through_sets_none(cache, place):
+def test_a_would_deny_verdict_in_observe_mode_is_not_cached(cache, place):
     box = cache.attach_governed("npm", "--mode", "observe", deny="npm:a")
     assert sets_none(cache, box, place)
     assert {r["verdict"] for r in cache.records("--type", "package")} == {"would_deny"}
 
 
-def test_one_from_observe_mode_binds_nobody_who_enforces(cache, registries):
+def test_a_verdict_cached_in_observe_mode_does_not_apply_in_enforce_mode(cache, registries):
     place = registries.pypi("a", "1.0")
     cache.write("requirements.txt", f"a==1.0 --hash=sha512:{'0' * 128}")
     observed, enforced = (
@@ -163,13 +163,13 @@ def test_one_from_observe_mode_binds_nobody_who_enforces(cache, registries):
     assert enforced.outcome(place) == "hash_not_pinned"
 
 
-def test_a_file_that_was_first_looked_for_in_another_project_sets_none(cache, registries):
+def test_no_verdict_is_cached_for_a_file_first_looked_up_in_another_project(cache, registries):
     place = registries.pypi("a", "1-2", file="a-1-2.tar.gz")
     assert sets_none(cache, cache.attach_governed("pypi"), place)
     assert "pypi.test/simple/a-1/" in registries.asked
 
 
-def test_a_file_that_no_index_vouches_for_sets_none(world, make_gateway):
+def test_no_verdict_is_cached_for_a_file_that_no_index_lists(world, make_gateway):
     with Archive(world) as archive:
         archive.publish({("a", "1.0"): b"content"})
         gateway = make_gateway(**archive.config).with_test_clock().start()
@@ -182,13 +182,13 @@ def test_a_file_that_no_index_vouches_for_sets_none(world, make_gateway):
     assert sets_none(gateway, box, place)
 
 
-def test_what_is_no_package_sets_none(cache):
+def test_no_verdict_is_cached_for_a_response_that_is_not_a_package(cache):
     box = cache.attach_governed("go")
     assert {box.outcome("go.test/sumdb/sum.golang.org/supported") for _ in range(2)} == {"served"}
     assert cache.records("--type", "package") == []
 
 
-def test_a_claimed_name_sets_none(make_cache, registries):
+def test_no_verdict_is_cached_for_a_claimed_name(make_cache, registries):
     registries.npm("@acme/a", "1.0.0", host="corp.test")
     corp = {"type": "npm", "url": "https://corp.test", "claims": "@acme/*"}
     cache, place = make_cache(registries={"corp": corp}), "npm.test/@acme/a/-/a-1.0.0.tgz"
@@ -198,7 +198,7 @@ def test_a_claimed_name_sets_none(make_cache, registries):
     assert cache.attach_governed("npm").outcome(place) == "package_claimed"
 
 
-def test_each_use_counts_towards_the_total(cache, place):
+def test_each_use_of_a_cached_verdict_counts_towards_max_total_size(cache, place):
     first, second = (cache.attach_governed("npm", max_total_size=550) for _ in range(2))
     set_precedent(cache, first, place)
     assert first.fetch(place, Range="bytes=0-49")[1] == bytes(50)
@@ -206,7 +206,7 @@ def test_each_use_counts_towards_the_total(cache, place):
     assert [second.outcome(place) for _ in range(6)] == ["served"] * 5 + ["total_size_limit"]
 
 
-def test_it_ends_with_the_exception_that_it_rests_on(cache, registries):
+def test_a_cached_verdict_expires_with_the_exception_that_allowed_it(cache, registries):
     place = registries.npm("a", "1.0.0", when=time.time())
     exception = {"package": "npm:a", "until": iso(time.time() + DAY), "why": "a fix"}
     box = cache.attach_governed("npm", min_age="3d", exceptions=[exception])
@@ -216,7 +216,7 @@ def test_it_ends_with_the_exception_that_it_rests_on(cache, registries):
     assert box.outcome(place) == "too_young"
 
 
-def test_it_ends_if_the_clock_is_set_back(cache, registries):
+def test_a_cached_verdict_expires_when_the_clock_is_set_back(cache, registries):
     place = registries.npm("a", "1.0.0", when=time.time() - 4 * DAY)
     box = cache.attach_governed("npm", min_age="3d")
     set_precedent(cache, box, place)
@@ -224,14 +224,14 @@ def test_it_ends_if_the_clock_is_set_back(cache, registries):
     assert box.outcome(place) == "too_young"
 
 
-def test_it_lets_go_of_its_file_after_a_minute(cache, place):
+def test_a_cached_verdict_closes_its_file_after_a_minute(cache, place):
     content = set_precedent(cache, cache.attach_governed("npm"), place)
     assert sha256(content) in held(cache)
     cache.set_wall_clock(60)
     wait_for(lambda: not held(cache), "the file to be closed", 10)
 
 
-def test_a_new_advisory_voids_it(make_cache, place, tmp_path):
+def test_a_new_advisory_invalidates_a_cached_verdict(make_cache, place, tmp_path):
     (tmp_path / "npm.zip").write_bytes(advisories(advisory("MAL-1", "npm", "other", "1.0.0")))
     cache = make_cache(advisories={"source": str(tmp_path)})
     box = cache.attach_governed("npm", advisories="malware")
@@ -241,7 +241,7 @@ def test_a_new_advisory_voids_it(make_cache, place, tmp_path):
     wait_for(lambda: box.outcome(place) == "advisory", "the advisory", 30)
 
 
-def test_a_new_index_voids_it_in_every_worker(make_cache, registries, place):
+def test_a_new_index_invalidates_a_cached_verdict_in_every_worker(make_cache, registries, place):
     cache = make_cache(cache={"index_lifetime": "1s"}, workers=2)
     boxes = [cache.attach_governed("npm") for _ in range(2)]
     (content,) = {set_precedent(cache, box, place) for box in boxes}
@@ -252,7 +252,7 @@ def test_a_new_index_voids_it_in_every_worker(make_cache, registries, place):
     assert [box.outcome(place) for box in boxes] == ["artifact_changed"] * 2
 
 
-def test_a_new_config_voids_it(cache, place):
+def test_a_new_config_invalidates_a_cached_verdict(cache, place):
     box = cache.attach_governed("npm")
     set_precedent(cache, box, place)
     corp = {"type": "npm", "url": "https://corp.test", "claims": "a"}
@@ -261,7 +261,7 @@ def test_a_new_config_voids_it(cache, place):
     wait_for(lambda: box.outcome(place) == "package_claimed", "pkgcache to have the config", 10)
 
 
-def test_it_goes_with_its_file_and_with_pkgcache(cache, place):
+def test_removing_the_file_or_restarting_pkgcache_invalidates_a_cached_verdict(cache, place):
     box = cache.attach_governed("npm")
     content = set_precedent(cache, box, place)
     (cache.state / "cache/sha256" / sha256(content)).write_bytes(b"x" * len(content))
@@ -277,7 +277,7 @@ def test_it_goes_with_its_file_and_with_pkgcache(cache, place):
     assert not held(cache)
 
 
-def test_a_use_of_one_keeps_its_file_from_eviction(make_cache, registries):
+def test_using_a_cached_verdict_protects_its_file_from_eviction(make_cache, registries):
     contents = {name: name.encode() * 400_000 for name in "abc"}
     a, b, c = (registries.npm(name, "1.0.0", content=contents[name]) for name in contents)
     cache = make_cache(cache={"max_size": "1MB"})
@@ -291,7 +291,7 @@ def test_a_use_of_one_keeps_its_file_from_eviction(make_cache, registries):
     assert [name for name in contents if sha256(contents[name]) in stored] == ["a", "c"]
 
 
-def test_they_hold_a_sixteenth_of_the_descriptors_at_most(make_gateway, registries):
+def test_cached_verdicts_hold_at_most_a_sixteenth_of_the_descriptors(make_gateway, registries):
     places = [registries.npm("a", f"1.0.{n}", content=b"%d" % n) for n in range(20)]
     gateway = make_gateway(registries=CONFIG)
     box = gateway.start("prlimit", "--nofile=256").attach_governed("npm")

@@ -26,7 +26,7 @@ def box(sdk):
     return sdk.create(isolation="process", allow=["ok.test"])
 
 
-def test_it_has_the_same_yard_and_policy(world, box):
+def test_a_process_sandbox_has_the_same_yard_and_policy_as_a_vm(world, box):
     before = world.contacts()
     result = box.run(f"curl -s https://ok.test/ https://bad.test/ https://{ADDRESSES['bad.test']}/")
     assert result.text == f"hello from ok.test at {ADDRESSES['ok.test']}\n"
@@ -34,7 +34,7 @@ def test_it_has_the_same_yard_and_policy(world, box):
     assert box.facts["enforcement"] == "yard" and list(box.records(denied=True))
 
 
-def test_it_has_no_capability_and_a_filter(box):
+def test_a_process_sandbox_has_no_capabilities_and_a_seccomp_filter(box):
     for process in ("self", "1"):
         lines = box.run(f"cat /proc/{process}/status").text.splitlines()
         status = dict(line.split(":\t", 1) for line in lines if ":\t" in line)
@@ -53,7 +53,7 @@ def test_it_has_no_capability_and_a_filter(box):
     assert box.run("kill -9 1; kill -9 -1; ls /proc/1/fd || echo alive").text == "alive\n"
 
 
-def test_it_sees_the_hosts_programs_and_none_of_its_data(gateway, sdk, box, tmp_path):
+def test_a_process_sandbox_sees_the_hosts_programs_but_not_its_data(gateway, sdk, box, tmp_path):
     box.run("echo own | tee /tmp/own ~/own").check()
     other = sdk.create(isolation="process")
     hidden = [

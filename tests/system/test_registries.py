@@ -31,7 +31,7 @@ def stored(gateway):
     return {path.name: path.stat().st_ino for path in (gateway.state / "cache/sha256").iterdir()}
 
 
-def test_p6_an_index_is_read_once_for_all_its_files_and_all_like_policies(cache, registries):
+def test_an_index_is_fetched_once_for_all_its_files_and_equivalent_policies(cache, registries):
     places = [registries.npm("a", f"1.0.{n}") for n in range(20)]
     first, second = (
         cache.attach_governed("npm", "--allow", host, min_age="1d")
@@ -44,7 +44,7 @@ def test_p6_an_index_is_read_once_for_all_its_files_and_all_like_policies(cache,
     assert registries.asked.count("npm.test/a") == 1
 
 
-def test_p8_p9_a_file_comes_as_its_exact_bytes_and_by_range(box, registries):
+def test_a_file_is_served_byte_for_byte_and_by_range(box, registries):
     packed = gzip.compress(CONTENT)
     place = registries.pypi("old-2fa-name", "1.0", file="Old-2fa-Name-1.0.tar.gz", content=packed)
     encoded = b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: %d\r\n\r\n" % len(
@@ -58,7 +58,7 @@ def test_p8_p9_a_file_comes_as_its_exact_bytes_and_by_range(box, registries):
 
 
 @pytest.mark.parametrize("kind", ["pypi", "npm", "cargo", "go", "conda", "maven"])
-def test_p10_other_bytes_are_never_served(cache, box, registries, kind):
+def test_a_file_with_the_wrong_hash_is_never_served(cache, box, registries, kind):
     name = {"go": "x.test/lib", "maven": "org.lab:lib"}.get(kind, "lib")
     source = getattr(registries, kind)(name, "1.0.0")
     place = "cargo.test/index/crates/lib/lib-1.0.0.crate" if kind == "cargo" else source
@@ -99,7 +99,7 @@ def test_a_maven_snapshot_may_change_and_a_release_with_no_checksum_may_not(cach
     assert box.outcome(release) == "artifact_changed"
 
 
-def test_p11_credentials_go_to_the_registry_alone_and_the_guests_nowhere(make_cache, registries):
+def test_credentials_go_only_to_the_registry_and_guest_headers_go_nowhere(make_cache, registries):
     place = registries.npm("a", "1.0.0", host="corp.test", content=CONTENT)
     registries.files["files.test/moved"] = CONTENT
     moved = b"HTTP/1.1 302 Found\r\nLocation: https://files.test/moved\r\n\r\n"
@@ -120,7 +120,7 @@ def test_p11_credentials_go_to_the_registry_alone_and_the_guests_nowhere(make_ca
             assert (b"hunter2" in settings.read()) == has_them
 
 
-def test_a_claimed_name_comes_only_from_its_registry_which_is_only_for_its_tenants(
+def test_a_claimed_name_comes_only_from_its_registry_and_only_to_its_tenants(
     make_cache, registries
 ):
     registries.npm("@acme/a", "9.0.0", content=b"a stranger's")
@@ -139,7 +139,7 @@ def test_a_claimed_name_comes_only_from_its_registry_which_is_only_for_its_tenan
     assert all(each.startswith("corp.test") for each in registries.asked)
 
 
-def test_p12_each_spelling_of_a_scoped_name_is_one(cache, box, registries):
+def test_all_spellings_of_a_scoped_npm_name_are_the_same_package(cache, box, registries):
     registries.npm("@s/a", "1.0.0")
     places = [f"npm.test/{name}" for name in ("@s%2Fa", "@s%2fa", "@s/a", "%40s/a/")]
     assert len({box.fetch(place)[1] for place in places}) == len(registries.asked) == 1
@@ -147,21 +147,21 @@ def test_p12_each_spelling_of_a_scoped_name_is_one(cache, box, registries):
     assert {denying.outcome(place) for place in places} == {"package_denied"}
 
 
-def test_p13_an_audit_and_a_publish_are_refused_in_npms_form(box, registries):
+def test_npm_audit_and_publish_are_refused_in_npms_error_format(box, registries):
     for method, path in (("POST", "-/npm/v1/security/advisories/bulk"), ("PUT", "a")):
         response, body = box.fetch(f"npm.test/{path}", method)
         assert response.status == 403 and "registry_read_only" in json.loads(body)["error"]
     assert registries.asked == []
 
 
-def test_p15_one_bundle_verifies_a_registry_and_a_host_that_is_passed_through(cache, registries):
+def test_one_ca_bundle_verifies_both_a_registry_and_an_uninspected_host(cache, registries):
     registries.npm("a", "1.0.0")
     box = cache.attach_governed("npm", "--allow", "ok.test")
     done = box.shell("curl -sSf https://npm.test/a https://ok.test/")
     assert done.returncode == 0 and '"versions"' in done.stdout and "hello" in done.stdout
 
 
-def test_a_network_rule_is_no_way_round(cache, registries):
+def test_a_network_rule_does_not_bypass_package_rules(cache, registries):
     place = registries.pypi("a", "1.0")
     registries.files["pypi.test/help"] = b"not a package"
     box = cache.attach_governed("pypi", "--allow", "*", deny="pypi:a")
@@ -182,7 +182,7 @@ def test_a_network_rule_is_no_way_round(cache, registries):
     ]
 
 
-def test_the_page_names_the_mirrors_which_close_in_quarantine(cache, registries):
+def test_the_info_endpoint_lists_mirrors_which_close_in_quarantine(cache, registries):
     registries.npm("a", "1.0.0")
     box = cache.attach_governed("npm")
     mirrors = json.loads(box.curl("http://postern.internal/json").stdout)["mirrors"]
@@ -196,7 +196,7 @@ def test_the_page_names_the_mirrors_which_close_in_quarantine(cache, registries)
     assert "quarantined" in box.curl(mirrors["npm"] + "a").stdout
 
 
-def test_a_file_on_a_host_that_the_config_lacks_gets_a_link_that_works(make_cache, registries):
+def test_a_link_to_an_unconfigured_host_is_rewritten_to_the_registry(make_cache, registries):
     place = registries.pypi("a", "1.0")
     box = make_cache(registries={"pypi": {"hosts": []}}).attach_governed("pypi")
     (file,) = json.loads(box.fetch("pypi.test/simple/a/", Accept=PYPI_JSON)[1])["files"]
@@ -204,16 +204,14 @@ def test_a_file_on_a_host_that_the_config_lacks_gets_a_link_that_works(make_cach
     assert box.fetch(file["url"].removeprefix("https://"))[1] == registries.files[place]
 
 
-def test_an_index_in_html_alone_serves_both_forms(box, registries):
+def test_an_html_only_pypi_index_is_also_served_as_json(box, registries):
     place = registries.pypi("a", "1.0")
     del registries.files["pypi.test/simple/a/#json"]
     (file,) = json.loads(box.fetch("pypi.test/simple/a/", Accept=PYPI_JSON)[1])["files"]
     assert file["url"] == f"https://{place}" and box.outcome(place) == "served"
 
 
-def test_p19_an_index_is_renewed_after_its_lifetime_and_kept_while_upstream_is_down(
-    cache, box, registries
-):
+def test_an_index_is_refreshed_after_its_lifetime_and_kept_during_an_outage(cache, box, registries):
     registries.npm("a", "1.0.0")
     response, first = box.fetch("npm.test/a")
     assert box.fetch("npm.test/a", If_None_Match=response.headers["ETag"])[0].status == 304
@@ -247,7 +245,7 @@ def test_50_sandboxes_at_once_cause_one_fetch(cache, registries):
     assert registries.asked == ["npm.test/a", place]
 
 
-def test_one_sandboxs_stuck_downloads_hold_up_no_other(cache, box, registries):
+def test_one_sandboxs_stuck_downloads_do_not_block_another_sandbox(cache, box, registries):
     go_on = threading.Event()
     places = [registries.npm("slow", f"1.0.{n}") for n in range(80)]
     registries.scripts |= dict.fromkeys(places, lambda _: go_on.wait(60))
@@ -261,7 +259,7 @@ def test_one_sandboxs_stuck_downloads_hold_up_no_other(cache, box, registries):
         connection.close()
 
 
-def test_slow_downloads_of_unknown_size_stream_and_only_the_sound_one_ends(box, registries):
+def test_chunked_downloads_stream_and_only_an_intact_download_completes(box, registries):
     go_on = threading.Event()
 
     def slowly(ending):
@@ -295,7 +293,9 @@ def test_slow_downloads_of_unknown_size_stream_and_only_the_sound_one_ends(box, 
 @pytest.mark.parametrize(
     "link", ["https://private.test/a", "file:///etc/passwd", "gopher://ok.test/a"]
 )
-def test_an_index_cannot_send_the_cache_to_a_private_place(world, box, registries, link):
+def test_an_index_cannot_point_the_cache_at_a_private_address_or_other_scheme(
+    world, box, registries, link
+):
     place = registries.pypi("a", "1.0", url=link)
     before = world.contacts()[ADDRESSES["private.test"], 443]
     assert box.outcome(place) == "registry_unavailable"
@@ -317,13 +317,13 @@ def test_an_index_cannot_send_the_cache_to_a_private_place(world, box, registrie
     ],
     ids=["deep", "long", "html", "lines", "bomb", "entities"],
 )
-def test_a_hostile_index_is_a_clear_failure(box, registries, place, make):
+def test_a_hostile_index_gives_502_with_the_cause(box, registries, place, make):
     registries.files[place] = make()
     response, _ = box.fetch(place)
     assert response.status == 502 and "index" in response.reason
 
 
-def test_p18_a_large_file_and_a_large_index_leave_memory_flat_and_others_served(
+def test_a_large_file_and_index_use_bounded_memory_and_block_no_other_request(
     make_gateway, registries
 ):
     """./dev bench has the full size, in a build whose memory is not a sanitizer's."""

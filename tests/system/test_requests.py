@@ -44,7 +44,7 @@ def ask(sandbox, way, method, path, *fields):
 
 
 @pytest.mark.parametrize("way", ["clear", "tls", "h2"])
-def test_n14_n40_paths_are_judged_as_read_and_sent_as_written(origin, sandbox, way):
+def test_paths_are_normalised_for_matching_but_forwarded_as_written(origin, sandbox, way):
     allowed = [
         ("GET", "/pub"),
         ("HEAD", "/pub/a/b?next=/../x"),
@@ -79,7 +79,7 @@ def test_n14_n40_paths_are_judged_as_read_and_sent_as_written(origin, sandbox, w
     assert [(seen.method, seen.target) for seen in origin.seen] == allowed
 
 
-def test_a_refusal_names_the_flag_that_allows_it_and_that_works_at_once(gateway, origin):
+def test_a_refusal_names_an_allow_rule_that_takes_effect_at_once(gateway, origin):
     sandbox = gateway.attach(allow=["GET api.test"])
     with sandbox.inspected("api.test") as guest:
         request = wire.request("DELETE", "api.test", "/a/b?c")
@@ -94,7 +94,7 @@ def test_a_refusal_names_the_flag_that_allows_it_and_that_works_at_once(gateway,
     assert rule in allowed["rule"]
 
 
-def test_a_denial_ends_the_stream_that_it_covers_and_no_other(gateway, origin):
+def test_a_new_deny_rule_resets_only_the_stream_that_it_matches(gateway, origin):
     sandbox = gateway.attach(allow=["api.test/**"])
     with Http2(sandbox.inspected("api.test", "h2"), "api.test") as client:
         events = client.ask("/events")
@@ -106,14 +106,16 @@ def test_a_denial_ends_the_stream_that_it_covers_and_no_other(gateway, origin):
     origin.events.put(b"")
 
 
-def test_observe_mode_lets_a_request_through_and_says_so(gateway, origin):
+def test_observe_mode_allows_a_request_and_records_would_deny(gateway, origin):
     sandbox = gateway.attach("--mode", "observe", allow=["GET api.test"])
     assert sandbox.shell("curl -sS -X PUT https://api.test/").stdout == "hello\n"
     (record,) = gateway.records("--sandbox", sandbox.id, "--type", "http")
     assert (record["verdict"], record["reason"]) == ("would_deny", "request_not_allowed")
 
 
-def test_a_ceilings_rules_bind_a_policy_that_allows_the_whole_host(make_gateway, origin, tmp_path):
+def test_a_ceilings_request_rules_bind_a_policy_that_allows_the_whole_host(
+    make_gateway, origin, tmp_path
+):
     (tmp_path / "site.yaml").write_text("network: {egress: {deny: ['DELETE api.test']}}")
     gateway = make_gateway(ceiling=str(tmp_path / "site.yaml")).start()
     sandbox = gateway.attach(allow=["api.test"])
@@ -132,12 +134,12 @@ def test_a_ceilings_rules_bind_a_policy_that_allows_the_whole_host(make_gateway,
         (["api.test/pub/../a"], {"reason": "ambiguous_request"}),
     ],
 )
-def test_explain_takes_a_request(gateway, question, wanted):
+def test_policy_explain_accepts_a_method_and_path(gateway, question, wanted):
     done = gateway.cli("policy", "explain", "--json", gateway.write("p.yaml", POLICY), *question)
     assert json.loads(done.stdout).items() >= wanted.items()
 
 
-def test_what_policy_show_prints_means_the_same(gateway):
+def test_policy_show_output_for_request_rules_round_trips(gateway):
     secret = "secrets: [{env: A, hosts: [a.test, '*.b.test:8443'], from: {env: B}, expires: 1h}]"
     shown = gateway.must("policy", "show", gateway.write("p.yaml", POLICY + secret))
     again = gateway.must("policy", "show", gateway.write("again.yaml", shown))

@@ -56,7 +56,7 @@ def processes_holding(gateway, value):
 
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
 @pytest.mark.parametrize("host", ["api.test", "h2.test"])
-def test_n41_headers_get_the_value_and_an_echo_gets_the_placeholder(
+def test_headers_get_the_secret_and_an_echo_of_it_becomes_the_placeholder(
     gateway, origin, value, version, host
 ):
     sandbox = attach(gateway, value)
@@ -76,7 +76,7 @@ def test_n41_headers_get_the_value_and_an_echo_gets_the_placeholder(
     assert not files_holding(gateway.directory, placeholder)
 
 
-def test_n42_basic_credentials_in_two_writes(gateway, origin, value):
+def test_a_secret_is_injected_into_basic_auth_split_across_two_writes(gateway, origin, value):
     sandbox = attach(gateway, value)
     theirs = base64.b64encode(f"me:{sandbox.facts['env']['TOKEN']}".encode()).decode()
     real = base64.b64encode(f"me:{value}".encode()).decode()
@@ -92,7 +92,7 @@ def test_n42_basic_credentials_in_two_writes(gateway, origin, value):
     assert [files_holding(gateway.directory, text) for text in (value, real, theirs)] == [set()] * 3
 
 
-def test_it_goes_only_to_its_hosts_over_tls_and_only_from_its_sandbox(gateway, origin, value):
+def test_a_secret_goes_only_to_its_hosts_over_tls_and_only_from_its_sandbox(gateway, origin, value):
     sandbox = attach(gateway, value, "api.test", allow=["api.test:80,443", "h2.test/**"])
     other = attach(gateway, "the other's", "api.test")
     placeholder = sandbox.facts["env"]["TOKEN"]
@@ -103,7 +103,7 @@ def test_it_goes_only_to_its_hosts_over_tls_and_only_from_its_sandbox(gateway, o
     assert sent(origin, sandbox) == value
 
 
-def test_n11_a_second_request_for_another_host_gets_nothing(world, gateway, origin, value):
+def test_a_second_request_for_another_host_gets_no_secret(world, gateway, origin, value):
     sandbox = attach(gateway, value, "api.test", allow=["bad.test"])
     field = f"Authorization: Bearer {sandbox.facts['env']['TOKEN']}"
     before = world.web.requests()
@@ -116,7 +116,7 @@ def test_n11_a_second_request_for_another_host_gets_nothing(world, gateway, orig
     assert (len(origin.seen), world.web.requests()) == (1, before)
 
 
-def test_an_echo_is_hidden_however_it_is_split_and_holds_no_event_back(gateway, origin, value):
+def test_an_echoed_secret_is_scrubbed_across_chunks_without_delaying_events(gateway, origin, value):
     sandbox = attach(gateway, value)
     command = ["curl", "-qsSN", "-m", 20, "--cacert", sandbox.facts["ca_bundle"]]
     with sandbox.start(*command, "https://api.test/events", stdout=subprocess.PIPE) as curl:
@@ -127,7 +127,7 @@ def test_an_echo_is_hidden_however_it_is_split_and_holds_no_event_back(gateway, 
         origin.events.put(b"")
 
 
-def test_an_echo_is_hidden_in_a_urls_spelling_and_in_jsons(gateway, origin):
+def test_an_echoed_secret_is_scrubbed_when_url_or_json_encoded(gateway, origin):
     sandbox = attach(gateway, "ab/cd+ef==")
     for event in (b"ab%2Fcd%2Bef%3D%3D ", b"ab\\/cd+ef== ", b"ab/cd+ef==", b""):
         origin.events.put(event)
@@ -135,7 +135,9 @@ def test_an_echo_is_hidden_in_a_urls_spelling_and_in_jsons(gateway, origin):
     assert answer.split() == [sandbox.facts["env"]["TOKEN"]] * 3
 
 
-def test_a_large_answer_keeps_its_length_and_a_compressed_one_is_refused(world, gateway, value):
+def test_scrubbing_keeps_the_content_length_and_refuses_a_compressed_response(
+    world, gateway, value
+):
     def script(peer):
         head = wire.read_head(peer)
         body, more = bytes(3_000_000) + value.encode(), b""
@@ -151,7 +153,7 @@ def test_a_large_answer_keeps_its_length_and_a_compressed_one_is_refused(world, 
     assert value not in large.stdout + compressed and "(response_encoded)" in compressed
 
 
-def test_trace_which_would_echo_the_value_by_design_is_sent_none(world, gateway, value):
+def test_a_trace_request_gets_no_secret(world, gateway, value):
     heard = []
 
     def script(peer):
@@ -164,7 +166,7 @@ def test_trace_which_would_echo_the_value_by_design_is_sent_none(world, gateway,
     assert sandbox.facts["env"]["TOKEN"].encode() in heard[0]
 
 
-def test_grpc_metadata(world, gateway, value):
+def test_a_secret_is_injected_into_grpc_metadata_and_scrubbed_from_replies(world, gateway, value):
     sandbox = attach(gateway, value, "grpc.test")
     with rpc.serve(world):
         done = sandbox.shell(f"{sys.executable} {rpc.__file__}")
@@ -173,7 +175,7 @@ def test_grpc_metadata(world, gateway, value):
     assert value not in done.stdout and in_trailer == sandbox.facts["env"]["TOKEN"]
 
 
-def test_git_sends_it_with_no_setting_up(gateway, origin, value, tmp_path):
+def test_git_sends_a_secret_with_no_configuration(gateway, origin, value, tmp_path):
     subprocess.run(["git", "init", "-q", "--bare", origin.repositories / "own.git"], check=True)
     pair = f"x-access-token:{value}".encode()
     origin.git_credentials = f"Basic {base64.b64encode(pair).decode()}"
@@ -203,7 +205,7 @@ def test_secret_set_supplies_replaces_and_unsets(gateway, origin, value):
     assert statuses == [503, 200, 200, 200, 503]
 
 
-def test_a_file_is_read_again_when_it_changes(gateway, origin, value, tmp_path):
+def test_a_secret_file_is_read_again_when_it_changes(gateway, origin, value, tmp_path):
     file = tmp_path / "token"
     file.write_text(f"{value}\n")
     file.chmod(0o600)
@@ -219,7 +221,7 @@ def test_a_file_is_read_again_when_it_changes(gateway, origin, value, tmp_path):
     wait_for(lambda: "(secret_unavailable)" in sent(origin, sandbox), "the value to go")
 
 
-def test_a_value_expires(make_gateway, origin, value):
+def test_a_secret_expires(make_gateway, origin, value):
     gateway = make_gateway().with_test_clock().start()
     gateway.environment["REAL"] = value
     by_policy = with_policy(gateway, expires="1h", **{"from": {"env": "REAL"}})
@@ -242,7 +244,9 @@ def holders_of(gateway):
     return found
 
 
-def test_a_value_outlives_any_process_and_touches_no_disk(make_gateway, origin, value, tmp_path):
+def test_a_secret_survives_any_process_restart_and_never_reaches_the_disk(
+    make_gateway, origin, value, tmp_path
+):
     gateway = make_gateway(workers=2).start()
     (tmp_path / "token").write_text("from a file")
     sandbox, unset = attach(gateway, value), attach(gateway, "never again")
@@ -272,7 +276,7 @@ def test_a_value_outlives_any_process_and_touches_no_disk(make_gateway, origin, 
     wait_for(lambda: not holders_of(gateway), "the holder to end, with nothing to hold")
 
 
-def test_a_value_that_a_reboot_has_lost_raises_an_alert(make_gateway, origin, value, tmp_path):
+def test_a_secret_lost_in_a_reboot_raises_an_alert(make_gateway, origin, value, tmp_path):
     gateway = make_gateway().start()
     (tmp_path / "token").write_text("from a file")
     sandbox = attach(gateway, value)
@@ -286,7 +290,7 @@ def test_a_value_that_a_reboot_has_lost_raises_an_alert(make_gateway, origin, va
     assert sent(origin, sandbox) == value
 
 
-def test_a_new_policy_cannot_send_a_value_elsewhere(gateway, origin, value):
+def test_a_new_policy_cannot_send_a_secret_to_other_hosts(gateway, origin, value):
     sandbox = attach(gateway, value, "api.test")
     gateway.must("allow", sandbox.id, "ok.test")
     assert sent(origin, sandbox) == value
@@ -298,7 +302,7 @@ def test_a_new_policy_cannot_send_a_value_elsewhere(gateway, origin, value):
     assert gateway.api("PUT", f"{path}/secrets/TOKEN", expecting)[1]["code"] == "wrong_state"
 
 
-def test_only_keyd_and_proxyd_ever_keep_it_and_removal_wipes_it(make_gateway, origin, value):
+def test_only_keyd_and_proxyd_hold_a_secret_and_detach_wipes_it(make_gateway, origin, value):
     gateway = make_gateway()
     sandbox = attach(gateway, value)  # which starts the gateway, from the caller's environment
     supervisor = gateway.pids("supervisor")[0]
@@ -346,7 +350,9 @@ def test_only_keyd_and_proxyd_ever_keep_it_and_removal_wipes_it(make_gateway, or
     ],
     ids=lambda case: str(case)[:40],
 )
-def test_a_mistake_is_explained_without_the_value(make_gateway, value, arguments, given, cause):
+def test_a_secret_usage_error_is_explained_without_printing_the_value(
+    make_gateway, value, arguments, given, cause
+):
     gateway = make_gateway(listen={"proxy": "127.0.0.1:3128"}).start()
     facts = {"value": value, "id": attach(gateway, value).id}
     words = [word.format(**facts) for word in arguments]

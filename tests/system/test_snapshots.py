@@ -27,7 +27,7 @@ def gateway(make_launcher):
     )
 
 
-def test_clones_have_the_state_a_new_identity_and_writes_of_their_own(gateway, sdk, origin):
+def test_clones_inherit_the_state_but_have_their_own_identity_and_writes(gateway, sdk, origin):
     first = sdk.create(env={"A": "1"}, secrets=SECRET, allow=["ok.test:8080"], **SMALL)
     portraits = [first.run(PORTRAIT).text.splitlines()]
     counter = "sh -c 'while :; do echo >>ticks; sleep .3; done' >/dev/null 2>&1 &"
@@ -72,7 +72,7 @@ def test_clones_have_the_state_a_new_identity_and_writes_of_their_own(gateway, s
     assert list(gateway.state.glob("control/snapshots/*")) == []
 
 
-def test_a_clone_knows_what_its_addresses_stand_for(sdk):
+def test_a_clone_inherits_the_address_map(sdk):
     wishes = {"allow": ["ok.test:8080"]}
     first = sdk.create(**wishes, **SMALL)
     assert first.run("getent hosts ok.test").text.split()[0] == ADDRESSES["ok.test"]
@@ -82,7 +82,7 @@ def test_a_clone_knows_what_its_addresses_stand_for(sdk):
     assert (record["host"], record["verdict"]) == ("ok.test", "allow")
 
 
-def test_a_snapshot_is_its_tenants_and_says_why_it_cannot_be_made_or_used(gateway, sdk):
+def test_a_snapshot_belongs_to_its_tenant_and_its_errors_name_the_cause(gateway, sdk):
     acme, other = (
         postern.Client("http://127.0.0.1:7072", sdk.create_token(tenant=name)["token"])
         for name in ("acme", "other")
@@ -120,14 +120,14 @@ def test_a_snapshot_is_its_tenants_and_says_why_it_cannot_be_made_or_used(gatewa
         acme.create(snapshot="own")
 
 
-def test_vms_from_an_images_booted_snapshot_differ_too(sdk):
+def test_vms_from_an_images_boot_snapshot_have_distinct_identities(sdk):
     boxes = [sdk.create(secrets=SECRET, **SMALL) for _ in range(2)]
     portraits = [box.run(PORTRAIT).text.splitlines() for box in boxes]
     assert [box.facts["start"] for box in boxes] == ["snapshot"] * 2
     assert [a != b for a, b in zip(*portraits, strict=True)] == [True] * 6
 
 
-def test_the_pool_is_unseen_until_a_vm_is_taken_and_follows_the_config(
+def test_pooled_vms_are_hidden_until_taken_and_the_pool_follows_the_config(
     gateway, sdk, mirror, origin
 ):
     def await_pool(size):

@@ -40,7 +40,7 @@ def test_100_stalled_downloads_hold_at_most_64_mib(gateway, box, endless_origin,
             assert wire.read_exactly(connection, 2 * MIB) == PIECE * 2
 
 
-def test_a_download_gets_its_buffer_back_once_the_others_have_gone(gateway, box, endless_origin):
+def test_a_downloads_buffer_grows_back_once_the_other_downloads_close(gateway, box, endless_origin):
     def receive_buffer():
         return max(each["rb"] for each in origin_sockets())
 
@@ -53,7 +53,7 @@ def test_a_download_gets_its_buffer_back_once_the_others_have_gone(gateway, box,
         assert receive_buffer() >= min(grown, MIB)
 
 
-def test_what_is_unsent_when_a_connection_ends_still_counts_and_still_arrives(world, gateway):
+def test_a_closed_connection_with_unsent_data_still_counts_and_is_delivered(world, gateway):
     policy = '{network: {egress: {allow: ["raw.test:7000"]}}, limits: {connections: 2}}'
     box = gateway.attach("--policy", gateway.write("two.yaml", policy))
     answer = PIECE[:24_000]

@@ -39,7 +39,9 @@ def keep_echoing(tunnel, seconds):
 
 
 @pytest.mark.parametrize("trouble", TROUBLES)
-def test_tunnels_flow_and_nothing_is_killed(disk, on_disk, echo_server, trouble):
+def test_tunnels_flow_and_no_process_is_killed_while_the_disk_is_blocked(
+    disk, on_disk, echo_server, trouble
+):
     gateway = on_disk().start()
     box = gateway.attach(allow=["db.test:7000", "ok.test"])
     processes = gateway.api("GET", "/v1/status")[1]["processes"]
@@ -61,7 +63,7 @@ def test_tunnels_flow_and_nothing_is_killed(disk, on_disk, echo_server, trouble)
     wait_for(lambda: len(gateway.records("--type=close", "--host=db.test")) == 2, "the records")
 
 
-def test_a_tunnel_does_not_wait_behind_a_package_that_is_being_read_from_the_disk(
+def test_a_tunnel_is_not_delayed_by_a_package_read_from_a_stalled_disk(
     world, disk, on_disk, echo_server
 ):
     content = os.urandom(24 << 20)
@@ -91,7 +93,7 @@ def test_a_tunnel_does_not_wait_behind_a_package_that_is_being_read_from_the_dis
             assert body.result() == content
 
 
-def test_a_guest_that_waits_for_the_disk_is_not_taken_for_hung(disk, on_disk):
+def test_a_guest_that_waits_for_the_disk_is_not_treated_as_hung(disk, on_disk):
     gateway = on_disk(vm={"hang_timeout": "2s"}).start()
     box = postern.Client(gateway.state / "api.sock").create(isolation="process")
     with box.open("read go; head -c 1M /dev/urandom >file") as session, disk.frozen():

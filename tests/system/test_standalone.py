@@ -70,12 +70,12 @@ WAYS = [by_connect, by_socks, by_request]
 
 @pytest.mark.parametrize("scheme", ["http", "socks5h"])
 @pytest.mark.parametrize("url", ["http://ok.test/", "https://ok.test/", "http://postern.internal/"])
-def test_curl(client, scheme, url):
+def test_curl_works_through_the_http_and_socks_proxy(client, scheme, url):
     assert "ok.test" in client.curl(url, scheme=scheme).stdout
     assert client.facts["enforcement"] == "advisory"
 
 
-def test_git_and_pip_need_only_the_variables(world, gateway, client, tmp_path):
+def test_git_and_pip_need_only_the_proxy_variables(world, gateway, client, tmp_path):
     index = world.files / "simple" / "hello"
     index.mkdir(parents=True)
     (index / "index.html").write_text('<a href="hello-1-py3-none-any.whl">hello</a>')
@@ -100,7 +100,7 @@ def test_git_and_pip_need_only_the_variables(world, gateway, client, tmp_path):
 @pytest.mark.parametrize(
     "name", ["BAD.wild.test.", "notwild.test", "wild.test", "a.wild.test.bad.test", RAW]
 )
-def test_n1_n4_a_denied_name_is_neither_looked_up_nor_dialled(world, client, way, name):
+def test_a_denied_name_is_neither_looked_up_nor_dialled(world, client, way, name):
     assert way(client, "FINE.wild.test.")
     before = world.contacts()[OK, 443], len(world.resolver.queries())
     assert not way(client, name)
@@ -110,7 +110,7 @@ def test_n1_n4_a_denied_name_is_neither_looked_up_nor_dialled(world, client, way
 @pytest.mark.parametrize(
     "name", [b"bad.test\0.wild.test", b"a\r\n.wild.test", b"", b"\xff.wild.test"]
 )
-def test_n2_an_odd_socks_name_is_refused(world, gateway, name):
+def test_an_invalid_socks_name_is_refused(world, gateway, name):
     client = gateway.attach_client("--allow=*.wild.test")
     before = world.contacts()
     connection, code = client.socks(name, 443)
@@ -121,7 +121,7 @@ def test_n2_an_odd_socks_name_is_refused(world, gateway, name):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_n3_removing_the_last_rule_closes_everything(gateway, way):
+def test_removing_the_last_rule_denies_a_proxy_client_everything(gateway, way):
     client = gateway.attach_client("--allow", "ok.test")
     assert way(client, "ok.test")
     gateway.must("policy", "set", client.name, "offline")
@@ -129,7 +129,7 @@ def test_n3_removing_the_last_rule_closes_everything(gateway, way):
 
 
 @pytest.mark.parametrize("shown", [b"raw.test", b"bad.test", None])
-def test_n10_a_tunnel_carries_only_its_own_name(world, client, shown):
+def test_a_proxy_tunnel_refuses_an_sni_other_than_its_target(world, client, shown):
     hello = wire.client_hello(shown)
     with ScriptedServer(world, RAW, 443, wire.echo):
         for connection, _ in (client.tunnel("raw.test:443"), client.socks(b"raw.test", 443)):
@@ -140,7 +140,7 @@ def test_n10_a_tunnel_carries_only_its_own_name(world, client, shown):
                 )
 
 
-def test_n11_every_request_is_judged_and_no_token_goes_upstream(world, client):
+def test_every_proxy_request_is_checked_and_no_token_goes_upstream(world, client):
     heads = []
 
     def answer(peer):
@@ -154,14 +154,14 @@ def test_n11_every_request_is_judged_and_no_token_goes_upstream(world, client):
     assert heads[0].startswith(b"GET / ") and b"authorization" not in heads[0].lower()
 
 
-def test_n26_a_banner_arrives_before_the_client_speaks(world, client):
+def test_a_server_banner_passes_the_proxy_before_the_client_speaks(world, client):
     with ScriptedServer(world, RAW, 7000, lambda peer: peer.sendall(b"banner")):
         for connection, _ in (client.tunnel("raw.test:7000"), client.socks(b"raw.test", 7000)):
             with connection:
                 assert wire.read_exactly(connection, 6) == b"banner"
 
 
-def test_n44_credentials_may_follow_a_407_on_the_same_socket(client):
+def test_credentials_may_follow_a_407_on_the_same_socket(client):
     with client.open() as connection:
         connection.sendall(wire.connect("ok.test:443"))
         status, head, _ = wire.read_response(connection)
@@ -171,7 +171,7 @@ def test_n44_credentials_may_follow_a_407_on_the_same_socket(client):
     assert client.curl("--proxy-anyauth", "https://ok.test/").returncode == 0
 
 
-def test_socks_only_connects(client):
+def test_socks_bind_and_udp_associate_are_refused(client):
     for command in (2, 3):
         connection, code = client.socks(b"ok.test", 443, command)
         connection.close()
@@ -191,7 +191,7 @@ def test_a_token_is_shown_once_and_ends_with_its_sandbox(world, gateway):
     assert world.contacts() == before
 
 
-def test_a_connection_belongs_to_its_first_caller(gateway, client):
+def test_a_connection_cannot_switch_to_another_clients_token(gateway, client):
     other = gateway.attach_client()
     with client.open() as connection:
         for credentials, status in [(client.credentials, 200), (other.credentials, 407)]:
@@ -231,7 +231,7 @@ def test_the_resolver_answers_only_known_sources(world, gateway, ask):
         ask_from(world, STRANGER, "ok.test", ask)
 
 
-def test_silent_strangers_keep_nobody_out(client):
+def test_idle_unauthenticated_connections_do_not_lock_out_clients(client):
     silent = [client.open() for _ in range(400)]
     assert by_connect(client, "ok.test")
     for connection in silent:
@@ -306,12 +306,12 @@ def test_a_sources_quarantine_outlasts_an_edit_of_its_range(world, make_gateway,
     assert only_source(31) and status() == 200
 
 
-def test_a_client_needs_listen_proxy(make_gateway):
+def test_attach_client_needs_listen_proxy(make_gateway):
     done = make_gateway().start().cli("attach", "--client")
     assert done.returncode == 2 and "listen: {proxy:" in done.stderr
 
 
-def test_it_runs_without_root(world, make_gateway):
+def test_the_standalone_gateway_runs_without_root(world, make_gateway):
     gateway = make_gateway(listen={"proxy": "127.0.0.1:3130"})
     own = gateway.directory / "programs"
     shutil.copytree(gateway.programs / "policies", own / "policies")

@@ -28,7 +28,7 @@ def assert_only_serve_is_left(gateway):
     wait_for(lambda: gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"] == [], "the removal")
 
 
-def test_both_succeed_whichever_comes_first(make_gateway):
+def test_serve_and_run_both_succeed_whichever_starts_first(make_gateway):
     chance = random.Random(int(os.environ.get("POSTERN_SEED", "1")))
     gateway = make_gateway()
     for _ in range(8):
@@ -56,7 +56,7 @@ def test_run_waits_for_as_long_as_the_gateway_makes_progress(disk, on_disk):
     assert_only_serve_is_left(gateway)
 
 
-def test_run_waits_for_a_slow_stop_and_gives_up_on_one_that_is_stuck(make_gateway):
+def test_run_waits_for_a_slow_gateway_stop_and_fails_on_a_stuck_stop(make_gateway):
     gateway = make_gateway().with_test_clock().start()
     (supervisor,) = gateway.pids("supervisor")
     os.kill(*gateway.pids("auditd"), signal.SIGSTOP)  # so that the stop takes a few seconds

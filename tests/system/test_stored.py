@@ -32,7 +32,7 @@ def listed(gateway, *command):
     return json.loads(gateway.must(*command, "--json"))
 
 
-def test_the_state_opens(old):
+def test_an_old_releases_sandboxes_tokens_snapshots_and_volumes_load(old):
     facts = json.loads((old.directory / "facts.json").read_text())
     client = old.start().as_client(facts["client"])
     assert client.curl("https://ok.test/").stdout.startswith("hello from ok.test")
@@ -47,7 +47,7 @@ def test_the_state_opens(old):
     old.must("policy", "check", old.directory / "p.yaml")
 
 
-def test_the_log_verifies_is_found_in_and_goes_on(old):
+def test_an_old_releases_log_verifies_is_searchable_and_can_be_extended(old):
     kept = ["--checkpoint", old.directory / "checkpoint.json"]
     assert any(path.suffix == ".zst" for path in segments(old.state))
     old.must("log", "verify", *kept)
@@ -58,7 +58,7 @@ def test_the_log_verifies_is_found_in_and_goes_on(old):
 
 
 @pytest.mark.parametrize("way", ["in place", "imported"])
-def test_the_cache_serves_with_no_registry(old, make_gateway, way):
+def test_an_old_releases_cache_serves_with_no_registry(old, make_gateway, way):
     gateway = (old if way == "in place" else make_gateway(registries=REGISTRIES)).start()
     if way == "imported":
         gateway.must("cache", "import", old.directory / "cache.tar")
@@ -75,7 +75,7 @@ def run_sql(path, statement):
 
 
 @pytest.mark.parametrize("file", ["control/state.db", "cache/index.db", "cache/seen.db"])
-def test_a_later_database_is_refused(old, file):
+def test_a_database_from_a_newer_release_is_refused(old, file):
     run_sql(old.state / file, "PRAGMA user_version = 99")
     refusal = old.cli("serve", timeout=30)
     assert refusal.returncode == 1 and Path(file).name in refusal.stderr
@@ -83,7 +83,7 @@ def test_a_later_database_is_refused(old, file):
     assert run_sql(old.state / file, "PRAGMA user_version") == [(99,)]
 
 
-def test_a_damaged_table_is_not_taken_for_an_empty_one(old):
+def test_a_damaged_table_is_not_treated_as_empty(old):
     path = old.state / "control/state.db"
     ((page,),) = run_sql(path, "SELECT rootpage FROM sqlite_schema WHERE name = 'keepsakes'")
     ((size,),) = run_sql(path, "PRAGMA page_size")
@@ -104,7 +104,7 @@ def test_a_stored_policy_that_no_longer_compiles_keeps_its_quarantine(old):
     assert listed(old, "inspect", "kept")["quarantined"] and client.tunnel("ok.test:443")[1] == 403
 
 
-def test_a_later_log_is_refused(old):
+def test_a_log_from_a_newer_release_is_refused(old):
     with segments(old.state)[-1].open("ab") as segment:
         segment.write(b'{"v":2,"seq":999}\n')
     before = segments(old.state)[-1].read_bytes()
@@ -114,7 +114,7 @@ def test_a_later_log_is_refused(old):
     assert segments(old.state)[-1].read_bytes() == before
 
 
-def test_a_later_snapshot_is_refused(old):
+def test_a_snapshot_from_a_newer_release_is_refused(old):
     later = "UPDATE keepsakes SET facts = json_set(facts, '$.format', 99) WHERE name = 'warm'"
     run_sql(old.state / "control/state.db", later)
     refusal = old.start().cli("create", "--snapshot", "warm")

@@ -38,7 +38,9 @@ def requests_of(gateway, sandbox):
 
 
 @pairings
-def test_large_bodies_pass_whole_and_are_counted(gateway, origin, sandbox, tmp_path, version, host):
+def test_large_bodies_pass_intact_and_are_counted(
+    gateway, origin, sandbox, tmp_path, version, host
+):
     data = random.Random(1).randbytes(20_000_000)
     (tmp_path / "up").write_bytes(data)
     report = ["-w", "%{http_version} %{size_download}", "-o", "/dev/null"]
@@ -52,7 +54,7 @@ def test_large_bodies_pass_whole_and_are_counted(gateway, origin, sandbox, tmp_p
 
 
 @pairings
-def test_a_body_of_unknown_length_and_bodiless_answers(origin, sandbox, version, host):
+def test_a_body_of_unknown_length_and_a_head_response_pass(origin, sandbox, version, host):
     url = f"https://{host}/echo"
     done = sandbox.shell(f"echo piped | curl -sS {version} -T - {url}; curl -sSI {version} {url}")
     assert '"body": "piped\\n"' in done.stdout and "content-length" in done.stdout.lower()
@@ -60,7 +62,7 @@ def test_a_body_of_unknown_length_and_bodiless_answers(origin, sandbox, version,
 
 
 @pairings
-def test_n28_each_event_arrives_before_the_next_is_sent(origin, sandbox, version, host):
+def test_each_server_sent_event_arrives_before_the_next_is_sent(origin, sandbox, version, host):
     command = ["curl", "-qsSN", "-m", 20, version, "--cacert", sandbox.trusted]
     with sandbox.start(*command, f"https://{host}/events", stdout=subprocess.PIPE) as curl:
         for number in range(3):
@@ -71,7 +73,7 @@ def test_n28_each_event_arrives_before_the_next_is_sent(origin, sandbox, version
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_n29_headers_may_take_two_minutes(world, make_gateway, version):
+def test_an_origin_may_take_two_minutes_to_send_its_headers(world, make_gateway, version):
     gateway = make_gateway().with_test_clock().start()
     sandbox = gateway.attach(allow=RULES)
 
@@ -86,7 +88,7 @@ def test_n29_headers_may_take_two_minutes(world, make_gateway, version):
 
 
 @pytest.mark.parametrize("answer", [100, 413])
-def test_the_origin_decides_whether_a_body_may_continue(world, sandbox, answer):
+def test_expect_100_continue_is_answered_by_the_origin(world, sandbox, answer):
     def script(peer):
         assert b"Expect: 100-continue" in wire.read_head(peer)
         if answer == 100:
@@ -103,7 +105,7 @@ def test_the_origin_decides_whether_a_body_may_continue(world, sandbox, answer):
             assert wire.read_response(guest)[0] == 200
 
 
-def test_n38_a_client_with_only_h2_sends_and_gets_trailers(world, sandbox):
+def test_an_h2_client_sends_and_receives_trailers(world, sandbox):
     heard = []
 
     def script(peer):
@@ -137,7 +139,9 @@ def test_many_streams_share_one_connection(gateway, origin, sandbox, host):
 
 
 @pytest.mark.parametrize("host", ["api.test", "h2.test"])
-def test_a_stalled_stream_holds_up_no_other_and_piles_nothing_up(gateway, origin, sandbox, host):
+def test_a_stalled_stream_blocks_no_other_stream_and_is_not_buffered(
+    gateway, origin, sandbox, host
+):
     def resident_kib():
         return status_kib(*gateway.pids("proxyd"), "RssAnon")
 
@@ -178,7 +182,7 @@ def test_an_origin_that_does_not_read_stops_the_upload(world, sandbox, protocol)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_a_response_that_is_cut_short_does_not_look_whole(world, sandbox, version):
+def test_a_truncated_response_does_not_look_complete(world, sandbox, version):
     def script(peer):
         wire.read_head(peer)
         peer.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n")
@@ -187,7 +191,7 @@ def test_a_response_that_is_cut_short_does_not_look_whole(world, sandbox, versio
         assert sandbox.curl(version, "https://raw.test/").returncode in (18, 52, 56, 92)
 
 
-def test_n39_the_first_frame_in_one_write_with_the_101(world, sandbox):
+def test_a_websocket_frame_in_the_same_write_as_the_101_arrives(world, sandbox):
     def script(peer):
         wire.read_head(peer)
         peer.sendall(wire.SWITCH + b"\x81\x02hi")
@@ -200,7 +204,7 @@ def test_n39_the_first_frame_in_one_write_with_the_101(world, sandbox):
         assert wire.is_echoed(guest)
 
 
-def test_a_real_websocket_client_and_server(world, gateway, sandbox):
+def test_a_real_websocket_client_and_server_exchange_messages(world, gateway, sandbox):
     server = f"""import asyncio, ssl, websockets
 async def echo(socket):
     async for message in socket: await socket.send(message)
@@ -223,7 +227,7 @@ asyncio.run(main())"""
 
 
 @pytest.mark.parametrize("secure", [False, True])
-def test_n16_h2c_opens_no_tunnel(world, gateway, secure):
+def test_an_h2c_upgrade_opens_no_tunnel(world, gateway, secure):
     heard = []
 
     def script(peer):
@@ -244,7 +248,7 @@ def test_n16_h2c_opens_no_tunnel(world, gateway, secure):
     assert b"h2c" not in heard[0] and heard[1:] in ([], [b""])
 
 
-def test_grpc_in_all_its_shapes(world, gateway):
+def test_grpc_unary_streaming_failed_and_denied_calls_work(world, gateway):
     sandbox = gateway.attach(allow=["POST grpc.test/lab.Echo/*"])
     gateway.must("deny", sandbox.id, "POST grpc.test/lab.Echo/Secret")
     with rpc.serve(world):
@@ -290,7 +294,7 @@ def test_malformed_http_gets_400_and_a_closed_connection(origin, sandbox, malfor
         ("host", "bad.test"),
     ],
 )
-def test_no_h2_request_turns_into_another(origin, sandbox, field):
+def test_an_h2_request_cannot_smuggle_another_request(origin, sandbox, field):
     with Http2(sandbox.inspected("api.test", "h2"), "api.test") as client:
         reply = client.wait(client.ask("/", field))
     assert reply.headers.get(":status") in (None, "400", "403")
@@ -312,7 +316,7 @@ FLOODS = {
 
 
 @pytest.mark.parametrize("flood", FLOODS)
-def test_an_h2_flood_ends_that_connection_alone(gateway, origin, sandbox, flood):
+def test_an_h2_flood_closes_only_its_own_connection(gateway, origin, sandbox, flood):
     with (
         Http2(sandbox.inspected("api.test", "h2"), "api.test") as quiet,
         Http2(sandbox.inspected("api.test", "h2"), "api.test") as loud,

@@ -29,7 +29,7 @@ def as_sandbox(gateway, guest, facts):
 
 
 @pytest.mark.parametrize("boots_first", [False, True])
-def test_dhcp_configures_a_guest_that_boots_before_or_after(gateway, boots_first):
+def test_dhcp_configures_a_guest_that_boots_before_or_after_attach(gateway, boots_first):
     tap = wiring.make_tap()
     guest = boot(gateway, tap) if boots_first else None
     facts = attach(gateway, tap)
@@ -39,7 +39,7 @@ def test_dhcp_configures_a_guest_that_boots_before_or_after(gateway, boots_first
     assert gateway.records("--sandbox", box.name, "--denied") == []
 
 
-def test_a_guest_with_fixed_settings_keeps_them(gateway):
+def test_a_guest_with_a_static_address_keeps_it(gateway):
     tap = wiring.make_tap()
     facts = attach(gateway, tap, "--mac", wiring.GUEST_MAC, "--address", wiring.GUEST_ADDRESS)
     box = as_sandbox(gateway, boot(gateway, tap), facts)
@@ -48,7 +48,7 @@ def test_a_guest_with_fixed_settings_keeps_them(gateway):
 
 
 @pytest.mark.parametrize("is_given", [False, True])
-def test_only_one_mac_is_the_guests(world, gateway, is_given):
+def test_frames_from_a_second_mac_address_are_dropped(world, gateway, is_given):
     tap = wiring.make_tap()
     facts = attach(gateway, tap, *(["--mac", wiring.GUEST_MAC] if is_given else []))
     box = as_sandbox(gateway, boot(gateway, tap), facts)
@@ -98,7 +98,7 @@ def test_the_tap_may_be_in_the_callers_own_namespace(gateway):
     assert "hello" in as_sandbox(gateway, guest, facts).curl("https://ok.test/").stdout
 
 
-def test_a_tap_that_is_deleted_takes_its_sandbox_along(gateway):
+def test_deleting_a_tap_removes_its_sandbox(gateway):
     tap = wiring.make_tap()
     before = subprocess.check_output(["ip", "-o", "link"]).count(b"\n")
     facts = attach(gateway, tap)

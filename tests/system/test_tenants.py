@@ -64,13 +64,13 @@ def fetch(gateway, facts, url):
 
 
 @pytest.mark.parametrize("token", ["", "postern_" + "0" * 48, "x" * 5000])
-def test_without_a_valid_token_there_is_nothing(gateway, token):
+def test_a_request_without_a_valid_token_gets_401(gateway, token):
     for path in ("/v1/status", "/v1/records", "/none"):
         status, problem = Caller(gateway, token=token)("GET", path)
         assert (status, problem["code"]) == (401, "unauthorized")
 
 
-def test_clear_text_gets_nothing_and_is_refused_beyond_loopback(gateway, make_gateway):
+def test_the_api_refuses_clear_text_beyond_loopback(gateway, make_gateway):
     with socket.create_connection((HOST, 7070)) as connection:
         connection.sendall(b"GET /v1/status HTTP/1.1\r\nHost: p\r\n\r\n")
         with pytest.raises(OSError):
@@ -79,7 +79,7 @@ def test_clear_text_gets_nothing_and_is_refused_beyond_loopback(gateway, make_ga
     assert done.returncode == 2 and "tokens in clear" in done.stderr
 
 
-def test_each_role_has_its_routes(gateway, acme):
+def test_each_role_reaches_only_its_own_routes(gateway, acme):
     callers = [Caller(gateway, "--role", "operator"), acme, Caller(gateway, "--role", "auditor")]
     for method, path, expected in [
         ("GET", "/v1/records", [200, 200, 200]),
@@ -145,7 +145,7 @@ def test_tenants_neither_see_nor_touch_each_other(gateway, acme, rival):
     ],
     ids=str,
 )
-def test_a_tenant_names_nothing_of_the_hosts(acme, members):
+def test_a_tenant_cannot_refer_to_host_resources_or_other_tenants(acme, members):
     assert acme.create(**members)[0] in (400, 403)
 
 
@@ -164,7 +164,7 @@ def test_a_tenant_stays_under_its_ceiling_and_out_of_private_ranges(gateway, acm
     assert acme("PUT", f"/v1/sandboxes/{box['id']}/policy", {})[0] == 403
 
 
-def test_a_tenants_quota(gateway):
+def test_a_tenants_sandbox_limit_returns_429(gateway):
     small = Caller(gateway, "--tenant", "small")
     assert [small.create()[0] for _ in range(2)] == [201, 429]
 
@@ -181,7 +181,7 @@ def test_a_revoked_token_loses_its_open_stream_too(gateway):
     assert gateway.cli("token", "revoke", "siem").returncode == 2
 
 
-def test_a_tenant_supplies_only_its_own_secrets_and_names_no_source(acme, rival):
+def test_a_tenant_sets_only_its_own_secrets_and_cannot_name_a_host_source(acme, rival):
     _, box = acme.create(policy={"secret": ["TOKEN@ok.test"]})
     route, value = f"/v1/sandboxes/{box['id']}/secrets/TOKEN", {"value": "sk-acme"}
     assert rival("PUT", route, value)[1]["code"] == "sandbox_unknown"

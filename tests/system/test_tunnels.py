@@ -46,7 +46,7 @@ def send_in_pieces(box, *pieces):
         return wire.read_to_end(connection)
 
 
-def test_n24_a_large_hello_may_be_cut_at_any_byte(world, box):
+def test_a_large_client_hello_may_be_split_at_any_byte(world, box):
     allowed, denied = (wire.client_hello(name, KEY_SHARE) for name in (b"raw.test", b"bad.test"))
     with ScriptedServer(world, RAW, 443, echo_at_end) as server:
         for cut in range(1, len(allowed)):
@@ -62,13 +62,13 @@ def test_n24_a_large_hello_may_be_cut_at_any_byte(world, box):
 
 
 @pytest.mark.parametrize("record_size", [8, 1000, 1965])
-def test_n24_and_over_several_records(world, box, record_size):
+def test_a_client_hello_may_span_several_records(world, box, record_size):
     hello = wire.client_hello(b"raw.test", KEY_SHARE, record_size)
     with ScriptedServer(world, RAW, 443, echo_at_end):
         assert send_in_pieces(box, hello) == hello
 
 
-def test_n25_grease_ech_connects(world, box):
+def test_a_client_hello_with_grease_ech_connects(world, box):
     outer = b"\0\0\x01\0\x01\x2a" + wire.prefixed(bytes(32), 2) + wire.prefixed(bytes(144), 2)
     hello = wire.client_hello(
         b"raw.test", wire.extension(0xFE0D, outer) + wire.extension(0x1A1A, b"")
@@ -78,7 +78,7 @@ def test_n25_grease_ech_connects(world, box):
     assert box.ask("raw.test", "HTTPS").answer == []
 
 
-def test_n26_a_banner_arrives_before_the_client_speaks(world, box):
+def test_a_server_banner_arrives_before_the_client_speaks(world, box):
     def greet(peer):
         peer.sendall(b"220 ready\r\n")
         peer.sendall(peer.recv(100).upper())
@@ -89,7 +89,7 @@ def test_n26_a_banner_arrives_before_the_client_speaks(world, box):
         assert wire.read_to_end(connection) == b"EHLO ME\r\n"
 
 
-def test_n27_half_closed_connections_get_whole_replies_and_leak_nothing(world, gateway, box):
+def test_half_closed_connections_get_whole_replies_and_leak_nothing(world, gateway, box):
     (proxyd,) = gateway.pids("proxyd")
     address = box.resolve("raw.test")
 
@@ -109,7 +109,7 @@ def test_n27_half_closed_connections_get_whole_replies_and_leak_nothing(world, g
     wait_for(lambda: descriptor_count(proxyd) <= baseline, "descriptors to be closed")
 
 
-def test_large_transfers_are_whole_and_counted(world, gateway, box, tmp_path):
+def test_large_transfers_are_intact_and_counted(world, gateway, box, tmp_path):
     content = random.Random(2).randbytes(30 << 20)
     (tmp_path / "up").write_bytes(content)
     assert box.curl("-fT", tmp_path / "up", "https://ok.test/files/big").returncode == 0
@@ -130,7 +130,7 @@ def test_large_transfers_are_whole_and_counted(world, gateway, box, tmp_path):
     assert up["address"] == ADDRESSES["ok.test"]
 
 
-def test_a_client_that_does_not_read_holds_the_origin_back(world, box):
+def test_a_client_that_does_not_read_applies_backpressure_to_the_origin(world, box):
     sent = [0]
 
     def flood(peer):
@@ -148,7 +148,7 @@ def test_a_client_that_does_not_read_holds_the_origin_back(world, box):
         assert len(wire.read_to_end(connection)) == sent[0]
 
 
-def test_an_origin_that_refuses_is_reported(gateway, box):
+def test_a_connection_that_the_origin_refuses_is_recorded(gateway, box):
     with box.connect("raw.test", 7000) as connection:
         assert wire.read_to_end(connection) == b""
     assert (
@@ -169,7 +169,7 @@ def test_silent_connections_time_out(world, make_gateway):
     assert gateway.records("--type", "close")[-1]["reason"] == "idle_timeout"
 
 
-def test_a_dead_address_does_not_hold_up_a_live_one(world, make_gateway):
+def test_an_unreachable_address_does_not_delay_a_working_address(world, make_gateway):
     def both_families(query, _):
         reply, kind = dns.message.make_response(query), query.question[0].rdtype
         address = ADDRESSES["ok.test"] if kind == 1 else "2001:db8::dead"
@@ -181,7 +181,7 @@ def test_a_dead_address_does_not_hold_up_a_live_one(world, make_gateway):
         assert "hello" in gateway.attach(allow=["ok.test"]).curl("https://ok.test/").stdout
 
 
-def test_n37_git_clones_over_stock_ssh(world, box, tmp_path):
+def test_git_clones_over_stock_ssh(world, box, tmp_path):
     for name in ("host", "user"):
         subprocess.run(
             ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / name], check=True
@@ -221,7 +221,7 @@ def test_psql_reaches_postgresql_by_name(world, box):
         wait_for(lambda: box.run(*query).stdout == "42\n", "an answer")
 
 
-def test_n43_it_serves_again_after_descriptors_ran_out(make_gateway):
+def test_proxyd_recovers_after_running_out_of_descriptors(make_gateway):
     gateway = make_gateway().start()
     box = gateway.attach(allow=["ok.test"])
     assert box.curl("https://ok.test/").returncode == 0

@@ -46,9 +46,7 @@ def upgrade(peer):
     wire.echo(peer)
 
 
-def test_n19_everything_goes_through_it_though_the_host_resolves_nothing(
-    world, make_gateway, squid
-):
+def test_all_traffic_uses_the_upstream_proxy_even_with_no_working_dns(world, make_gateway, squid):
     with (
         Archive(world) as archive,
         ScriptedServer(world, RAW, 80, upgrade),
@@ -99,7 +97,9 @@ def test_n19_everything_goes_through_it_though_the_host_resolves_nothing(
         assert form not in told
 
 
-def test_exceptions_go_direct_and_the_guard_still_holds(world, make_gateway, squid):
+def test_excepted_hosts_go_direct_and_private_addresses_are_still_refused(
+    world, make_gateway, squid
+):
     proxy = {
         "url": f"http://{SQUID}:3128",
         "credentials_file": "credentials",
@@ -119,7 +119,7 @@ def test_exceptions_go_direct_and_the_guard_still_holds(world, make_gateway, squ
 
 
 @pytest.mark.parametrize("url", [f"http://corp:wrong@{SQUID}:3128", f"http://{SQUID}:9"])
-def test_a_proxy_that_fails_is_named_and_never_gone_round(world, make_gateway, squid, url):
+def test_a_failing_upstream_proxy_is_reported_and_never_bypassed(world, make_gateway, squid, url):
     gateway = make_gateway(network={"upstream_proxy": url}).start()
     box = gateway.attach(allow=["ok.test"])
     before = world.contacts()

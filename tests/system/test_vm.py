@@ -70,7 +70,7 @@ def vmm_of(gateway):
     return gateway.keeper_of(box["id"]), gateway.vmm_of(box["id"])
 
 
-def test_the_policy_holds_and_each_denial_is_shown_once(world, gateway):
+def test_run_enforces_the_policy_and_prints_each_denial_once(world, gateway):
     before = world.contacts()
     done = shell(
         gateway,
@@ -109,7 +109,7 @@ def test_apt_installs_through_the_cache_also_with_the_mirror_stopped(gateway, mi
     assert [record["cache"] for record in gateway.records("--package", "hello")] == ["miss", "hit"]
 
 
-def test_pip_npm_and_apt_need_no_setting_and_say_why_they_are_refused(gateway, registries):
+def test_pip_npm_and_apt_need_no_configuration_and_show_why_they_are_refused(gateway, registries):
     for publish in (registries.pypi, registries.npm):
         publish("lib", "1.0.0")
         publish("app", "1.0.0", "lib")
@@ -128,7 +128,7 @@ def test_pip_npm_and_apt_need_no_setting_and_say_why_they_are_refused(gateway, r
     assert len(json.loads(gateway.must("packages", "governed", "--json"))["packages"]) == 4
 
 
-def test_the_default_image_and_the_flags(gateway):
+def test_the_default_image_has_its_tools_and_run_flags_take_effect(gateway):
     done = shell(
         gateway,
         """id -un; sudo id -un; pwd; hostname; nproc; echo "$A|$B"; echo hi >/dev/stdout
@@ -155,7 +155,7 @@ def test_the_default_image_and_the_flags(gateway):
     assert "inherited" not in gateway.must("log", "--json")
 
 
-def test_streams_are_whole_and_separate_and_the_status_is_the_commands(gateway):
+def test_run_passes_stdio_intact_and_returns_the_commands_status(gateway):
     content = random.Random(5).randbytes(6 << 20)
     done = shell(gateway, "cat; echo err >&2; exit 42", input=content, text=False)
     assert (done.returncode, done.stderr) == (42, b"err\n")
@@ -171,7 +171,7 @@ def test_streams_are_whole_and_separate_and_the_status_is_the_commands(gateway):
         ("--image other true", 125, "image_unknown"),
     ],
 )
-def test_a_command_that_cannot_start(gateway, words, status, hint):
+def test_a_command_that_cannot_start_gives_its_status_and_cause(gateway, words, status, hint):
     done = gateway.cli("run", *words.split())
     assert done.returncode == status and hint in done.stderr
 
@@ -186,7 +186,7 @@ def test_a_signal_reaches_a_command_that_is_not_reading_its_input(gateway):
         assert (process.wait(30), process.stdout.read()) == (7, "caught\n")
 
 
-def test_a_reader_that_leaves_breaks_the_commands_pipe(gateway):
+def test_closing_stdout_sends_the_command_sigpipe(gateway):
     with running(gateway, "exec yes") as process:
         process.stdout.close()
         assert process.wait(30) == 128 + signal.SIGPIPE
@@ -219,7 +219,7 @@ def test_a_terminal_is_passed_on_and_restored(gateway):
     os.close(inner)
 
 
-def test_the_vmm_is_confined_and_goes_with_a_killed_run(gateway):
+def test_the_vmm_is_confined_and_exits_when_run_is_killed(gateway):
     with running(gateway, "echo up; sleep 100") as process:
         keeper, vmm = vmm_of(gateway)
         for pid in (keeper, vmm):
@@ -265,7 +265,7 @@ def test_a_guest_that_panics_is_reported(gateway):
     assert done.returncode == 125 and "Kernel panic" in done.stderr and "guest_panic" in done.stderr
 
 
-def test_a_guest_that_speaks_for_its_agent_only_ends_itself(gateway):
+def test_a_guest_that_forges_agent_frames_ends_only_its_own_vm(gateway):
     forge = """
 import ctypes, os, time
 (port,) = (n for n in os.listdir("/proc/1/fd") if "vport" in os.readlink(f"/proc/1/fd/{n}"))
@@ -292,14 +292,14 @@ def test_a_run_that_is_interrupted_while_booting_leaves_nothing(gateway):
         assert process.wait(30) == -signal.SIGTERM
 
 
-def test_auto_says_plainly_whether_kvm_is_used(make_launcher):
+def test_accel_auto_reports_when_the_vm_is_emulated(make_launcher):
     auto = make_launcher(vm={"accel": "auto"})
     done = shell(auto, "grep -c Nehalem /proc/cpuinfo || true")
     assert done.returncode == 0
     assert ("the VM is emulated" in done.stderr) == (done.stdout == "1\n")
 
 
-def test_a_build_that_fails_says_why_and_leaves_no_image(make_gateway):
+def test_a_failed_image_build_reports_why_and_leaves_no_image(make_gateway):
     broken = make_gateway(image={"mirror": "http://ok.test/files/none"}).start()
     done = broken.cli("image", "build")
     assert done.returncode == 1 and "cannot build the image" in done.stderr
@@ -316,7 +316,7 @@ reboot -f
 """
 
 
-def test_a_qemu_that_postern_did_not_start(world, gateway, tmp_path):
+def test_an_external_qemu_can_be_attached_by_tap(world, gateway, tmp_path):
     image, root = gateway.state / "images" / "default", tmp_path / "root"
     for name in ("bin", "etc"):
         (root / name).mkdir(parents=True)
@@ -343,7 +343,7 @@ def test_a_qemu_that_postern_did_not_start(world, gateway, tmp_path):
     assert world.reached_since(before) == {(ADDRESSES["ok.test"], 80)}
 
 
-def test_an_observed_run_says_what_would_be_denied_and_can_fail_for_it(gateway):
+def test_observe_mode_prints_would_deny_and_fail_on_deny_fails_the_run(gateway):
     done = shell(gateway, "curl -s https://bad.test/", "--mode", "observe", "--fail-on-deny")
     assert (done.returncode, done.stdout[:5]) == (1, "hello")
     assert "would deny bad.test:443" in done.stderr

@@ -53,7 +53,7 @@ def used(world, make_gateway):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
-def test_they_give_what_is_stored_and_leave_it_as_it_is(used, tmp_path, stop):
+def test_read_only_commands_show_the_stored_state_and_leave_it_unchanged(used, tmp_path, stop):
     gateway, box = used
     same = [["token", "ls"], ["volume", "ls"], ["packages", "box"], ["ca", "show"]]
     expected = [gateway.must(*command, "--json") for command in same]
@@ -89,7 +89,7 @@ def test_a_copy_of_the_state_is_read_and_not_written(used, tmp_path):
     assert state_of(copy) == before
 
 
-def test_a_state_directory_that_is_not_there_is_empty_and_is_not_made(make_gateway):
+def test_a_missing_state_directory_reads_as_empty_and_is_not_created(make_gateway):
     gateway = make_gateway()
     for command in (["ls"], ["token", "ls"], ["volume", "ls"], ["image", "ls"]):
         assert json.loads(gateway.must(*command, "--json")) == []

@@ -98,7 +98,7 @@ def test_a_slow_reader_or_a_stopped_run_loses_no_work(project):
         ("process", "timeout"),
     ],
 )
-def test_a_sandbox_that_ends_under_its_command_gives_its_work_back(
+def test_a_sandbox_that_ends_mid_command_still_returns_its_work(
     gateway, sdk, project, isolation, outcome
 ):
     with project.start_run(UNTIL_STOPPED, isolation=isolation) as run:
@@ -119,7 +119,7 @@ def test_a_sandbox_that_ends_under_its_command_gives_its_work_back(
     assert project.work() == {}
 
 
-def test_kill_writes_out_what_the_guest_had_not_synced(project):
+def test_kill_syncs_the_guests_unwritten_data(project):
     project.create(isolation="microvm")
     project.exec(WORK)
     project.must("kill", "w")
@@ -169,7 +169,7 @@ def test_work_outlasts_its_keeper_and_a_restart_of_the_host(gateway, sdk, projec
     project.must("rm", "w")
 
 
-def test_a_caller_who_is_not_root_waits_out_a_restart(gateway, sdk, isolation):
+def test_a_non_root_run_waits_out_a_gateway_restart(gateway, sdk, isolation):
     project = Project(gateway, gateway.directory / f"own-{isolation}").init(FIRST_FILES)
     gateway.directory.chmod(0o755)
     program = shutil.copy(gateway.programs / "postern", gateway.directory)
@@ -195,7 +195,7 @@ def test_a_caller_who_is_not_root_waits_out_a_restart(gateway, sdk, isolation):
     assert project.work() == {}
 
 
-def test_an_interrupt_during_the_pull_leaves_the_folder_whole(sdk, project, isolation):
+def test_an_interrupt_during_the_pull_leaves_the_folder_unchanged(sdk, project, isolation):
     before = project.state()
     options = {  # a shell has its background jobs ignore the signal
         "start_new_session": True,
@@ -283,7 +283,9 @@ def test_the_vm_that_reads_a_stopped_sandbox_has_no_network(gateway, sdk, projec
     assert "virtio-blk" in rescue and "netdev" not in rescue and "virtio-net" not in rescue
 
 
-def test_copy_out_waits_as_a_workspace_does(gateway, sdk, project, isolation, tmp_path):
+def test_copy_out_files_are_kept_until_pulled_like_a_workspace(
+    gateway, sdk, project, isolation, tmp_path
+):
     flags = [*project.flags(isolation, "w")[:-2], f"--copy-out=out:{tmp_path}/results"]
     script = "mkdir out; echo 1 >out/a; sync; echo; sleep 99"
     with project.start("run", *flags, "sh", "-c", script) as run:
@@ -301,7 +303,7 @@ def test_copy_out_waits_as_a_workspace_does(gateway, sdk, project, isolation, tm
     assert tree(tmp_path / "results") == {"a": b"1\n"} and project.work() == {}
 
 
-def test_when_room_runs_out_the_refusal_names_what_is_kept(project):
+def test_a_capacity_refusal_names_the_sandboxes_kept_for_their_work(project):
     for name in ("one", "two"):
         project.run(f"echo >{name}", "--review", "--tenant=small", name=name)
     refused = project.postern("run", *project.flags("process", "third"), "--tenant=small", "true")
@@ -311,14 +313,14 @@ def test_when_room_runs_out_the_refusal_names_what_is_kept(project):
     assert project.work() == {"two": "waiting"} and "one" in project.files()
 
 
-def test_a_sandbox_that_only_lingers_gives_way(project):
+def test_a_stopped_sandbox_with_no_work_is_evicted_to_make_room(project):
     for name in ("one", "two", "three", "three"):
         project.run("mkdir -p dist; echo >dist/app.js", "--tenant=small", name=name)
     assert "three" in project.work() and set(project.work().values()) == {"none"}
     wait_for(lambda: project.work() == {}, "vm.keep_stopped to pass", 30)
 
 
-def test_a_directory_that_its_user_cannot_read_comes_back(project, isolation):
+def test_a_directory_that_its_user_cannot_read_is_still_pulled(project, isolation):
     script = (
         "mkdir -p locked/inner; echo 1 >locked/inner/f; chmod 0 locked/inner/f locked/inner locked"
     )
@@ -326,7 +328,7 @@ def test_a_directory_that_its_user_cannot_read_comes_back(project, isolation):
     assert project.files()["locked/inner/f"] == b"1\n"
 
 
-def test_a_folder_that_has_gone_keeps_the_work_in_the_sandbox(project, tmp_path):
+def test_the_work_stays_in_the_sandbox_when_the_folder_has_moved(project, tmp_path):
     project.create()
     project.exec(WORK)
     project.root.rename(tmp_path / "moved")

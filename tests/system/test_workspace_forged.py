@@ -86,7 +86,9 @@ def forgeries(outside):
 
 
 @pytest.mark.parametrize("kind", forgeries(""))
-def test_a_forgery_is_refused_and_changes_nothing(gateway, project, tmp_path, kind):
+def test_a_forged_manifest_or_archive_is_refused_and_changes_nothing(
+    gateway, project, tmp_path, kind
+):
     outside = plant(tmp_path / "outside", {"f": "safe"})
     project.create()
     project.exec(WORK)
@@ -100,7 +102,7 @@ def test_a_forgery_is_refused_and_changes_nothing(gateway, project, tmp_path, ki
     assert project.files()["new.txt"] == b"x\n"
 
 
-def test_only_what_was_asked_for_is_taken_from_an_archive(gateway, project, tmp_path):
+def test_only_requested_files_are_taken_from_an_archive(gateway, project, tmp_path):
     project.create()
     project.exec(f"{WORK}; echo >other")
     unasked = (".envrc", ".git/config", ".git/hooks/pre-commit", "edit")
@@ -113,7 +115,7 @@ def test_only_what_was_asked_for_is_taken_from_an_archive(gateway, project, tmp_
     assert not (project.root / ".git/hooks/pre-commit").exists()
 
 
-def test_more_than_the_folders_disk_has_room_for_is_refused(project, tmp_path):
+def test_a_pull_that_does_not_fit_on_the_folders_disk_is_refused(project, tmp_path):
     (disk := tmp_path / "small").mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "lab", disk], check=True)
     try:

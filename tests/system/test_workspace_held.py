@@ -16,7 +16,7 @@ def withheld_in(said):
     return {line.split()[1].rstrip(":") for line in said.splitlines() if "  withheld  " in line}
 
 
-def test_the_policy_and_all_that_it_names_are_held_and_a_lockfile_is_pointed_out(project):
+def test_policy_files_are_held_and_a_changed_lockfile_is_pointed_out(project):
     files = {
         "policy.yaml": "extends: [rules/base.yaml]\n"
         "packages: {registries: [pypi], lockfiles: [requirements.txt]}\n",
@@ -40,7 +40,7 @@ def test_the_policy_and_all_that_it_names_are_held_and_a_lockfile_is_pointed_out
 
 
 @pytest.mark.parametrize("way", ["pull", "cp", "cp .git", "copy-out", "sdk", "sdk .git"])
-def test_gits_config_and_hooks_are_held_on_every_way_out(sdk, project, way):
+def test_git_config_and_hooks_are_held_by_pull_cp_copy_out_and_the_sdk(sdk, project, way):
     config = (project.root / ".git/config").read_text()
     script = f"{WORK}; {SET_FSMONITOR}"
     if way == "copy-out":
@@ -62,7 +62,7 @@ def test_gits_config_and_hooks_are_held_on_every_way_out(sdk, project, way):
     assert "new.txt" in project.files() or ".git" in way
 
 
-def test_accept_adds_the_guests_settings_and_hooks_and_undo_takes_them_back(project):
+def test_accept_applies_git_config_and_hooks_and_undo_reverts_them(project):
     project.git("config", "credential.helper", "mine")
     config = (project.root / ".git/config").read_text()
     said = project.run(SET_FSMONITOR).stderr
@@ -104,7 +104,7 @@ def test_a_hook_in_a_commit_or_the_index_alone_is_held(project):
         assert project.state() == before
 
 
-def test_what_shells_editors_and_agents_run_is_held_and_always_listed(project):
+def test_shell_editor_and_agent_config_files_are_held_and_always_listed(project):
     held = {"zz/.envrc", ".vscode/tasks.json", ".claude/settings.json", ".mcp.json", "ZZ/.ENVRC"}
     script = (
         f"touch $(seq 40); for f in {' '.join(held)}; do mkdir -p $(dirname $f); echo >$f; done"
@@ -131,7 +131,7 @@ def test_a_held_name_cannot_be_reached_through_a_link(project):
     assert project.files() == before
 
 
-def test_nothing_else_in_a_git_directory_comes_back(project):
+def test_other_files_in_a_git_directory_are_never_pulled(project):
     project.commit({"hooks/pre-commit": "true\n"})
     project.git("config", "core.hooksPath", "hooks")
     project.git("config", "include.path", "../local")
@@ -236,19 +236,19 @@ def test_a_hostile_git_directory_reaches_nothing_on_the_host(project, tmp_path, 
     assert all(name.startswith("refs/postern/w/") for name in project.refs("refs/postern/"))
 
 
-def test_a_link_that_the_host_makes_meanwhile_is_not_followed(project, tmp_path):
+def test_a_symlink_that_the_host_adds_during_the_run_is_not_followed(project, tmp_path):
     outside = plant(tmp_path / "outside", {"f": "safe"})
     project.run_around("mkdir d; echo evil >d/f", lambda: (project.root / "d").symlink_to(outside))
     assert tree(outside) == {"f": b"safe"} and b"evil\n" in project.files().values()
 
 
-def test_a_guests_names_stay_text_in_the_summary(project):
+def test_the_summary_escapes_a_guests_file_names(project):
     said = project.run(r"""touch "$(printf 'a\033[2Jb\n  added     forged')" """).stderr
     assert "\033" not in said and "\n  added     forged" not in said and "1 added" in said
 
 
 @pytest.mark.parametrize("commit", ["-m guest", "--amend -m guest"])
-def test_no_command_is_advised_that_would_bring_in_a_held_file(project, commit):
+def test_the_summary_suggests_no_command_that_would_bring_in_a_held_file(project, commit):
     script = f"echo evil >.envrc; git add -A; git commit -q {commit}"
     meanwhile = (lambda: None) if "amend" in commit else lambda: project.commit({"hosts": "h"})
     said = project.run_around(script, meanwhile)

@@ -41,7 +41,7 @@ def test_changes_and_commits_come_back_and_are_recorded(gateway, isolation, proj
     assert records >= {("changed", "edit"), ("added", "new/file"), ("deleted", "old/gone")}
 
 
-def test_what_is_staged_on_either_side_stays_staged(project):
+def test_changes_staged_on_either_side_stay_staged(project):
     plant(project.root, {"hosts": "h\n"})
     project.git("add", "hosts")
     project.run("echo 2 >>edit; git add edit; echo 3 >>edit; git rm -q keep")
@@ -49,7 +49,7 @@ def test_what_is_staged_on_either_side_stays_staged(project):
 
 
 @pytest.mark.parametrize("place", [".", "sub"])
-def test_a_repository_that_the_guest_makes_arrives(project, place):
+def test_a_repository_that_the_guest_creates_is_pulled(project, place):
     empty = project.at("../empty")
     script = f"""mkdir -p {place}; cd {place}; git init -q -b trunk; {WORK}
         git config user.name G; git config user.email g@g.test; git config core.pager evil
@@ -67,7 +67,7 @@ def test_a_repository_that_the_guest_makes_arrives(project, place):
     assert list(empty.root.iterdir()) == []
 
 
-def test_what_git_ignores_is_named_with_the_way_to_get_it(project):
+def test_ignored_files_are_listed_with_the_command_to_copy_them(project):
     said = project.run("mkdir dist; echo built >dist/app.js").stderr
     assert "ignored   dist/" in said and "postern cp w:/workspace/PATH PATH" in said
     assert "nothing changed" not in said and "dist/app.js" not in project.files()
@@ -75,7 +75,7 @@ def test_what_git_ignores_is_named_with_the_way_to_get_it(project):
     assert project.files()["dist/app.js"] == b"built\n"
 
 
-def test_the_hosts_rules_decide_what_is_ignored_but_not_what_is_committed(project):
+def test_the_hosts_ignore_rules_apply_only_to_uncommitted_files(project):
     project.run(f"echo >.gitignore; mkdir dist; echo 1 >dist/a; {COMMIT}; echo 2 >dist/b")
     assert project.git("status", "-s") == "" and project.files()["dist/a"] == b"1\n"
     assert "dist/b" not in project.files()
@@ -102,7 +102,7 @@ def test_no_ref_is_deleted_or_rewound_and_undo_restores_every_file(project, scri
     assert project.state() == before
 
 
-def test_undo_takes_back_commits_branches_and_the_index_and_needs_no_gateway(gateway, project):
+def test_undo_reverts_commits_branches_and_the_index_without_a_gateway(gateway, project):
     states = [project.state()]
     for script in (f"{WORK}; rm -r old; {COMMIT}; git tag v1", "git switch -qc b; git rm -q edit"):
         project.run(script)
@@ -120,7 +120,7 @@ def test_undo_takes_back_commits_branches_and_the_index_and_needs_no_gateway(gat
     assert project.log("refs/postern/w/main") == ["guest", "first"]
 
 
-def test_undo_keeps_what_the_host_has_changed_since(project):
+def test_undo_keeps_the_hosts_later_edits(project):
     project.run("echo guest >edit; echo guest >keep")
     plant(project.root, {"edit": "later\n"})
     project.must("workspace", "undo")
@@ -154,7 +154,7 @@ def test_a_plain_folder_keeps_its_ignores_and_its_owner_and_can_be_undone(gatewa
     assert folder.files() == before and not (folder.root / "d").exists()
 
 
-def test_a_host_that_commits_meanwhile_stays_where_it_is(project):
+def test_the_hosts_branch_does_not_move_if_the_host_committed_during_the_run(project):
     said = project.run_around(
         f"git switch -qc feature; {WORK}; {COMMIT}", lambda: project.commit({"hosts": "h\n"})
     )
@@ -174,7 +174,7 @@ def test_uncommitted_work_waits_until_the_host_has_merged(project):
     assert project.git("status", "-s") == " M new.txt"
 
 
-def test_a_commit_that_meets_the_hosts_own_edit_moves_nothing(project):
+def test_a_commit_that_conflicts_with_a_host_edit_moves_no_branch(project):
     script = f"echo guest >edit; {WORK}; {COMMIT}"
     said = project.run_around(script, lambda: plant(project.root, {"edit": "host\n"}))
     assert (project.log(), project.git("status", "-s")) == (["first"], " M edit")
@@ -238,7 +238,7 @@ def test_a_file_that_changed_on_both_sides_is_kept_in_both_versions(project):
     assert "5 conflict" in said and "same.from-" not in found and "keep" not in found
 
 
-def test_files_and_directories_trade_places(project):
+def test_a_file_can_replace_a_directory_and_a_directory_a_file(project):
     before = project.state()
     project.run(f"rm -r old edit; echo f >old; mkdir edit; echo d >edit/d; {COMMIT}")
     assert project.git("status", "-s") == "" and project.files()["edit/d"] == b"d\n"
@@ -251,7 +251,7 @@ def test_an_edit_that_keeps_the_size_and_the_time_comes_back(project, isolation)
     assert project.files()["edit"] == b"2\n"
 
 
-def test_what_is_copied_into_a_workspace_does_not_come_back(project, tmp_path):
+def test_files_copied_or_mounted_into_a_workspace_are_not_pulled(project, tmp_path):
     data, before = plant(tmp_path / "data", {"f": "other\n"}), project.files()
     flags = [f"--copy-in={data}/f:/workspace/edit", f"--mount={data}:/workspace/data"]
     assert project.run("cat edit data/f", *flags).stdout == "other\nother\n"
@@ -274,7 +274,7 @@ def test_review_applies_nothing_and_diff_is_a_patch(project, isolation):
     assert project.work() == {}
 
 
-def test_push_sends_the_hosts_files_and_commits_and_is_no_work(project, isolation):
+def test_push_sends_the_hosts_files_and_commits_and_leaves_nothing_to_pull(project, isolation):
     project.create(isolation=isolation)
     project.git("rm", "-qr", "old")
     project.commit({"added/deep": "a\n"})
@@ -322,14 +322,14 @@ def test_two_sandboxes_share_a_folder(project):
     assert sorted(edits) == [b"one\n", b"two\n"] and {"one", "two"} < set(project.files())
 
 
-def test_json_lists_every_change(project):
+def test_pull_json_lists_every_change(project):
     project.create()
     project.exec("touch $(seq 100)")
     report = json.loads(project.must("workspace", "pull", "w", "--json").stdout)
     assert len(report["changes"]) == 100 and report["work"] == "none"
 
 
-def test_the_sdk_lends_pulls_pushes_and_undoes(gateway, sdk, project, monkeypatch):
+def test_the_sdk_creates_pulls_pushes_and_undoes_a_workspace(gateway, sdk, project, monkeypatch):
     for name, value in project.environment.items():
         monkeypatch.setenv(name, f"{gateway.programs}:{value}" if name == "PATH" else value)
     with pytest.raises(postern.WorkWaiting), sdk.create(workspace=project.root, name="w") as box:
@@ -346,7 +346,7 @@ def test_the_sdk_lends_pulls_pushes_and_undoes(gateway, sdk, project, monkeypatc
     box.delete()
 
 
-def test_a_program_can_keep_any_path_until_it_has_fetched_it(sdk, tmp_path):
+def test_keep_work_keeps_a_sandbox_until_the_path_is_downloaded(sdk, tmp_path):
     box = sdk.create(isolation="process")
     box.keep_work("out")
     box.run("mkdir out; echo 1 >out/a").check()
@@ -361,7 +361,7 @@ def test_a_program_can_keep_any_path_until_it_has_fetched_it(sdk, tmp_path):
 
 
 @pytest.mark.parametrize("then", ["true", "rm secret"])
-def test_no_command_is_advised_that_would_overwrite_an_ignored_file(project, then):
+def test_the_summary_suggests_no_command_that_would_overwrite_an_ignored_file(project, then):
     plant(project.root, {"secret": "mine\n"})
     script = f"echo guest >secret; git add -f secret; git commit -qm guest; {then}"
     said = project.run_around(script, lambda: project.commit({"hosts": "h\n"}))
@@ -369,7 +369,7 @@ def test_no_command_is_advised_that_would_overwrite_an_ignored_file(project, the
     assert project.files()["secret"] == b"mine\n"
 
 
-def test_a_guests_branch_name_stays_text_in_the_advice(project):
+def test_a_suggested_command_never_contains_an_unsafe_branch_name(project):
     script = f"git switch -qc 'a;reboot'; {WORK}; {COMMIT}"
     said = project.run_around(script, lambda: project.commit({"hosts": "h\n"}))
     assert f"git merge {project.git('rev-parse', 'a;reboot')}\n" in said
@@ -387,7 +387,7 @@ def test_a_commit_that_the_host_has_dropped_does_not_come_back(project):
     assert (project.log(), project.git("status", "-s")) == (["first"], "")
 
 
-def test_a_branch_that_the_host_is_rebasing_stays(project):
+def test_a_branch_that_the_host_is_rebasing_is_not_moved(project):
     project.git("switch", "-qc", "other")
     project.commit({"edit": "other\n"})
     project.git("switch", "-q", "main")
@@ -399,7 +399,7 @@ def test_a_branch_that_the_host_is_rebasing_stays(project):
     assert project.git("status", "-sb") == "## main"
 
 
-def test_a_locked_index_is_a_refusal_that_changes_nothing(project):
+def test_a_locked_git_index_refuses_the_pull_and_changes_nothing(project):
     project.create()
     project.exec(f"{WORK}; {COMMIT}")
     before = project.state()
@@ -436,7 +436,7 @@ def test_the_work_in_a_guests_other_work_tree_is_not_lost(project, place):
     assert project.files()["inside/edit"] == b"2\n"
 
 
-def test_a_sandbox_that_stopped_half_way_through_can_be_copied_from(project):
+def test_a_sandbox_that_stopped_during_a_bisect_can_be_copied_from(project):
     said = project.run(f"git bisect start >/dev/null; {WORK}").stderr
     assert "postern cp w:/workspace DIR" in said
     project.must("cp", "w:/workspace", "../copy")

@@ -90,7 +90,9 @@ def tokens_left_in_sandbox(project):
 
 
 @pytest.mark.parametrize(("isolation", "victim", "turn"), CASES)
-def test_nothing_that_was_saved_is_lost(gateway, sdk, project, isolation, victim, turn):
+def test_no_saved_work_is_lost_when_a_process_is_killed_at_random(
+    gateway, sdk, project, isolation, victim, turn
+):
     choices = random.Random(f"{SEED} {isolation} {victim} {turn}")
     host_steps, guest_steps = steps(choices, "host"), steps(choices, "guest")
     for step in itertools.islice(host_steps, choices.randrange(5)):

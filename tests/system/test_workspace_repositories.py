@@ -22,7 +22,7 @@ def assert_commit_came_back(project):
     assert project.work() == {}
 
 
-def test_a_linked_worktree(project, isolation):
+def test_a_commit_in_a_linked_worktree_is_pulled(project, isolation):
     project.git("worktree", "add", "-q", "../linked")
     linked, before = project.at("../linked"), project.git("rev-parse", "main")
     script = f"{CHECK_AND_COMMIT}; git branch -f main HEAD"
@@ -51,7 +51,7 @@ def test_a_subfolder_gets_its_own_history_and_nothing_of_the_rest(project):
     assert project.git("status", "-s") == "M  keep"
 
 
-def test_a_subfolder_goes_back_and_forth(project):
+def test_a_subfolder_can_be_pulled_and_pushed_repeatedly(project):
     project.commit({"sub/a": "1\n"})
     sub = project.at("sub")
     sub.create()
@@ -73,7 +73,7 @@ def submodule(project):
     return project.at("vendor/library")
 
 
-def test_a_repository_with_a_submodule(project, submodule, isolation):
+def test_commits_in_a_repository_and_its_submodule_are_pulled(project, submodule, isolation):
     before = project.state(), submodule.state()
     script = f"""git submodule status; (cd vendor/library; {CHECK_AND_COMMIT})
         {WORK}; {COMMIT}"""
@@ -85,7 +85,7 @@ def test_a_repository_with_a_submodule(project, submodule, isolation):
 
 
 @pytest.mark.parametrize("removal", ["submodule deinit -q", "rm -q"])
-def test_the_commits_of_a_submodule_that_the_guest_puts_away_come_back(project, submodule, removal):
+def test_commits_in_a_submodule_that_the_guest_removes_are_pulled(project, submodule, removal):
     script = f"""(cd vendor/library; {WORK}; {COMMIT}); git commit -qam bump
         git {removal} vendor/library"""
     project.run(script)
@@ -93,14 +93,14 @@ def test_the_commits_of_a_submodule_that_the_guest_puts_away_come_back(project, 
     assert project.log()[0] == "bump" and "waiting" not in project.work().values()
 
 
-def test_a_submodule_itself(project, submodule):
+def test_a_submodule_can_itself_be_the_workspace(project, submodule):
     submodule.git("switch", "-q", "--detach")
     submodule.run(CHECK_AND_COMMIT)
     assert_commit_came_back(submodule)
 
 
 @pytest.mark.parametrize("flag", ["--shared", "--filter=blob:none", "--depth=1", "--sparse"])
-def test_a_clone(project, flag):
+def test_shared_partial_shallow_and_sparse_clones_can_be_workspaces(project, flag):
     project.commit({"edit": "2\n"})
     project.git("config", "uploadpack.allowFilter", "true")
     source = project.root if flag == "--shared" else f"file://{project.root}"
@@ -111,13 +111,13 @@ def test_a_clone(project, flag):
     assert_commit_came_back(clone)
 
 
-def test_sha256(project):
+def test_a_sha256_repository_can_be_a_workspace(project):
     own = project.at("../own").init(FIRST_FILES, "--object-format=sha256")
     own.run(CHECK_AND_COMMIT)
     assert_commit_came_back(own)
 
 
-def test_a_repository_with_no_commit_yet(project):
+def test_a_repository_with_no_commits_can_be_a_workspace(project):
     own = project.at("../own")
     own.git("init", "-q")
     own.run(f"{WORK}; {COMMIT}")
@@ -126,7 +126,7 @@ def test_a_repository_with_no_commit_yet(project):
 
 @pytest.mark.skipif(not RECENT_GIT.exists(), reason="it needs git from conda-forge")
 @pytest.mark.parametrize("storage", ["reftable", "files"])
-def test_a_recent_git_on_the_host(gateway, project, storage):
+def test_a_recent_host_git_works_with_both_ref_formats(gateway, project, storage):
     environment = project.environment | {"PATH": f"{RECENT_GIT.parent}:{os.environ['PATH']}"}
     own = Project(gateway, project.root.with_name("own"), environment)
     before = own.init(FIRST_FILES, f"--ref-format={storage}").state()

@@ -68,7 +68,7 @@ def yard_links(gateway):
     return {link["ifname"] for link in links if link["ifname"].startswith("sb")}
 
 
-def test_a_well_made_frame_gets_through(world, gateway):
+def test_a_well_formed_frame_gets_through(world, gateway):
     box = gateway.attach(allow=["*.wild.test"])
     with open_link(box) as link:
         link.send(GATEWAY_MAC + mac_of(box) + IPV4 + question(box.address, box, b"honest"))
@@ -87,7 +87,7 @@ ADVERTISEMENT = (
 
 
 @pytest.mark.parametrize("kind", ["vlan0", "twice", "qinq", "snap", "advertisement", "stp"])
-def test_n20_odd_frames_are_dropped_and_recorded(world, gateway, kind):
+def test_vlan_snap_ipv6_and_stp_frames_are_dropped_and_recorded(world, gateway, kind):
     box, neighbour = (gateway.attach(allow=["*.wild.test"]) for _ in range(2))
     packet = question(box.address, box, kind.encode())
     destination, rest = {
@@ -106,7 +106,7 @@ def test_n20_odd_frames_are_dropped_and_recorded(world, gateway, kind):
 
 
 @pytest.mark.parametrize("kind", ["mac", "address", "both", "arp-gateway", "arp-neighbour"])
-def test_n21_spoofing_is_dropped_and_the_neighbour_unaffected(world, gateway, kind):
+def test_spoofed_frames_are_dropped_and_the_neighbour_is_unaffected(world, gateway, kind):
     box, neighbour = (gateway.attach(allow=["*.wild.test"]) for _ in range(2))
     own, other = mac_of(box), b"\x02\x70" + socket.inet_aton(neighbour.address)
     frame = {
@@ -165,7 +165,7 @@ def test_udp_and_ping_are_refused_at_once_and_recorded(world, gateway):
     wait_for(lambda: recorded() == expected, "both records")
 
 
-def test_n22_the_next_holder_of_an_address_inherits_nothing(world, gateway):
+def test_a_sandbox_that_reuses_an_address_inherits_no_traffic_or_state(world, gateway):
     first = gateway.attach("--address", "100.96.9.9", allow=["raw.test:7000"])
     remembered = first.resolve("raw.test")
     (proxyd,) = gateway.pids("proxyd")
@@ -202,7 +202,7 @@ def test_n22_the_next_holder_of_an_address_inherits_nothing(world, gateway):
     assert [(r["type"], r.get("host")) for r in records] == [("sandbox", None), ("connect", None)]
 
 
-def test_n23_flushing_the_hosts_ruleset_changes_nothing(gateway):
+def test_flushing_the_hosts_ruleset_changes_nothing(gateway):
     box = gateway.attach(allow=["ok.test"])
     assert subprocess.check_output(["nft", "list", "ruleset"]) == b""
     subprocess.run(["nft", "flush", "ruleset"], check=True)
@@ -213,9 +213,7 @@ def test_n23_flushing_the_hosts_ruleset_changes_nothing(gateway):
 @pytest.mark.parametrize(
     "damage", ["flush ruleset", "delete table bridge postern", "delete table ip postern"]
 )
-def test_n23_without_the_yards_rules_nothing_gets_out_until_they_are_back(
-    world, make_gateway, damage
-):
+def test_nothing_gets_out_while_the_yards_rules_are_missing(world, make_gateway, damage):
     gateway = make_gateway().start()
     box = gateway.attach(allow=["ok.test"])
     assert box.curl("https://ok.test/").returncode == 0
@@ -235,7 +233,7 @@ def test_n23_without_the_yards_rules_nothing_gets_out_until_they_are_back(
     assert box.curl("https://ok.test/").returncode == 0
 
 
-def test_a_namespace_that_is_deleted_takes_its_sandbox_along(gateway):
+def test_deleting_a_namespace_removes_its_sandbox(gateway):
     box = gateway.attach(way_in="netns")
     box.delete()
     wait_for(lambda: gateway.api("GET", f"/v1/sandboxes/{box.id}")[0] == 404, "the removal")

@@ -23,7 +23,7 @@ packages: {registries: [npm, apt], offline: true}
 LISTEN = {"proxy": "127.0.0.1:3131", "api": "127.0.0.1:7076"}
 
 
-def test_make(world, make_launcher, registries):
+def test_write_this_versions_state_archive(world, make_launcher, registries):
     with Archive(world) as archive:
         archive.publish({("old", "1.0"): b"an old package"})
         gateway = make_launcher(

@@ -42,25 +42,25 @@ def client(upgraded):
 
 
 @pytest.mark.parametrize("name", ["never-cloned", "cloned"])
-def test_a_snapshot_has_its_memory_and_its_disk(client, name):
+def test_a_snapshot_keeps_its_memory_and_disk_after_an_upgrade(client, name):
     with client.create(snapshot=name, allow=["ok.test"]) as clone:
         assert clone.run(FIND_TRACES).check().text == TRACES
 
 
-def test_a_running_sandbox_goes_on(upgraded, isolation):
+def test_a_running_sandbox_survives_an_upgrade(upgraded, isolation):
     assert upgraded.must("exec", isolation, "--", "sh", "-c", FIND_TRACES) == TRACES
 
 
-def test_a_volume_has_its_data(client, isolation):
+def test_a_volume_keeps_its_data_after_an_upgrade(client, isolation):
     with client.create(isolation=isolation, volumes={isolation: "/v"}, **SMALL) as box:
         assert box.run("cat /v/note && echo more >/v/other").check().text == "kept\n"
 
 
-def test_a_quarantine_holds_for_a_sandbox_that_comes_back(upgraded):
+def test_a_quarantine_applies_to_a_reattached_sandbox_after_an_upgrade(upgraded):
     assert upgraded.api("DELETE", "/v1/sandboxes/suspect?keep_quarantine=true")[0] == 204
     upgraded.attach("--name=suspect")
     assert json.loads(upgraded.must("inspect", "suspect", "--json"))["quarantined"]
 
 
-def test_the_log_verifies(upgraded):
+def test_the_log_verifies_after_an_upgrade(upgraded):
     upgraded.must("log", "verify", "--checkpoint", upgraded.directory / "checkpoint.json")
