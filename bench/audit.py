@@ -21,7 +21,9 @@ def await_indexes(gateway: Gateway, suffix: str) -> None:
 
 
 def write(gateway: Gateway) -> None:
-    """Into the ring of a second proxyd that the config no longer has, which auditd still reads."""
+    """Writes records into the ring of a second proxyd, now unconfigured, which auditd
+    still drains.
+    """
     (ring,) = Path("/dev/shm").glob("postern-*/proxyd-1.ring")
     command = [gateway.programs / "bench" / "bench-records", ring, RECORDS, SANDBOXES]
     subprocess.run([str(word) for word in command], check=True)

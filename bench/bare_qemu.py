@@ -1,4 +1,4 @@
-"""The floor for a start from a snapshot: the same QEMU and files, with no Postern around."""
+"""The baseline for a start from a snapshot: the same QEMU and files, without Postern."""
 
 import contextlib
 import fcntl
@@ -14,13 +14,16 @@ from pathlib import Path
 from lab.wiring import IFF_NO_PI, IFF_TAP, TUNSETIFF
 
 IFF_VNET_HDR = 0x4000
-# From microvm/agent/frame.h: a command with no user, directory or variables, and its output.
+# The guest agent's frames: one starts a command with no user, directory or variables, and the other
+# carries its output.
 FRAME_START, FRAME_STDOUT = 6, 2
 START = struct.pack("!IBBHHIII8sI", 1, 0, 0, 0, 0, 0, 0, 8, b"echo\0hi\0", 0)
 
 
 class BareQemu:
-    """Prepared for one restore. `arguments` are those of a clone that Postern has started."""
+    """A QEMU that is prepared for one restore. `arguments` come from a clone that Postern
+    started.
+    """
 
     def __init__(self, arguments: list[str], booted: Path) -> None:
         self.arguments, self.booted, self.kept = arguments, booted, contextlib.ExitStack()
@@ -30,7 +33,7 @@ class BareQemu:
         tap = self.open("/dev/net/tun", os.O_RDWR)
         flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR
         fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", b"bare%d", flags))
-        # By the numbers in microvm/keeper/qemu.c.
+        # The descriptor numbers that the keeper's QEMU backend uses.
         self.descriptors = {
             0: self.open(booted / "memory", os.O_RDONLY),
             5: self.open(booted.parent / "root.ext4", os.O_RDONLY),
@@ -58,7 +61,9 @@ class BareQemu:
                 raise RuntimeError(f"QEMU failed at {command}: {heard!r}")
 
     def first_output(self) -> float:
-        """Seconds from starting QEMU."""
+        """Restores the VM and runs a command. Returns the seconds from QEMU's start to
+        the output.
+        """
         aside = {
             to: fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 20) for to, fd in self.descriptors.items()
         }

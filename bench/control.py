@@ -1,4 +1,4 @@
-"""How long a caller waits for an attachment or a change, and what a large policy costs."""
+"""The latency of attaching a sandbox and of changing a policy, and the cost of a large policy."""
 
 import json
 import statistics
@@ -19,7 +19,7 @@ ATTACHED, ATTACHMENTS, CHANGES = 200, 200, 1000
 
 
 class Stopwatch:
-    """Times calls on one connection to the API, from the request to the end of the answer."""
+    """Times API calls on one connection, from sending the request to the end of the response."""
 
     def __init__(self, gateway: Gateway) -> None:
         self.connection = ApiConnection(gateway.state / "api.sock")

@@ -1,4 +1,6 @@
-"""What the gateway holds at rest, for an idle tunnel and for a sandbox, and how 2,000 behave."""
+"""The gateway's memory at rest, per idle tunnel and per sandbox, and its CPU with 2,000
+sandboxes.
+"""
 
 import contextlib
 import resource
@@ -25,7 +27,7 @@ class Holdings:
 
     @staticmethod
     def of(gateway: Gateway) -> "Holdings":
-        time.sleep(2)  # so that what is folded or waiting has been written
+        time.sleep(2)  # let coalesced and pending records be written
         pids = pids_of(gateway)
         return Holdings(sum(map(proportional_kib, pids)), sum(map(descriptor_count, pids)))
 
@@ -45,7 +47,7 @@ def attach(gateway: Gateway, count: int, watch: Stopwatch) -> list[Sandbox]:
 
 
 def hold_tunnels(gateway: Gateway, boxes: list[Sandbox]) -> None:
-    """Each has carried bytes both ways. Others go first, to fill the log's ring once."""
+    """Measures idle tunnels that have carried bytes both ways, after warming up the audit ring."""
     address, hello = boxes[0].resolve("raw.test"), load.hello_to("raw.test")
     with load.origin(gateway.world, 443, REPLY_SIZE):
         work("fetch", 443, REPLY_SIZE)(Contender.postern(gateway, boxes[0], address), 50_000)
@@ -65,7 +67,7 @@ def hold_tunnels(gateway: Gateway, boxes: list[Sandbox]) -> None:
 
 
 def compare_costs(full: Gateway, many: list[Sandbox], rounds: int) -> None:
-    """Beside a second gateway that has only as many sandboxes as are busy in the first."""
+    """Compares CPU cost with a second gateway that has only FEW sandboxes."""
     with Gateway(full.world, full.programs) as sparse, load.origin(full.world, 443, REPLY_SIZE):
         few = attach(sparse.start(), FEW, Stopwatch(sparse))
         connect, resolve = work("fetch", 443, REPLY_SIZE), work("resolve", 53, NAMES)
@@ -89,7 +91,7 @@ def run(gateway: Gateway, rounds: int) -> None:
     watch = Stopwatch(gateway)
     boxes = attach(gateway, FEW, watch)
     hold_tunnels(gateway, boxes)
-    gateway.stop()  # or the sandboxes would fit in the memory that the tunnels gave back
+    gateway.stop()  # otherwise the sandboxes would reuse the memory that the tunnels freed
     watch, before = Stopwatch(gateway.start()), Holdings.of(gateway)
     boxes += attach(gateway, MANY - FEW, watch)
     Holdings.of(gateway).report_since(before, f"An idle sandbox, of {MANY:,}", MANY - FEW)

@@ -1,7 +1,7 @@
-"""What one sandbox's flood adds to another's waits.
+"""The latency that one sandbox's flood adds for another sandbox.
 
-The gateway has the first core to itself. The two sandboxes and their origins share the second,
-where the flood yields to the other, so that what is measured is the wait in the gateway.
+The gateway has the first core to itself. The two sandboxes and their origins share the second core,
+where the flood runs at idle priority. The measured delay is therefore the wait in the gateway.
 """
 
 import contextlib
@@ -22,7 +22,8 @@ from lab.sandbox import Sandbox
 from lab.world import ADDRESSES
 
 PROBES = 1000
-# The host that the hello names, and bench-load's mode, port, count and size. Each outlasts a probe.
+# For each flood: the SNI, then bench-load's mode, port, count and size. Each flood lasts longer
+# than a probe.
 FLOODS: dict[str, list[Any]] = {
     "Connections": ["raw.test", "fetch", 443, 200_000, REPLY_SIZE],
     "Queries": ["raw.test", "resolve", 53, 5_000_000, NAMES],
@@ -32,7 +33,7 @@ FLOODS: dict[str, list[Any]] = {
 
 
 def probe(box: Sandbox) -> float:
-    """The 99th percentile, in ms, of a lookup and a connection. Any failure ends the run."""
+    """Returns the 99th percentile, in ms, of a lookup plus a connection. Raises on any failure."""
     query, hello, times = wire.dns_query(b"api", b"test"), load.hello_to("api.test"), []
     with box.socket(socket.SOCK_DGRAM) as asker, box.entered():
         for _ in range(PROBES):

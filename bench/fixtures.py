@@ -16,7 +16,7 @@ def read_lockfile() -> dict[str, Any]:
 
 
 def tarballs(lockfile: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], bytes]]:
-    """Each package's name, its entry, and its file from npm's cache, if npm took it."""
+    """Yields the name, lockfile entry and tarball of each package that is in npm's cache."""
     for path, entry in lockfile["packages"].items():
         kind, _, digest = entry.get("integrity", "").partition("-")
         name = base64.b64decode(digest).hex()

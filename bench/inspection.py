@@ -1,4 +1,4 @@
-"""Requests inside TLS that is opened, each judged by a path rule and given a secret."""
+"""Requests through TLS inspection, each checked against a path rule and given a secret."""
 
 import contextlib
 import os
@@ -19,12 +19,12 @@ from lab.origin import scripted
 from lab.servers import Nginx
 from lab.world import ADDRESSES, OUTSIDE, World
 
-HOSTS = ["api.test", "h2.test", "raw.test"]  # HTTP/1.1, HTTP/2, and events
+HOSTS = ["api.test", "h2.test", "raw.test"]  # for HTTP/1.1, HTTP/2 and server-sent events
 REPLY_SIZE, EVENTS = 4000, 2000
 
 
 def start_origins(world: World, value: str) -> Nginx:
-    """They refuse a request that lacks the real value."""
+    """Starts origins that reject any request without the secret's real value."""
     body = os.urandom(REPLY_SIZE // 2).hex()
     site = f"""server {{
         listen {ADDRESSES["api.test"]}:443 ssl; listen {ADDRESSES["h2.test"]}:443 ssl http2;
@@ -47,7 +47,7 @@ def requests(host: str, token: str, *flags: str) -> Callable[[Contender, int], N
 
 
 def time_events(world: World, through: Contender, token: str) -> list[float]:
-    """One thread writes each event at the origin and then waits for it at the client."""
+    """Times events from origin to client, in ms. One thread both writes and reads each event."""
     arrivals: queue.Queue[socket.socket] = queue.Queue()
     finished = threading.Event()
 
@@ -73,7 +73,7 @@ def time_events(world: World, through: Contender, token: str) -> list[float]:
         origin, times = arrivals.get(timeout=10), []
         for number in range(EVENTS):
             event, received = b'data: {"delta": "word %d"}\n\n' % number, b""
-            time.sleep(0.001)  # so that everyone has to be woken
+            time.sleep(0.001)  # let every process go idle, so that each event includes the wake-ups
             began = time.perf_counter()
             origin.sendall(b"%x\r\n%s\r\n" % (len(event), event))
             while event not in received:

@@ -1,4 +1,4 @@
-"""How soon a new sandbox gives its first output, and what an idle one holds of host memory."""
+"""The time until a new sandbox's first output, and the host memory of an idle sandbox."""
 
 import re
 import statistics

@@ -14,9 +14,9 @@ from lab.netns import Namespace
 from lab.processes import cpu_seconds
 from lab.sandbox import Sandbox
 
-# Postern writes what it has folded once a second, and that is part of its cost.
+# Postern writes its coalesced records once a second, and that work counts towards its cost.
 SETTLE_SECONDS = 1.2
-# For h2load, where handshakes are not what is measured.
+# A cheap key exchange for h2load, for workloads that do not measure handshakes.
 QUICK_CURVE = "--groups=P-256"
 
 
@@ -26,8 +26,8 @@ class Contender:
     client: Namespace
     address: str
     pids: list[int]
-    share: float = 1  # of a round's work. A slow peer gets less.
-    others: list[Path] = field(default_factory=list)  # namespaces that take turns as the client
+    share: float = 1  # the fraction of each round's work to do; less for a slow peer
+    others: list[Path] = field(default_factory=list)  # client namespaces, used in rotation
 
     @staticmethod
     def postern(gateway: Gateway, client: Namespace, address: str) -> "Contender":
@@ -41,7 +41,7 @@ class Ratio:
     value: float
 
 
-RATIOS: list[Ratio] = []  # of all that has been compared so far
+RATIOS: list[Ratio] = []  # every comparison so far, for the plot
 
 
 def pids_of(gateway: Gateway) -> list[int]:
@@ -65,7 +65,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 @contextlib.contextmanager
 def scheduled(core: int, policy: int = os.SCHED_OTHER) -> Iterator[None]:
-    """For this process, and so for those that it starts meanwhile."""
+    """Pins this process to a core and sets its scheduling policy. New children inherit both."""
     cores, before = os.sched_getaffinity(0), (os.sched_getscheduler(0), os.sched_getparam(0))
     os.sched_setaffinity(0, {core})
     os.sched_setscheduler(0, policy, os.sched_param(0))
@@ -82,12 +82,13 @@ class Workload:
     contenders: list[Contender]  # Postern first
     work: Callable[[Contender, int], None]
     count: int
-    scale: float  # from the seconds for one of `count` to the title's unit
-    # The machine's speed drifts within a round, so work that costs nothing to start is cut up.
+    scale: float  # converts seconds per operation to the title's unit
+    # The number of slices per round. The machine's speed drifts within a round, so work with no
+    # startup cost is interleaved in slices.
     turns: int = 1
 
     def run_round(self) -> list[float]:
-        """Returns what it has cost each contender."""
+        """Runs one round, and returns each contender's CPU cost."""
         costs = [0.0] * len(self.contenders)
         for turn, (i, through) in product(range(self.turns), enumerate(self.contenders)):
             count = int(self.count * through.share / self.turns)
@@ -101,7 +102,7 @@ class Workload:
 
     def report(self, rounds: int) -> None:
         costs = [self.run_round() for _ in range(1 + rounds)]
-        ours, *others = zip(*costs[1:], strict=True)  # the first round warms them up
+        ours, *others = zip(*costs[1:], strict=True)  # the first round is a warm-up
         start = f"{self.title:32}{spread(ours):22}"
         for peer, theirs in zip(self.contenders[1:], others, strict=True):
             ratios = tuple(our / their for our, their in zip(ours, theirs, strict=True))

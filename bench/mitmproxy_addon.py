@@ -1,4 +1,4 @@
-"""Gives mitmproxy the same job as the others. Its log is the line that mitmdump prints."""
+"""Makes mitmproxy do the same work as the other proxies. mitmdump's output serves as its log."""
 
 import os
 from typing import Any

@@ -23,7 +23,7 @@ def hits(places: list[str]) -> Callable[[Contender, int], None]:
 
 
 def start_registries(gateway: Gateway) -> Registries:
-    """And tells the gateway of them."""
+    """Starts the lab's registries, and configures the gateway to use them."""
     gateway.configure(registries=CONFIG)
     gateway.reload()
     return Registries(gateway.world)
@@ -34,7 +34,7 @@ def publish_small(registries: Registries, count: int) -> list[str]:
 
 
 def publish_tree(registries: Registries) -> tuple[str, int]:
-    """Returns its lockfile, and how many packages that has."""
+    """Publishes the real dependency tree. Returns its lockfile and its number of packages."""
     lockfile, count = fixtures.read_lockfile(), 0
     for name, entry, content in fixtures.tarballs(lockfile):
         entry["resolved"] = "https://" + registries.npm(name, entry["version"], content=content)
@@ -92,7 +92,7 @@ def run(gateway: Gateway, rounds: int) -> None:
         lockfile, size = publish_tree(registries)
         box = gateway.attach_governed("npm", min_age="3d", deny=["npm:left-pad", "npm:@evil/*"])
         caches = [Contender.postern(gateway, box, box.resolve("npm.test")), nginx]
-        # What observe mode lets through sets no precedent.
+        # proxyd does not cache the verdict for a file that only observe mode lets through.
         observed = gateway.attach_governed("npm", "--mode", "observe", deny=["npm:s*"])
         asking = [Contender.postern(gateway, observed, observed.resolve("npm.test")), nginx]
         servers = [Contender.postern(gateway, box, "npm.test"), verdaccio]

@@ -21,9 +21,9 @@ ADDRESS, SECOND_ADDRESS, FLOOR_ADDRESS = "100.97.0.1", "100.97.0.3", "100.97.0.4
 
 @functools.cache
 def wire_client() -> Namespace:
-    """A namespace behind a veth and a bridge, as a sandbox is, but with no firewall.
+    """Creates the peers' client: a namespace behind a veth and a bridge, with no firewall.
 
-    It has the congestion control that Postern chooses for its guests' links.
+    The link uses the same congestion control as Postern's links to its guests.
     """
     client = Namespace.create("peer-client")
     commands = f"""
@@ -107,7 +107,9 @@ defaults
 
 
 def haproxy_by_sni(directory: Path) -> AbstractContextManager[Contender]:
-    """The one that splices is for bulk, and the other for short connections: each is its best."""
+    """Splices bulk transfers but not short connections, which is HAProxy's best setting
+    for each.
+    """
     sections = f"""
 listen short
     bind {ADDRESS}:443
@@ -128,7 +130,9 @@ listen bulk
 def haproxy_opening_tls(
     world: World, directory: Path, placeholder: str, value: str
 ) -> AbstractContextManager[Contender]:
-    """Like Postern, it lets no two clients share a connection to an origin."""
+    """Terminates TLS. Like Postern, this HAProxy never shares an origin connection
+    between clients.
+    """
     (directory / "both.pem").write_text(world.certificate.read_text() + world.key.read_text())
     sections = f"""
 frontend guests

@@ -1,4 +1,4 @@
-"""Draws Postern's CPU time as a share of each peer's, as SVG."""
+"""Draws the ratio of Postern's CPU time to each peer's, as SVG."""
 
 from html import escape
 

@@ -1,4 +1,4 @@
-"""What a second worker adds, on the cores that the clients and origins use too."""
+"""The throughput that a second worker adds, on cores shared with the clients and origins."""
 
 import ssl
 import statistics

@@ -22,7 +22,7 @@ WATCHED = [("raw.test", 443), ("raw.test", 8443), ("ok.test", 443), ("bad.test",
 
 
 def arrive(gateway: Gateway, number: int) -> Sandbox:
-    """With a policy and a tenant that no sandbox before it had."""
+    """Attaches a sandbox with a policy and a tenant that no earlier sandbox had."""
     rules = [*load.RULES, "GET ok.test/**", f"own-{number}.test"]
     return gateway.attach("--packages", "npm", "--tenant", f"t{number}", allow=rules)
 

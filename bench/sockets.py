@@ -1,6 +1,6 @@
-"""The kernel's memory for stalled downloads, and what bounding it costs a lone download.
+"""The kernel memory of stalled downloads, and the cost of limiting it for a single download.
 
-The peer is release 0.1.0, which has no such bound.
+The peer is release 0.1.0, which has no such limit.
 """
 
 from functools import partial
@@ -33,7 +33,7 @@ def run(gateway: Gateway, rounds: int) -> None:
         def speeds() -> list[float]:
             spent = [0.0, 0.0]
             for turn in range(2 * TURNS):
-                which = (turn + turn // 2) % 2  # each goes first as often
+                which = (turn + turn // 2) % 2  # alternate which gateway goes first
                 spent[which] += seconds(partial(download, contenders[which], 1))
             return [TURNS * TRANSFER_SIZE / 1e9 / each for each in spent]
 

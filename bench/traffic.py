@@ -1,4 +1,4 @@
-"""Connections that are passed through unread, and DNS."""
+"""Connections that are relayed without inspection, and DNS queries."""
 
 from contextlib import ExitStack
 

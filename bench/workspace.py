@@ -1,4 +1,4 @@
-"""Lending a large repository beside `tar | tar`, and pulling a small change beside `rsync -a`."""
+"""Compares sending a large repository with `tar | tar`, and a small pull with `rsync -a`."""
 
 import functools
 import os
@@ -13,7 +13,7 @@ from lab.gateway import Gateway
 
 FILES, FILE_SIZE = 50_000, 10_000
 CHANGED = 10
-LARGEST_ROUNDS_MAX = 2  # since each takes two minutes
+LARGEST_ROUNDS_MAX = 2  # a round at the largest size takes two minutes
 Times = dict[str, list[float]]
 
 
@@ -22,7 +22,9 @@ def name_of(number: int) -> str:
 
 
 def make_repository(root: Path, count: int, size: int) -> None:
-    """Packed and checked out, as after a clone. Its files are text that packs to about half."""
+    """Makes a packed, checked-out repository, as after a clone. Its files compress to
+    about half.
+    """
     subprocess.run(["git", "init", "-q", "-b", "main", root], check=True)
     choices = random.Random(1)
     importing = ["git", "-C", str(root), "-c", "pack.compression=1", "fast-import", "--quiet"]
@@ -46,12 +48,14 @@ class Scene:
         make_repository(self.root, count, size)
 
     def time(self, title: str, command: list[str]) -> None:
-        os.sync()  # so that neither pays for the other's writes
+        os.sync()  # keep the previous command's writes out of this measurement
         run = functools.partial(subprocess.run, env=self.gateway.environment, cwd=self.root)
         self.times[title].append(seconds(lambda: run(command, check=True, capture_output=True)))
 
     def time_postern(self, title: str, *words: str) -> None:
-        """The peak is that of the CLI, or of its largest git."""
+        """Times a postern command, and tracks the peak memory of the CLI or its largest
+        git child.
+        """
         peak = self.directory / "peak"
         self.time(title, ["time", "-f", "%M", "-o", str(peak), *self.gateway.command(*words)])
         self.peak_mib = max(self.peak_mib, int(peak.read_text()) / 1024)
@@ -62,7 +66,8 @@ class Scene:
         (copy := self.directory / f"copy-{number}").mkdir()
         self.time("tar", ["sh", "-c", f"tar -c . | tar -xC {copy}"])
         self.times["tar and sync"].append(self.times["tar"][-1] + seconds(os.sync))
-        # Not before tar has run, since ext4 is slow to make files where others were just deleted.
+        # Delete the old copy only after tar has run: ext4 is slow to create files where others were
+        # just deleted.
         shutil.rmtree(self.directory / f"copy-{number - 1}", ignore_errors=True)
         flags = ["--name=w", "--isolation=process", "--disk=16GiB", "--workspace=."]
         self.time_postern("send", "create", *flags)
@@ -76,7 +81,7 @@ class Scene:
     def measure(self, rounds: int) -> Times:
         for number in range(1 + rounds):
             self.run_round(number)
-        return {title: times[1:] for title, times in self.times.items()}  # the first warms up
+        return {title: times[1:] for title, times in self.times.items()}  # skip the warm-up
 
 
 def report(title: str, ours: list[float], peer: str, theirs: list[float]) -> None:

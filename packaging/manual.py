@@ -1,4 +1,4 @@
-"""Writes a man page to stdout, from a page of the manual. postern(1) also gets each command's help.
+"""Converts a Markdown page to a man page on stdout. With PROGRAM, appends each command's help.
 
 usage: manual.py NAME.SECTION SUMMARY VERSION PAGE [PROGRAM]
 """
@@ -27,7 +27,7 @@ def prose(text: str) -> str:
 
 
 def table(block: str) -> Iterator[str]:
-    """As a list, since long cells do not fit side by side."""
+    """Renders a Markdown table as a tagged list, because long cells do not fit side by side."""
     heads, _, *rows = (line.strip("|").split("|") for line in block.splitlines())
     for first, *middle, last in rows:
         named = zip(heads[1:], middle, strict=False)

@@ -1,4 +1,4 @@
-"""Lets two labs share the test files, and gives ./dev the counts for its closing line."""
+"""Splits the test files between two labs, and writes the counts that ./dev prints at the end."""
 
 import functools
 from pathlib import Path
@@ -13,7 +13,9 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """One lab starts with the files that run VMs, the other ends with them."""
+    """Orders the files so that one lab runs the slow VM tests first and the other runs
+    them last.
+    """
     slow = {item.path for item in items if "mirror" in item.fixturenames}
     if config.getoption("--claims"):
         items.sort(key=lambda item: (item.path in slow) == config.getoption("--vms-last"))

@@ -1,4 +1,4 @@
-"""Local directories as tar archives: packing one to send, and unpacking what a guest sent."""
+"""Packs a local directory for upload, and safely unpacks a tar archive from a guest."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from postern.errors import TooLarge
 from postern.transport import Json
 
 HELD_COMMENT = "held: "
-"""How the gateway marks an entry that would give the guest power on the host."""
+"""The PAX comment prefix with which the gateway marks a file that could run code on the host."""
 GIT_SECONDS = 30
 
 
@@ -21,7 +21,9 @@ def ordinary(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
 
 
 def pack(root: Path, file: IO[bytes], limits: Json) -> None:
-    """`limits` are the gateway's. What is over them is refused before a byte is written."""
+    """Writes `root` to `file` as tar. Raises TooLarge first if it exceeds the gateway's
+    `limits`.
+    """
     paths = [root, *sorted(root.rglob("*"))]
     size = sum(path.lstat().st_size for path in paths if path.is_file() and not path.is_symlink())
     for amount, unit, key in (size, "bytes", "max_size"), (len(paths) - 1, "files", "max_count"):
@@ -40,7 +42,9 @@ def ask_git(root: Path, *words: str) -> str:
 
 
 def find_git_files(root: Path) -> dict[Path, str]:
-    """The hooks and the config of the repository that `root` is in, each with why it is held."""
+    """Returns the hook and config paths of the repository around `root`, each with a reason to hold
+    it.
+    """
     if not shutil.which("git"):
         return {}
     words = ["--git-path", "hooks", "--git-path", "config"]
@@ -54,7 +58,10 @@ def find_git_files(root: Path) -> dict[Path, str]:
 
 
 def settle(root: Path, member: tarfile.TarInfo) -> Path:
-    """The gateway has checked the archive, but not the links that are in `root` already."""
+    """Returns the path for `member`, or raises if that path would lead outside `root`.
+
+    The gateway has checked the archive, but cannot know about links that are already in `root`.
+    """
     place = root / member.name
     if not ordinary(member) or not (place.parent.resolve() / place.name).is_relative_to(root):
         raise tarfile.TarError(f"{member.name!r} leads out of {root}")
@@ -85,7 +92,7 @@ def is_there_already(archive: tarfile.TarFile, member: tarfile.TarInfo, place: P
 def unpack(
     file: IO[bytes], root: Path, guarded: Mapping[Path, str], accept: Iterable[str]
 ) -> dict[str, str]:
-    """Gives the paths that it has withheld, each with the reason."""
+    """Extracts an archive into `root`. Returns the withheld paths, each with the reason."""
     accepted, withheld = list(accept), {}
     with tarfile.open(fileobj=file) as archive:
         places = [(member, settle(root, member)) for member in archive]

@@ -1,4 +1,6 @@
-"""The gateway, and all that belongs to no one sandbox."""
+"""The client of a gateway: creates sandboxes, and makes the calls that are not about one
+sandbox.
+"""
 
 import json
 import os
@@ -12,9 +14,9 @@ from postern.transport import Json, Transport, Upload, default_address, given
 from postern.workspace import SANDBOX_PATH, Folder, run_workspace_command
 
 Size = int | str
-"""Bytes, or text such as "2GiB"."""
+"""A number of bytes, or text such as "2GiB"."""
 Secrets = Mapping[str, tuple[str, Sequence[str]]]
-"""For each variable, its value and the hosts that may get it."""
+"""Maps each variable's name to its value and the hosts that may receive the value."""
 
 
 class Common(TypedDict, total=False):
@@ -23,7 +25,7 @@ class Common(TypedDict, total=False):
     labels: Mapping[str, str]
     address: str
     policy: str | Json
-    """A named policy, or the API's own form of one."""
+    """A policy's name, or a policy object as the API takes it."""
     allow: Sequence[str]
     deny: Sequence[str]
     ask: Sequence[str]
@@ -47,11 +49,11 @@ class Launch(Common, total=False):
     user: str
     workdir: str
     volumes: Mapping[str, str]
-    """For each name, its path."""
+    """Maps each volume's name to its path in the sandbox."""
     mounts: Mapping[str, str | os.PathLike[str]]
-    """For each path in the sandbox, the local directory of which it has a read-only copy."""
+    """Maps each path in the sandbox to a local directory, which is copied there read-only."""
     workspace: Folder
-    """A local folder to lend. The sandbox has it as its `workdir`, by default /workspace."""
+    """A local folder to send in. It becomes the sandbox's `workdir`, by default /workspace."""
 
 
 class Attachment(Common, total=False):
@@ -64,7 +66,9 @@ class Attachment(Common, total=False):
 
 
 class Client:
-    """`address` is the path of api.sock, or a URL. Threads may share a client."""
+    """A client of one gateway. `address` is the path of api.sock, or a URL. Threads may
+    share it.
+    """
 
     def __init__(
         self,
@@ -84,7 +88,9 @@ class Client:
         return self._call("GET", "/v1/status")
 
     def _post(self, body: Json) -> tuple[Sandbox, bool]:
-        """Also tells whether this call made it: the same request again finds the same sandbox."""
+        """Returns the sandbox and whether it is new. Repeating a request returns the same
+        sandbox.
+        """
         transport = self._transport
         with transport.open("POST", "/v1/sandboxes", body=body) as answer, transport.translating():
             return Sandbox(transport, json.load(answer)), answer.status == HTTPStatus.CREATED
@@ -105,7 +111,7 @@ class Client:
         try:
             for variable, (value, _) in secrets.items():
                 sandbox.set_secret(variable, value)
-            # One that was there already may have run a command, which seals its mounts.
+            # An existing sandbox may have run a command, after which its mounts are read-only.
             if mounts and not sandbox.execs():
                 for path, directory in mounts.items():
                     sandbox.upload(directory, path)
@@ -118,7 +124,7 @@ class Client:
         return sandbox
 
     def create(self, **wishes: Unpack[Launch]) -> Sandbox:
-        """Returns when it is ready for commands."""
+        """Launches a sandbox, and returns once the sandbox is ready for commands."""
         return self._make({"isolation": "microvm"} | dict(wishes))
 
     def attach(self, **wishes: Unpack[Attachment]) -> Sandbox:
@@ -132,11 +138,13 @@ class Client:
         return [Sandbox(self._transport, facts) for facts in found]
 
     def undo_pull(self, folder: Folder) -> Json:
-        """As `postern workspace undo`: restores what the last pull into the folder replaced."""
+        """Restores what the last pull into `folder` replaced, as `postern workspace undo` does."""
         return run_workspace_command(self._transport, "undo", os.path.abspath(folder))
 
     def records(self, **filters: Any) -> Iterator[Json]:
-        """Takes the API's parameters, such as `denied=True` and `follow=True`."""
+        """Yields audit records. Filters are the API's parameters, such as `denied=True` or
+        `follow=True`.
+        """
         return self._objects("GET", "/v1/records", query=filters, is_endless=True)
 
     def policies(self) -> list[Json]:
@@ -149,7 +157,7 @@ class Client:
         return list(self._call("GET", "/v1/images")["images"])
 
     def image(self, name: str) -> Json:
-        """With its `packages`."""
+        """Returns an image's details, including its `packages`."""
         return self._call("GET", "/v1/images/{}", name)
 
     def build_image(self, name: str = "default") -> Json:
@@ -221,7 +229,9 @@ class Client:
         return list(self._objects(method, route, is_endless=True, **options))
 
     def list_cache(self, package: str | None = None) -> list[Json]:
-        """This and the other chores give a line for each file, and last of all `done`."""
+        """Lists cached files. Each cache method returns one entry per file, and then one with
+        `done`.
+        """
         return self._chore("GET", "/v1/cache", query={"package": package})
 
     def warm_cache(

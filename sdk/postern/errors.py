@@ -1,18 +1,20 @@
-"""An exception for each of the API's error codes, and for what goes wrong around it."""
+"""The SDK's exceptions: one for each of the API's error codes, and one for connection failures."""
 
 from typing import Any, ClassVar
 
 
 class PosternError(Exception):
-    """All that this package raises."""
+    """The base class of every exception that this package defines."""
 
 
 class Unreachable(PosternError, ConnectionError):
-    """The gateway is not there, or the connection to it broke."""
+    """The gateway cannot be reached, or the connection to it broke."""
 
 
 class ApiError(PosternError):
-    """The gateway refused. It is raised as it is only for a code that is newer than this SDK."""
+    """The gateway returned an error. Each code has a subclass; an unknown code raises
+    this class.
+    """
 
     code = ""
     _by_code: ClassVar[dict[str, type["ApiError"]]] = {}

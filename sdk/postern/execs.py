@@ -1,4 +1,4 @@
-"""Commands: one that runs on its own, one that is attached, and how they end."""
+"""Commands in a sandbox: detached (Exec) and attached (Session), and their results."""
 
 import base64
 import contextlib
@@ -22,7 +22,7 @@ class Output:
     stream: Stream
     data: bytes
     skipped: int = 0
-    """How many bytes just before these were no longer kept when they were read."""
+    """The number of bytes just before `data` that were discarded before they could be read."""
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,13 @@ class Result:
     outcome: str
     """`exit`, `signal`, or a reason such as `timeout` or `out_of_memory`."""
     status: int | None
-    """As a shell shows it. None if the sandbox ended under the command."""
+    """The exit status as a shell shows it. None if the sandbox ended while the command ran."""
     signal: int | None
     detail: str | None
     partial: bool
     """The command was cut short."""
     truncated: bool
-    """Its output lacks its start. What there is has no gap, and goes on to the end."""
+    """The start of the output is missing. The rest is complete, with no gaps."""
     stdout: bytes
     stderr: bytes
 
@@ -62,7 +62,7 @@ class Result:
         return self.stdout.decode(errors="replace")
 
     def check(self) -> Self:
-        """Raises unless it succeeded and all of its output is here."""
+        """Raises CommandFailed unless the command succeeded and its output is complete."""
         if not self.ok or self.truncated:
             raise CommandFailed(self)
         return self
@@ -78,7 +78,7 @@ class CommandFailed(PosternError):
 
 
 class Exec:
-    """A command that runs whether or not anybody is listening."""
+    """A detached command, which keeps running whether or not a client is connected."""
 
     def __init__(self, transport: Transport, sandbox: str, facts: Json) -> None:
         self._transport, self._names = transport, (sandbox, facts["id"])
@@ -86,19 +86,23 @@ class Exec:
         self.facts = facts
 
     def refresh(self, wait: float | None = None) -> Json:
-        """With `wait`, returns when the command has ended or after that many seconds."""
+        """Fetches the command's state. With `wait`, first waits up to that many seconds for its
+        end.
+        """
         route, query = "/v1/sandboxes/{}/execs/{}", {"wait": wait and f"{wait * 1000:.0f}ms"}
         self.facts = self._transport.call("GET", route, *self._names, query=query, is_endless=True)
         return self.facts
 
     def kill(self, signal: int | None = None) -> Json:
-        """With no signal, ends every process that came of the command."""
+        """Sends a signal. With no signal, kills the command and all the processes that it
+        started.
+        """
         route = "/v1/sandboxes/{}/execs/{}/kill"
         self.facts = self._transport.call("POST", route, *self._names, body=given(signal=signal))
         return self.facts
 
     def read(self, stream: Stream = "stdout", offset: int = 0) -> bytes:
-        """What it has written so far."""
+        """Returns the output that the command has written so far."""
         route, query = "/v1/sandboxes/{}/execs/{}/output", {"stream": stream, "offset": offset}
         return b"".join(self._transport.pieces("GET", route, *self._names, query=query))
 
@@ -113,7 +117,7 @@ class Exec:
                 event = {}
 
     def stream(self) -> Iterator[Output]:
-        """All its output from the start, live. It goes on across a restart of the gateway."""
+        """Yields the output from its start, as it arrives. Reconnects if the gateway restarts."""
         last, heard = "0-0", time.monotonic()
         ends: dict[Stream, int] = {"stdout": 0, "stderr": 0}
         while True:
@@ -141,7 +145,7 @@ class Exec:
 
 
 class Session:
-    """A command with live input or a terminal. It is killed when the session closes."""
+    """An attached command, with live input or a terminal. Closing the session kills the command."""
 
     def __init__(self, transport: Transport, sandbox: str, number: int) -> None:
         self.id = number
@@ -150,11 +154,13 @@ class Session:
         self._socket = WebSocket(transport, target)
 
     def _tell(self, **event: Any) -> None:
-        with contextlib.suppress(Unreachable):  # it has ended, which reading shows
+        with contextlib.suppress(Unreachable):  # the command has ended; the next read reports that
             self._socket.send(TEXT, json.dumps(event).encode())
 
     def write(self, data: bytes) -> None:
-        """Blocks while the command does not read, so send much from a thread of its own."""
+        """Writes to stdin. Blocks while the command is not reading, so send large input from a
+        thread.
+        """
         for start in range(0, len(data), PIECE_SIZE):
             self._socket.send(BINARY, b"\0" + data[start : start + PIECE_SIZE])
 
@@ -176,7 +182,7 @@ class Session:
                 self.ending = event
 
     def wait(self) -> Result:
-        """Its output is what has not been read yet."""
+        """Waits for the command to end. The result holds the output that has not been read yet."""
         outputs = list(self)
         return Result.of(self.ending or {}, outputs)
 

@@ -16,9 +16,9 @@ from postern.transport import Json, Transport, Upload, given
 from postern.workspace import Workspace
 
 Command = str | Sequence[str]
-"""Text is run by `sh -c`."""
+"""A list of arguments, or a string for `sh -c`."""
 Duration = float | str
-"""Seconds, or text such as "90m"."""
+"""A number of seconds, or text such as "90m"."""
 
 FILES = "/v1/sandboxes/{}/files"
 CHANGES_PER_CALL = 1000
@@ -32,13 +32,14 @@ class Surroundings(TypedDict, total=False):
 
 
 def feed(session: Session, data: bytes) -> None:
-    with contextlib.suppress(Unreachable, ValueError):  # it need not read it all
+    # the command may exit without reading all its input
+    with contextlib.suppress(Unreachable, ValueError):
         session.write(data)
         session.close_input()
 
 
 class Sandbox:
-    """As a context manager, it is deleted at the end; or only stopped, if it has work waiting."""
+    """A sandbox. Leaving a `with` block deletes it, or only stops it if it has unpulled work."""
 
     def __init__(self, transport: Transport, facts: Json) -> None:
         self._transport = transport
@@ -69,7 +70,7 @@ class Sandbox:
         return self.facts
 
     def inspect(self) -> Json:
-        """With what it has used, under `usage`."""
+        """Fetches the sandbox's state, with its resource use under `usage`."""
         return self._change("GET", "/v1/sandboxes/{}")
 
     def pause(self) -> Json:
@@ -79,28 +80,34 @@ class Sandbox:
         return self._change("POST", "/v1/sandboxes/{}/resume")
 
     def extend(self, timeout: Duration) -> Json:
-        """Lets it last that long from now."""
+        """Sets the sandbox's lifetime to end `timeout` from now."""
         return self._change("POST", "/v1/sandboxes/{}/extend", {"timeout": timeout})
 
     def kill(self) -> Json:
-        """Stops it. Its commands' output can be read until it is deleted."""
+        """Stops the sandbox. Its commands' output stays readable until the sandbox is deleted."""
         return self._change("POST", "/v1/sandboxes/{}/kill")
 
     def delete(self, release: bool = False, force: bool = False) -> None:
-        """Raises WorkWaiting if it has work that has not been pulled. `force` discards that."""
+        """Deletes the sandbox. Raises WorkWaiting if it has unpulled work, which `force`
+        discards.
+        """
         query = {"release": release or None, "force": force or None}
         self._call("DELETE", "/v1/sandboxes/{}", query=query)
 
     def work(self, check: bool = True) -> Json:
-        """Its `work` is `none` or `waiting`; or `unknown`, if it is paused or not checked."""
+        """Reports unpulled work. `work` is `none`, `waiting`, or `unknown` if paused or not
+        checked.
+        """
         return self._call("GET", "/v1/sandboxes/{}/work", query={"check": check}, is_endless=True)
 
     def fingerprint(self, path: str) -> str:
-        """It changes whenever a file at or below the path does."""
+        """Returns a value that changes whenever a file at or below `path` changes."""
         return b"".join(self._fetch("GET", path=path, format="fingerprint")).decode().strip()
 
     def keep_work(self, path: str, fingerprint: str | None = None) -> Json:
-        """Keeps its disk for as long as the path differs from that state, or from the present."""
+        """Keeps the sandbox's disk while `path` differs from `fingerprint`, by default its current
+        one.
+        """
         paths = {path: fingerprint or self.fingerprint(path)}
         return self._call("PATCH", "/v1/sandboxes/{}/work", body={"paths": paths})
 
@@ -119,7 +126,9 @@ class Sandbox:
     def open(
         self, command: Command, terminal: tuple[int, int] | None = None, **how: Unpack[Surroundings]
     ) -> Session:
-        """Starts a command with live input. A terminal is given as rows and columns."""
+        """Starts a command with live input. `terminal` is the terminal's size, as (rows,
+        columns).
+        """
         size = terminal and {"rows": terminal[0], "columns": terminal[1]}
         facts = self._prepare(command, attach=True, terminal=size, **how)
         return Session(self._transport, self.id, facts["id"])
@@ -127,8 +136,10 @@ class Sandbox:
     def run(
         self, command: Command, stdin: str | bytes | None = None, **how: Unpack[Surroundings]
     ) -> Result:
-        """Runs a command to its end. It is held back while its output is read, so none is lost."""
-        # Over TLS, an attached command would not outlast a restart of the gateway.
+        """Runs a command and waits for it. The command is slowed to the reader, so no output is
+        lost.
+        """
+        # Over TLS, an attached command would not survive a restart of the gateway.
         if self._transport.tls and not isinstance(stdin, bytes):
             return self.exec(command, stdin, **how).wait()
         data = stdin.encode() if isinstance(stdin, str) else stdin or b""
@@ -151,13 +162,15 @@ class Sandbox:
         self._call("PUT", FILES, query={"path": path, "user": user}, upload=upload)
 
     def list_files(self, path: str = ".", user: str | None = None) -> Iterator[Json]:
-        """All below a directory. The guest writes this list, so trust it no more than the guest."""
+        """Lists a directory recursively. The guest produces this list, so treat it as untrusted."""
         query = {"path": f"{path.rstrip('/')}/.", "format": "list", "user": user}
         entries = self._transport.objects("GET", FILES, self.id, query=query)
         return (entry for entry in entries if entry["path"])
 
     def upload(self, directory: str | os.PathLike[str], path: str, user: str | None = None) -> None:
-        """Puts a directory's contents into `path`, which may be one of the sandbox's mounts."""
+        """Copies a local directory's contents into `path`, which may be one of the sandbox's
+        mounts.
+        """
         limits = self._transport.call("GET", "/v1/status").get("files", {})
         with tempfile.TemporaryFile() as file:
             archives.pack(Path(directory).resolve(), file, limits)
@@ -173,10 +186,10 @@ class Sandbox:
         user: str | None = None,
         accept: Sequence[str] = (),
     ) -> dict[str, str]:
-        """Puts a directory's contents, or `only` those paths of it, into a local one.
+        """Copies the contents of `path`, or `only` those paths below it, into a local directory.
 
-        Files that would give the guest power on this host are withheld, unless they are at or
-        below a path in `accept`. Gives those, each with the reason.
+        Files that could let the guest run code on this host are withheld, unless they are at or
+        below a path in `accept`. Returns the withheld paths, each with the reason.
         """
         chosen = None if only is None else b"".join(os.fsencode(name) + b"\0" for name in only)
         source = f"{path.rstrip('/')}/."
@@ -205,7 +218,7 @@ class Sandbox:
             self.record_changes(changes[start : start + CHANGES_PER_CALL])
 
     def record_changes(self, changes: Sequence[Json]) -> None:
-        """Notes in the log what the caller has done with downloaded files."""
+        """Records in the audit log what the caller has done with downloaded files."""
         self._call("POST", "/v1/sandboxes/{}/changes", body={"changes": list(changes)})
 
     def policy(self) -> Json:

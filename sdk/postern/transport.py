@@ -1,4 +1,6 @@
-"""HTTP to the gateway, with a connection for each call, so that threads can share a client."""
+"""HTTP calls to the gateway. Each call has its own connection, so that threads can share
+a client.
+"""
 
 import contextlib
 import http.client
@@ -101,7 +103,7 @@ class Transport:
             with self.translating():
                 connection.sock = self.connect()
                 connection.sock.settimeout(None if is_endless else self.timeout)
-                # A refusal may come before the gateway has read it all.
+                # The gateway may send an error and close before it has read the whole body.
                 with contextlib.suppress(BrokenPipeError, ConnectionResetError):
                     connection.request(method, target_of(route, names, query), upload, fields)
                 response = connection.getresponse()
@@ -125,7 +127,9 @@ class Transport:
             yield from whole
 
     def objects(self, method: str, route: str, *names: Any, **options: Any) -> Iterator[Json]:
-        """JSON Lines, of which one with an `error` is raised."""
+        """Yields the objects of a JSON Lines response. An object with an `error` raises
+        ApiError.
+        """
         for line in filter(None, self.lines(method, route, *names, **options)):
             if "error" in (each := json.loads(line)):
                 raise ApiError.of(each["error"])

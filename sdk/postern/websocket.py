@@ -1,4 +1,4 @@
-"""As much of a WebSocket client (RFC 6455) as a command's stream takes."""
+"""A minimal WebSocket client (RFC 6455), for the stream of an attached command."""
 
 import base64
 import contextlib
@@ -17,7 +17,9 @@ NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 def masked_frame(kind: int, payload: bytes) -> bytes:
-    """The mask is zeros: it is there to protect caches from browsers' scripts."""
+    """Builds a client frame. The mask is zero: masking only protects caches from browser
+    scripts.
+    """
     size = len(payload)
     if size < 126:
         head = struct.pack("!BB4x", 0x80 | kind, 0x80 | size)
@@ -52,7 +54,7 @@ class WebSocket:
     def _read_head(self) -> None:
         response = http.client.HTTPResponse(self._stream)
         response.fp.close()
-        # Without a buffer, which would take the first frames too.
+        # Read unbuffered, because a buffer would also consume the first frames.
         response.fp = self._stream.makefile("rb", 0)  # type: ignore[assignment]
         with response:
             response.begin()
@@ -90,7 +92,7 @@ class WebSocket:
         return taken
 
     def receive(self) -> tuple[int, bytes]:
-        """The gateway sends each message in one frame, and needs no answer to its pings."""
+        """Returns (opcode, payload). The gateway never fragments a message, and needs no pongs."""
         with self._transport.translating():
             first, size = self._take(2)
             if size >= 126:

@@ -1,4 +1,6 @@
-"""A folder lent to a sandbox. The `postern` program does the work, on the gateway's host."""
+"""Workspaces: local folders sent into a sandbox. The `postern` program does the work on
+this host.
+"""
 
 import json
 import os
@@ -15,11 +17,11 @@ SANDBOX_PATH = "/workspace"
 
 
 class WorkspaceFailed(PosternError):
-    """The folder is as it was, and the work is still in the sandbox."""
+    """A workspace command failed. The folder is unchanged, and the work is still in the sandbox."""
 
 
 def run_workspace_command(transport: Transport, command: str, *arguments: Folder) -> Json:
-    """Gives what the command prints with --json: `changes`, `refs` and `notes`."""
+    """Runs `postern workspace COMMAND --json`. Returns its `changes`, `refs` and `notes`."""
     if transport.url.netloc:
         raise WorkspaceFailed(f"a workspace needs the gateway's api.sock, not {transport.address}")
     variables = os.environ | {"POSTERN_STATE_DIR": str(Path(transport.address).parent)}
@@ -44,15 +46,17 @@ class Workspace:
         self._transport, self._sandbox = transport, sandbox
 
     def diff(self) -> Json:
-        """What a pull would do, with its `patch`."""
+        """Reports what a pull would change, with the diff under `patch`."""
         return run_workspace_command(self._transport, "diff", self._sandbox)
 
     def pull(self, accept: Sequence[str] = ()) -> Json:
-        """Its `work` is `waiting` if something has stayed in the sandbox, such as a held file."""
+        """Pulls the work. The result's `work` is `waiting` if some stayed behind, such as a held
+        file.
+        """
         flags = (f"--accept={path}" for path in accept)
         return run_workspace_command(self._transport, "pull", *flags, self._sandbox)
 
     def push(self, folder: Folder | None = None) -> Json:
-        """Sends the folder's changes. A sandbox that has no workspace yet is lent `folder`."""
+        """Sends the folder's changes. If the sandbox has no workspace yet, `folder` becomes it."""
         operands = [os.path.abspath(folder)] if folder else []
         return run_workspace_command(self._transport, "push", self._sandbox, *operands)

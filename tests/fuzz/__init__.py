@@ -1,1 +1,1 @@
-"""The libFuzzer targets, their seeds, and what runs them."""
+"""The libFuzzer targets, their seed inputs, and their runner."""

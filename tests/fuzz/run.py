@@ -1,7 +1,7 @@
-"""./dev fuzz [SECONDS [TARGET]]: what a run finds is kept in build/fuzz/corpus for the next.
+"""./dev fuzz [SECONDS [TARGET]]: fuzzes each target, adding to its corpus in build/fuzz/corpus.
 
-With --keep, the few of those inputs that reach all that the rest do go into corpus/ here, which
-./dev test replays.
+With --keep, a minimal set of inputs with the same coverage is saved in corpus/ beside this file.
+./dev test replays those inputs.
 """
 
 import argparse
@@ -30,7 +30,7 @@ def kept_inputs(target: str) -> list[bytes]:
 
 
 def call(target: str, *arguments: str | Path) -> "subprocess.CompletedProcess[str]":
-    """An input that fails is saved in build/fuzz/found."""
+    """Runs a target's fuzzer. An input that fails is saved in build/fuzz/found."""
     found = DIRECTORY / "found"
     found.mkdir(exist_ok=True)
     program = DIRECTORY / "tests" / "fuzz" / f"fuzz-{target}"
@@ -65,7 +65,7 @@ def keep(target: str, corpus: Path) -> None:
 
 
 def findings(output: str) -> str:
-    """Without libFuzzer's lines of progress."""
+    """Returns the fuzzer's output without libFuzzer's progress lines."""
     return "\n".join(line for line in output.splitlines() if not line.startswith(PROGRESS))
 
 

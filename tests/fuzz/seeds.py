@@ -1,4 +1,4 @@
-"""Where each target starts from. An input that once failed belongs here too."""
+"""The seed inputs of each fuzz target. Add an input here once it has exposed a bug."""
 
 import hashlib
 import lzma

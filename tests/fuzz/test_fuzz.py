@@ -1,4 +1,4 @@
-"""Replays each target's seeds and kept inputs, and runs it briefly."""
+"""Replays each target's seeds and saved inputs, and then fuzzes the target briefly."""
 
 import pytest
 

@@ -1,6 +1,6 @@
-"""Kills the emulated host of `./dev guest` just after an acknowledgement, and boots it again.
+"""Kills the emulated host of `./dev guest` just after Postern reports success, and boots it again.
 
-This runs outside that host, once the package has been installed in it.
+These tests run outside the emulated host, after the package has been installed in it.
 """
 
 import base64
@@ -19,8 +19,11 @@ CONFIG = {"listen": {"api": "127.0.0.1:7070", "proxy": "127.0.0.1:3128"}}
 
 
 class Host:
-    """Each boot writes to a new qcow2 layer. QEMU keeps the table of a layer's blocks in memory
-    until the guest flushes, so a kill loses the disk's write cache as well as the page cache."""
+    """The emulated host. Each boot writes to a new qcow2 layer.
+
+    QEMU keeps a layer's block table in memory until the guest flushes, so killing QEMU loses the
+    disk's write cache as well as the page cache.
+    """
 
     def __init__(self, directory):
         self.directory, self.boots = directory, 0
@@ -60,7 +63,7 @@ class Host:
         self.qemu.communicate()
 
     def cut_power_after(self, script):
-        """Returns what the script printed, once the host has booted again."""
+        """Runs `script`, cuts the power and boots again. Returns the script's output."""
         unsynced = f"/root/unsynced-{self.boots}"
         self.run("sync")
         printed = self.run(f"{script}; echo written >{unsynced}")

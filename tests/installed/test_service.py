@@ -1,4 +1,4 @@
-"""The package under systemd, in the guest of `./dev guest`."""
+"""Tests the Debian package under systemd, in the guest of `./dev guest`."""
 
 import contextlib
 import json
@@ -86,7 +86,7 @@ def crash():
 def stop_for_a_while():
     run("systemctl", "stop", "postern")
     run("systemctl", "daemon-reload")
-    run("postern", "log", "checkpoint")  # which starts a gateway of its own
+    run("postern", "log", "checkpoint")  # this command starts a temporary gateway
     run("systemctl", "start", "postern")
 
 
@@ -128,8 +128,8 @@ def test_a_secret_reaches_swap_only_when_memory_cannot_be_locked(world, may_lock
     swap.write_bytes(bytes(256 << 20))
     run("mkswap", swap)
     run("swapon", swap)
-    time.sleep(1)  # for the holder to map it
-    with contextlib.suppress(BlockingIOError):  # less than that could be reclaimed
+    time.sleep(1)  # let the secret holder process map the value
+    with contextlib.suppress(BlockingIOError):  # raised if less than 1G was reclaimed
         Path("/sys/fs/cgroup/system.slice/postern.service/memory.reclaim").write_text("1G")
     run("dd", f"if={swap}", "of=/tmp/swapped", "iflag=direct", "bs=1M", "status=none")
     run("swapoff", swap)

@@ -1,4 +1,5 @@
-"""The lab: namespaces made for one run, with no link to the outside, and real servers in them.
+"""The lab: namespaces made for one run, with real servers in them and no link to the outside.
 
-The tests, the benchmark and the demo share it. `python -m lab.seal COMMAND` runs a command there.
+The tests, the benchmark and the demo all use this package. `python -m lab.seal COMMAND` runs a
+command in a new lab.
 """

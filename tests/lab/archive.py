@@ -1,4 +1,4 @@
-"""A small apt archive in memory, whose server a test can make misbehave."""
+"""A small in-memory apt archive. A test can script its server's responses."""
 
 import hashlib
 import lzma
@@ -31,14 +31,14 @@ def head_for(content: bytes) -> bytes:
 class Archive(ScriptedServer):
     def __init__(self, world: World) -> None:
         self.files: dict[str, bytes] = {}
-        self.scripts: dict[str, Callable[[socket.socket], Any]] = {}  # in place of a file
+        self.scripts: dict[str, Callable[[socket.socket], Any]] = {}  # by path; overrides `files`
         self.heads: list[bytes] = []
         self.asked: list[str] = []
         self.config = {"registries": {"apt": {"url": f"http://{HOST}/debian", "suites": "stable"}}}
         super().__init__(world, ADDRESSES[HOST], 80, self._answer)
 
     def publish(self, packages: dict[tuple[str, str], bytes], by_hash: bool = False) -> None:
-        """Replaces everything. The keys are (name, version)."""
+        """Replaces the archive's contents. The keys of `packages` are (name, version)."""
         files = {pool_path(*key): content for key, content in packages.items()}
         stanzas = [
             f"Package: {name}\nSource: {name}-source\nVersion: {version}\nArchitecture: amd64\n"

@@ -1,4 +1,4 @@
-"""The log's files, read as a user would with no help from Postern."""
+"""Reads the audit log's files with standard tools, independently of Postern."""
 
 import subprocess
 from pathlib import Path

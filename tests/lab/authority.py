@@ -13,13 +13,13 @@ def openssl(*arguments: object, input: bytes | None = None) -> bytes:
 
 
 class Authority:
-    """Keeps its key in `directory`, so that a guest image that trusts it can be used again."""
+    """A CA that keeps its key in `directory`, so that cached guest images still trust it."""
 
     def __init__(self, directory: Path) -> None:
         self.certificate = directory / "ca.pem"
         self.key = directory / "ca.key"
         directory.mkdir(parents=True, exist_ok=True)
-        with (directory / "lock").open("w") as lock:  # another lab may be making it
+        with (directory / "lock").open("w") as lock:  # another lab may be creating the CA
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not self.certificate.exists():
                 self._request("/CN=Postern lab CA", self.key, self.certificate, [])
@@ -31,7 +31,7 @@ class Authority:
         )
 
     def issue(self, names: list[str], directory: Path) -> tuple[Path, Path]:
-        """Returns a certificate for these names, and its key."""
+        """Returns the paths of a new certificate for `names` and of its key."""
         certificate, key = directory / "server.pem", directory / "server.key"
         more = ["-CA", str(self.certificate), "-CAkey", str(self.key)]
         more += ["-addext", "subjectAltName=" + ",".join(f"DNS:{name}" for name in names)]

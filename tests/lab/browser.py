@@ -54,7 +54,7 @@ class Browser:
             self.events.append(answer)
 
     def evaluate(self, expression: str) -> Any:
-        """None if it throws, as it does when it looks into an element that is not there yet."""
+        """Returns the value, or None if the expression throws, as it does for a missing element."""
         result = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
         return result["result"].get("value") if "exceptionDetails" not in result else None
 

@@ -48,7 +48,8 @@ class Store(Daemon):
 
         def takes_objects() -> bool:
             try:
-                for _ in range(3):  # a new store may take one, and hold the next for 20 s
+                # A new store may accept the first object and then stall for 20 s on the next.
+                for _ in range(3):
                     self.call("PUT", f"{bucket.name}/ready", b"x" * 5000)
             except subprocess.CalledProcessError:
                 return False

@@ -1,4 +1,4 @@
-"""Small packages that each ecosystem's real clients install."""
+"""Builds small packages that each ecosystem's real clients can install."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""A caller of the standalone gateway's proxy, which speaks CONNECT and SOCKS5 byte by byte."""
+"""A client of the standalone gateway's proxy, with raw CONNECT and SOCKS5 handshakes."""
 
 import base64
 import socket
@@ -29,13 +29,13 @@ class Client:
         return socket.create_connection(self.door, timeout=10)
 
     def tunnel(self, target: str) -> tuple[socket.socket, int]:
-        """With the status of the answer."""
+        """Sends CONNECT. Returns the connection and the response's status."""
         connection = self.open()
         connection.sendall(wire.connect(target, self.credentials))
         return connection, wire.read_response(connection)[0]
 
     def socks(self, host: bytes, port: int, command: int = 1) -> tuple[socket.socket, int]:
-        """With the code of the reply."""
+        """Sends a SOCKS5 request. Returns the connection and the reply code."""
         connection = self.open()
         password = b"\x01" + wire.prefixed(b"u", 1) + wire.prefixed(self.token.encode(), 1)
         request = bytes([5, command, 0, 3]) + wire.prefixed(host, 1) + port.to_bytes(2, "big")

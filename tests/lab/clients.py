@@ -1,7 +1,8 @@
-"""Package managers, a server and a recent git, which Debian lacks.
+"""Programs that the tests need and Debian lacks: package managers, an S3 server and a recent git.
 
-`python -m lab.clients` downloads them, outside the lab: pnpm and Yarn from npm's registry, and
-where there is micromamba, uv, conda, SeaweedFS and git from conda-forge. Tests skip what is absent.
+`python -m lab.clients` downloads them, outside the lab. pnpm and Yarn come from npm's registry. If
+micromamba is installed, uv, conda, SeaweedFS and git come from conda-forge. A test is skipped when
+its program is missing.
 """
 
 import os
@@ -13,10 +14,11 @@ from pathlib import Path
 from lab.paths import BUILD
 
 NODE, CONDA = BUILD / "lab" / "node", BUILD / "lab" / "conda"
-RECENT_GIT = BUILD / "lab" / "git" / "bin" / "git"  # apart, so that it is on no other test's PATH
-# The last of each that runs on Debian 12's Node.
+# In a prefix of its own, to keep it off the PATH of the other tests.
+RECENT_GIT = BUILD / "lab" / "git" / "bin" / "git"
+# The newest major versions that run on Debian 12's Node.
 FROM_NPM = ["pnpm@9", "yarn@1"]
-FROM_CONDA_FORGE = {"uv": "uv", "conda": "conda", "seaweedfs": "weed"}  # each with its program
+FROM_CONDA_FORGE = {"uv": "uv", "conda": "conda", "seaweedfs": "weed"}  # package: program
 
 
 def find(name: str) -> Path | None:

@@ -1,7 +1,7 @@
-"""A small, signed Debian mirror of real packages: all that a guest image needs, and `hello`.
+"""A small, signed Debian mirror of real packages: those that a guest image needs, and `hello`.
 
-`python -m lab.debian` makes it, outside the lab, from this machine's own apt sources. Inside the
-lab, Mirror serves it.
+`python -m lab.debian` builds the mirror outside the lab, from the host's own apt sources. Inside
+the lab, the class Mirror serves it.
 """
 
 import fcntl
@@ -40,7 +40,7 @@ def wanted_packages() -> list[str]:
 
 
 def download(packages: list[str], pool: Path) -> None:
-    """Puts in `pool` what apt would fetch to install these on a system that has nothing."""
+    """Downloads `packages` and all their dependencies into `pool`."""
     for name in ("lists", "archives", "empty"):
         (DOWNLOADS / name / "partial").mkdir(parents=True, exist_ok=True)
     apt = ["apt-get", "-qq", "-y", "--no-install-recommends"]
@@ -54,7 +54,8 @@ def download(packages: list[str], pool: Path) -> None:
         apt += ["-o", setting]
     output_of(*apt, "update")
     output_of(*apt, "--download-only", "install", *packages)
-    # The downloads may hold older files too. With none at hand, apt names just those it needs.
+    # The download cache may also hold older files. Given an empty cache, apt lists exactly the
+    # files that are needed now.
     empty = f"Dir::Cache::archives={DOWNLOADS}/empty"
     needed = output_of(*apt, "-o", empty, "--print-uris", "install", *packages).decode()
     pool.mkdir(parents=True)
@@ -78,7 +79,7 @@ def write_indexes() -> None:
 
 
 def sign() -> None:
-    """With a key that is made for this and thrown away."""
+    """Signs the Release file with a throwaway key, and exports the public key to KEYRING."""
     suite = ARCHIVE / "dists" / SUITE
     with tempfile.TemporaryDirectory() as home:
         gpg = ["gpg", "--homedir", home, "--batch", "--quiet", "--passphrase", ""]
@@ -105,7 +106,7 @@ def main() -> None:
 
 
 class Mirror(Nginx):
-    """Serves the archive at URL. `config` is what a gateway needs in order to use it."""
+    """Serves the archive at URL. `config` holds the gateway settings that point at this mirror."""
 
     def __init__(self, world: World) -> None:
         if not STAMP.exists():
@@ -117,7 +118,7 @@ class Mirror(Nginx):
 
 
 class ImageShelf:
-    """Keeps a gateway's default image for later runs, until one of its inputs changes."""
+    """Caches the default guest image between runs, until one of the image's inputs changes."""
 
     def __init__(self, world: World, name: str) -> None:
         sources = [*sorted(BUILDER.iterdir()), KEYRING, world.authority.certificate]
@@ -126,17 +127,19 @@ class ImageShelf:
         self.image = self.directory / digest[:16]
 
     def supply(self, gateway: Gateway) -> None:
-        """Gives a running gateway the image, which it builds if none is kept."""
+        """Installs the cached image in a running gateway. On a miss, the gateway builds
+        the image.
+        """
         place = gateway.state / "images" / "default"
         self.directory.parent.mkdir(parents=True, exist_ok=True)
         with self.directory.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if self.image.exists():
                 self._copy(self.image, place)
-                gateway.reload()  # for the registries that it names
+                gateway.reload()  # picks up the registries that the image names
                 return
             print("lab: building the guest image, which takes a minute or two", file=sys.stderr)
-            gateway.must("run", "true", timeout=900)  # as a new user would
+            gateway.must("run", "true", timeout=900)  # the first run builds the image
             shutil.rmtree(self.directory, ignore_errors=True)
             self._copy(place, self.directory / "partial")
             (self.directory / "partial").rename(self.image)

@@ -1,7 +1,8 @@
 """A small disk that a test can fill, freeze, stall, fail or cut the power of.
 
-It is an ext4 file system on a loop device. The device's file is on a second such file system, so
-whatever happens to that one happens to the first as it would to a real device.
+The disk is an ext4 file system on a loop device. The device's backing file is on a second such file
+system, `backing`. Freezing or filling the backing file system looks like a stalled or failing
+device to the first.
 """
 
 import contextlib
@@ -42,7 +43,7 @@ def _frozen(mount: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _filled(mount: Path, leave: int) -> Iterator[None]:
-    """As root, so with nothing left it also takes the blocks that ext4 keeps for root."""
+    """Fills the file system to `leave` free bytes. With 0, root's reserved blocks are taken too."""
     with tempfile.TemporaryFile(dir=mount) as filler:
         if leave:
             os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(mount).free - leave)
@@ -81,16 +82,16 @@ class Disk(contextlib.ExitStack):
         return _filled(self.root, leave)
 
     def frozen(self) -> contextlib.AbstractContextManager[None]:
-        """As a backup tool has it: every change waits."""
+        """Freezes the file system, as a backup tool does: every modification blocks."""
         return _frozen(self.root)
 
     def stalled(self) -> contextlib.AbstractContextManager[None]:
-        """The device finishes no write, and no read that is queued behind one."""
+        """Stalls the device: writes block, and so do the reads that are queued behind them."""
         return _frozen(self.below)
 
     @contextlib.contextmanager
     def slow(self, seconds: float) -> Iterator[None]:
-        """Each sync takes up to that long."""
+        """Makes each sync take up to `seconds`."""
         stopping = threading.Event()
 
         def stall_again_and_again() -> None:
@@ -108,18 +109,20 @@ class Disk(contextlib.ExitStack):
             thread.join()
 
     def make_thin(self) -> None:
-        """Has the device hold all of the file system's own blocks, and none of its free ones."""
+        """Thin-provisions the device: only the blocks that the file system uses are allocated."""
         with self.image.open("r+b") as image:
             os.posix_fallocate(image.fileno(), 0, self.image.stat().st_size)
         subprocess.run(["fstrim", self.root], check=True)
 
     def failing(self) -> contextlib.AbstractContextManager[None]:
-        """After make_thin(): writes of new data fail, as on a thin volume whose pool is full."""
+        """Makes writes of new data fail, as on a thin volume whose pool is full. Needs
+        make_thin().
+        """
         return _filled(self.below, 0)
 
     @contextlib.contextmanager
     def after_power_cut(self) -> Iterator[Path]:
-        """What the device has at this moment, mounted."""
+        """Mounts a copy of the device as it is now, without the page cache, and yields its root."""
         copy = self.directory / "cut.ext4"
         with self.stalled():
             subprocess.run(["cp", "--sparse=always", self.image, copy], check=True)

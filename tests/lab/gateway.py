@@ -1,4 +1,4 @@
-"""A real gateway in the lab, driven as its users drive it."""
+"""A real gateway in the lab, driven through its CLI and its API."""
 
 import contextlib
 import fcntl
@@ -24,9 +24,11 @@ from lab.sandbox import Sandbox
 from lab.seal import require_sealed
 from lab.world import PUBLIC_RANGES, RESOLVER, World
 
-# A confined process cannot trace itself, which the leak checker needs. The unit tests use it.
+# The leak checker has to trace its own process, which confinement forbids. The unit tests check for
+# leaks instead.
 SANITIZERS = {"ASAN_OPTIONS": "detect_leaks=0", "UBSAN_OPTIONS": "print_stacktrace=1"}
-# A namespace in the yard, a VM on a tap, a namespace in place, and a VM routed through such a one.
+# The ways to attach a guest: a namespace wired to the yard, a VM on a tap, a namespace attached in
+# place, and a VM routed through a namespace that is attached in place.
 WAYS_IN = ["netns", "tap", "in_place", "routed"]
 FLOCK = "hhqqi4x"
 CRASH = re.compile(r"Sanitizer|runtime error|broken invariant|signal (6|7|11)\b")
@@ -49,7 +51,7 @@ def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 
 class Gateway:
-    """Has a state directory and a config from the start, and runs only after start()."""
+    """A gateway with its own state directory and config. No process runs until start()."""
 
     def __init__(self, world: World, programs: Path, state: Path | None = None, **config: Any):
         require_sealed()
@@ -90,7 +92,7 @@ class Gateway:
         return subprocess.run(self.command(*arguments), **(defaults | options))
 
     def must(self, *arguments: Any, **options: Any) -> str:
-        """Runs a command that has to succeed, and returns its output."""
+        """Runs a `postern` command and returns its stdout. Raises if the command fails."""
         done = self.cli(*arguments, **options)
         if done.returncode != 0:
             raise RuntimeError(f"{arguments} gave {done.returncode}: {done.stderr}{self.said()}")
@@ -140,7 +142,7 @@ class Gateway:
         wait_for(is_ready, "the gateway", timeout)
 
     def with_test_clock(self) -> "Gateway":
-        """Before start(). The workers' clocks then run ahead by what advance() says."""
+        """Lets advance() and set_wall_clock() move the gateway's clocks. Call before start()."""
         self.environment["POSTERN_TEST_CLOCK"] = str(self.directory / "clock")
         (self.directory / "clock").write_bytes(bytes(16))
         return self
@@ -169,7 +171,7 @@ class Gateway:
             self.process = None
 
     def said(self) -> str:
-        """All that its processes have written to stderr."""
+        """Returns everything that the gateway's processes have written to stderr."""
         files = [self.output, self.state / "gateway.log"]
         return "".join(file.read_text(errors="replace") for file in files if file.exists())
 
@@ -178,7 +180,9 @@ class Gateway:
         return [process["pid"] for process in processes if process["role"] == role]
 
     def keeper_of(self, sandbox_id: str) -> int:
-        """By the lock that it holds, so also after a restart of the gateway."""
+        """Returns the pid of a sandbox's keeper, found by its lock, which outlasts a gateway
+        restart.
+        """
         with (self.state / "sandboxes" / sandbox_id / "keeper.lock").open() as lock:
             holder = fcntl.fcntl(lock, fcntl.F_GETLK, struct.pack(FLOCK, fcntl.F_WRLCK, 0, 0, 0, 0))
         return int(struct.unpack(FLOCK, holder)[-1])
@@ -198,7 +202,7 @@ class Gateway:
     def attach(
         self, *flags: Any, allow: tuple[str, ...] | list[str] = (), way_in: str = ""
     ) -> Sandbox:
-        """Makes a guest, and gives it to `postern attach`."""
+        """Creates a guest namespace and attaches it with `postern attach`."""
         way_in = way_in or self.way_in
         guest = outer = self.new_namespace()
         flags += tuple(word for rule in allow for word in ("--allow", rule))
@@ -222,7 +226,7 @@ class Gateway:
         return Sandbox(guest.path, facts, self.world.authority.certificate)
 
     def attach_governed(self, registries: str, *flags: Any, **rules: Any) -> Sandbox:
-        """With these keys in the policy's `packages`."""
+        """Attaches a guest whose policy has `registries` and `rules` as its `packages` section."""
         policy = {"packages": {"registries": registries} | rules}
         return self.attach("--policy", self.write("governed.json", json.dumps(policy)), *flags)
 
@@ -233,14 +237,14 @@ class Gateway:
         return Client(facts, self.world.authority.certificate)
 
     def write(self, name: str, text: str) -> Path:
-        """A file beside the config."""
+        """Writes a file beside the config, and returns its path."""
         path = self.directory / name
         path.parent.mkdir(exist_ok=True)
         path.write_text(text)
         return path
 
     def reload(self) -> None:
-        """Sends SIGHUP, and waits until the config has been taken or refused."""
+        """Sends SIGHUP, and waits until the gateway has accepted or rejected the config."""
 
         def outcomes() -> int:
             records = self.records("--type", "gateway,alert")
@@ -257,10 +261,10 @@ class Gateway:
         return [json.loads(line) for line in self.must("log", "--json", *flags).splitlines()]
 
     def close(self) -> None:
-        """Removes all that it made. Raises if one of its processes crashed on the way."""
+        """Stops the gateway and removes its resources. Raises if any of its processes crashed."""
         launched = [lock.parent.name for lock in self.state.glob("sandboxes/*/keeper.lock")]
         try:
-            if launched:  # their cgroups would outlast the lab
+            if launched:  # otherwise their cgroups would outlast the lab
                 self.cli("rm", "--force", *launched)
             self.stop()
         finally:

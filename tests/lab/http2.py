@@ -1,4 +1,4 @@
-"""An HTTP/2 client whose every frame a test can choose."""
+"""An HTTP/2 client that gives a test control of every frame."""
 
 import contextlib
 import socket
@@ -65,7 +65,7 @@ class Http2:
         self.closed |= not data
         try:
             events = self.state.receive_data(data)
-        except h2.exceptions.ProtocolError:  # it takes nothing after a GOAWAY
+        except h2.exceptions.ProtocolError:  # h2 accepts no frames after a GOAWAY
             events, self.closed = [], True
         for event in events:
             reply = self.replies.get(getattr(event, "stream_id", 0), Reply())
@@ -80,7 +80,8 @@ class Http2:
             reply.reset |= isinstance(event, h2.events.StreamReset)
             self.closed |= isinstance(event, h2.events.ConnectionTerminated)
         if not self.closed:
-            with contextlib.suppress(ConnectionError, ssl.SSLEOFError):  # the next read tells
+            # The next read detects that the connection has closed.
+            with contextlib.suppress(ConnectionError, ssl.SSLEOFError):
                 self.flush()
 
     def wait(self, stream: int) -> Reply:

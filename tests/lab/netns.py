@@ -28,7 +28,7 @@ def _check(result: int) -> None:
 
 
 def wait_for(condition: Callable[[], T], what: str, timeout: float = 10) -> T:
-    """Polls until the condition gives something true, and returns that."""
+    """Polls until `condition` returns a true value, and returns that value."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         if time.monotonic() > deadline:
@@ -68,7 +68,7 @@ class Namespace:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        """Moves this thread in. What it opens or starts there stays there."""
+        """Moves this thread into the namespace. Sockets and processes created there stay there."""
         with _returning():
             with open(self.path) as target:
                 _check(_libc.setns(target.fileno(), CLONE_NEWNET))

@@ -1,4 +1,4 @@
-"""An API that remembers what it was asked: api.test over HTTP/1.1, and h2.test through nginx."""
+"""An origin that records its requests: api.test over HTTP/1.1, and h2.test behind nginx."""
 
 import hashlib
 import http.server
@@ -26,7 +26,7 @@ class Seen:
     method: str
     target: str
     headers: Message
-    body: bytes = b""  # its start
+    body: bytes = b""  # at most the first KEPT_MAX bytes
     size: int = 0
     digest: str = ""
 
@@ -34,7 +34,7 @@ class Seen:
 def secured(
     certificate: Path, key: Path, script: Callable[[socket.socket], Any]
 ) -> Callable[[socket.socket], None]:
-    """Makes a ScriptedServer's script run inside TLS."""
+    """Wraps a ScriptedServer's script in TLS."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
     context.set_alpn_protocols(["http/1.1"])
@@ -135,11 +135,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Origin:
-    """/echo, /zeros/SIZE, /events, git's smart HTTP, and "hello" for any other path."""
+    """Serves /echo, /zeros/SIZE, /events and git's smart HTTP, and "hello" at any other path."""
 
     def __init__(self, world: World) -> None:
         self.seen: list[Seen] = []
-        self.events: queue.Queue[bytes] = queue.Queue()  # an empty one ends the stream
+        self.events: queue.Queue[bytes] = queue.Queue()  # an empty event ends the stream
         self.repositories = world.directory / "repositories"
         self.git_credentials: str | None = None
         api, front = ADDRESSES["api.test"], ADDRESSES["h2.test"]

@@ -12,7 +12,9 @@ from lab.world import RESOLVER
 
 
 def hide_the_hosts_files() -> None:
-    """Podman and the CNI plugins write in fixed places. No container here gets a cgroup."""
+    """Overlays the fixed paths where Podman and the CNI plugins write, to protect the
+    host's files.
+    """
     layers = SCRATCH / "var"
     if layers.exists():
         return
@@ -21,7 +23,7 @@ def hide_the_hosts_files() -> None:
     options = f"lowerdir=/var/lib,upperdir={layers}/upper,workdir={layers}/work"
     subprocess.run(["mount", "-t", "overlay", "-o", options, "lab", "/var/lib"], check=True)
     subprocess.run(["mount", "-t", "tmpfs", "lab", "/dev/shm"], check=True)
-    # crun refuses a host that shows both versions.
+    # crun refuses a host that mounts both cgroup versions. The containers here get no cgroup.
     subprocess.run(["umount", "--lazy", "/sys/fs/cgroup/unified"], capture_output=True)
 
 

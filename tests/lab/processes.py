@@ -1,10 +1,10 @@
-"""What /proc says of a process."""
+"""Reads a process's state and resource use from /proc."""
 
 import os
 import re
 from pathlib import Path
 
-SHADOW_MIN = 8 << 30  # an area as large as this is a sanitizer's
+SHADOW_MIN = 8 << 30  # a mapping larger than this is a sanitizer's shadow memory
 
 
 def descriptor_count(pid: int) -> int:
@@ -12,12 +12,12 @@ def descriptor_count(pid: int) -> int:
 
 
 def proportional_kib(pid: int, kind: str = "Pss") -> int:
-    """Its memory, with each shared page divided among those that map it."""
+    """Returns the process's PSS, in which each shared page is divided among its users."""
     return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split(f"\n{kind}:")[1].split()[0])
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of all its threads, to the nanosecond."""
+    """Returns the CPU time of all the process's threads, with nanosecond resolution."""
     tasks = Path(f"/proc/{pid}/task").iterdir()
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
@@ -28,7 +28,7 @@ def status_of(pid: int) -> dict[str, str]:
 
 
 def status_kib(pid: int, field: str) -> int:
-    """Such as VmHWM, which is the peak of its resident memory."""
+    """Returns a size from /proc/PID/status, such as VmHWM, the peak resident memory."""
     return int(status_of(pid)[field].split()[0])
 
 
@@ -51,7 +51,7 @@ def children_of(pid: int) -> list[int]:
 
 
 def memory_holds(pid: int, needle: bytes) -> bool:
-    """Searches the pages that it can write and has touched, and its settings."""
+    """Searches the process's writable, resident mappings and its settings memfd for `needle`."""
     page = os.sysconf("SC_PAGE_SIZE")
     smaps = Path(f"/proc/{pid}/smaps").read_text()
     areas = re.findall(r"^(\w+)-(\w+) rw.*?^Rss: +(\d+)", smaps, re.M | re.S)

@@ -1,4 +1,4 @@
-"""Has one of the gateway's own processes make system calls, under all that confines it. x86-64."""
+"""Uses ptrace to make system calls from inside a confined gateway process. x86-64 only."""
 
 import ctypes
 import errno
@@ -7,7 +7,7 @@ import signal
 
 SINGLE_STEP, GET_REGISTERS, SET_REGISTERS, DETACH = 9, 12, 13, 17
 SEIZE, INTERRUPT = 0x4206, 0x4207
-# Places in struct user_regs_struct.
+# Indexes into struct user_regs_struct.
 R10, RAX, RDX, RSI, RDI, ORIGINAL_RAX, RIP, RSP = 7, 10, 12, 13, 14, 15, 16, 19
 SYSCALL = b"\x0f\x05"
 Registers = ctypes.c_long * 27
@@ -16,7 +16,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Puppet:
-    """The process stands still meanwhile, so be done before it is taken to have hung."""
+    """Stops the process while entered. Exit before the supervisor takes the process for hung."""
 
     def __init__(self, pid: int) -> None:
         self.pid, self.saved = pid, Registers()
@@ -27,7 +27,7 @@ class Puppet:
 
     def __enter__(self) -> "Puppet":
         self.memory = os.open(f"/proc/{self.pid}/mem", os.O_RDWR)
-        for _ in range(100):  # until it is caught at a system call
+        for _ in range(100):  # retry until the process stops at a system call
             self._trace(SEIZE)
             self._trace(INTERRUPT)
             os.waitpid(self.pid, 0)
@@ -43,7 +43,7 @@ class Puppet:
         os.close(self.memory)
 
     def call(self, number: int, *arguments: int | str) -> str:
-        """Returns "done", or the error's name. One argument may be text."""
+        """Makes a system call. Returns "done" or the errno name. One argument may be a string."""
         registers, room = Registers(*self.saved), self.saved[RSP] - 8192
         for place, argument in zip((RDI, RSI, RDX, R10), arguments, strict=False):
             if isinstance(argument, str):

@@ -1,4 +1,4 @@
-"""A registry of each kind, on one server that a test can make misbehave."""
+"""A package registry for each ecosystem, all on one server whose responses a test can script."""
 
 import base64
 import contextlib
@@ -77,15 +77,17 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Registries:
-    """Each ecosystem's method publishes one version, and returns where its file is: HOST/PATH."""
+    """Each ecosystem's method publishes one version, and returns its file's location as
+    HOST/PATH.
+    """
 
     def __init__(self, world: World) -> None:
         self.files: dict[str, bytes] = {}
         self.dates: dict[str, float] = {}
-        self.scripts: dict[str, Callable[[socket.socket], Any]] = {}  # in place of a file
+        self.scripts: dict[str, Callable[[socket.socket], Any]] = {}  # overrides `files`
         self.asked: list[str] = []
         self.headers: dict[str, Message] = {}
-        self.listed: dict[str, dict[str, Any]] = defaultdict(dict)  # in each index
+        self.listed: dict[str, dict[str, Any]] = defaultdict(dict)  # the entries of each index
         self.sum_database = SumDatabase("sum.test", world.directory)
         self.connections: list[socket.socket] = []
         script = secured(world.certificate, world.key, self._serve)

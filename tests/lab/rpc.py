@@ -1,4 +1,4 @@
-"""A gRPC service at grpc.test. Run as a program it is the client, or with files the server."""
+"""A gRPC service at grpc.test. Run with no arguments, this file is the client, else the server."""
 
 import os
 import queue
@@ -11,7 +11,9 @@ import grpc
 
 
 def serve(world: Any) -> Any:
-    """In a process of its own, since gRPC's threads would not follow this one into the world."""
+    """Starts the server as a process, because gRPC's threads would not enter the world
+    namespace.
+    """
     from lab.servers import Daemon
     from lab.world import ADDRESSES
 

@@ -1,4 +1,4 @@
-"""An attached namespace, and what a guest does from inside it."""
+"""An attached namespace, with methods that act as its guest."""
 
 import contextlib
 import http.client
@@ -18,7 +18,7 @@ from lab.netns import Namespace
 from lab.world import ADDRESSES
 
 AT_ANY_TIME = 0x200000  # X509_V_FLAG_NO_CHECK_TIME, for a gateway whose clock has been moved
-SMALL = {"memory": "160MiB", "disk": "64MiB"}  # enough for a launched one to run a few commands
+SMALL = {"memory": "160MiB", "disk": "64MiB"}  # enough for a launched sandbox to run commands
 
 
 class Sandbox(Namespace):
@@ -32,7 +32,7 @@ class Sandbox(Namespace):
         return self.run("curl", "-q", "-sS", "-m", "20", "--cacert", self.trusted, *arguments)
 
     def shell(self, script: str, **options: Any) -> "subprocess.CompletedProcess[Any]":
-        """With no variables but those that `attach` gave."""
+        """Runs a shell script with only PATH and the variables that `postern attach` returned."""
         variables = {"PATH": os.environ["PATH"], "GIT_TERMINAL_PROMPT": "0"} | self.facts["env"]
         return self.run("sh", "-c", script, env=variables, **options)
 
@@ -44,7 +44,7 @@ class Sandbox(Namespace):
     def inspected_on(
         self, plain: socket.socket, name: str, *protocols: str, checks: int = AT_ANY_TIME
     ) -> ssl.SSLSocket:
-        """A connection whose certificate is for `name`, and from the gateway's CA."""
+        """Starts TLS on `plain`, and requires a certificate for `name` from the gateway's CA."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(Path(self.facts["ca_bundle"]).with_name("ca.pem"))
         context.verify_flags |= checks
@@ -54,7 +54,9 @@ class Sandbox(Namespace):
     def fetch(
         self, place: str, method: str = "GET", **headers: str
     ) -> tuple[http.client.HTTPResponse, bytes]:
-        """HOST/PATH, over TLS that the gateway opens."""
+        """Requests `location`, which is HOST/PATH, over inspected TLS. Returns the response and
+        body.
+        """
         host, _, path = place.partition("/")
         with contextlib.closing(http.client.HTTPConnection(host)) as connection:
             connection.sock = self.inspected(host, checks=AT_ANY_TIME)
@@ -64,7 +66,7 @@ class Sandbox(Namespace):
             return (response := connection.getresponse()), response.read()
 
     def outcome(self, place: str, method: str = "GET", **headers: str) -> str:
-        """ "served", or the reason that the refusal gives."""
+        """Requests `location`. Returns "served", or the reason code of the refusal."""
         response, _ = self.fetch(place, method, **headers)
         return "served" if response.status < 300 else response.headers["Proxy-Status"].split('"')[1]
 
@@ -78,14 +80,14 @@ class Sandbox(Namespace):
             return dns.query.udp(query, server or self.gateway, timeout=10)
 
     def ask_many(self, stem: str, count: int) -> None:
-        """For STEM0.test and so on: a quick way to fill the log."""
+        """Queries STEM0.test, STEM1.test and so on, which is a quick way to fill the audit log."""
         for number in range(count):
             self.ask(f"{stem}{number}.test")
 
     def request_until(
         self, path: str, is_done: Callable[[list[int]], bool], most: int
     ) -> list[int]:
-        """The statuses of plain requests to ok.test, a hundred on each connection."""
+        """Sends plain requests to ok.test, a hundred per connection, and returns their statuses."""
         statuses: list[int] = []
         while not is_done(statuses) and len(statuses) < most:
             with self.connect(ADDRESSES["ok.test"], 80) as connection:
@@ -112,7 +114,7 @@ class Sandbox(Namespace):
         return connection
 
     def secure(self, connection: socket.socket, name: str | None) -> ssl.SSLSocket:
-        """Shakes hands, showing `name`. The certificate must be the lab's, for whatever name."""
+        """Starts TLS with `name` as the SNI. Accepts any certificate from the lab's CA."""
         context = ssl.create_default_context(cafile=self.trusted)
         context.check_hostname = False
         return context.wrap_socket(connection, server_hostname=name)

@@ -1,8 +1,8 @@
 """Runs a command in new network, mount and process namespaces.
 
-The network has loopback alone. /run, /dev/shm and the home are empty, and /etc is a private copy
-in which the machine's resolver and registries are hidden, so nothing in the lab knows where the
-real ones are. When the command ends, so does every process that it started.
+The network has only loopback. /run, /dev/shm and the home directory are empty. /etc is a private
+overlay that hides the host's resolver and registries, so that nothing in the lab can learn their
+addresses. When the command exits, every process that it started is killed.
 """
 
 import os
@@ -45,7 +45,7 @@ def isolate_files() -> None:
 
 
 def be_init(command: list[str]) -> int:
-    """As process 1: starts the command, and collects orphans until it ends."""
+    """Runs as process 1: starts the command, and reaps orphans until the command exits."""
     isolate_files()
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     environment = {k: v for k, v in os.environ.items() if not CLIENT_SETTING.search(k)}
@@ -53,7 +53,7 @@ def be_init(command: list[str]) -> int:
     environment["HOME"] = str(SCRATCH / "home")
     (SCRATCH / "home").mkdir()
     child = os.posix_spawnp(command[0], command, environment | {MARKER: "sealed"})
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the command as well
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command gets the terminal's SIGINT itself
     while True:
         pid, status = os.wait()
         if pid == child:

@@ -1,4 +1,4 @@
-"""The servers that run in the lab's world: real ones, and scripted ones for misbehaviour."""
+"""The lab's servers: real programs, and scripted servers that a test can make misbehave."""
 
 import contextlib
 import re
@@ -16,7 +16,7 @@ from lab.wire import prefixed, read_exactly
 
 
 class Daemon:
-    """A server program, which is up once it accepts connections at `probe`."""
+    """A server process, which counts as ready once it accepts connections at `probe`."""
 
     def __init__(
         self, where: Namespace, command: list[Any], probe: tuple[str, int], patience: float = 10
@@ -48,7 +48,7 @@ class Daemon:
 
 
 class Nginx(Daemon):
-    """`servers` is the text of its `server` blocks."""
+    """An nginx process. `servers` is the text of its `server` blocks."""
 
     def __init__(
         self, where: Namespace, directory: Path, servers: str, probe: tuple[str, int]
@@ -72,9 +72,9 @@ class Nginx(Daemon):
         super().__init__(where, ["nginx", "-e", directory / "error.log", "-c", config], probe)
 
     def requests(self) -> list[list[str]]:
-        """Each as [address, host, method, target, status]."""
-        # nginx logs a request after it has replied. It has one thread, so it has done that by the
-        # time that it closes a later connection.
+        """Returns the access log, with each request as [address, host, method, target, status]."""
+        # nginx logs a request after it has replied. nginx has one thread, so once it has closed a
+        # later connection, the earlier requests are in the log.
         with self.where.socket() as connection:
             connection.connect(self.probe)
             connection.shutdown(socket.SHUT_WR)
@@ -93,12 +93,14 @@ class Dnsmasq(Daemon):
         super().__init__(where, ["dnsmasq", "-k", "--pid-file=", "-C", config], (address, 53))
 
     def queries(self) -> list[tuple[str, str]]:
-        """Each as (type, name)."""
+        """Returns the queries received so far, each as (type, name)."""
         return re.findall(r"query\[([^]]+)\] (.*) from", self.log.read_text(errors="replace"))
 
 
 def squid_command(home: Path, name: str, settings: str) -> list[Any]:
-    """Makes `home`, which must be where Squid's own user can reach it. Nothing is cached."""
+    """Writes a non-caching config, and returns the command. Squid's user must be able to reach
+    `home`.
+    """
     home.mkdir()
     home.chmod(0o777)
     (home / "squid.conf").write_text(f"""
@@ -156,7 +158,9 @@ class ScriptedServer:
 
 
 class ScriptedResolver:
-    """Answers each query, over UDP or TCP, with what `script` returns. None is silence."""
+    """A DNS server, on UDP and TCP, that replies with what `script` returns. None sends
+    no reply.
+    """
 
     def __init__(
         self,

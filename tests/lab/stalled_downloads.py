@@ -1,4 +1,4 @@
-"""Downloads that a guest has stopped reading, and what the kernel holds for them in proxyd."""
+"""Downloads that a guest has stopped reading, and the kernel memory that they hold in proxyd."""
 
 import contextlib
 import re
@@ -31,12 +31,12 @@ def _queues(where: Namespace, *selection: str) -> list[dict[str, int]]:
 
 
 def origin_sockets() -> list[dict[str, int]]:
-    """Each with the fields of `ss --memory`."""
+    """Returns the `ss --memory` fields of each socket from the gateway to the origin."""
     return _queues(OUTSIDE, "dst", ORIGIN)
 
 
 def socket_memory(gateway: Gateway) -> int:
-    """In bytes, on both sides, once it has stopped growing."""
+    """Returns the bytes queued on proxyd's guest and origin sockets, once the total is stable."""
     total = -1
     for _ in range(SETTLE_TRIES):
         before = total
@@ -59,7 +59,9 @@ def read_and_discard(connection: socket.socket, size: int) -> None:
 def stalled_downloads(
     box: Sandbox, port: int, count: int, read_first: int
 ) -> Iterator[list[socket.socket]]:
-    """From raw.test. Reading some first has the kernel grow their buffers."""
+    """Opens downloads from raw.test. Reading `read_first` bytes makes the kernel grow the
+    buffers.
+    """
     address = box.resolve("raw.test")
     with contextlib.ExitStack() as stack:
         connections = []

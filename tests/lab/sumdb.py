@@ -1,4 +1,4 @@
-"""A checksum database that Go verifies: a signed log of up to 255 records, in one tile."""
+"""A Go checksum database: a signed log of up to 255 records, which fit in one tile."""
 
 import base64
 import hashlib
@@ -29,7 +29,7 @@ class SumDatabase:
         self.setting = f"{name}+{self.key_id.hex()}+{base64.b64encode(public).decode()}"
 
     def add(self, lookup: str, record: str) -> dict[str, bytes]:
-        """Returns the files that now have to be served, by their paths."""
+        """Appends a record. Returns the new and changed files to serve, keyed by path."""
         self.leaves.append(sha256(b"\0" + record.encode()))
         size, root = len(self.leaves), base64.b64encode(root_of(self.leaves)).decode()
         tree = self.directory / "sumdb.tree"

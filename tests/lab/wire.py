@@ -1,4 +1,4 @@
-"""Bytes that ordinary clients do not let a test choose."""
+"""Builds and reads raw protocol messages, for cases that ordinary clients cannot produce."""
 
 import contextlib
 import socket
@@ -17,7 +17,7 @@ def extension(kind: int, body: bytes) -> bytes:
 
 
 def client_hello(name: bytes | None, before: bytes = b"", record_size: int = 16384) -> bytes:
-    """With the extensions in `before`, and SNI last."""
+    """Builds a TLS ClientHello with the extensions in `before`, followed by the SNI."""
     sni = b"" if name is None else extension(0, prefixed(b"\0" + prefixed(name, 2), 2))
     body = b"\x03\x03" + bytes(range(32)) + b"\0" + prefixed(b"\x13\x01\xc0\x2f", 2) + b"\x01\0"
     message = b"\x01" + prefixed(body + prefixed(before + sni, 2), 3)
@@ -31,7 +31,7 @@ def dns_query(*labels: bytes, kind: int = 1) -> bytes:
 
 
 def read_to_end(connection: socket.socket) -> bytes:
-    """Up to the end of the stream or a reset."""
+    """Reads until the end of the stream or a reset."""
     received = bytearray()
     with contextlib.suppress(ConnectionResetError):
         while data := connection.recv(1 << 16):
@@ -54,7 +54,7 @@ def read_head(connection: socket.socket) -> bytes:
 
 
 def read_response(connection: socket.socket) -> tuple[int, bytes, bytes]:
-    """The status, head and body of one that has a length."""
+    """Reads a response that has a Content-Length or no body. Returns (status, head, body)."""
     head = read_head(connection)
     fields = (line.partition(b":") for line in head.lower().split(b"\r\n"))
     size = next((int(value) for name, _, value in fields if name == b"content-length"), 0)
@@ -79,7 +79,9 @@ def echo(connection: socket.socket) -> None:
 
 
 def is_echoed(connection: socket.socket) -> bool:
-    """False if the connection has been closed. It never waits for that to happen later."""
+    """Checks that an echo server still answers. Returns False if the connection is
+    already closed.
+    """
     try:
         connection.sendall(b"\0ping")
         return read_exactly(connection, 5) == b"\0ping"

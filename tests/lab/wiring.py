@@ -1,4 +1,4 @@
-"""Networks that are somebody else's work: a routed link to the world, and a VM on a tap."""
+"""Networks that a runtime other than Postern would set up: a routed uplink, and a VM on a tap."""
 
 import contextlib
 import fcntl
@@ -14,7 +14,7 @@ from lab.netns import Namespace
 from lab.world import HOST, World
 
 TUNSETIFF, IFF_TAP, IFF_NO_PI = 0x400454CA, 0x0002, 0x1000
-GUEST_MAC = "06:00:ac:10:00:02"  # every clone has the same
+GUEST_MAC = "06:00:ac:10:00:02"  # the same in every guest, as in clones of one snapshot
 GUEST_ADDRESS, TAP_ADDRESS = "172.16.0.2", "172.16.0.1"
 FORWARD = "echo 1 > /proc/sys/net/ipv4/ip_forward"
 
@@ -26,13 +26,15 @@ def host_ip(commands: str) -> None:
 
 
 def open_the_way(world: World) -> None:
-    """Has the lab's host route between the world and what is behind it."""
+    """Makes the lab's host route between the world and the guests' uplinks."""
     subprocess.run(["sh", "-c", FORWARD], check=True)
     world.ip(f"route replace 10.64.0.0/10 via {HOST}")
 
 
 def add_uplink(world: World, namespace: Namespace) -> str:
-    """Gives a namespace an open way to the world, as a container has. Returns its address."""
+    """Gives a namespace an unfiltered route to the world, as a container has. Returns its
+    address.
+    """
     number = next(_numbers)
     prefix = f"10.{64 + number // 256}.{number % 256}"
     open_the_way(world)
@@ -57,14 +59,14 @@ def make_tap() -> str:
 
 
 def open_tap(name: str) -> int:
-    """By name, as Firecracker does. It is made if it is not there."""
+    """Opens a tap by name, as Firecracker does. Creates the tap if it does not exist."""
     tap = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
     fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", name.encode(), IFF_TAP | IFF_NO_PI))
     return tap
 
 
 class Vmm:
-    """Copies frames between a tap and the eth0 of a namespace, which so stands for a VM."""
+    """Copies frames between a tap and a namespace's eth0, so that the namespace acts as a VM."""
 
     def __init__(self, tap: int, guest: Namespace) -> None:
         with guest.entered():
@@ -94,7 +96,9 @@ class Vmm:
 
 
 def add_routed_vm(outer: Namespace, guest: Namespace) -> Vmm:
-    """As for clones of one snapshot: the same addresses in every namespace, and NAT at its edge."""
+    """Puts a VM behind NAT in `outer`. All such VMs have the same address, as snapshot
+    clones do.
+    """
     with outer.entered():
         vmm = Vmm(open_tap("tap0"), guest)
     outer.ip(f"address add {TAP_ADDRESS}/30 dev tap0\nlink set tap0 up")
@@ -115,7 +119,7 @@ echo "$ip $router $dns"
 
 
 def run_dhcp(guest: Namespace, directory: Path) -> list[str]:
-    """Returns the address, the router and the resolver."""
+    """Runs a DHCP client in the guest. Returns the address, the router and the resolver."""
     script = directory / "dhcp"
     script.write_text(DHCP_SCRIPT)
     script.chmod(0o755)

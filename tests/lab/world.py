@@ -1,6 +1,6 @@
-"""What stands for the internet: one namespace, joined to the lab's host by a veth.
+"""The world: one namespace that simulates the internet, joined to the lab's host by a veth.
 
-Its public addresses are documentation ranges, which a gateway's config declares to be public.
+Its public addresses are documentation ranges, which each gateway's config declares to be public.
 """
 
 import json
@@ -14,23 +14,23 @@ from lab.paths import BUILD, SCRATCH
 from lab.servers import Dnsmasq, Nginx
 
 PUBLIC_RANGES = ["203.0.113.0/24", "2001:db8::/64"]
-HOST = "203.0.113.1"  # where gateways run
-OUTSIDE = Namespace(Path("/proc/1/ns/net"))  # that host, outside any sandbox
+HOST = "203.0.113.1"  # the lab's host, where gateways run
+OUTSIDE = Namespace(Path("/proc/1/ns/net"))  # the lab host's namespace, outside any sandbox
 RESOLVER = "203.0.113.53"
-SPARE = [f"203.0.113.{number}" for number in range(60, 70)]  # no name, no server
+SPARE = [f"203.0.113.{number}" for number in range(60, 70)]  # addresses with no name or server
 
-# nginx serves each of these on 80 and 443.
+# nginx serves each of these sites on ports 80 and 443.
 SITES = {
     "ok.test": "203.0.113.10",
     "shared.test": "203.0.113.10",
     "wild.test": "203.0.113.10",  # and every name below it
     "bad.test": "203.0.113.11",
     "notwild.test": "203.0.113.11",
-    "x.cdn.test": "203.0.113.12",  # alias.test is a CNAME for it
+    "x.cdn.test": "203.0.113.12",  # the target of the CNAME alias.test
     "private.test": "10.9.0.10",
     "v6.test": "2001:db8::10",
 }
-# Whoever needs a server on one of these starts it.
+# These names resolve but have no server. A test starts the server that it needs.
 OTHER_HOSTS = {
     "git.test": "203.0.113.13",
     "db.test": "203.0.113.14",
@@ -123,7 +123,9 @@ class World(Namespace):
         }}"""
 
     def contacts(self) -> Counter[tuple[str, int]]:
-        """How many SYNs and datagrams have come from the host, by address and port."""
+        """Counts the SYNs and datagrams that the world has received from the host, by address and
+        port.
+        """
         listing = self.run("nft", "-j", "list", "table", "inet", "lab", check=True).stdout
         counts: Counter[tuple[str, int]] = Counter()
         for entry in json.loads(listing)["nftables"]:
@@ -133,5 +135,7 @@ class World(Namespace):
         return counts
 
     def reached_since(self, before: Counter[tuple[str, int]]) -> set[tuple[str, int]]:
-        """Where there have been more contacts than in `before`, but for DNS."""
+        """Returns the destinations, other than DNS, that were contacted since the count
+        `before`.
+        """
         return {(address, port) for address, port in self.contacts() - before if port != 53}

@@ -17,7 +17,7 @@ from lab.world import World
 from postern.transport import Transport
 
 ALERTS_OF_GUESTS = {"denial_burst", "private_attempt", "spoofing", "dns_tunnel", "unusual_upload"}
-TEST_SECONDS_MAX = 1800  # twice what building the guest image may take
+TEST_SECONDS_MAX = 1800  # twice the time allowed for building the guest image
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -37,12 +37,12 @@ def every_call_is_held_against_the_openapi_file():
 
 @pytest.fixture(autouse=True)
 def no_test_waits_for_ever():
-    """Reads from pipes and terminals have no timeout. It repeats, as unwinding may wait too."""
+    """Fails a test that hangs, as on a pipe read. The timer repeats, since cleanup may hang too."""
 
     def give_up(*_):
         pytest.fail(f"the test took more than {TEST_SECONDS_MAX} s")
 
-    if "POSTERN_FAULTS" not in os.environ:  # that run is as long as its caller likes
+    if "POSTERN_FAULTS" not in os.environ:  # ./dev faults may run for any length of time
         signal.signal(signal.SIGALRM, give_up)
         signal.setitimer(signal.ITIMER_REAL, TEST_SECONDS_MAX, 60)
     yield
@@ -56,7 +56,7 @@ def world():
 
 @pytest.fixture(scope="module")
 def gateway(world):
-    """One for a whole file, for tests that leave it in working order."""
+    """A running gateway that a whole file shares. Tests must leave it in working order."""
     with Gateway(world, PROGRAMS) as made:
         yield made.start()
         assert {r["reason"] for r in made.records("--type", "alert")} <= ALERTS_OF_GUESTS
@@ -65,21 +65,23 @@ def gateway(world):
 
 @pytest.fixture
 def make_gateway(world):
-    """Makes gateways of the test's own, with changes to the config. They are not started."""
+    """A factory of gateways for one test. It takes config changes, and does not start the
+    gateway.
+    """
     with contextlib.ExitStack() as stack:
         yield lambda **config: stack.enter_context(Gateway(world, PROGRAMS, **config))
 
 
 @pytest.fixture
 def disk(tmp_path):
-    """Small enough for one sandbox to fill."""
+    """A disk that is small enough for one sandbox to fill."""
     with Disk(tmp_path, 320 * MIB) as made:
         yield made
 
 
 @pytest.fixture
 def on_disk(disk, make_gateway):
-    """As make_gateway, with the state on `disk`."""
+    """Like make_gateway, with the state directory on `disk`."""
     return lambda **config: make_gateway(**{"state": disk.root / "state"} | config)
 
 
@@ -109,7 +111,7 @@ def registries(world):
 
 @pytest.fixture
 def make_cache(make_gateway, registries):
-    """Starts gateways that know the lab's registries, and whose clocks a test can move."""
+    """A factory of running gateways that use the lab's registries and have a test clock."""
 
     def make(**config):
         return make_gateway(**merged({"registries": CONFIG}, config)).with_test_clock().start()
@@ -130,7 +132,7 @@ def mirror(world):
 
 @pytest.fixture(scope="module")
 def make_launcher(world, mirror):
-    """Starts gateways that have the default image, and last for the whole file."""
+    """A factory of running gateways that have the default image and last for the whole file."""
     with contextlib.ExitStack() as stack:
 
         def make(path="", **config):
@@ -144,7 +146,7 @@ def make_launcher(world, mirror):
 
 @pytest.fixture
 def sdk(gateway):
-    """For the file's gateway. What the test leaves is removed."""
+    """An SDK client for the file's gateway. Sandboxes that the test leaves behind are removed."""
     yield (client := postern.Client(gateway.state / "api.sock"))
     for sandbox in client.sandboxes():
         sandbox.delete(force=True)
@@ -157,5 +159,5 @@ def isolation(request):
 
 @pytest.fixture
 def project(gateway, sdk, tmp_path):
-    """A repository with one commit. The sandboxes that the test leaves are removed."""
+    """A git repository with one commit. Sandboxes that the test leaves behind are removed."""
     return Project(gateway, tmp_path / "project").init(FIRST_FILES)

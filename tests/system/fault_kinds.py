@@ -1,4 +1,7 @@
-"""What goes wrong in a Scene. Each yields at the moment from which the gateway is to recover."""
+"""The faults that test_faults.py injects into a FaultScenario.
+
+Each fault is a generator. It yields at the moment when the gateway should start to recover.
+"""
 
 import contextlib
 import os
@@ -54,7 +57,7 @@ def fill_disk(scene, chance):
 
 
 def hold_up_disk(how):
-    """For longer than a worker may be silent. None is replaced for that."""
+    """Blocks the disk for longer than the hang timeout. No worker may be restarted for that."""
 
     def fault(scene, chance):
         before = scene.processes()
@@ -67,20 +70,22 @@ def hold_up_disk(how):
 
 
 def restart(scene, _chance):
-    """Some of the secrets in use came from a variable, and nobody supplies them again."""
+    """Restarts the gateway. Secrets that came from a variable must survive without being
+    set again.
+    """
     scene.gateway.stop()
     yield
     scene.gateway.start()
 
 
 def starve(role):
-    """Of descriptors: it keeps those that it has, and can open no more."""
+    """Stops a process from opening more descriptors. The process keeps those that it has."""
 
     def fault(scene, chance):
         victim = chance.choice(scene.gateway.pids(role))
         before = set_descriptor_limit(victim, 3)
         linger(chance)
-        with contextlib.suppress(OSError):  # it may have been replaced
+        with contextlib.suppress(OSError):  # the process may have been restarted
             set_descriptor_limit(victim, before)
         yield
 
@@ -88,7 +93,9 @@ def starve(role):
 
 
 def set_descriptor_limit(pid, most):
-    """As that process's user, since root may lack the right to do it for another."""
+    """Sets a process's descriptor limit as that process's user, since root may lack the
+    capability.
+    """
     facts, own = os.stat(f"/proc/{pid}"), resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     if (child := os.fork()) == 0:
         try:
@@ -141,7 +148,9 @@ MISCHIEF = {
 
 
 def spoil_registry(how):
-    """Its files: an index that is wrong is the registry's word, which only a client can refuse."""
+    """Breaks the registry's package files. Indexes stay intact: only a client can reject a bad
+    index.
+    """
 
     def fault(scene, chance):
         files = [path for path in scene.archive.files if path.startswith("pool/")]

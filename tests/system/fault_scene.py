@@ -1,4 +1,4 @@
-"""A gateway with every feature in use, the traffic that goes through it, and what must hold."""
+"""The setup of the fault test: a gateway with every feature in use, its traffic, and the checks."""
 
 import collections
 import contextlib
@@ -32,7 +32,7 @@ def content_of(name):
 
 
 class Receiver(ScriptedServer):
-    """Keeps what is PUT and gives it back, as a bucket does, and collects what is POSTed."""
+    """Acts as an S3 bucket for PUT and GET, and as a webhook collector for POST."""
 
     def __init__(self, world, address):
         self.objects, self.posted, self.mischief = {}, [], None
@@ -57,7 +57,7 @@ class Receiver(ScriptedServer):
 
 
 class Guest(threading.Thread):
-    """One sandbox's attempts, allowed and not. Each has a token that shows where it got to."""
+    """Sends one sandbox's traffic, both allowed and denied. Unique tokens show what got through."""
 
     def __init__(self, scene, number):
         super().__init__()
@@ -114,7 +114,7 @@ class Guest(threading.Thread):
             lambda: self.ask(f"denied-{token}.{self.others}"),
             lambda: self.get(self.own, f"/{token}"),
             lambda: self.get(self.others, f"/denied-{token}"),
-            lambda: self.get("notwild.test", f"/denied-{token}"),  # which nobody approves
+            lambda: self.get("notwild.test", f"/denied-{token}"),  # an `ask` that nobody approves
             lambda: self.exchange(BAD, 443, wire.client_hello(b"bad.test")),
             lambda: self.exchange(BAD, 7000, b"\0denied"),
             lambda: self.exchange(RAW, 443, wire.client_hello(b"raw.test")),
@@ -147,7 +147,7 @@ class Scene(contextlib.ExitStack):
     def __init__(self, world, gateway, disk, seed):
         super().__init__()
         self.world, self.gateway, self.disk, self.seed = world, gateway, disk, seed
-        self.acknowledged = []  # the jobs that were told that their write was stored
+        self.acknowledged = []  # the jobs whose write to the volume reported success
         self.stopping = threading.Event()
         self.contacts = world.contacts()
         self.queries, self.requests = len(world.resolver.queries()), len(world.web.requests())
@@ -171,7 +171,7 @@ class Scene(contextlib.ExitStack):
         self.siem = self.enter_context(Receiver(self.world, SIEM))
 
     def start_gateway(self):
-        """With a cache that keeps little."""
+        """Starts the gateway with a tiny cache, so that most downloads miss."""
         gateway, bucket = self.gateway, {"access_key": "a", "secret_key": "b"}
         exporters = ["s3", {"type": "webhook", "url": f"http://{SIEM}/"}]
         gateway.configure(
@@ -201,7 +201,7 @@ class Scene(contextlib.ExitStack):
         wait_for(self.is_served, "service", 30)
 
     def operate(self):
-        """What a launcher, an operator and a caller of the proxy do meanwhile."""
+        """Runs in a thread, and acts as a launcher, an operator and a proxy client."""
         for count in range(200_000):
             if self.stopping.wait(0.1):
                 return
@@ -233,7 +233,7 @@ class Scene(contextlib.ExitStack):
 
     def check(self):
         self.stop_traffic()
-        time.sleep(1.2)  # for what is on its way to a server
+        time.sleep(1.2)  # let traffic in flight reach the servers
         self.gateway.stop()
         self.gateway.start().must("log", "verify")
         records = self.gateway.records()

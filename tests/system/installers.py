@@ -28,7 +28,7 @@ PROJECT = {
         "me:me", "1", [], EXTENSION.format(builds.maven_coordinates("org.lab:app", "[1,)"))
     ).decode(),
 }
-# The ecosystem, the command, and the lockfile that it leaves.
+# For each client: its ecosystem, its install command, and the lockfile that it writes.
 CLIENTS = {
     "pip": ("pypi", "/usr/bin/python3 -m pip install --retries 0 --target . app", ""),
     "uv": ("pypi", "uv sync --python /usr/bin/python3", "uv.lock"),
@@ -58,13 +58,13 @@ class Client:
         self.publish = getattr(registries, self.ecosystem)
         self.publish(self.lib, "1.0.0")
         self.publish(self.app, "1.0.0", self.lib)
-        registries.maven("org.codehaus.plexus:plexus-utils", "1.1")  # which Maven adds itself
+        registries.maven("org.codehaus.plexus:plexus-utils", "1.1")  # a dependency that Maven adds
 
     def purl(self, version):
         return PURLS.get(self.ecosystem, f"pkg:{self.ecosystem}/lib@") + version
 
     def run(self, where, variables, urls=OWN, command="", lockfile=None):
-        """In a new project and home, so with nothing cached."""
+        """Runs the client in a new project and home directory, so that nothing is cached."""
         self.runs += 1
         self.home, url = self.directory / str(self.runs), urls[self.ecosystem]
         mirror = f"<mirror><id>central</id><mirrorOf>*</mirrorOf><url>{url}</url></mirror>"
@@ -93,7 +93,9 @@ class Client:
         )
 
     def through(self, gateway, rules=None, **options):
-        """Returns the outcome, and what the sandbox was given."""
+        """Runs the client in a new sandbox. Returns the finished process and the purls
+        delivered.
+        """
         box = gateway.attach_governed(self.ecosystem, **(rules or {}))
         done = self.run(box, {} if "urls" in options else box.facts["env"], **options)
         entered = json.loads(gateway.must("packages", box.name, "--json"))["packages"]

@@ -1,8 +1,8 @@
 #!/usr/bin/python3
-"""Stands in for Firecracker's jailer, for Firecracker, and for the guest's agent.
+"""A mock of Firecracker's jailer, of Firecracker itself, and of the guest's agent.
 
-It notes each request in a file beside it. Like the real one, it opens what a request names as the
-VM's user, from inside the jail.
+The mock appends each API request to a file beside the program. Like Firecracker, it opens the files
+that a request names as the VM's user, from inside the jail.
 """
 
 import argparse

@@ -27,7 +27,7 @@ def merge(*tables):
 
 
 def resolve(name, known, profiles):
-    """Its attributes, constraints and category, with all that it inherits."""
+    """Returns a definition's attributes, constraints and category, including the inherited ones."""
     own = known[name]
     attributes, constraints, category = (
         resolve(own["extends"], known, profiles) if "extends" in own else ({}, {}, None)

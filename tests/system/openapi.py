@@ -19,7 +19,7 @@ OPERATIONS = {
 
 
 def expanded(node, document):
-    """With no references, and no room for a member that the document does not name."""
+    """Inlines every $ref, and forbids properties that the document does not name."""
     if isinstance(node, list):
         return [expanded(each, document) for each in node]
     if not isinstance(node, dict):
@@ -32,7 +32,9 @@ def expanded(node, document):
 
 @functools.cache
 def validator_for(method, route, status):
-    """Of the request, if there is no status."""
+    """Returns the validator of the response with `status`, or of the request if `status`
+    is None.
+    """
     operation = expanded(OPERATIONS[method, route], DOCUMENT)
     if status is None:
         part = operation["requestBody"]
@@ -43,7 +45,7 @@ def validator_for(method, route, status):
 
 
 def check_sdk_call(call):
-    """The SDK hides the status, so any of success may describe its answer."""
+    """Wraps Transport.call. The SDK hides the status, so the first success response is assumed."""
 
     def checked(transport, method, route, *names, **options):
         answer = call(transport, method, route, *names, **options)

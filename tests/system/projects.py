@@ -1,4 +1,4 @@
-"""Folders that tests lend to sandboxes."""
+"""Project folders that tests give to sandboxes as workspaces."""
 
 import contextlib
 import json
@@ -24,7 +24,9 @@ def plant(root, files):
 
 
 def tree(root):
-    """Its files and links, less those of git."""
+    """Returns the contents of the files and the targets of the links under `root`, except
+    in .git.
+    """
     return {
         str(path.relative_to(root)): os.readlink(path) if path.is_symlink() else path.read_bytes()
         for path in root.rglob("*")
@@ -33,7 +35,7 @@ def tree(root):
 
 
 class Project:
-    """A folder, with the commands that its user would type there."""
+    """A project folder, with methods that run git and postern in it as its user would."""
 
     def __init__(self, gateway, root, environment=None):
         self.gateway, self.root = gateway, root
@@ -77,7 +79,9 @@ class Project:
         return tree(self.root)
 
     def state(self):
-        """All that a refused pull must leave alone, and that an undo must bring back."""
+        """Returns the state that a refused pull must leave unchanged, and that an undo must
+        restore.
+        """
         refs = {name: oid for name, oid in self.refs().items() if "/postern/" not in name}
         head = self.git("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
         return self.files(), refs, head, self.git("ls-files", "--stage")
@@ -122,7 +126,9 @@ class Project:
         return self.start(*words, **options)
 
     def run_around(self, script, meanwhile, *flags):
-        """The host does `meanwhile` after the folder has been lent. Gives the summary."""
+        """Runs `script` after calling `meanwhile` on the host, mid-run. Returns the run's
+        stderr.
+        """
         with self.start_run(f"set -e; echo; read go; {script}", *flags) as run:
             assert run.stdout.readline() == "\n", run.stderr.read()
             meanwhile()
@@ -131,13 +137,15 @@ class Project:
         return said
 
     def work(self):
-        """For each sandbox, what `ls` says of its work."""
+        """Returns each sandbox's `work` field from `postern ls`, keyed by name."""
         listed = json.loads(self.gateway.must("ls", "--json"))
         return {sandbox["name"]: sandbox.get("work") for sandbox in listed}
 
     @contextlib.contextmanager
     def git_stalled(self, pattern):
-        """Postern's git waits where its arguments match. Gives a function that waits for that."""
+        """Blocks Postern's git calls that match `pattern`. Yields a function that waits for such a
+        call.
+        """
         directory = self.gateway.directory / "stalled"
         script = f"""#!/bin/sh
             case "$*" in {pattern})

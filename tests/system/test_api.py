@@ -1,4 +1,4 @@
-"""/v1 on the socket."""
+"""The /v1 API on the Unix socket."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Destinations under `ask`."""
+"""Approvals for destinations that match an `ask` rule."""
 
 import json
 import os
@@ -36,7 +36,8 @@ def pending(gateway, box, count=1):
     def own():
         everyones = gateway.api("GET", "/v1/approvals")[1]["approvals"]
         found = [each for each in everyones if each["sandbox"] == box.id]
-        return [found] if len(found) == count else None  # wrapped, since none may be expected
+        # wrapped, because an empty list is a valid result
+        return [found] if len(found) == count else None
 
     return wait_for(own, f"{count} pending")[0]
 
@@ -197,7 +198,7 @@ def test_run_prompts_on_its_terminal_and_the_command_cannot_answer(gateway):
         return seen
 
     read_until(b"ready")
-    os.write(outer, b"once\r")  # typed for the command, before any question
+    os.write(outer, b"once\r")  # input for the command, typed before any prompt
     assert b"ok.test:80" in read_until(b"then Enter: ")
     assert read_until(b"chatter", 2) == b""
     os.write(outer, b"\x1b[?1;2co\r")

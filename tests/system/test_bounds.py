@@ -1,4 +1,4 @@
-"""Past a limit the refusal is quick and says why, memory stays low, and no worker is lost."""
+"""Oversized and slow input is refused quickly with a reason, in bounded memory, with no crash."""
 
 import contextlib
 import gzip
@@ -47,7 +47,7 @@ def under_cap(gateway, role, most_mib):
 
 
 def is_closed(connection):
-    """Reads what has come. Also true after a refusal that leaves the other side open."""
+    """Drains pending data. Returns True if the peer has closed or half-closed the connection."""
     with contextlib.suppress(ConnectionError):
         while select.select([connection], [], [], 0)[0]:
             if not connection.recv(65536):
@@ -240,7 +240,7 @@ def test_a_hostile_index_is_refused_in_bounded_memory(gateway, registries, kind)
 
 
 def greedy_xz():
-    """Small and honest, but for a header that asks for a dictionary of 2 GiB."""
+    """Returns a small, valid xz stream whose header asks for a 2 GiB dictionary."""
     packed = bytearray(lzma.compress(b"Package: a\n"))
     packed[16] = 38
     packed[20:24] = zlib.crc32(packed[12:20]).to_bytes(4, "little")
@@ -260,7 +260,7 @@ def greedy_xz():
     ids=["dictionary", "bomb", "endless stanza"],
 )
 def test_a_hostile_apt_index_is_refused_in_bounded_memory(world, gateway, make, cause):
-    gateway.advance(3600)  # past the lifetime of the last one's Release
+    gateway.advance(3600)  # expire the Release file that the previous case cached
     with Archive(world) as archive, under_cap(gateway, "pkgcache", 64):
         archive.files[INDEX] = index = make()
         listed = f" {sha256(index)} {len(index)} main/binary-amd64/Packages.xz\n"

@@ -90,7 +90,7 @@ def test_cache_import_refuses_a_bad_archive_and_leaves_no_partial_file(
 def test_a_full_cache_disk_gives_503_and_leaves_no_partial_file(world, registries):
     state = SCRATCH / "small-cache"
     (state / "cache").mkdir(parents=True)
-    size = "size=48m"  # of which 32 are the reserve
+    size = "size=48m"  # 32 MiB of this is the reserve
     subprocess.run(["mount", "-t", "tmpfs", "-o", size, "lab", state / "cache"], check=True)
     with Gateway(world, PROGRAMS, state, registries=CONFIG) as gateway:
         box = gateway.start().attach_governed("npm")

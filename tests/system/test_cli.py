@@ -1,4 +1,4 @@
-"""The postern command, as a new user meets it."""
+"""The postern command: starting a gateway on demand, usage errors, and offline commands."""
 
 import concurrent.futures
 import json

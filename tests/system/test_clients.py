@@ -1,4 +1,4 @@
-"""Each real package manager, with nothing set but the registry that it would use anyway."""
+"""Each real package manager through the cache, with only its usual registry configured."""
 
 import time
 

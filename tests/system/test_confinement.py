@@ -1,4 +1,4 @@
-"""What each process could do if it were taken over, and how the programs are built."""
+"""The confinement of each worker process, and the hardening flags of each program."""
 
 import os
 import platform
@@ -50,7 +50,9 @@ def test_each_worker_has_its_own_user_no_capabilities_and_seccomp(gateway):
 
 
 def can_open(pid, file, flags):
-    """By its whole path, or from any directory that the process has."""
+    """Tries to open `file` by its absolute path, and relative to each directory that
+    `pid` holds.
+    """
     directories = {AT_FDCWD: os.readlink(f"/proc/{pid}/cwd")}
     for link in Path(f"/proc/{pid}/fd").iterdir():
         if link.is_dir():
@@ -122,8 +124,8 @@ def test_every_program_is_position_independent_and_hardened():
     for program in binaries:
         facts = subprocess.check_output(["readelf", "-Wdl", "--dyn-syms", program], text=True)
         assert "GNU_RELRO" in facts and "NOW PIE" in facts and " RWE " not in facts, program
-        if program.name != "postern-agent":  # which is static, and has no symbols
+        if program.name != "postern-agent":  # the agent is static and has no symbols
             assert "__stack_chk_fail" in facts, program
             assert "printf_chk" in facts or "__asan_init" in facts, (
                 program
-            )  # one rules out the other
+            )  # ASan replaces the fortified functions

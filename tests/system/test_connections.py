@@ -1,4 +1,4 @@
-"""Which connections get out: by SNI, Host, CONNECT and remembered name."""
+"""Which connections are allowed, by SNI, Host, CONNECT target and earlier DNS answer."""
 
 import json
 import socket
@@ -21,7 +21,8 @@ def by_dns(box, name):
 def by_sni(box, name):
     with box.connect(OK, 443) as connection:
         connection.sendall(wire.client_hello(name.encode()))
-        # The hello is too plain for nginx, whose own alert shows that it arrived.
+        # nginx rejects this minimal hello. Its alert, unlike Postern's, shows that the hello
+        # arrived.
         return wire.read_exactly(connection, 7) not in (wire.ACCESS_DENIED, b"")
 
 

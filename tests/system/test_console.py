@@ -57,7 +57,7 @@ def test_clicking_allow_on_a_denial_lets_the_next_request_through(gateway, brows
     assert "token" not in browser.evaluate("location.href")
     assert box.curl("https://ok.test/").returncode != 0
     browser.await_text("ok.test", DENIALS)
-    time.sleep(0.6)  # a button that has only just appeared takes no click
+    time.sleep(0.6)  # the console ignores clicks on a button that has only just appeared
     browser.click('[aria-label="Allow ok.test for agent-1"]')
     browser.await_text("Allowed now", DENIALS)
     assert box.curl("https://ok.test/").stdout.startswith("hello")

@@ -1,4 +1,4 @@
-"""The CNI plugin and the OCI hook: under a real Podman, and called as the specifications say."""
+"""The CNI plugin and the OCI hook, both under a real Podman and called directly."""
 
 import json
 import subprocess

@@ -22,7 +22,7 @@ READ_FROM_DISK = "dd if={} iflag=direct bs=1M status=none | sha256sum"
 
 @pytest.fixture
 def launcher(world, mirror, on_disk, tmp_path):
-    """Starts a gateway on the small disk. Its images are elsewhere."""
+    """A factory that starts a gateway on the small disk, with its images stored elsewhere."""
 
     def start(**config):
         gateway = on_disk(**merged(mirror.config, config))
@@ -43,7 +43,7 @@ def used_by(*paths):
 
 
 def read_whole(box, path):
-    """The size of a file, once all of it has been read back from the disk."""
+    """Reads a whole file back with direct I/O, and returns its size."""
     read = f"dd if={path} iflag=direct bs=1M status=none | wc -c"
     size, readable = box.run(f"stat -c %s {path}; {read}").check().text.split()
     assert size == readable

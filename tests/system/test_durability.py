@@ -1,4 +1,4 @@
-"""The log under a torn write and a flood. test_faults.py kills its processes."""
+"""The audit log after a torn write, and under a flood. test_faults.py covers killed processes."""
 
 import os
 import signal
@@ -47,7 +47,8 @@ def test_a_flood_of_denials_is_throttled_and_other_sandboxes_lose_no_records(gat
 def test_a_request_flood_that_outruns_the_log_blocks_only_its_own_sandbox(make_gateway):
     gateway = make_gateway().start()
     loud, quiet = (gateway.attach(allow=["ok.test"]) for _ in range(2))
-    frozen = gateway.pids("supervisor") + gateway.pids("auditd")  # or it would be restarted
+    # Stop the supervisor too, or it would restart auditd.
+    frozen = gateway.pids("supervisor") + gateway.pids("auditd")
     try:
         for pid in frozen:
             os.kill(pid, signal.SIGSTOP)

@@ -1,4 +1,4 @@
-"""What the log proves: signatures, each kind of tampering, and pruning."""
+"""Tamper evidence in the audit log: signatures, each kind of tampering, and pruning."""
 
 import base64
 import hashlib
@@ -24,7 +24,11 @@ SMALL = {"segment_size": "4KiB", "checkpoint_interval": "1h"}
 
 @pytest.fixture(scope="module")
 def story(world):
-    """A log with a checkpoint in its middle, a backup from before that, and a twin by one key."""
+    """Makes logs signed by one key: "whole", an early "backup" of it, a "fork" of that, and a
+    "twin".
+
+    The twin is an unrelated log. `kept` is a checkpoint from the middle of the whole log.
+    """
     with Gateway(world, PROGRAMS, audit=SMALL) as gateway:
         box = gateway.start().attach()
         box.ask_many("first", 40)
@@ -54,7 +58,7 @@ class Copy:
         self.lines = lines_of(directory)
 
     def store(self, lines):
-        """In files of the same sizes as before."""
+        """Writes `lines` over the segments, with the same number of lines in each as before."""
         for path in segments(self.state):
             count = path.read_bytes().count(b"\n") if path != segments(self.state)[-1] else None
             path.write_bytes(b"".join(line + b"\n" for line in lines[:count]))
@@ -96,7 +100,7 @@ def edited(lines):
 
 
 def refitted(lines):
-    """Recomputes the chain, and puts the new heads in the checkpoints."""
+    """Recomputes the hash chain, and also updates the chain head in each checkpoint."""
     for number in range(1, len(lines)):
         if is_checkpoint((lines := rechained(lines))[number]):
             head = b'"head":"%s"' % lines[number][-66:-2]
@@ -108,7 +112,7 @@ def unsigned(lines):
     return rechained([*lines[:20], *(line for line in lines[20:] if not is_checkpoint(line))])
 
 
-# Each changes the record 21.
+# Each kind of tampering affects record 21.
 TAMPERING = {
     "edit": (edited, "broken_chain"),
     "deletion": (lambda lines: lines[:20] + lines[21:], "out_of_sequence"),
@@ -137,7 +141,8 @@ def test_verify_detects_and_locates_each_kind_of_tampering(copy, name):
 
 
 def test_verify_fails_on_records_long_after_the_last_checkpoint(copy):
-    for path in segments(copy.state)[1:]:  # so that the lines need not fill them as before
+    # keep one segment, which can then hold any number of lines
+    for path in segments(copy.state)[1:]:
         path.unlink()
     lines = unsigned(copy.lines)[:-1]
     copy.store(lines)
@@ -150,7 +155,8 @@ def test_verify_fails_on_records_long_after_the_last_checkpoint(copy):
         return copy.verify().get("kind")
 
     assert ending_in((lines[20], b"3")) == "unsigned"
-    assert ending_in((lines[20], b"3"), (start, b"3")) is None  # it has been down
+    # a start record explains the gap: the gateway was down
+    assert ending_in((lines[20], b"3"), (start, b"3")) is None
     assert ending_in((lines[20], b"3"), (start, b"4")) == "unsigned"
     assert ending_in((start, b"4"), (lines[20], b"3")) == "unsigned"
     assert ending_in((lines[20], b"3"), (start, b"x")) == "unsigned"
@@ -187,7 +193,7 @@ def test_verify_detects_an_index_that_hides_records(make_gateway, compress_after
     everything = gateway.records("--type=dns")
     gateway.must("log", "verify")
 
-    rows = 2048  # of one byte each, for a segment with so few blocks
+    rows = 2048  # each row is one byte, in a segment with so few blocks
     index.write_bytes(index.read_bytes()[:-rows] + bytes(rows))
     assert len(gateway.records("--type=dns")) < len(everything)
     result = json.loads(gateway.cli("log", "verify", "--json").stdout)

@@ -1,4 +1,6 @@
-"""Exporters, against a real rsyslog and scripted HTTP servers; and OCSF against its schema."""
+"""Exporters, against a real rsyslog and scripted HTTP servers, and OCSF output against
+its schema.
+"""
 
 import json
 import os
@@ -69,7 +71,8 @@ def test_syslog_export_loses_nothing_when_rsyslog_stops_freezes_or_is_killed(
         rsyslog.start()
         wait_for(lambda: has_caught_up(gateway), "delivery", 20)
 
-        rsyslog.process.send_signal(signal.SIGSTOP)  # its kernel still takes what is sent
+        # the kernel still accepts data for a stopped process
+        rsyslog.process.send_signal(signal.SIGSTOP)
         box.ask_many("frozen", 50)
         unread = ["ss", "-Htn", "src", f"{SIEM}:6514"]
         wait_for(lambda: world.run(*unread).stdout.split()[1:2] > ["0"], "unread bytes")
@@ -105,7 +108,7 @@ def test_a_stock_rsyslog_truncates_no_long_policy_command_or_path(
 
 
 class Collector(ScriptedServer):
-    """Answers with `status`, and keeps what it has accepted."""
+    """An HTTPS server that responds with `status`, and keeps the requests that it accepts."""
 
     def __init__(self, world, port, largest=10**9):
         self.status, self.largest, self.heads, self.bodies = 200, largest, [], []
@@ -240,7 +243,9 @@ def test_every_type_of_record_is_valid_ocsf(make_cache, registries, tmp_path):
 
 
 class OtlpReceiver(ScriptedServer):
-    """`judge` takes a request's records, and gives the answer's status, headers and body."""
+    """An OTLP server. `respond` maps a request's records to the response's status, headers and
+    body.
+    """
 
     def __init__(self, world, judge):
         self.judge, self.entries = judge, []
@@ -286,7 +291,7 @@ def test_an_otlp_partial_success_raises_one_alert_with_the_record_range(world, e
     with OtlpReceiver(world, judge) as receiver:
         exporting.start().attach().ask_many("a", 20)
         (gap,) = wait_for(lambda: gaps(exporting), "the alert")
-        time.sleep(1)  # in which the rejection of that alert could raise another
+        time.sleep(1)  # time for a second alert, if rejecting the first were to raise one
         assert gaps(exporting) == [gap] and len(set(receiver.seqs())) == len(receiver.seqs())
     first, last = map(
         int, re.fullmatch(r"otlp: .* 1 of records (\d+) to (\d+): too old.*", gap).groups()

@@ -1,4 +1,4 @@
-"""Closed even when broken: processes are killed and frozen under traffic."""
+"""The gateway fails closed: processes are killed and frozen, and disks fail, under traffic."""
 
 import collections
 import contextlib
@@ -33,7 +33,9 @@ def large_disk(tmp_path):
 def test_no_fault_under_traffic_lets_anything_out_or_loses_a_record(
     world, large_disk, make_gateway
 ):
-    """Each kind once, or as many as ./dev faults asks for. That also prints the waits."""
+    """Injects each fault once, or as many faults as ./dev faults asks for. Prints
+    recovery times.
+    """
     chance, waits = random.Random(SEED), collections.defaultdict(list)
     count = int(os.environ.get("POSTERN_FAULTS", len(FAULTS)))
     rounds = (chance.sample(list(FAULTS), len(FAULTS)) for _ in range(count))

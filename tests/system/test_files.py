@@ -1,4 +1,4 @@
-"""Files into and out of a sandbox: cp, mounts and volumes."""
+"""Moving files into and out of a sandbox: cp, mounts and volumes."""
 
 import io
 import os

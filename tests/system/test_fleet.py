@@ -1,4 +1,4 @@
-"""Gateways that share a bucket: for packages, for first-seen times, and for their logs."""
+"""Gateways that share an S3 bucket for packages, first-seen times and audit logs."""
 
 import contextlib
 import hashlib
@@ -20,7 +20,7 @@ from lab.processes import memory_holds
 from lab.registries import CONFIG
 
 DAY = 86400
-ENTRY_DERIVED = 4  # from pkgcache/store.h. These are never shared.
+ENTRY_DERIVED = 4  # pkgcache's entry kind for files that it derives, which are never shared
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,9 @@ def bucket(store):
 
 @pytest.fixture
 def join(make_gateway, bucket):
-    """Starts one more gateway of the fleet. Its clock is right until a test moves it."""
+    """A factory that starts another gateway on the bucket, with a test clock that starts
+    correct.
+    """
 
     def start(registries=CONFIG, audit=None, **changes):
         cache = {"s3": bucket.config(**{"signing_key": "ours"} | changes), "index_lifetime": "0s"}
@@ -82,7 +84,8 @@ def test_the_second_gateway_installs_with_the_registry_stopped(join, registries,
     if not clients.find(name):
         pytest.skip(f"{name} is not installed")
     client, first, second = Client(name, registries, tmp_path), join(), join()
-    rules = {} if name in ("go", "micromamba") else {"min_age": "3d"}  # theirs are new, as seen
+    # Go and conda packages are aged from when they were first seen, so these are too young.
+    rules = {} if name in ("go", "micromamba") else {"min_age": "3d"}
     done, entered = client.through(first, rules)
     assert done.returncode == 0 and client.purl("1.0.0") in entered, done.stdout
     wait_until_shared(first)
@@ -115,7 +118,7 @@ def test_a_file_is_fetched_once_per_fleet_but_indexes_come_from_the_registry(joi
 
 
 def relabel(parcel, content):
-    """With a label that fits the new content, as someone who can write to the bucket could make."""
+    """Replaces an object's content and fixes up its header, as anyone with write access could."""
     end = 4 + int.from_bytes(parcel[:4], "big") + 32
     at = parcel.index(hashlib.sha256(parcel[end:]).digest())
     fitting = hashlib.sha256(content).digest() + len(content).to_bytes(8, "big")

@@ -1,4 +1,4 @@
-"""A disk that something else has filled: nothing goes unrecorded, and room can still be made."""
+"""When another program fills the disk, no traffic goes unrecorded and space can still be freed."""
 
 import json
 import os
@@ -103,7 +103,7 @@ def test_on_a_full_disk_the_gateway_starts_refuses_traffic_and_can_delete(
     gateway.must("token", "create", "--role=auditor", "--name=t")
     with disk.filled():
         gateway.stop(stop)
-        with disk.filled():  # also what the stop has freed
+        with disk.filled():  # also fill the space that stopping freed
             gateway.start()
             wait_until_refusing(gateway)
             assert box.curl("-f", "http://ok.test/").returncode != 0
@@ -114,7 +114,7 @@ def test_on_a_full_disk_the_gateway_starts_refuses_traffic_and_can_delete(
             gateway.must("cache", "prune", "--all")
             gateway.must("rm", "job")
             gateway.must("volume", "rm", "v")
-            assert disk.free == 0  # what root had taken of its own blocks is given back first
+            assert disk.free == 0  # freed space first refills the blocks reserved for root
             for emptied in ("cache/sha256", "control/volumes"):
                 assert not list((gateway.state / emptied).iterdir())
             assert [r["event"] for r in gateway.records("--type=sandbox")][-1] == "remove"
@@ -148,7 +148,7 @@ def test_records_waiting_for_disk_space_survive_a_stop(disk, on_disk):
     ring_in_memory = Path(re.search(r"/dev/shm/\S+\.ring", maps)[0])
     with disk.filled():
         wait_until_refusing(gateway)
-        for number in range(2):  # more than the room that was set aside
+        for number in range(2):  # more records than the log's reserved space holds
             with box.connect(ADDRESSES["ok.test"], 80) as connection:
                 for request in range(900):
                     connection.sendall(wire.get("ok.test", f"/{number}-{request}{LONG_PATH}"))

@@ -1,8 +1,8 @@
-"""The README and the guides are followed step by step, and must print what they show.
+"""Runs the README and the guides step by step, and compares the output with what they show.
 
-A `console` block holds commands and their output, where `...` stands for anything and numbers and
-ids may differ. One that prints nothing must succeed. A `yaml` block that starts with a comment
-is the file of that name.
+A `console` block holds commands and their output. There, `...` matches anything, and numbers and
+ids may differ. A command shown with no output must succeed. A `yaml` block that starts with a
+comment is written to the file that the comment names.
 """
 
 import re
@@ -25,7 +25,7 @@ VARYING = re.compile(
 
 
 def steps(transcript):
-    """A command goes on over the lines that are indented by four spaces."""
+    """Returns (command, output) pairs. Lines indented by four spaces continue a command."""
     return re.findall(r"(?m)^\$ (.*(?:\n    .*)*)\n((?:(?!\$ ).*\n)*)", transcript)
 
 

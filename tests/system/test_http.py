@@ -1,4 +1,4 @@
-"""Plain HTTP, which is checked request by request and written out afresh."""
+"""Plain HTTP, where the gateway checks each request and serialises it again for the origin."""
 
 import random
 import socket

@@ -1,4 +1,4 @@
-"""Images from archives, and from other images."""
+"""Guest images that are imported from archives, or built from other images."""
 
 import gzip
 import hashlib
@@ -27,7 +27,9 @@ def gateway(make_launcher):
 
 
 def tar(files):
-    """Bytes make a file, text a link, and a mode a directory."""
+    """Builds a tar archive. A bytes value is a file, a str a link's target, an int a directory's
+    mode.
+    """
     with tarfile.open(fileobj=(out := io.BytesIO()), mode="w") as archive:
         for name, content in files.items():
             member = tarfile.TarInfo(name)
@@ -185,7 +187,7 @@ def test_a_bad_archive_is_refused_with_its_cause_and_leaves_no_image(sdk, archiv
 
 
 def test_image_build_with_installs_apt_packages_through_the_cache(gateway, sdk):
-    """With a stand-in for apt, since reading a whole Debian out of an emulated VM takes minutes."""
+    """Uses a fake apt-get, because reading a full Debian out of an emulated VM takes minutes."""
     (deb,) = ARCHIVE.glob("pool/main/hello_*")
     apt = f"""#!/bin/sh
         echo "$*" >>/asked

@@ -1,4 +1,4 @@
-"""`attach --netns --in-place`: a namespace that keeps the wiring which it has."""
+"""`attach --netns --in-place`: a namespace that keeps its existing links and routes."""
 
 import contextlib
 import json
@@ -20,7 +20,7 @@ OK, BAD, RAW = (ADDRESSES[name] for name in ("ok.test", "bad.test", "raw.test"))
 
 @pytest.fixture
 def container(world, gateway):
-    """With an open way out."""
+    """A namespace with an unfiltered route to the world, not yet attached."""
     namespace = gateway.new_namespace()
     facts = {
         "id": "",

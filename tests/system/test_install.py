@@ -1,4 +1,4 @@
-"""What `meson install` leaves: programs that need no checkout, man pages, completions, schemas."""
+"""The output of `meson install`: relocatable programs, man pages, completions and schemas."""
 
 import json
 import re
@@ -21,7 +21,7 @@ SCHEMAS = {
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    """It is moved after the install, and so was never told where it is."""
+    """An installed tree, moved after the install so that no path in it was known at build time."""
     top = tmp_path_factory.mktemp("installed")
     command = ["meson", "install", "--quiet", "--no-rebuild", "-C", BUILD / "asan"]
     subprocess.run([*command, "--destdir", top / "staged"], check=True)
@@ -107,7 +107,9 @@ def test_the_schemas_accept_every_example_and_shipped_policy():
 
 
 def maps_in(schema, whole, wrap=lambda value: value):
-    """Each as its keys, and a function that puts a value in its place in a file."""
+    """Yields each mapping in the schema as its keys and a function that nests a value at its
+    position.
+    """
     if "$ref" in schema:
         schema = whole["definitions"][schema["$ref"].split("/")[-1]]
     for part in schema.get("anyOf", []) + schema.get("allOf", []):

@@ -1,4 +1,4 @@
-"""A policy's limits, and UDP by rule."""
+"""A policy's traffic limits, and its UDP rules."""
 
 import contextlib
 import json
@@ -68,7 +68,7 @@ def test_the_download_limit_stops_a_transfer_until_the_policy_changes(
 
 @contextlib.contextmanager
 def downloading(cache, registries, count, **limits):
-    """One HTTP/2 connection, on which that many cached files of 8 MiB have begun to arrive."""
+    """Yields a sandbox and an HTTP/2 client that has started `count` cached downloads of 8 MiB."""
     place = registries.npm("large", "1.0.0", content=bytes(8 * MIB))
     assert cache.attach_governed("npm").fetch(place)[0].status == 200
     policy = {"packages": {"registries": "npm"}, "limits": limits}
@@ -111,7 +111,7 @@ def test_bandwidth_is_shared_by_a_sandboxs_connections(world, gateway):
         "https://ok.test/files/1m",
     )
     assert done.stdout.split() == [str(MIB)] * 2
-    assert time.monotonic() - began > 1  # only ever a lower bound
+    assert time.monotonic() - began > 1  # no upper bound, since the machine may be slow
 
 
 def test_names_under_a_wildcard_are_counted_once_for_dns_and_sni(world, gateway):

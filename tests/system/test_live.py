@@ -1,4 +1,4 @@
-"""Changes to running sandboxes, and what a restart keeps."""
+"""Policy changes to running sandboxes, and the state that survives a restart."""
 
 import concurrent.futures
 import json
@@ -121,7 +121,9 @@ def test_quarantine_holds_until_a_new_policy(world, gateway, way_in):
 
 
 def publish(gateway, version, **policies):
-    """As Kubernetes does for a ConfigMap."""
+    """Swaps the policy directory's contents through a symlink, as Kubernetes does for a
+    ConfigMap.
+    """
     directory = gateway.directory / "policies"
     (directory / version).mkdir(parents=True)
     for name, text in policies.items():

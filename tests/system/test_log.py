@@ -1,4 +1,4 @@
-"""The audit log: its format, its chain and its queries."""
+"""The audit log: its format, its hash chain and its queries."""
 
 import csv
 import hashlib
@@ -23,7 +23,7 @@ from lab.world import ADDRESSES
 
 @pytest.fixture(scope="module")
 def history(world):
-    """A gateway whose log has several segments and a restart in it."""
+    """A running gateway whose log has several segments and spans a restart."""
     with Gateway(
         world,
         PROGRAMS,
@@ -234,7 +234,8 @@ def test_a_query_gives_the_same_result_on_plain_indexed_and_compressed_segments(
                 assert list(map(json.loads, connection.getresponse())) == part != []
 
     def await_indexes(pattern):
-        def are_all_there():  # counted afresh: a segment that is being packed is there twice
+        # Count the segments each time: one that is being compressed exists twice.
+        def are_all_there():
             return len(list(gateway.state.glob(pattern))) == len(segments(gateway.state)) - 1 > 3
 
         wait_for(are_all_there, "the indexes", 120)

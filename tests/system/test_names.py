@@ -1,4 +1,4 @@
-"""The resolver: what a guest is told, and what goes upstream."""
+"""DNS: the answers that a guest gets, and the queries that go upstream."""
 
 import concurrent.futures
 import ipaddress

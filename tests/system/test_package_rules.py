@@ -11,7 +11,7 @@ from lab.netns import wait_for
 from lab.registries import CONFIG, PYPI_JSON, advisories, advisory, iso
 
 DAY = 86400
-# A name in each ecosystem, and where its index is.
+# For each ecosystem: a package name, and the location of that package's index.
 INDEXES = {
     "pypi": ("lib", "pypi.test/simple/lib/"),
     "npm": ("lib", "npm.test/lib"),

@@ -115,7 +115,8 @@ def test_a_bad_download_is_neither_stored_nor_served(cache, archive, box, reply,
     archive.scripts[A] = lambda peer: peer.sendall(reply)
     status, line = fetch(box, A)
     assert status == 502 and reason in line
-    assert len(stored(cache)) == 3  # the Release, the index and its catalog
+    # the Release file, the index, and the catalog derived from the index
+    assert len(stored(cache)) == 3
     del archive.scripts[A]
     assert fetch(box, A) == (200, CONTENT)
     assert [r.get("reason") for r in cache.records("--type", "package")] == [reason, None]

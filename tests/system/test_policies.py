@@ -1,4 +1,4 @@
-"""Policies made of several parts: extends, the library, ceilings, and observing a run."""
+"""Composed policies: extends, named policies, ceilings, and suggestions from an observed run."""
 
 import json
 import socket

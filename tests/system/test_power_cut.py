@@ -1,4 +1,4 @@
-"""What the gateway has acknowledged is on its disk. `./dev guest` cuts a whole host's power."""
+"""Acknowledged changes are on the disk. `./dev guest` also tests a power cut of a whole host."""
 
 import contextlib
 import json
@@ -52,11 +52,13 @@ def test_workspace_files_and_a_guests_commit_survive_a_power_cut(disk, on_disk, 
 
 
 def test_no_connection_is_logged_twice_or_reuses_a_flow_id_after_a_power_cut(disk, on_disk):
-    """proxyd's ring is in memory meanwhile, and the one on the disk is older."""
+    """While the gateway runs, proxyd's ring is in memory and the copy on the disk is out
+    of date.
+    """
     settings = {"listen": {"proxy": "127.0.0.1:3128"}}
     gateway = on_disk(**settings).start()
     client = gateway.attach_client("--allow=ok.test")
-    with disk.filled():  # so that a record is left in the ring when it stops
+    with disk.filled():  # leaves a record in the ring when the gateway stops
         wait_for(lambda: gateway.api("GET", "/readyz")[0] == 503, "the disk to be found full")
         client.tunnel("early.test:443")[0].close()
         gateway.stop()
@@ -83,7 +85,8 @@ def test_no_checkpoint_is_issued_while_log_writes_fail(disk, on_disk):
         wait_for(lambda: gateway.api("GET", "/readyz")[0] == 503, "the failure to be noticed")
         assert "cannot be written" in gateway.cli("log", "checkpoint").stderr
         assert box.curl("-f", "http://ok.test/").returncode != 0
-        os.kill(*gateway.pids("auditd"), signal.SIGKILL)  # a new one's sync would succeed
+        # A new auditd's first sync would succeed, although the data was lost.
+        os.kill(*gateway.pids("auditd"), signal.SIGKILL)
         wait_for(lambda: gateway.said().count("onto the disk") == 2, "the next auditd")
         assert "cannot be written" in gateway.cli("log", "checkpoint").stderr
     wait_for(lambda: box.curl("-f", "http://ok.test/").returncode == 0, "service")

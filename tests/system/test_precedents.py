@@ -1,4 +1,4 @@
-"""Hits that proxyd serves without asking pkgcache are judged, counted and recorded all the same."""
+"""proxyd's verdict cache: hits served without pkgcache are still checked, counted and recorded."""
 
 import contextlib
 import json
@@ -18,7 +18,7 @@ DAY = 86400
 
 
 def held(gateway, worker=0):
-    """The names of the cache's files that proxyd has open."""
+    """Returns the names of the cached files that proxyd has open."""
     targets = []
     for link in Path(f"/proc/{gateway.pids('proxyd')[worker]}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
@@ -28,7 +28,7 @@ def held(gateway, worker=0):
 
 @contextlib.contextmanager
 def locked_away(gateway, content):
-    """Meanwhile pkgcache cannot open that file, so only a precedent serves it."""
+    """Makes a cached file unreadable to pkgcache, so that only a cached verdict can serve it."""
     file = gateway.state / "cache/sha256" / sha256(content)
     mode = file.stat().st_mode
     file.chmod(0)
@@ -37,7 +37,9 @@ def locked_away(gateway, content):
 
 
 def set_precedent(gateway, box, place):
-    """The first fetches the file, the second confirms it, and the third is one to follow."""
+    """Gets a verdict cached: one request fetches the file, one confirms it, and one uses the
+    verdict.
+    """
     (content,) = {box.fetch(place)[1] for _ in range(3)}
     with locked_away(gateway, content):
         assert box.outcome(place) == "served"

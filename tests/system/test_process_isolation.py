@@ -1,4 +1,4 @@
-"""What a sandbox on the host's own programs can see and do. Other files test it beside microVMs."""
+"""What a sandbox with process isolation can see and do. Other files test it alongside microVMs."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""How registries are reached, and what is made of those that misbehave."""
+"""How the cache reaches registries, and how it handles registries that misbehave."""
 
 import concurrent.futures
 import gzip
@@ -223,7 +223,8 @@ def test_an_index_is_refreshed_after_its_lifetime_and_kept_during_an_outage(cach
     cache.advance(61)
     second = box.fetch("npm.test/a")[1]
     assert b"2.0.0" in second
-    assert box.outcome(registries.npm("a", "3.0.0")) == "served"  # newer than the stored index
+    # this version is not in the stored index yet
+    assert box.outcome(registries.npm("a", "3.0.0")) == "served"
     registries.stop()
     cache.advance(3600)
     assert b"3.0.0" in box.fetch("npm.test/a")[1]
@@ -326,13 +327,15 @@ def test_a_hostile_index_gives_502_with_the_cause(box, registries, place, make):
 def test_a_large_file_and_index_use_bounded_memory_and_block_no_other_request(
     make_gateway, registries
 ):
-    """./dev bench has the full size, in a build whose memory is not a sanitizer's."""
+    """./dev bench measures a full-size index, in a build without the sanitizers' memory
+    overhead.
+    """
     cache = make_gateway(registries=CONFIG)
     cache.environment["ASAN_OPTIONS"] += ":quarantine_size_mb=4"
     cache.start()
     large = registries.npm("large", "1.0.0", content=bytes(100_000_000))
     entry = '"p%d-%d-0.conda": {"name": "p%d", "version": "%d", "license": "%s"}'
-    noise = random.Random(18)  # without it, the index would be refused as a bomb
+    noise = random.Random(18)  # random bytes keep the index from being refused as a bomb
     texts = (noise.randbytes(40).hex() + "x" * 4000 for _ in range(25_000))
     entries = ",".join(entry % (*divmod(n, 2), *divmod(n, 2), text) for n, text in enumerate(texts))
     index = f'{{"packages.conda": {{{entries}}}}}'.encode()

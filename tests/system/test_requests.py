@@ -28,7 +28,7 @@ def sandbox(gateway):
 
 
 def ask(sandbox, way, method, path, *fields):
-    """Gives the status, and the code of a refusal."""
+    """Sends a request. Returns the status and, if the request was refused, the reason code."""
     if way == "h2":
         with Http2(sandbox.inspected("api.test", "h2"), "api.test") as client:
             pairs = [(name.lower(), value) for name, value in fields]

@@ -1,4 +1,6 @@
-"""Secrets: the guest has a placeholder, the origin gets the value, and nothing else has either."""
+"""Secrets: the guest sees only a placeholder, and only the allowed origins receive the
+real value.
+"""
 
 import base64
 import contextlib
@@ -43,7 +45,9 @@ def with_policy(gateway, **secret):
 
 
 def sent(origin, sandbox):
-    """What the origin is given for the placeholder, or what the guest is told."""
+    """Sends the placeholder. Returns the token that the origin received, or else the
+    guest's error.
+    """
     origin.seen.clear()
     answer = sandbox.shell(f"{BEARER} https://api.test/").stdout
     return origin.seen[0].headers["Authorization"][7:] if origin.seen else answer
@@ -235,7 +239,9 @@ def test_a_secret_expires(make_gateway, origin, value):
 
 
 def holders_of(gateway):
-    """By the socket that each was started with."""
+    """Returns the pids of the gateway's secret holder processes, found by their inherited
+    socket.
+    """
     found = []
     for link in Path("/proc").glob("[0-9]*/fd/5"):
         with contextlib.suppress(OSError):
@@ -304,7 +310,7 @@ def test_a_new_policy_cannot_send_a_secret_to_other_hosts(gateway, origin, value
 
 def test_only_keyd_and_proxyd_hold_a_secret_and_detach_wipes_it(make_gateway, origin, value):
     gateway = make_gateway()
-    sandbox = attach(gateway, value)  # which starts the gateway, from the caller's environment
+    sandbox = attach(gateway, value)  # starts the gateway, with the secret in its environment
     supervisor = gateway.pids("supervisor")[0]
     keeping = gateway.attach()
     for version in ("--http1.1", "--http2"):

@@ -1,4 +1,4 @@
-"""The kernel's memory for a sandbox's connections is bounded, and no download suffers for it."""
+"""The kernel memory for a sandbox's connections is bounded, without slowing its downloads."""
 
 import socket
 import time
@@ -76,6 +76,6 @@ def test_a_closed_connection_with_unsent_data_still_counts_and_is_delivered(worl
             third.recv(1)
         assert gateway.records("--sandbox", box.name, "--reason=connection_limit")
         assert wire.read_to_end(first) == wire.read_to_end(second) == answer
-        time.sleep(0.3)  # for the guest's last acknowledgement
+        time.sleep(0.3)  # wait for the guest's last acknowledgement
         with download() as fourth:
             assert wire.read_to_end(fourth) == answer

@@ -1,4 +1,6 @@
-"""A disk that is frozen, stalled or slow is a pause: tunnels flow, and nothing is killed."""
+"""A frozen, stalled or slow disk only delays the gateway: tunnels flow, and no process is
+killed.
+"""
 
 import contextlib
 import os
@@ -31,7 +33,9 @@ def echo_server(world):
 
 
 def keep_echoing(tunnel, seconds):
-    """It times out if the tunnel waits for the disk, since the trouble lasts until it returns."""
+    """Echoes for `seconds`. Times out if the tunnel waits on the disk, which stays blocked
+    throughout.
+    """
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         assert wire.is_echoed(tunnel)
@@ -49,7 +53,7 @@ def test_tunnels_flow_and_no_process_is_killed_while_the_disk_is_blocked(
     with box.connect("db.test", 7000) as tunnel, ThreadPoolExecutor() as threads:
         with box.connect("db.test", 7000) as closed_meanwhile:
             assert wire.is_echoed(tunnel) and wire.is_echoed(closed_meanwhile)
-            disk.sync()  # after which the next write to any mapped file has to ask the disk
+            disk.sync()  # after a sync, the next write to a mapped file has to wait for the disk
             with begin(disk):
                 closed_meanwhile.close()
                 fetched = threads.submit(box.curl, "https://ok.test/")
@@ -85,7 +89,7 @@ def test_a_tunnel_is_not_delayed_by_a_package_read_from_a_stalled_disk(
                     os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             with (disk.root / "other").open("wb", 0) as other, disk.stalled():
                 other.write(bytes(4096))
-                threads.submit(os.fsync, other.fileno())  # which the reads are queued behind
+                threads.submit(os.fsync, other.fileno())  # reads queue behind this write
                 time.sleep(0.2)
                 body = threads.submit(fetch)
                 keep_echoing(tunnel, 2)
@@ -110,7 +114,7 @@ def test_the_watchdog_is_fed_while_the_supervisor_waits_for_the_disk(disk, on_di
         gateway.start()
         (supervisor,) = gateway.pids("supervisor")
         with disk.frozen():
-            os.kill(supervisor, signal.SIGHUP)  # which it has to record
+            os.kill(supervisor, signal.SIGHUP)  # the supervisor must write a record of the reload
             wait_for(lambda: status_of(supervisor)["State"].startswith("D"), "it to wait")
             with contextlib.suppress(BlockingIOError):
                 for _ in range(1000):

@@ -1,4 +1,6 @@
-"""`listen.proxy` and `listen.dns`, for clients with tokens and for ranges of addresses."""
+"""`listen.proxy` and `listen.dns`, for clients identified by a token or by a source
+address range.
+"""
 
 import json
 import os
@@ -22,7 +24,7 @@ from lab.world import ADDRESSES, HOST, SPARE
 
 OK, RAW = ADDRESSES["ok.test"], ADDRESSES["raw.test"]
 KNOWN, NARROWER, STRANGER = SPARE[0], SPARE[1], SPARE[5]
-NOT_ALLOWED = 2  # SOCKS5's code
+NOT_ALLOWED = 2  # the SOCKS5 reply code
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""`serve` and `run` that start at the same moment, on a host that is slow."""
+"""Races between `serve` and `run`, and startup and shutdown on a slow host."""
 
 import contextlib
 import http.client
@@ -59,7 +59,7 @@ def test_run_waits_for_as_long_as_the_gateway_makes_progress(disk, on_disk):
 def test_run_waits_for_a_slow_gateway_stop_and_fails_on_a_stuck_stop(make_gateway):
     gateway = make_gateway().with_test_clock().start()
     (supervisor,) = gateway.pids("supervisor")
-    os.kill(*gateway.pids("auditd"), signal.SIGSTOP)  # so that the stop takes a few seconds
+    os.kill(*gateway.pids("auditd"), signal.SIGSTOP)  # makes the stop take a few seconds
     os.kill(supervisor, signal.SIGTERM)
     wait_for(lambda: not (gateway.state / "api.sock").exists(), "the stop to begin")
     with start(gateway, *RUN) as run:

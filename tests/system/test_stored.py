@@ -1,6 +1,7 @@
-"""What each release stored opens whole, and what a later one stores is refused, and left as it is.
+"""State from each release opens intact. State from a newer release is refused and left unchanged.
 
-No private key is kept. A VM's memory and disk are too large to keep: see stored/upgrade.py.
+The archives hold no private keys. A VM's memory and disk are too large to include, so
+stored/upgrade.py tests those.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""HTTP/1.1 and HTTP/2 through inspection, in every pairing, with nothing held back or piled up."""
+"""Every pairing of HTTP/1.1 and HTTP/2 through inspection, streamed without delay or buffering."""
 
 import contextlib
 import hashlib
@@ -80,7 +80,7 @@ def test_an_origin_may_take_two_minutes_to_send_its_headers(world, make_gateway,
     def think(peer):
         wire.read_head(peer)
         gateway.advance(121)
-        time.sleep(1.5)  # for the gateway to look at its deadlines
+        time.sleep(1.5)  # let the gateway check its deadlines
         peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nlate")
 
     with scripted(world, think):

@@ -1,4 +1,4 @@
-"""`attach --tap`: a tap that somebody else's VMM uses."""
+"""`attach --tap`: a tap device that belongs to a VMM which Postern did not start."""
 
 import json
 import socket

@@ -1,4 +1,4 @@
-"""What a connection that is allowed must carry, for ordinary clients and awkward ones."""
+"""Allowed connections carry their data intact, for both ordinary and unusual clients."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""Every way out goes through `network.upstream_proxy`, which here is a real Squid."""
+"""All outbound traffic goes through `network.upstream_proxy`, which here is a real Squid."""
 
 import base64
 import re
@@ -20,7 +20,7 @@ URL = f"http://corp:p%40ss%3Aword@{SQUID}:3128"
 
 @pytest.fixture(scope="module")
 def squid(world):
-    """Gives the requests that it has served, each as 'METHOD TARGET'."""
+    """Runs Squid. Yields a function that returns its requests so far, each as 'METHOD TARGET'."""
     home = world.directory / "squid"
     settings = f"""
         http_port {SQUID}:3128

@@ -1,4 +1,4 @@
-"""`postern run`, on real microVMs. The first run builds the image, unless one was kept."""
+"""`postern run`, on real microVMs. The first run builds the image, unless the lab has it cached."""
 
 import contextlib
 import fcntl
@@ -20,7 +20,8 @@ from lab.processes import is_alive, memory_holds, status_of
 from lab.registries import CONFIG
 from lab.world import ADDRESSES
 
-SHARED = ("yard", "root.ext4", "memory")  # a namespace, and what no command has touched
+# the yard's namespace, and image files that no command writes to
+SHARED = ("yard", "root.ext4", "memory")
 REGISTRIES = {name: CONFIG[name] for name in ("pypi", "npm")}
 
 
@@ -43,7 +44,7 @@ def shell(gateway, script, *flags, **options):
 
 @contextlib.contextmanager
 def running(gateway, script, *flags):
-    """Yields once the script has printed its first line."""
+    """Starts `postern run`, and yields the process once the script has printed its first line."""
     command = gateway.command("run", *flags, "--", "sh", "-c", script)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, env=gateway.environment, text=True, **pipes) as process:
@@ -55,7 +56,7 @@ def running(gateway, script, *flags):
 
 
 def file_holds(path, needle):
-    """Skips the holes."""
+    """Searches a sparse file for `needle`, skipping the holes."""
     with path.open("rb", 0) as file, contextlib.suppress(OSError):
         while True:
             start = os.lseek(file.fileno(), file.tell(), os.SEEK_DATA)
@@ -196,7 +197,7 @@ def test_a_terminal_is_passed_on_and_restored(gateway):
     outer, inner = pty.openpty()
     fcntl.ioctl(inner, termios.TIOCSWINSZ, struct.pack("4H", 33, 111, 0, 0))
     modes = termios.tcgetattr(inner)
-    # Not `echo last; sleep`: dash loses a SIGINT that comes while it starts a program.
+    # Not `echo last; sleep`: dash loses a SIGINT that arrives while it is starting a program.
     wait = r"""exec perl -e 'print "last\n"; sleep 100'"""
     script = f"stty size; read word; echo got $word; stty size; {wait}"
     command = ["setsid", "-wc", *gateway.command("run", "--", "sh", "-c", script)]

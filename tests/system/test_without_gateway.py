@@ -1,4 +1,4 @@
-"""With no gateway running, a command that reads starts none and changes nothing."""
+"""With no gateway running, read-only commands start no gateway and change no state."""
 
 import json
 import signal
@@ -39,7 +39,7 @@ def state_of(directory):
 
 @pytest.fixture
 def used(world, make_gateway):
-    """A running gateway with a little of everything, and its sandbox."""
+    """Returns a running gateway that has some of every kind of state, and its sandbox."""
     with Archive(world) as archive:
         archive.publish({("old", "1.0"): b"an old package"})
         gateway = make_gateway(**archive.config).start()

@@ -1,4 +1,4 @@
-"""However a sandbox or its `run` ends, its work comes back or waits to be pulled."""
+"""However a sandbox or its `run` ends, the work either comes back or is kept until it is pulled."""
 
 import contextlib
 import fcntl
@@ -17,7 +17,7 @@ import postern
 from lab.netns import wait_for
 from lab.processes import children_of, is_alive
 
-# Not `echo; sleep`: dash loses a SIGINT that comes while it starts a program.
+# Not `echo; sleep`: dash loses a SIGINT that arrives while it is starting a program.
 PRINT_LINE_AND_SLEEP = r"""exec perl -e '$| = 1; print "\n"; sleep 99'"""
 UNTIL_STOPPED = f"{WORK}; {COMMIT}; echo later >>edit; sync; {PRINT_LINE_AND_SLEEP}"
 
@@ -62,7 +62,7 @@ def test_a_dropped_terminal_loses_no_work(project, isolation):
 
 
 def test_a_slow_reader_or_a_stopped_run_loses_no_work(project):
-    """All four share the one wait, which is longer than a sandbox waits for its client."""
+    """Runs four cases through one wait, which is longer than a sandbox's timeout for its client."""
     with contextlib.ExitStack() as stack:
         runs = []
         for isolation in ("microvm", "process"):
@@ -109,7 +109,7 @@ def test_a_sandbox_that_ends_mid_command_still_returns_its_work(
         elif outcome == "guest_panic":
             box.exec("echo c >/proc/sysrq-trigger", user="root")
         elif outcome == "vmm_crash":
-            vmm = gateway.vmm_of(box.id)  # bubblewrap itself only waits for its child
+            vmm = gateway.vmm_of(box.id)  # bubblewrap only waits, so kill its child
             os.kill(vmm if isolation == "microvm" else children_of(vmm)[0], signal.SIGKILL)
         else:
             box.extend("1s")
@@ -133,7 +133,7 @@ def test_the_work_of_a_killed_run_waits_and_does_not_expire(sdk, project, isolat
         run.kill()
     wait_for(lambda: project.work() == {"w": "waiting"}, "its work to be seen", 90)
     wait_until_stopped(sdk)
-    time.sleep(7)  # past vm.keep_stopped
+    time.sleep(7)  # longer than vm.keep_stopped
     assert "waiting" in project.must("ls").stdout and "new.txt" not in project.files()
     refused = project.postern("run", *project.flags(isolation, "w"), "true")
     assert refused.returncode == 125 and "postern workspace pull w" in refused.stderr
@@ -174,7 +174,7 @@ def test_a_non_root_run_waits_out_a_gateway_restart(gateway, sdk, isolation):
     gateway.directory.chmod(0o755)
     program = shutil.copy(gateway.programs / "postern", gateway.directory)
     subprocess.run(["chown", "-R", "1234:1234", project.root], check=True)
-    # The socket's own rights stand in for membership of the group.
+    # Group 0 can open the socket, and stands in for the group `postern`.
     as_user = ["setpriv", "--reuid=1234", "--regid=1234", "--groups=0", program]
     script = f"echo; read go; {WORK}; {COMMIT}; echo later >>edit; sleep 1"
     command = [*as_user, "run", *project.flags(isolation, "w"), "sh", "-c", script]
@@ -197,7 +197,7 @@ def test_a_non_root_run_waits_out_a_gateway_restart(gateway, sdk, isolation):
 
 def test_an_interrupt_during_the_pull_leaves_the_folder_unchanged(sdk, project, isolation):
     before = project.state()
-    options = {  # a shell has its background jobs ignore the signal
+    options = {  # undo the shell's ignoring of SIGINT in background jobs
         "start_new_session": True,
         "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     }

@@ -1,6 +1,7 @@
-"""A guest that has replaced its agent can send any list of files and any archive.
+"""A guest that has replaced its agent can send any file list and any archive.
 
-A relay in front of the API's socket forges them here, so the keeper's own checks are passed by too.
+Here a relay in front of the API socket forges them. That bypasses the keeper's checks too, so the
+tests exercise the CLI's own checks.
 """
 
 import contextlib
@@ -23,7 +24,9 @@ def gateway(make_launcher):
 
 @contextlib.contextmanager
 def forging(gateway, directory, answers):
-    """Gives a state directory whose socket has these answers for those formats of `files`."""
+    """Yields a state directory whose API socket forges the `files` responses in `answers`, by
+    format.
+    """
 
     class Relay(socketserver.BaseRequestHandler):
         def handle(self):
@@ -57,7 +60,7 @@ def manifest_of(*records):
 
 
 def archive_of(*entries):
-    """Each is a file's name, or a name with the kind of a link and its target."""
+    """Builds a tar archive. Each entry is a file's name, or a tuple (name, type, link target)."""
     with tarfile.open(fileobj=(out := io.BytesIO()), mode="w") as archive:
         for entry in entries:
             member = tarfile.TarInfo(entry if isinstance(entry, str) else entry[0])

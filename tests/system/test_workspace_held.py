@@ -1,4 +1,6 @@
-"""A guest gains nothing on the host: held files, and hostile archives, refs and objects."""
+"""A pull gives the guest no control of the host: held files, and hostile archives, refs and
+objects.
+"""
 
 import pytest
 from projects import COMMIT, WORK, plant, tree
@@ -34,7 +36,7 @@ def test_policy_files_are_held_and_a_changed_lockfile_is_pointed_out(project):
     assert withheld_in(project.must("cp", "w:.", ".").stderr) >= {"policy.yaml", "rules/base.yaml"}
     assert withheld_in(project.pull("--accept=rules/base.yaml")) == {"policy.yaml"}
     assert b"*" in project.files()["rules/base.yaml"]
-    # A folder remembers its policies, in a run that has another.
+    # The folder's earlier policies stay held, even in a run that uses a different policy.
     said = project.run("rm -r rules; ln -s old rules; rm policy.yaml", name="other").stderr
     assert "policy.yaml" in withheld_in(said) and not (project.root / "rules").is_symlink()
 
@@ -170,7 +172,7 @@ def test_hooks_behind_links_and_in_nested_repositories_are_held(project):
 
 
 def tree_with(name):
-    """A commit on main with that entry, which git itself would not make."""
+    """Returns a script that commits a tree with an entry `name`, which git itself would refuse."""
     return f"""blob=$(echo evil | git hash-object -w --stdin)
         inner=$(printf '100644 blob %s\\tconfig\\n' $blob | git mktree)
         tree=$(printf '040000 tree %s\\t{name}\\n' $inner | git mktree)

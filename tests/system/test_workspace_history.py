@@ -1,4 +1,4 @@
-"""What a pull does to a folder and its repository, and how `undo`, `push` and `diff` go with it."""
+"""The effect of a pull on a folder and its repository, together with `undo`, `push` and `diff`."""
 
 import json
 import os

@@ -1,4 +1,6 @@
-"""Both sides work at random, and something is killed at a random point. Nothing saved is lost."""
+"""Guest and host work at random, and a process is killed at a random point. No saved work
+is lost.
+"""
 
 import itertools
 import os
@@ -18,7 +20,7 @@ CASES = [("process", victim, turn) for victim in VICTIMS for turn in range(6)]
 CASES += [("microvm", victim, 0) for victim in VICTIMS]
 NAMES = ["edit", "keep", "old/gone", "a", "d/b", "d/e/c", ".envrc"]
 TOKEN = re.compile(rb"saved-\w+-\d+")
-# All that is in the files, the index, the branches and the stash.
+# Prints everything in the files, the index, the branches and the stash.
 SHOW_ALL = """{ find . -name .git -prune -o -type f -exec cat {} +; git diff --cached
     git log -p --all; git stash list -p; }"""
 
@@ -29,7 +31,7 @@ def gateway(make_launcher):
 
 
 def steps(choices, side):
-    """Shell commands. Each line that they write is a token of its own."""
+    """Yields random shell commands. Every line that they write to a file is a unique token."""
     for number in itertools.count():
         name, token = choices.choice(NAMES), f"saved-{side}-{number}"
         write = f"mkdir -p $(dirname {name}); echo {token}"
@@ -61,7 +63,7 @@ def tokens_in(project):
 
 
 def ask_guest(run, script):
-    """Gives the tokens that it has on its disk afterwards."""
+    """Runs `script` in the guest, and returns the tokens that are on its disk afterwards."""
     listing = f"{SHOW_ALL} | grep -ao 'saved-[a-z]*-[0-9]*' | tr '\\n' ' '"
     print(f"({script}) >/dev/null 2>&1; sync; {listing}; echo", file=run.stdin, flush=True)
     return set(TOKEN.findall(run.stdout.readline().encode()))
@@ -81,7 +83,7 @@ def kill(gateway, victim, run, vm):
 
 
 def tokens_left_in_sandbox(project):
-    """A sandbox that plain `rm` removes has nothing left to pull."""
+    """Returns the tokens of unpulled work. If plain `rm` succeeds, there was none."""
     if project.postern("rm", "w").returncode == 0:
         return set()
     copy = project.at("../copy")
@@ -105,7 +107,7 @@ def test_no_saved_work_is_lost_when_a_process_is_killed_at_random(
         for step in itertools.islice(host_steps, choices.choice([0, 0, 1, 4])):
             shell(project, step)
         hosts, before = tokens_in(project), project.state()
-        # The guest is busy, or has ended and its work is on its way, when the blow falls.
+        # The kill comes while the guest is busy, or after it has exited and the pull has begun.
         busy = "git commit -q --allow-empty -m last; " * choices.choice([0, 0, 5])
         print(f"{busy}exit 0", file=run.stdin, flush=True)
         time.sleep(choices.uniform(0, 0.4 if isolation == "process" else 2))

@@ -1,4 +1,4 @@
-"""Repositories as people have them: worktrees, subfolders, submodules, clones and filters."""
+"""Workspaces in each kind of repository: worktrees, subfolders, submodules, clones and filters."""
 
 import os
 

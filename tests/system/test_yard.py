@@ -1,4 +1,4 @@
-"""The bridge and its firewall, against guests that write their own frames."""
+"""The yard's bridge and firewall, against guests that write their own Ethernet frames."""
 
 import contextlib
 import json

@@ -1,6 +1,6 @@
-"""Makes VERSION.tar.xz here: a little of all that a user of this version may have stored.
+"""Writes VERSION.tar.xz here, with a sample of every kind of state that this version stores.
 
-Run it once for each release that changes a format, and never change an older one:
+Run it once for each release that changes a format, and never change an older archive:
 
     ./dev test tests/system/stored/make.py
 """
@@ -50,7 +50,7 @@ def test_write_this_versions_state_archive(world, make_launcher, registries):
     gateway.write("checkpoint.json", gateway.must("log", "checkpoint"))
     wait_for(lambda: list(gateway.state.glob("audit/*.zst")), "a compressed segment", 90)
 
-    # It ends as in a crash, with a record still in its ring.
+    # End as a crash would, with a record still in the audit ring.
     os.kill(*gateway.pids("auditd"), signal.SIGSTOP)
     client.tunnel("last.bad.test:443")
     gateway.stop(signal.SIGKILL)

@@ -1,4 +1,6 @@
-"""An upgrade from the programs of release 0.1.0. `./dev upgrade` builds those, and runs this."""
+"""Upgrades a running gateway from release 0.1.0. `./dev upgrade` builds 0.1.0 and runs
+this file.
+"""
 
 import json
 
@@ -25,7 +27,7 @@ def upgraded(world, mirror):
             gateway.must("exec", isolation, "--", "sh", "-c", LEAVE_TRACES)
             volume = f"--volume={isolation}:/v"
             gateway.must("run", *flags, volume, "--", "sh", "-c", "echo kept >/v/note")
-        for name in ("never-cloned", "cloned"):  # whose files differ
+        for name in ("never-cloned", "cloned"):  # cloning changes a snapshot's files
             gateway.must("snapshot", "create", "microvm", name)
         gateway.must("run", "--snapshot=cloned", "true")
         gateway.attach("--name=suspect")
