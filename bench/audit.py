@@ -27,26 +27,26 @@ def write(gateway: Gateway) -> None:
     (ring,) = Path("/dev/shm").glob("postern-*/proxyd-1.ring")
     command = [gateway.programs / "bench" / "bench-records", ring, RECORDS, SANDBOXES]
     subprocess.run([str(word) for word in command], check=True)
-    gateway.must("log", "checkpoint")
+    gateway.cli_ok("log", "checkpoint")
     await_indexes(gateway, "")
 
 
 def search(gateway: Gateway, number: int) -> None:
     sandbox = f"sb-{number * 2654435761 % 2**32:012x}"
-    if gateway.must("log", "--json", "--sandbox", sandbox).count("\n") != RECORDS // SANDBOXES:
+    if gateway.cli_ok("log", "--json", "--sandbox", sandbox).count("\n") != RECORDS // SANDBOXES:
         raise RuntimeError(f"records of {sandbox} are missing")
 
 
 def verify(gateway: Gateway) -> None:
-    if json.loads(gateway.must("log", "verify", "--json"))["records"] < RECORDS:
+    if json.loads(gateway.cli_ok("log", "verify", "--json"))["records"] < RECORDS:
         raise RuntimeError("records are missing")
 
 
-def report(gateway: Gateway, form: str, rounds: int) -> None:
+def report(gateway: Gateway, title: str, rounds: int) -> None:
     size = gateway.api("GET", "/v1/log")[1]["size"]
     rates = tuple(RECORDS / seconds(lambda: verify(gateway)) / 1000 for _ in range(rounds))
     times = tuple(1000 * seconds(lambda: search(gateway, 17 * n)) for n in range(rounds))  # noqa: B023
-    print(f"{form}, {size / RECORDS:.0f} bytes a record with its index")
+    print(f"{title}, {size / RECORDS:.0f} bytes a record with its index")
     print(f"  thousands of records verified a second  {spread(rates)}")
     print(
         f"  ms for one sandbox's {RECORDS // SANDBOXES} records       {spread(times)}", flush=True

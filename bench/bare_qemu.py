@@ -26,8 +26,8 @@ class BareQemu:
     """
 
     def __init__(self, arguments: list[str], booted: Path) -> None:
-        self.arguments, self.booted, self.kept = arguments, booted, contextlib.ExitStack()
-        self.disk = Path(self.kept.enter_context(tempfile.TemporaryDirectory()), "disk")
+        self.arguments, self.booted, self.resources = arguments, booted, contextlib.ExitStack()
+        self.disk = Path(self.resources.enter_context(tempfile.TemporaryDirectory()), "disk")
         subprocess.run(["cp", "--sparse=always", booted / "disk.ext4", self.disk], check=True)
         self.agent, self.console, self.monitor = (self.pair() for _ in range(3))
         tap = self.open("/dev/net/tun", os.O_RDWR)
@@ -46,45 +46,47 @@ class BareQemu:
         }
 
     def pair(self) -> list[socket.socket]:
-        return [self.kept.enter_context(end) for end in socket.socketpair()]
+        return [self.resources.enter_context(end) for end in socket.socketpair()]
 
     def open(self, path: Path | str, flags: int) -> int:
-        self.kept.callback(os.close, descriptor := os.open(path, flags))
+        self.resources.callback(os.close, descriptor := os.open(path, flags))
         return descriptor
 
-    def tell(self, command: str, until: str = "return", **arguments: object) -> None:
+    def execute_qmp(self, command: str, until: str = "return", **arguments: object) -> None:
         self.monitor[0].sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
-        heard = b""
-        while until.encode() not in heard:
-            heard += (piece := self.monitor[0].recv(4096))
-            if not piece or b'"error"' in heard:
-                raise RuntimeError(f"QEMU failed at {command}: {heard!r}")
+        received = b""
+        while until.encode() not in received:
+            received += (piece := self.monitor[0].recv(4096))
+            if not piece or b'"error"' in received:
+                raise RuntimeError(f"QEMU failed at {command}: {received!r}")
 
     def first_output(self) -> float:
         """Restores the VM and runs a command. Returns the seconds from QEMU's start to
         the output.
         """
-        aside = {
+        duplicates = {
             to: fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 20) for to, fd in self.descriptors.items()
         }
-        moves = [(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in aside.items()]
+        moves = [(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in duplicates.items()]
         for end in (self.monitor[0], self.agent[0]):
             end.settimeout(120)
         began = time.perf_counter()
         self.pid = os.posix_spawn(self.arguments[0], self.arguments, os.environ, file_actions=moves)
-        self.kept.callback(os.waitpid, self.pid, 0)
-        self.kept.callback(os.kill, self.pid, 9)
-        for fd in aside.values():
+        self.resources.callback(os.waitpid, self.pid, 0)
+        self.resources.callback(os.kill, self.pid, 9)
+        for fd in duplicates.values():
             os.close(fd)
-        self.tell("qmp_capabilities")
-        wishes = [{"capability": name, "state": True} for name in ("events", "x-ignore-shared")]
-        self.tell("migrate-set-capabilities", capabilities=wishes)
-        self.tell("migrate-incoming", until="completed", uri="fd:11")
-        self.tell("cont")
+        self.execute_qmp("qmp_capabilities")
+        capabilities = [
+            {"capability": name, "state": True} for name in ("events", "x-ignore-shared")
+        ]
+        self.execute_qmp("migrate-set-capabilities", capabilities=capabilities)
+        self.execute_qmp("migrate-incoming", until="completed", uri="fd:11")
+        self.execute_qmp("cont")
         self.agent[0].sendall(struct.pack("!BBI", FRAME_START, 0, len(START)) + START)
         if self.agent[0].recv(1)[0] != FRAME_STDOUT:
             raise RuntimeError("the bare guest did not run the command")
         return time.perf_counter() - began
 
     def close(self) -> None:
-        self.kept.close()
+        self.resources.close()

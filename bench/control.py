@@ -46,12 +46,12 @@ def measure_calls(gateway: Gateway) -> Iterator[str]:
     for number in range(ATTACHED + ATTACHMENTS):
         path = gateway.new_namespace().path
         policy = {"extends": ["github"], "allow": [f"n{number}.wild.test"]}
-        facts = watch.call("POST", "/v1/sandboxes", {"netns": str(path), "policy": policy})
+        info = watch.call("POST", "/v1/sandboxes", {"netns": str(path), "policy": policy})
         if number < ATTACHED:
-            boxes.append(Sandbox(path, facts, gateway.world.authority.certificate))
+            boxes.append(Sandbox(path, info, gateway.world.authority.certificate))
             watch.times = []
         else:
-            gateway.api("DELETE", f"/v1/sandboxes/{facts['id']}")
+            gateway.api("DELETE", f"/v1/sandboxes/{info['id']}")
     yield watch.report("ms to attach a namespace")
 
     with ScriptedServer(gateway.world, ADDRESSES["db.test"], 7000, wire.echo):

@@ -35,12 +35,12 @@ FLOODS: dict[str, list[Any]] = {
 def probe(box: Sandbox) -> float:
     """Returns the 99th percentile, in ms, of a lookup plus a connection. Raises on any failure."""
     query, hello, times = wire.dns_query(b"api", b"test"), load.hello_to("api.test"), []
-    with box.socket(socket.SOCK_DGRAM) as asker, box.entered():
+    with box.socket(socket.SOCK_DGRAM) as dns_socket, box.entered():
         for _ in range(PROBES):
             time.sleep(0.001)
             began = time.perf_counter()
-            asker.sendto(query, (box.gateway, 53))
-            address = socket.inet_ntoa(asker.recv(512)[-4:])
+            dns_socket.sendto(query, (box.gateway, 53))
+            address = socket.inet_ntoa(dns_socket.recv(512)[-4:])
             if address != ADDRESSES["api.test"]:
                 raise RuntimeError("a lookup failed")
             with socket.socket() as connection:

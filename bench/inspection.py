@@ -15,7 +15,7 @@ from dataclasses import replace
 from bench import peers
 from bench.measure import QUICK_CURVE, Contender, Workload, compare, h2load
 from lab.gateway import Gateway
-from lab.origin import scripted
+from lab.origin import scripted_origin
 from lab.servers import Nginx
 from lab.world import ADDRESSES, OUTSIDE, World
 
@@ -43,10 +43,10 @@ def requests(host: str, token: str, *flags: str) -> Callable[[Contender, int], N
         *flags,
         f"https://{host}/v1/items/7?full=1",
     ]
-    return lambda through, count: h2load(through, count, *arguments)
+    return lambda contender, count: h2load(contender, count, *arguments)
 
 
-def time_events(world: World, through: Contender, token: str) -> list[float]:
+def time_events(world: World, contender: Contender, token: str) -> list[float]:
     """Times events from origin to client, in ms. One thread both writes and reads each event."""
     arrivals: queue.Queue[socket.socket] = queue.Queue()
     finished = threading.Event()
@@ -63,10 +63,10 @@ def time_events(world: World, through: Contender, token: str) -> list[float]:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     with contextlib.ExitStack() as stack:
-        stack.enter_context(scripted(world, hold))
+        stack.enter_context(scripted_origin(world, hold))
         stack.callback(finished.set)
-        plain = through.client.socket()
-        plain.connect((through.address, 443))
+        plain = contender.client.socket()
+        plain.connect((contender.address, 443))
         client = stack.enter_context(context.wrap_socket(plain, server_hostname="raw.test"))
         request = f"GET /v1/events HTTP/1.1\r\nHost: raw.test\r\nAuthorization: Bearer {token}"
         client.sendall(request.encode() + b"\r\n\r\n")
@@ -79,7 +79,7 @@ def time_events(world: World, through: Contender, token: str) -> list[float]:
             while event not in received:
                 received += (piece := client.recv(65536))
                 if not piece:
-                    raise RuntimeError(f"the stream through {through.name} ended")
+                    raise RuntimeError(f"the stream through {contender.name} ended")
             times.append((time.perf_counter() - began) * 1000)
     return times
 
@@ -87,9 +87,9 @@ def time_events(world: World, through: Contender, token: str) -> list[float]:
 def compare_events(world: World, contenders: list[Contender], token: str) -> None:
     direct = Contender("No proxy", OUTSIDE, ADDRESSES["raw.test"], [])
     print(f"{'ms for a streamed event':32}Median   99th percentile")
-    for through in [direct, *contenders]:
-        percentiles = statistics.quantiles(time_events(world, through, token), n=100)
-        print(f"{through.name:32}{percentiles[49]:<9.3f}{percentiles[98]:.3f}", flush=True)
+    for contender in [direct, *contenders]:
+        percentiles = statistics.quantiles(time_events(world, contender, token), n=100)
+        print(f"{contender.name:32}{percentiles[49]:<9.3f}{percentiles[98]:.3f}", flush=True)
     print()
 
 
@@ -98,10 +98,10 @@ def run(gateway: Gateway, rounds: int) -> None:
     gateway.environment["TOKEN"] = value
     rules = [f"GET {host}/v1/**" for host in HOSTS]
     box = gateway.attach("--secret", "TOKEN@" + ",".join(HOSTS), allow=rules)
-    token = box.facts["env"]["TOKEN"]
+    token = box.info["env"]["TOKEN"]
     with (
         start_origins(world, value),
-        peers.haproxy_opening_tls(world, gateway.directory, token, value) as haproxy,
+        peers.haproxy_terminating_tls(world, gateway.directory, token, value) as haproxy,
         peers.mitmproxy(world, gateway.directory, token, value) as mitmproxy,
     ):
 

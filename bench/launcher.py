@@ -10,7 +10,7 @@ from typing import Any
 
 import postern
 from bench.bare_qemu import BareQemu
-from lab.debian import ImageShelf, Mirror
+from lab.debian import ImageCache, Mirror
 from lab.gateway import Gateway
 from lab.netns import wait_for
 
@@ -27,9 +27,9 @@ class Launcher:
         self.arguments = command.split("\0")[:-1]
         (self.booted,) = gateway.state.glob("images/default/*.booted")
 
-    def start(self, expected: str, **wishes: Any) -> float:
+    def start(self, expected: str, **options: Any) -> float:
         began = time.perf_counter()
-        box = self.client.create(**wishes)
+        box = self.client.create(**options)
         next(box.exec(["echo", "hi"]).stream())
         took = time.perf_counter() - began
         if box.facts["start"] != expected:
@@ -46,11 +46,11 @@ class Launcher:
         wait_for(lambda: self.client.status()["pooled"] == vm.get("pool", 0), "the pool", 120)
         time.sleep(1)
 
-    def timer(self, expected: str, **wishes: Any) -> Timer:
+    def timer(self, expected: str, **options: Any) -> Timer:
         def time_starts(count: int) -> list[float]:
             self.set_vm(boot_snapshots=expected != "cold", pool=count if expected == "pool" else 0)
             with ThreadPoolExecutor(count) as threads:
-                times = list(threads.map(lambda _: self.start(expected, **wishes), range(count)))
+                times = list(threads.map(lambda _: self.start(expected, **options), range(count)))
             self.clear()
             return times
 
@@ -66,7 +66,7 @@ class Launcher:
             for machine in machines:
                 machine.close()
 
-    def weigh_idle(self) -> None:
+    def measure_idle_memory(self) -> None:
         def private(pid: int) -> float:
             counts = Path(f"/proc/{pid}/smaps_rollup").read_text()
             return sum(map(int, re.findall(r"Private_(?:Clean|Dirty): +(\d+)", counts))) / 1024
@@ -106,7 +106,7 @@ def run(gateway: Gateway, rounds: int) -> None:
     with Mirror(gateway.world) as mirror:
         gateway.configure(**mirror.config)
         gateway.reload()
-        ImageShelf(gateway.world, "default").supply(gateway)
+        ImageCache(gateway.world, "default").install(gateway)
         launcher = Launcher(gateway, mirror.config)
         timers = {
             "bare QEMU restore": launcher.time_bare,
@@ -117,4 +117,4 @@ def run(gateway: Gateway, rounds: int) -> None:
         }
         compare(timers, 1, rounds)
         compare(timers, MANY, 1)
-        launcher.weigh_idle()
+        launcher.measure_idle_memory()

@@ -22,10 +22,10 @@ def origin(world: World, port: int, size: int, host: str = "raw.test") -> Daemon
 
 
 def work(mode: str, port: int, size: int, hello: bytes = b"") -> Callable[[Contender, int], None]:
-    def run(through: Contender, count: int) -> None:
-        command = [LOAD, mode, through.address, port, count, size, *through.others]
-        done = through.client.run(*command, input=hello or hello_to("raw.test"), text=False)
+    def run(contender: Contender, count: int) -> None:
+        command = [LOAD, mode, contender.address, port, count, size, *contender.others]
+        done = contender.client.run(*command, input=hello or hello_to("raw.test"), text=False)
         if done.returncode != 0:
-            raise RuntimeError(f"{mode} through {through.name}: {done.stderr.decode()}")
+            raise RuntimeError(f"{mode} through {contender.name}: {done.stderr.decode()}")
 
     return run

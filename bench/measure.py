@@ -48,7 +48,7 @@ def pids_of(gateway: Gateway) -> list[int]:
     return [process["pid"] for process in gateway.api("GET", "/v1/status")[1]["processes"]]
 
 
-def taking_turns(gateway: Gateway, boxes: list[Sandbox], name: str, by_name: bool) -> Contender:
+def round_robin(gateway: Gateway, boxes: list[Sandbox], name: str, by_name: bool) -> Contender:
     address = boxes[0].resolve("raw.test") if by_name else boxes[0].gateway
     return Contender(name, boxes[0], address, pids_of(gateway), others=[b.path for b in boxes])
 
@@ -90,14 +90,14 @@ class Workload:
     def run_round(self) -> list[float]:
         """Runs one round, and returns each contender's CPU cost."""
         costs = [0.0] * len(self.contenders)
-        for turn, (i, through) in product(range(self.turns), enumerate(self.contenders)):
-            count = int(self.count * through.share / self.turns)
+        for turn, (i, contender) in product(range(self.turns), enumerate(self.contenders)):
+            count = int(self.count * contender.share / self.turns)
             if turn == 0:
-                costs[i] = cpu_of(through.pids)
-            self.work(through, count)
+                costs[i] = cpu_of(contender.pids)
+            self.work(contender, count)
             if turn == self.turns - 1:
                 time.sleep(SETTLE_SECONDS)
-                costs[i] = (cpu_of(through.pids) - costs[i]) / (count * self.turns) * self.scale
+                costs[i] = (cpu_of(contender.pids) - costs[i]) / (count * self.turns) * self.scale
         return costs
 
     def report(self, rounds: int) -> None:
@@ -111,11 +111,11 @@ class Workload:
             start = ""
 
 
-def h2load(through: Contender, count: int, *arguments: str) -> None:
-    command = ["h2load", "-n", count, "-c", 8, f"--connect-to={through.address}:443", *arguments]
-    said = through.client.run(*command).stdout
-    if f"status codes: {count} 2xx" not in said:
-        raise RuntimeError(f"h2load through {through.name}: {said}")
+def h2load(contender: Contender, count: int, *arguments: str) -> None:
+    command = ["h2load", "-n", count, "-c", 8, f"--connect-to={contender.address}:443", *arguments]
+    output = contender.client.run(*command).stdout
+    if f"status codes: {count} 2xx" not in output:
+        raise RuntimeError(f"h2load through {contender.name}: {output}")
 
 
 def spread(values: tuple[float, ...]) -> str:
@@ -130,4 +130,4 @@ def compare(gateway: Gateway, workloads: list[Workload], rounds: int) -> None:
     print(f"{'':32}{'Postern':22}{'Peer':35}Ratio")
     for workload in workloads:
         workload.report(rounds)
-    print(f"\nPostern's log was {gateway.must('log', 'verify').split(';')[0]}.\n")
+    print(f"\nPostern's log was {gateway.cli_ok('log', 'verify').split(';')[0]}.\n")

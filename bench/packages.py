@@ -17,9 +17,9 @@ from lab.registries import CONFIG, Registries
 INDEX_SIZE = 200_000_000
 
 
-def hits(places: list[str]) -> Callable[[Contender, int], None]:
-    urls = [f"https://{place}" for place in places]
-    return lambda through, count: h2load(through, count, "--h1", QUICK_CURVE, *urls)
+def hits(locations: list[str]) -> Callable[[Contender, int], None]:
+    urls = [f"https://{location}" for location in locations]
+    return lambda contender, count: h2load(contender, count, "--h1", QUICK_CURVE, *urls)
 
 
 def start_registries(gateway: Gateway) -> Registries:
@@ -43,7 +43,7 @@ def publish_tree(registries: Registries) -> tuple[str, int]:
 
 
 def install(lockfile: str, bundle: str) -> Callable[[Contender, int], None]:
-    def work(through: Contender, count: int) -> None:
+    def work(contender: Contender, count: int) -> None:
         for _ in range(count):
             with tempfile.TemporaryDirectory() as home:
                 shutil.copy(fixtures.TREE / "package.json", home)
@@ -54,8 +54,11 @@ def install(lockfile: str, bundle: str) -> Callable[[Contender, int], None]:
                     "NODE_EXTRA_CA_CERTS": bundle,
                 }
                 flags = ["--no-audit", "--ignore-scripts", "--no-update-notifier"]
-                flags += [f"--registry=https://{through.address}", "--replace-registry-host=always"]
-                through.client.run(
+                flags += [
+                    f"--registry=https://{contender.address}",
+                    "--replace-registry-host=always",
+                ]
+                contender.client.run(
                     "npm", "ci", *flags, cwd=home, env=variables, check=True, timeout=300
                 )
 
@@ -68,13 +71,13 @@ def filter_large_index(gateway: Gateway, registries: Registries) -> None:
     size = 0
     while size < INDEX_SIZE:
         name, version = f"package-{len(entries) // 20}", f"1.{len(entries) % 20}"
-        facts = {"name": name, "version": version, "sha256": os.urandom(32).hex(), "size": 1}
-        entries.append(f'"{name}-{version}-py311h0_0.conda": {json.dumps(entry | facts)}')
+        details = {"name": name, "version": version, "sha256": os.urandom(32).hex(), "size": 1}
+        entries.append(f'"{name}-{version}-py311h0_0.conda": {json.dumps(entry | details)}')
         size += len(entries[-1])
-    place = "conda.test/main/linux-64/repodata.json"
-    registries.files[place] = f'{{"packages.conda": {{{",".join(entries)}}}}}'.encode()
-    box, began = gateway.attach_governed("conda", deny="conda:*>=1.15"), time.monotonic()
-    kept = box.fetch(place)[1].count(b'"sha256"')
+    location = "conda.test/main/linux-64/repodata.json"
+    registries.files[location] = f'{{"packages.conda": {{{",".join(entries)}}}}}'.encode()
+    box, began = gateway.attach_with_packages("conda", deny="conda:*>=1.15"), time.monotonic()
+    kept = box.fetch(location)[1].count(b'"sha256"')
     peak = status_kib(gateway.pids("pkgcache")[0], "VmHWM") / 1024
     print(f"An index of {size / 1e6:.0f} MB and {len(entries):,} files, of which {kept:,} pass:")
     print(f"{time.monotonic() - began:.1f} s from cold, and pkgcache's peak is {peak:.0f} MiB\n")
@@ -90,18 +93,22 @@ def run(gateway: Gateway, rounds: int) -> None:
         small = publish_small(registries, 200)
         large = [registries.npm("large", "1.0.0", content=os.urandom(10_000_000))]
         lockfile, size = publish_tree(registries)
-        box = gateway.attach_governed("npm", min_age="3d", deny=["npm:left-pad", "npm:@evil/*"])
+        box = gateway.attach_with_packages(
+            "npm", min_age="3d", deny=["npm:left-pad", "npm:@evil/*"]
+        )
         caches = [Contender.postern(gateway, box, box.resolve("npm.test")), nginx]
         # proxyd does not cache the verdict for a file that only observe mode lets through.
-        observed = gateway.attach_governed("npm", "--mode", "observe", deny=["npm:s*"])
-        asking = [Contender.postern(gateway, observed, observed.resolve("npm.test")), nginx]
+        observed = gateway.attach_with_packages("npm", "--mode", "observe", deny=["npm:s*"])
+        uncached = [Contender.postern(gateway, observed, observed.resolve("npm.test")), nginx]
         servers = [Contender.postern(gateway, box, "npm.test"), verdaccio]
-        whole = install(lockfile, box.facts["ca_bundle"])
+        full_install = install(lockfile, box.info["ca_bundle"])
         workloads = [
             Workload("µs per hit of 20 KB", caches, hits(small), 40_000, 1e6, turns=10),
-            Workload("µs per hit with no precedent", asking, hits(small), 40_000, 1e6, turns=10),
+            Workload(
+                "µs per hit, verdict not cached", uncached, hits(small), 40_000, 1e6, turns=10
+            ),
             Workload("ms per hit of 10 MB", caches, hits(large), 80, 1e3),
-            Workload(f"ms per npm ci of {size} packages", servers, whole, 1, 1e3),
+            Workload(f"ms per npm ci of {size} packages", servers, full_install, 1, 1e3),
         ]
         compare(gateway, workloads, rounds)
         filter_large_index(gateway, registries)

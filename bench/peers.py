@@ -127,7 +127,7 @@ listen bulk
     return haproxy(directory, "tcp", sections)
 
 
-def haproxy_opening_tls(
+def haproxy_terminating_tls(
     world: World, directory: Path, placeholder: str, value: str
 ) -> AbstractContextManager[Contender]:
     """Terminates TLS. Like Postern, this HAProxy never shares an origin connection

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from bench import load
 from bench.load import REPLY_SIZE, work
-from bench.measure import Contender, seconds, spread, taking_turns
+from bench.measure import Contender, round_robin, seconds, spread
 from lab.gateway import Gateway
 
 SANDBOXES = 8
@@ -25,11 +25,11 @@ def real_hello(host: str) -> bytes:
 
 def prepare(gateway: Gateway) -> Contender:
     boxes = [gateway.attach(allow=[*load.RULES, "GET api.test/**"]) for _ in range(SANDBOXES)]
-    return taking_turns(gateway, boxes, "Postern", by_name=True)
+    return round_robin(gateway, boxes, "Postern", by_name=True)
 
 
-def rate(job: Callable[[Contender, int], None], through: Contender, count: int) -> float:
-    return count / seconds(lambda: job(through, count))
+def rate(job: Callable[[Contender, int], None], contender: Contender, count: int) -> float:
+    return count / seconds(lambda: job(contender, count))
 
 
 def run(gateway: Gateway, rounds: int) -> None:
@@ -45,7 +45,7 @@ def run(gateway: Gateway, rounds: int) -> None:
         both = [prepare(gateway), prepare(double.start())]
         print(f"{'In a second':32}{'1 worker':24}{'2 workers':24}Ratio")
         for title, job, count in jobs:
-            rates = [[rate(job, through, count) for through in both] for _ in range(1 + rounds)]
+            rates = [[rate(job, contender, count) for contender in both] for _ in range(1 + rounds)]
             one, two = zip(*rates[1:], strict=True)
             ratio = statistics.median(two) / statistics.median(one)
             print(f"{title:32}{spread(one):24}{spread(two):24}{ratio:.2f}", flush=True)

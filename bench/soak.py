@@ -7,7 +7,7 @@ import subprocess
 import time
 
 from bench import load
-from bench.density import Holdings
+from bench.density import ResourceUsage
 from bench.load import REPLY_SIZE, work
 from bench.measure import Contender, h2load, pids_of
 from bench.packages import hits, publish_small, start_registries
@@ -21,7 +21,7 @@ DOWNLOAD_SIZE = 20_000_000
 WATCHED = [("raw.test", 443), ("raw.test", 8443), ("ok.test", 443), ("bad.test", 443)]
 
 
-def arrive(gateway: Gateway, number: int) -> Sandbox:
+def attach_new(gateway: Gateway, number: int) -> Sandbox:
     """Attaches a sandbox with a policy and a tenant that no earlier sandbox had."""
     rules = [*load.RULES, "GET ok.test/**", f"own-{number}.test"]
     return gateway.attach("--packages", "npm", "--tenant", f"t{number}", allow=rules)
@@ -38,7 +38,7 @@ def use(gateway: Gateway, box: Sandbox, packages: list[str]) -> None:
     work("resolve", 53, 100)(Contender("Postern", box, box.gateway, []), 1000)
     h2load(to("ok.test"), 80, "https://ok.test/")
     hits(packages)(to("npm.test"), 80)
-    gateway.must("log", "--sandbox", box.id, "--summary")
+    gateway.cli_ok("log", "--sandbox", box.id, "--summary")
 
 
 def count_logged(gateway: Gateway) -> collections.Counter[tuple[str, int]]:
@@ -59,15 +59,15 @@ def run(gateway: Gateway, _rounds: int) -> None:
     ):
         files = publish_small(registries, 10)
         numbers, contacts, began = itertools.count(), world.contacts(), time.monotonic()
-        boxes = collections.deque(arrive(gateway, next(numbers)) for _ in range(RESIDENTS))
+        boxes = collections.deque(attach_new(gateway, next(numbers)) for _ in range(RESIDENTS))
         print("Minute  MiB PSS  Of it, not files  Descriptors")
         for minute in range(MINUTES // REPORTS, MINUTES + 1, MINUTES // REPORTS):
             while time.monotonic() < began + 60 * minute:
-                boxes.append(arrive(gateway, next(numbers)))
+                boxes.append(attach_new(gateway, next(numbers)))
                 use(gateway, boxes[RESIDENTS // 2], files)
-                gateway.must("detach", (leaver := boxes.popleft()).id)
-                leaver.delete()
-            held = Holdings.of(gateway)
+                gateway.cli_ok("detach", (oldest := boxes.popleft()).id)
+                oldest.delete()
+            held = ResourceUsage.of(gateway)
             own = sum(proportional_kib(pid, "Pss_Anon") for pid in pids_of(gateway))
             figures = f"{held.kib / 1024:9.1f}{own / 1024:18.1f}{held.descriptors:13}"
             print(f"{minute:6}{figures}", flush=True)
@@ -75,6 +75,6 @@ def run(gateway: Gateway, _rounds: int) -> None:
     print(f"\n{next(numbers):,} sandboxes\n{'Connections to':20}{'Seen':>10}{'Logged':>10}")
     for host, port in WATCHED:
         print(f"{host:15}{port:<5}{seen[ADDRESSES[host], port]:10}{logged[host, port]:10}")
-    print(f"The log was {gateway.must('log', 'verify').split(';')[0]}.\n")
+    print(f"The log was {gateway.cli_ok('log', 'verify').split(';')[0]}.\n")
     if any(seen[ADDRESSES[host], port] > logged[host, port] for host, port in WATCHED):
         raise RuntimeError("an origin saw a connection that is not in the log")

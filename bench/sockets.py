@@ -11,7 +11,7 @@ from bench.measure import Contender, seconds, spread
 from lab.gateway import Gateway
 from lab.paths import FIRST_RELEASE
 from lab.servers import ScriptedServer
-from lab.stalled_downloads import ORIGIN, send_much, socket_memory, stalled_downloads
+from lab.stalled_downloads import ORIGIN, send_bulk_data, socket_memory, stalled_downloads
 
 PORT, STALLED, TURNS = 8443, 100, 10
 MIB = 1 << 20
@@ -49,7 +49,7 @@ def run(gateway: Gateway, rounds: int) -> None:
         for programs in (gateway.programs, FIRST_RELEASE):
             with (
                 Gateway(gateway.world, programs) as each,
-                ScriptedServer(gateway.world, ORIGIN, PORT, send_much),
+                ScriptedServer(gateway.world, ORIGIN, PORT, send_bulk_data),
             ):
                 box = each.start().attach(allow=load.RULES)
                 with stalled_downloads(box, PORT, STALLED, read_first):

@@ -26,18 +26,18 @@ def make_repository(root: Path, count: int, size: int) -> None:
     about half.
     """
     subprocess.run(["git", "init", "-q", "-b", "main", root], check=True)
-    choices = random.Random(1)
+    rng = random.Random(1)
     importing = ["git", "-C", str(root), "-c", "pack.compression=1", "fast-import", "--quiet"]
     with subprocess.Popen(importing, stdin=subprocess.PIPE) as importer:
         assert importer.stdin
         importer.stdin.write(b"commit refs/heads/main\ncommitter A <a@a.test> 0 +0000\ndata 0\n")
         for number in range(count):
-            text = choices.randbytes(size // 2).hex()
+            text = rng.randbytes(size // 2).hex()
             importer.stdin.write(f"M 644 inline {name_of(number)}\ndata {size}\n{text}\n".encode())
     subprocess.run(["git", "-C", root, "reset", "-q", "--hard"], check=True)
 
 
-class Scene:
+class WorkspaceBenchmark:
     def __init__(self, gateway: Gateway, count: int, size: int) -> None:
         self.gateway, self.count = gateway, count
         self.directory = gateway.directory / "workspace"
@@ -71,12 +71,12 @@ class Scene:
         shutil.rmtree(self.directory / f"copy-{number - 1}", ignore_errors=True)
         flags = ["--name=w", "--isolation=process", "--disk=16GiB", "--workspace=."]
         self.time_postern("send", "create", *flags)
-        self.gateway.must("exec", "w", "--", *edit)
+        self.gateway.cli_ok("exec", "w", "--", *edit)
         self.time_postern("pull", "workspace", "pull", "w")
         if not all((self.root / name).read_text().endswith(f"{number}\n") for name in names):
             raise RuntimeError("the pull has not brought the change")
         self.time("rsync", ["rsync", "-a", "--exclude=/.git/postern", "./", f"{copy}/"])
-        self.gateway.must("rm", "w")
+        self.gateway.cli_ok("rm", "w")
 
     def measure(self, rounds: int) -> Times:
         for number in range(1 + rounds):
@@ -94,8 +94,8 @@ def run(gateway: Gateway, rounds: int) -> None:
     print(f"{'':34}{'Postern':24}{'Peer':38}Ratio")
     results, peaks = {}, []
     for count, size in (FILES // 10, FILE_SIZE), (FILES, FILE_SIZE), (FILES * 10, FILE_SIZE // 10):
-        scene = Scene(gateway, count, size)
-        times = results[count] = scene.measure(
+        benchmark = WorkspaceBenchmark(gateway, count, size)
+        times = results[count] = benchmark.measure(
             min(rounds, LARGEST_ROUNDS_MAX) if count > FILES else rounds
         )
         print(f"{count:,} files, {count * size // 10**6} MB", flush=True)
@@ -105,5 +105,5 @@ def run(gateway: Gateway, rounds: int) -> None:
         if fewer := results.get(count // 10):
             report("  Sending, at ten times the files", times["send"], "a tenth", fewer["send"])
             report("  Pulling, at ten times the files", times["pull"], "a tenth", fewer["pull"])
-        peaks.append(f"{scene.peak_mib:.0f}")
+        peaks.append(f"{benchmark.peak_mib:.0f}")
     print(f"\nThe CLI's peak memory was {', '.join(peaks)} MiB.\n", flush=True)

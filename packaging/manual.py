@@ -59,7 +59,7 @@ def commands(program: str) -> Iterator[str]:
 
     yield ".SH EACH COMMAND"
     for name in re.findall(r"(?m)^  ([a-z]+(?: [a-z]+)?) ", help_of().split("\n\n")[1]):
-        usage, summary, *flags, _everywhere = help_of(*name.split()).split("\n\n")
+        usage, summary, *flags, _global_flags = help_of(*name.split()).split("\n\n")
         yield from (f'.SS "{escape(usage.removeprefix("usage: ").strip())}"', escape(summary))
         for flag, meaning in re.findall(r"(?m)^  (--\S+(?: [^ a-z]\S*)?) +(.*)", "".join(flags)):
             yield from (".TP", rf"\fB{escape(flag)}\fR", escape(meaning))

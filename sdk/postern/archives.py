@@ -16,7 +16,7 @@ HELD_COMMENT = "held: "
 GIT_SECONDS = 30
 
 
-def ordinary(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+def keep_if_supported(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return member if member.isfile() or member.isdir() or member.issym() else None
 
 
@@ -33,10 +33,12 @@ def pack(root: Path, file: IO[bytes], limits: Json) -> None:
     with tarfile.open(fileobj=file, mode="w") as archive:
         for path in paths:
             archive.inodes.clear()  # type: ignore[attr-defined]  # so no hard links
-            archive.add(path, str(path.relative_to(root)), recursive=False, filter=ordinary)
+            archive.add(
+                path, str(path.relative_to(root)), recursive=False, filter=keep_if_supported
+            )
 
 
-def ask_git(root: Path, *words: str) -> str:
+def git_output(root: Path, *words: str) -> str:
     command = ["git", "-C", str(root), *words]
     return os.fsdecode(subprocess.run(command, capture_output=True, timeout=GIT_SECONDS).stdout)
 
@@ -48,67 +50,75 @@ def find_git_files(root: Path) -> dict[Path, str]:
     if not shutil.which("git"):
         return {}
     words = ["--git-path", "hooks", "--git-path", "config"]
-    located = ask_git(root, "rev-parse", "--path-format=absolute", *words).splitlines()
+    located = git_output(root, "rev-parse", "--path-format=absolute", *words).splitlines()
     reasons = ["git runs it as a hook", "git reads it as config"]
     found = {Path(path).resolve(): reason for path, reason in zip(located, reasons, strict=False)}
-    for origin in ask_git(root, "config", "--list", "--show-origin", "-z").split("\0")[::2]:
+    for origin in git_output(root, "config", "--list", "--show-origin", "-z").split("\0")[::2]:
         if origin.startswith("file:"):
             found[(root / origin.removeprefix("file:")).resolve()] = reasons[1]
     return found
 
 
-def settle(root: Path, member: tarfile.TarInfo) -> Path:
+def safe_destination(root: Path, member: tarfile.TarInfo) -> Path:
     """Returns the path for `member`, or raises if that path would lead outside `root`.
 
     The gateway has checked the archive, but cannot know about links that are already in `root`.
     """
-    place = root / member.name
-    if not ordinary(member) or not (place.parent.resolve() / place.name).is_relative_to(root):
+    destination = root / member.name
+    if not keep_if_supported(member) or not (
+        destination.parent.resolve() / destination.name
+    ).is_relative_to(root):
         raise tarfile.TarError(f"{member.name!r} leads out of {root}")
-    if place.is_symlink() and member.isdir():
-        raise tarfile.TarError(f"the link {place} is in the way")
-    return place
+    if destination.is_symlink() and member.isdir():
+        raise tarfile.TarError(f"the link {destination} is in the way")
+    return destination
 
 
-def explain_held(member: tarfile.TarInfo, place: Path, guarded: Mapping[Path, str]) -> str | None:
+def reason_to_hold(
+    member: tarfile.TarInfo, destination: Path, protected: Mapping[Path, str]
+) -> str | None:
     comment = member.pax_headers.get("comment", "")
     if comment.startswith(HELD_COMMENT):
         return comment.removeprefix(HELD_COMMENT)
-    for path, reason in guarded.items():
-        if place.is_relative_to(path) or path.is_relative_to(place):
+    for path, reason in protected.items():
+        if destination.is_relative_to(path) or path.is_relative_to(destination):
             return reason
     return None
 
 
-def is_there_already(archive: tarfile.TarFile, member: tarfile.TarInfo, place: Path) -> bool:
-    if member.issym() or place.is_symlink():
-        return member.issym() and place.is_symlink() and os.readlink(place) == member.linkname
+def is_unchanged(archive: tarfile.TarFile, member: tarfile.TarInfo, destination: Path) -> bool:
+    if member.issym() or destination.is_symlink():
+        return (
+            member.issym()
+            and destination.is_symlink()
+            and os.readlink(destination) == member.linkname
+        )
     contents = archive.extractfile(member)
-    if not (contents and place.is_file() and place.stat().st_size == member.size):
+    if not (contents and destination.is_file() and destination.stat().st_size == member.size):
         return False
-    return place.read_bytes() == contents.read()
+    return destination.read_bytes() == contents.read()
 
 
 def unpack(
-    file: IO[bytes], root: Path, guarded: Mapping[Path, str], accept: Iterable[str]
+    file: IO[bytes], root: Path, protected: Mapping[Path, str], accept: Iterable[str]
 ) -> dict[str, str]:
     """Extracts an archive into `root`. Returns the withheld paths, each with the reason."""
     accepted, withheld = list(accept), {}
     with tarfile.open(fileobj=file) as archive:
-        places = [(member, settle(root, member)) for member in archive]
-        for member, place in places:
+        destinations = [(member, safe_destination(root, member)) for member in archive]
+        for member, destination in destinations:
             if member.isdir():
-                place.mkdir(exist_ok=True)
+                destination.mkdir(exist_ok=True)
                 continue
-            reason = explain_held(member, place, guarded)
+            reason = reason_to_hold(member, destination, protected)
             if reason and not any(map(PurePosixPath(member.name).is_relative_to, accepted)):
-                if not is_there_already(archive, member, place):
+                if not is_unchanged(archive, member, destination):
                     withheld[member.name] = reason
                 continue
-            place.unlink(missing_ok=True)
+            destination.unlink(missing_ok=True)
             if member.issym():
-                place.symlink_to(member.linkname)
+                destination.symlink_to(member.linkname)
             else:
-                archive.makefile(member, str(place))
-                place.chmod(member.mode & 0o777)
+                archive.makefile(member, str(destination))
+                destination.chmod(member.mode & 0o777)
     return withheld

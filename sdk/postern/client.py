@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any, Literal, TypedDict, Unpack
 
 from postern.sandbox import Duration, Sandbox
-from postern.transport import Json, Transport, Upload, default_address, given
+from postern.transport import Json, Transport, Upload, default_address, without_none
 from postern.workspace import SANDBOX_PATH, Folder, run_workspace_command
 
 Size = int | str
@@ -19,7 +19,7 @@ Secrets = Mapping[str, tuple[str, Sequence[str]]]
 """Maps each variable's name to its value and the hosts that may receive the value."""
 
 
-class Common(TypedDict, total=False):
+class CommonOptions(TypedDict, total=False):
     name: str
     tenant: str
     labels: Mapping[str, str]
@@ -34,7 +34,7 @@ class Common(TypedDict, total=False):
     secrets: Secrets
 
 
-class Launch(Common, total=False):
+class LaunchOptions(CommonOptions, total=False):
     image: str
     snapshot: str
     isolation: Literal["microvm", "process"]
@@ -56,7 +56,7 @@ class Launch(Common, total=False):
     """A local folder to send in. It becomes the sandbox's `workdir`, by default /workspace."""
 
 
-class Attachment(Common, total=False):
+class AttachOptions(CommonOptions, total=False):
     netns: str
     in_place: bool
     interface: str
@@ -78,24 +78,27 @@ class Client:
         ca_file: str | None = None,
         timeout: float = 300,
     ) -> None:
-        where = os.fspath(address) if address else default_address()
+        location = os.fspath(address) if address else default_address()
         self._transport = Transport(
-            where, token or os.environ.get("POSTERN_TOKEN"), ca_file, timeout
+            location, token or os.environ.get("POSTERN_TOKEN"), ca_file, timeout
         )
         self._call, self._objects = self._transport.call, self._transport.objects
 
     def status(self) -> Json:
         return self._call("GET", "/v1/status")
 
-    def _post(self, body: Json) -> tuple[Sandbox, bool]:
+    def _post_sandbox(self, body: Json) -> tuple[Sandbox, bool]:
         """Returns the sandbox and whether it is new. Repeating a request returns the same
         sandbox.
         """
         transport = self._transport
-        with transport.open("POST", "/v1/sandboxes", body=body) as answer, transport.translating():
+        with (
+            transport.open("POST", "/v1/sandboxes", body=body) as answer,
+            transport.translate_errors(),
+        ):
             return Sandbox(transport, json.load(answer)), answer.status == HTTPStatus.CREATED
 
-    def _make(self, request: Json) -> Sandbox:
+    def _create_sandbox(self, request: Json) -> Sandbox:
         named, secrets = request.pop("policy", {}), request.pop("secrets", {})
         mounts, volumes = request.pop("mounts", {}), request.pop("volumes", {})
         if workspace := request.pop("workspace", None):
@@ -105,9 +108,11 @@ class Client:
         policy |= {key: request.pop(key) for key in flags if key in request}
         if secrets:
             policy["secret"] = [f"{name}@{','.join(hosts)}" for name, (_, hosts) in secrets.items()]
-        places = [{"name": name, "path": path} for name, path in volumes.items()]
-        body = request | given(policy=policy, mounts=list(mounts) or None, volumes=places or None)
-        sandbox, is_new = self._post(body)
+        volume_list = [{"name": name, "path": path} for name, path in volumes.items()]
+        body = request | without_none(
+            policy=policy, mounts=list(mounts) or None, volumes=volume_list or None
+        )
+        sandbox, is_new = self._post_sandbox(body)
         try:
             for variable, (value, _) in secrets.items():
                 sandbox.set_secret(variable, value)
@@ -123,19 +128,19 @@ class Client:
             raise
         return sandbox
 
-    def create(self, **wishes: Unpack[Launch]) -> Sandbox:
+    def create(self, **options: Unpack[LaunchOptions]) -> Sandbox:
         """Launches a sandbox, and returns once the sandbox is ready for commands."""
-        return self._make({"isolation": "microvm"} | dict(wishes))
+        return self._create_sandbox({"isolation": "microvm"} | dict(options))
 
-    def attach(self, **wishes: Unpack[Attachment]) -> Sandbox:
-        return self._make(dict(wishes))
+    def attach(self, **options: Unpack[AttachOptions]) -> Sandbox:
+        return self._create_sandbox(dict(options))
 
     def get(self, name: str) -> Sandbox:
         return Sandbox(self._transport, self._call("GET", "/v1/sandboxes/{}", name))
 
     def sandboxes(self) -> list[Sandbox]:
         found = self._call("GET", "/v1/sandboxes")["sandboxes"]
-        return [Sandbox(self._transport, facts) for facts in found]
+        return [Sandbox(self._transport, info) for info in found]
 
     def undo_pull(self, folder: Folder) -> Json:
         """Restores what the last pull into `folder` replaced, as `postern workspace undo` does."""
@@ -145,7 +150,7 @@ class Client:
         """Yields audit records. Filters are the API's parameters, such as `denied=True` or
         `follow=True`.
         """
-        return self._objects("GET", "/v1/records", query=filters, is_endless=True)
+        return self._objects("GET", "/v1/records", query=filters, no_timeout=True)
 
     def policies(self) -> list[Json]:
         return list(self._call("GET", "/v1/policies")["policies"])
@@ -161,7 +166,7 @@ class Client:
         return self._call("GET", "/v1/images/{}", name)
 
     def build_image(self, name: str = "default") -> Json:
-        *_, last = self._objects("POST", "/v1/images", body={"name": name}, is_endless=True)
+        *_, last = self._objects("POST", "/v1/images", body={"name": name}, no_timeout=True)
         return dict(last["image"])
 
     def import_image(
@@ -169,7 +174,7 @@ class Client:
     ) -> Json:
         query = {"user": user, "workdir": workdir}
         return self._call(
-            "PUT", "/v1/images/{}", name, query=query, upload=archive, is_endless=True
+            "PUT", "/v1/images/{}", name, query=query, upload=archive, no_timeout=True
         )
 
     def delete_image(self, name: str) -> None:
@@ -185,7 +190,9 @@ class Client:
         return list(self._call("GET", "/v1/volumes")["volumes"])
 
     def create_volume(self, name: str, size: Size | None = None, tenant: str | None = None) -> Json:
-        return self._call("POST", "/v1/volumes", body=given(name=name, size=size, tenant=tenant))
+        return self._call(
+            "POST", "/v1/volumes", body=without_none(name=name, size=size, tenant=tenant)
+        )
 
     def delete_volume(self, name: str, tenant: str | None = None) -> None:
         self._call("DELETE", "/v1/volumes/{}", name, query={"tenant": tenant})
@@ -200,7 +207,7 @@ class Client:
         return self._call("POST", "/v1/log/checkpoint")
 
     def verify_log(self) -> Json:
-        return self._call("POST", "/v1/log/verify", is_endless=True)
+        return self._call("POST", "/v1/log/verify", no_timeout=True)
 
     def approvals(self) -> list[Json]:
         return list(self._call("GET", "/v1/approvals")["approvals"])
@@ -214,7 +221,9 @@ class Client:
     def create_token(
         self, role: str | None = None, tenant: str | None = None, name: str | None = None
     ) -> Json:
-        return self._call("POST", "/v1/tokens", body=given(role=role, tenant=tenant, name=name))
+        return self._call(
+            "POST", "/v1/tokens", body=without_none(role=role, tenant=tenant, name=name)
+        )
 
     def revoke_token(self, name: str) -> None:
         self._call("DELETE", "/v1/tokens/{}", name)
@@ -225,33 +234,33 @@ class Client:
     def rotate_ca(self, force: bool = False) -> Json:
         return self._call("POST", "/v1/ca/rotate", body={"force": force})
 
-    def _chore(self, method: str, route: str, **options: Any) -> list[Json]:
-        return list(self._objects(method, route, is_endless=True, **options))
+    def _cache_task(self, method: str, route: str, **options: Any) -> list[Json]:
+        return list(self._objects(method, route, no_timeout=True, **options))
 
     def list_cache(self, package: str | None = None) -> list[Json]:
         """Lists cached files. Each cache method returns one entry per file, and then one with
         `done`.
         """
-        return self._chore("GET", "/v1/cache", query={"package": package})
+        return self._cache_task("GET", "/v1/cache", query={"package": package})
 
     def warm_cache(
         self, lockfile: str | os.PathLike[str], registry: str | None = None
     ) -> list[Json]:
         path = Path(lockfile)
-        body = given(file=path.name, text=path.read_text("utf-8"), registry=registry)
-        return self._chore("POST", "/v1/cache/warm", body=body)
+        body = without_none(file=path.name, text=path.read_text("utf-8"), registry=registry)
+        return self._cache_task("POST", "/v1/cache/warm", body=body)
 
     def prune_cache(
         self, package: str | None = None, unused: str | None = None, everything: bool = False
     ) -> list[Json]:
-        body = given(package=package, unused=unused, all=everything)
-        return self._chore("POST", "/v1/cache/prune", body=body)
+        body = without_none(package=package, unused=unused, all=everything)
+        return self._cache_task("POST", "/v1/cache/prune", body=body)
 
     def verify_cache(self) -> list[Json]:
-        return self._chore("POST", "/v1/cache/verify")
+        return self._cache_task("POST", "/v1/cache/verify")
 
     def export_cache(self, file: IO[bytes]) -> None:
         file.writelines(self._transport.pieces("GET", "/v1/cache/export"))
 
     def import_cache(self, archive: Upload) -> list[Json]:
-        return self._chore("POST", "/v1/cache/import", upload=archive)
+        return self._cache_task("POST", "/v1/cache/import", upload=archive)

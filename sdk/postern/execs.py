@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from postern.errors import PosternError, Unreachable
-from postern.transport import PIECE_SIZE, Json, Transport, given, target_of
+from postern.transport import PIECE_SIZE, Json, Transport, target_of, without_none
 from postern.websocket import BINARY, TEXT, WebSocket
 
 Stream = Literal["stdout", "stderr"]
@@ -48,10 +48,10 @@ class Result:
                 tails[output.stream].clear()
             tails[output.stream].append(output.data)
         out, err = b"".join(tails["stdout"]), b"".join(tails["stderr"])
-        lacks = len(out) < ending["stdout_size"] or len(err) < ending["stderr_size"]
+        truncated = len(out) < ending["stdout_size"] or len(err) < ending["stderr_size"]
         facts = (ending[key] for key in ("outcome", "status", "signal", "detail", "partial"))
         outcome, status, signal, detail, partial = facts
-        return cls(outcome, status, signal, detail, partial, lacks, out, err)
+        return cls(outcome, status, signal, detail, partial, truncated, out, err)
 
     @property
     def ok(self) -> bool:
@@ -90,7 +90,7 @@ class Exec:
         end.
         """
         route, query = "/v1/sandboxes/{}/execs/{}", {"wait": wait and f"{wait * 1000:.0f}ms"}
-        self.facts = self._transport.call("GET", route, *self._names, query=query, is_endless=True)
+        self.facts = self._transport.call("GET", route, *self._names, query=query, no_timeout=True)
         return self.facts
 
     def kill(self, signal: int | None = None) -> Json:
@@ -98,7 +98,9 @@ class Exec:
         started.
         """
         route = "/v1/sandboxes/{}/execs/{}/kill"
-        self.facts = self._transport.call("POST", route, *self._names, body=given(signal=signal))
+        self.facts = self._transport.call(
+            "POST", route, *self._names, body=without_none(signal=signal)
+        )
         return self.facts
 
     def read(self, stream: Stream = "stdout", offset: int = 0) -> bytes:
@@ -118,12 +120,12 @@ class Exec:
 
     def stream(self) -> Iterator[Output]:
         """Yields the output from its start, as it arrives. Reconnects if the gateway restarts."""
-        last, heard = "0-0", time.monotonic()
+        last, last_event_time = "0-0", time.monotonic()
         ends: dict[Stream, int] = {"stdout": 0, "stderr": 0}
         while True:
             try:
                 for event in self._events(last):
-                    last, heard = event.get("id", last), time.monotonic()
+                    last, last_event_time = event.get("id", last), time.monotonic()
                     if event.get("event") == "exit":
                         self.facts |= json.loads(event["data"]) | {"state": "ended"}
                         return
@@ -135,7 +137,7 @@ class Exec:
                         ends[name] = piece["offset"] + len(data)
                         yield Output(name, data, skipped)
             except Unreachable:
-                if time.monotonic() - heard > RECONNECT_SECONDS:
+                if time.monotonic() - last_event_time > RECONNECT_SECONDS:
                     raise
             time.sleep(0.1)
 
@@ -153,7 +155,7 @@ class Session:
         target = target_of("/v1/sandboxes/{}/execs/{}/stream", (sandbox, number), None)
         self._socket = WebSocket(transport, target)
 
-    def _tell(self, **event: Any) -> None:
+    def _send_event(self, **event: Any) -> None:
         with contextlib.suppress(Unreachable):  # the command has ended; the next read reports that
             self._socket.send(TEXT, json.dumps(event).encode())
 
@@ -165,13 +167,13 @@ class Session:
             self._socket.send(BINARY, b"\0" + data[start : start + PIECE_SIZE])
 
     def close_input(self) -> None:
-        self._tell(type="close", stream=0)
+        self._send_event(type="close", stream=0)
 
     def signal(self, number: int) -> None:
-        self._tell(type="signal", signal=number)
+        self._send_event(type="signal", signal=number)
 
     def resize(self, rows: int, columns: int) -> None:
-        self._tell(type="resize", rows=rows, columns=columns)
+        self._send_event(type="resize", rows=rows, columns=columns)
 
     def __iter__(self) -> Iterator[Output]:
         while self.ending is None:

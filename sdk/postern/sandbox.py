@@ -12,7 +12,7 @@ from typing import Any, Self, TypedDict, Unpack
 from postern import archives
 from postern.errors import Unreachable, WorkWaiting
 from postern.execs import Exec, Result, Session
-from postern.transport import Json, Transport, Upload, given
+from postern.transport import Json, Transport, Upload, without_none
 from postern.workspace import Workspace
 
 Command = str | Sequence[str]
@@ -24,14 +24,14 @@ FILES = "/v1/sandboxes/{}/files"
 CHANGES_PER_CALL = 1000
 
 
-class Surroundings(TypedDict, total=False):
+class CommandOptions(TypedDict, total=False):
     env: Mapping[str, str]
     user: str
     workdir: str
     timeout: Duration
 
 
-def feed(session: Session, data: bytes) -> None:
+def send_input(session: Session, data: bytes) -> None:
     # the command may exit without reading all its input
     with contextlib.suppress(Unreachable, ValueError):
         session.write(data)
@@ -65,27 +65,27 @@ class Sandbox:
     def _call(self, method: str, route: str, *names: Any, **options: Any) -> Json:
         return self._transport.call(method, route, self.id, *names, **options)
 
-    def _change(self, method: str, route: str, body: Json | None = None) -> Json:
+    def _call_and_update(self, method: str, route: str, body: Json | None = None) -> Json:
         self.facts = self._call(method, route, body=body)
         return self.facts
 
     def inspect(self) -> Json:
         """Fetches the sandbox's state, with its resource use under `usage`."""
-        return self._change("GET", "/v1/sandboxes/{}")
+        return self._call_and_update("GET", "/v1/sandboxes/{}")
 
     def pause(self) -> Json:
-        return self._change("POST", "/v1/sandboxes/{}/pause")
+        return self._call_and_update("POST", "/v1/sandboxes/{}/pause")
 
     def resume(self) -> Json:
-        return self._change("POST", "/v1/sandboxes/{}/resume")
+        return self._call_and_update("POST", "/v1/sandboxes/{}/resume")
 
     def extend(self, timeout: Duration) -> Json:
         """Sets the sandbox's lifetime to end `timeout` from now."""
-        return self._change("POST", "/v1/sandboxes/{}/extend", {"timeout": timeout})
+        return self._call_and_update("POST", "/v1/sandboxes/{}/extend", {"timeout": timeout})
 
     def kill(self) -> Json:
         """Stops the sandbox. Its commands' output stays readable until the sandbox is deleted."""
-        return self._change("POST", "/v1/sandboxes/{}/kill")
+        return self._call_and_update("POST", "/v1/sandboxes/{}/kill")
 
     def delete(self, release: bool = False, force: bool = False) -> None:
         """Deletes the sandbox. Raises WorkWaiting if it has unpulled work, which `force`
@@ -98,11 +98,11 @@ class Sandbox:
         """Reports unpulled work. `work` is `none`, `waiting`, or `unknown` if paused or not
         checked.
         """
-        return self._call("GET", "/v1/sandboxes/{}/work", query={"check": check}, is_endless=True)
+        return self._call("GET", "/v1/sandboxes/{}/work", query={"check": check}, no_timeout=True)
 
     def fingerprint(self, path: str) -> str:
         """Returns a value that changes whenever a file at or below `path` changes."""
-        return b"".join(self._fetch("GET", path=path, format="fingerprint")).decode().strip()
+        return b"".join(self._stream_files("GET", path=path, format="fingerprint")).decode().strip()
 
     def keep_work(self, path: str, fingerprint: str | None = None) -> Json:
         """Keeps the sandbox's disk while `path` differs from `fingerprint`, by default its current
@@ -112,50 +112,59 @@ class Sandbox:
         return self._call("PATCH", "/v1/sandboxes/{}/work", body={"paths": paths})
 
     def snapshot(self, name: str | None = None) -> Json:
-        body = given(sandbox=self.id, name=name)
-        return self._transport.call("POST", "/v1/snapshots", body=body, is_endless=True)
+        body = without_none(sandbox=self.id, name=name)
+        return self._transport.call("POST", "/v1/snapshots", body=body, no_timeout=True)
 
-    def _prepare(self, command: Command, **members: Any) -> Json:
+    def _create_exec(self, command: Command, **members: Any) -> Json:
         words = ["sh", "-c", command] if isinstance(command, str) else list(command)
-        return self._call("POST", "/v1/sandboxes/{}/execs", body=given(command=words, **members))
+        return self._call(
+            "POST", "/v1/sandboxes/{}/execs", body=without_none(command=words, **members)
+        )
 
-    def exec(self, command: Command, stdin: str | None = None, **how: Unpack[Surroundings]) -> Exec:
+    def exec(
+        self, command: Command, stdin: str | None = None, **options: Unpack[CommandOptions]
+    ) -> Exec:
         """Starts a command, and returns at once."""
-        return Exec(self._transport, self.id, self._prepare(command, stdin=stdin, **how))
+        return Exec(self._transport, self.id, self._create_exec(command, stdin=stdin, **options))
 
     def open(
-        self, command: Command, terminal: tuple[int, int] | None = None, **how: Unpack[Surroundings]
+        self,
+        command: Command,
+        terminal: tuple[int, int] | None = None,
+        **options: Unpack[CommandOptions],
     ) -> Session:
         """Starts a command with live input. `terminal` is the terminal's size, as (rows,
         columns).
         """
         size = terminal and {"rows": terminal[0], "columns": terminal[1]}
-        facts = self._prepare(command, attach=True, terminal=size, **how)
+        facts = self._create_exec(command, attach=True, terminal=size, **options)
         return Session(self._transport, self.id, facts["id"])
 
     def run(
-        self, command: Command, stdin: str | bytes | None = None, **how: Unpack[Surroundings]
+        self, command: Command, stdin: str | bytes | None = None, **options: Unpack[CommandOptions]
     ) -> Result:
         """Runs a command and waits for it. The command is slowed to the reader, so no output is
         lost.
         """
         # Over TLS, an attached command would not survive a restart of the gateway.
         if self._transport.tls and not isinstance(stdin, bytes):
-            return self.exec(command, stdin, **how).wait()
+            return self.exec(command, stdin, **options).wait()
         data = stdin.encode() if isinstance(stdin, str) else stdin or b""
-        with self.open(command, **how) as session:
-            threading.Thread(target=feed, args=(session, data), daemon=True).start()
+        with self.open(command, **options) as session:
+            threading.Thread(target=send_input, args=(session, data), daemon=True).start()
             return session.wait()
 
     def execs(self) -> list[Exec]:
         found = self._call("GET", "/v1/sandboxes/{}/execs")["execs"]
         return [Exec(self._transport, self.id, facts) for facts in found]
 
-    def _fetch(self, method: str, upload: bytes | None = None, **query: Any) -> Iterator[bytes]:
+    def _stream_files(
+        self, method: str, upload: bytes | None = None, **query: Any
+    ) -> Iterator[bytes]:
         return self._transport.pieces(method, FILES, self.id, query=query, upload=upload)
 
     def read(self, path: str, user: str | None = None) -> bytes:
-        return b"".join(self._fetch("GET", path=path, user=user))
+        return b"".join(self._stream_files("GET", path=path, user=user))
 
     def write(self, path: str, data: str | Upload, user: str | None = None) -> None:
         upload = data.encode() if isinstance(data, str) else data
@@ -196,17 +205,19 @@ class Sandbox:
         root = Path(directory).resolve()
         with tempfile.TemporaryFile() as file:
             method = "GET" if only is None else "POST"
-            file.writelines(self._fetch(method, chosen, path=source, format="tar", user=user))
+            file.writelines(
+                self._stream_files(method, chosen, path=source, format="tar", user=user)
+            )
             file.seek(0)
             root.mkdir(parents=True, exist_ok=True)
-            withheld = archives.unpack(file, root, self._find_guarded(root), accept)
+            withheld = archives.unpack(file, root, self._find_protected(root), accept)
         self._report_withheld(withheld)
         return withheld
 
-    def _find_guarded(self, root: Path) -> dict[Path, str]:
+    def _find_protected(self, root: Path) -> dict[Path, str]:
         policy_files = self.work(check=False)["origin"].get("policy_files", {}).get("held", {})
-        guarded = {Path(path).resolve(): reason for path, reason in policy_files.items()}
-        return guarded | archives.find_git_files(root)
+        protected = {Path(path).resolve(): reason for path, reason in policy_files.items()}
+        return protected | archives.find_git_files(root)
 
     def _report_withheld(self, withheld: Mapping[str, str]) -> None:
         changes = []
@@ -225,22 +236,22 @@ class Sandbox:
         return self._call("GET", "/v1/sandboxes/{}/policy")
 
     def set_policy(self, source: Json) -> Json:
-        return self._change("PUT", "/v1/sandboxes/{}/policy", source)
+        return self._call_and_update("PUT", "/v1/sandboxes/{}/policy", source)
 
     def allow(self, *rules: str) -> Json:
-        return self._change("PATCH", "/v1/sandboxes/{}/policy", {"allow": rules})
+        return self._call_and_update("PATCH", "/v1/sandboxes/{}/policy", {"allow": rules})
 
     def deny(self, *rules: str) -> Json:
-        return self._change("PATCH", "/v1/sandboxes/{}/policy", {"deny": rules})
+        return self._call_and_update("PATCH", "/v1/sandboxes/{}/policy", {"deny": rules})
 
     def quarantine(self) -> Json:
-        return self._change("PATCH", "/v1/sandboxes/{}/policy", {"quarantine": True})
+        return self._call_and_update("PATCH", "/v1/sandboxes/{}/policy", {"quarantine": True})
 
     def secrets(self) -> list[Json]:
         return list(self._call("GET", "/v1/sandboxes/{}/secrets")["secrets"])
 
     def set_secret(self, variable: str, value: str, expires: str | None = None) -> None:
-        body = given(value=value, expires=expires)
+        body = without_none(value=value, expires=expires)
         self._call("PUT", "/v1/sandboxes/{}/secrets/{}", variable, body=body)
 
     def unset_secret(self, variable: str) -> None:
@@ -253,4 +264,4 @@ class Sandbox:
 
     def records(self, **filters: Any) -> Iterator[Json]:
         query = filters | {"sandbox": self.id}
-        return self._transport.objects("GET", "/v1/records", query=query, is_endless=True)
+        return self._transport.objects("GET", "/v1/records", query=query, no_timeout=True)

@@ -26,14 +26,15 @@ def default_address() -> str:
     return os.environ.get("POSTERN_URL") or os.path.join(state, "api.sock")
 
 
-def given(**members: Any) -> Json:
+def without_none(**members: Any) -> Json:
     return {key: value for key, value in members.items() if value is not None}
 
 
 def target_of(route: str, names: tuple[Any, ...], query: Mapping[str, Any] | None) -> str:
     path = route.format(*(urllib.parse.quote(str(name), safe="") for name in names))
     pairs = {
-        k: json.dumps(v) if isinstance(v, bool) else v for k, v in given(**query or {}).items()
+        k: json.dumps(v) if isinstance(v, bool) else v
+        for k, v in without_none(**query or {}).items()
     }
     return f"{path}?{urllib.parse.urlencode(pairs, doseq=True)}" if pairs else path
 
@@ -61,8 +62,8 @@ class Transport:
     def connect(self) -> socket.socket:
         with contextlib.ExitStack() as undo:
             if self.url.netloc:
-                place = (self.url.hostname, self.url.port or (443 if self.tls else 80))
-                stream = undo.enter_context(socket.create_connection(place, CONNECT_SECONDS))
+                endpoint = (self.url.hostname, self.url.port or (443 if self.tls else 80))
+                stream = undo.enter_context(socket.create_connection(endpoint, CONNECT_SECONDS))
                 stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             else:
                 stream = undo.enter_context(socket.socket(socket.AF_UNIX))
@@ -74,7 +75,7 @@ class Transport:
         return stream
 
     @contextlib.contextmanager
-    def translating(self) -> Iterator[None]:
+    def translate_errors(self) -> Iterator[None]:
         try:
             yield
         except Unreachable:
@@ -92,7 +93,7 @@ class Transport:
         body: Json | None = None,
         upload: Upload | None = None,
         headers: Mapping[str, str] | None = None,
-        is_endless: bool = False,
+        no_timeout: bool = False,
     ) -> Iterator[http.client.HTTPResponse]:
         connection = http.client.HTTPConnection(self.url.netloc or "postern", blocksize=PIECE_SIZE)
         fields = self.headers | dict(headers or {})
@@ -100,9 +101,9 @@ class Transport:
             upload = json.dumps(body).encode()
             fields["Content-Type"] = "application/json"
         with contextlib.closing(connection):
-            with self.translating():
+            with self.translate_errors():
                 connection.sock = self.connect()
-                connection.sock.settimeout(None if is_endless else self.timeout)
+                connection.sock.settimeout(None if no_timeout else self.timeout)
                 # The gateway may send an error and close before it has read the whole body.
                 with contextlib.suppress(BrokenPipeError, ConnectionResetError):
                     connection.request(method, target_of(route, names, query), upload, fields)
@@ -116,15 +117,15 @@ class Transport:
         return dict(json.loads(b"".join(self.pieces(method, route, *names, **options)) or "{}"))
 
     def pieces(self, method: str, route: str, *names: Any, **options: Any) -> Iterator[bytes]:
-        with self.open(method, route, *names, **options) as response, self.translating():
+        with self.open(method, route, *names, **options) as response, self.translate_errors():
             while piece := response.read1(PIECE_SIZE):
                 yield piece
 
     def lines(self, method: str, route: str, *names: Any, **options: Any) -> Iterator[bytes]:
         rest = b""
         for piece in self.pieces(method, route, *names, **options):
-            *whole, rest = (rest + piece).split(b"\n")
-            yield from whole
+            *complete, rest = (rest + piece).split(b"\n")
+            yield from complete
 
     def objects(self, method: str, route: str, *names: Any, **options: Any) -> Iterator[Json]:
         """Yields the objects of a JSON Lines response. An object with an `error` raises

@@ -13,7 +13,7 @@ from postern.errors import Unreachable
 from postern.transport import PIECE_SIZE, Transport, raise_problem
 
 TEXT, BINARY = 1, 2
-NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 def masked_frame(kind: int, payload: bytes) -> bytes:
@@ -35,7 +35,7 @@ class WebSocket:
 
     def __init__(self, transport: Transport, target: str) -> None:
         self._transport, self._unread = transport, bytearray()
-        self._using, self._sending = threading.Lock(), threading.Lock()
+        self._socket_lock, self._send_lock = threading.Lock(), threading.Lock()
         fields = transport.headers | {
             "Host": transport.url.netloc or "postern",
             "Connection": "Upgrade",
@@ -44,7 +44,7 @@ class WebSocket:
             "Sec-WebSocket-Key": base64.b64encode(os.urandom(16)).decode(),
         }
         head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
-        with transport.translating(), contextlib.ExitStack() as undo:
+        with transport.translate_errors(), contextlib.ExitStack() as undo:
             self._stream = undo.enter_context(transport.connect())
             self._stream.sendall(f"GET {target} HTTP/1.1\r\n{head}\r\n".encode())
             self._read_head()
@@ -68,20 +68,20 @@ class WebSocket:
 
     def send(self, kind: int, payload: bytes) -> None:
         rest = memoryview(masked_frame(kind, payload))
-        with self._sending, self._transport.translating():
+        with self._send_lock, self._transport.translate_errors():
             while rest:
                 try:
-                    with self._using:
+                    with self._socket_lock:
                         rest = rest[self._stream.send(rest) :]
-                except NOT_NOW:
+                except WOULD_BLOCK:
                     self._wait(selectors.EVENT_WRITE)
 
-    def _take(self, size: int) -> bytes:
+    def _read_exactly(self, size: int) -> bytes:
         while len(self._unread) < size:
             try:
-                with self._using:
+                with self._socket_lock:
                     piece = self._stream.recv(PIECE_SIZE)
-            except NOT_NOW:
+            except WOULD_BLOCK:
                 self._wait(selectors.EVENT_READ)
                 continue
             if not piece:
@@ -93,11 +93,11 @@ class WebSocket:
 
     def receive(self) -> tuple[int, bytes]:
         """Returns (opcode, payload). The gateway never fragments a message, and needs no pongs."""
-        with self._transport.translating():
-            first, size = self._take(2)
+        with self._transport.translate_errors():
+            first, size = self._read_exactly(2)
             if size >= 126:
-                size = int.from_bytes(self._take(2 if size == 126 else 8))
-            return first & 0x0F, self._take(size)
+                size = int.from_bytes(self._read_exactly(2 if size == 126 else 8))
+            return first & 0x0F, self._read_exactly(size)
 
     def close(self) -> None:
         self._stream.close()

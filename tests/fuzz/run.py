@@ -29,7 +29,7 @@ def kept_inputs(target: str) -> list[bytes]:
         return [file.read() for member in archive if (file := archive.extractfile(member))]
 
 
-def call(target: str, *arguments: str | Path) -> "subprocess.CompletedProcess[str]":
+def run_fuzzer(target: str, *arguments: str | Path) -> "subprocess.CompletedProcess[str]":
     """Runs a target's fuzzer. An input that fails is saved in build/fuzz/found."""
     found = DIRECTORY / "found"
     found.mkdir(exist_ok=True)
@@ -49,13 +49,15 @@ def fuzz(target: str, corpus: Path, *flags: str) -> "subprocess.CompletedProcess
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate([*SEEDS[target], *kept_inputs(target)]):
         (corpus / f"seed-{number}").write_bytes(seed)
-    return call(target, *flags, corpus)
+    return run_fuzzer(target, *flags, corpus)
 
 
 def keep(target: str, corpus: Path) -> None:
-    with tempfile.TemporaryDirectory() as few:
-        call(target, "-set_cover_merge=1", "-use_counters=0", few, corpus).check_returncode()
-        inputs = sorted(path.read_bytes() for path in Path(few).iterdir())
+    with tempfile.TemporaryDirectory() as minimized:
+        run_fuzzer(
+            target, "-set_cover_merge=1", "-use_counters=0", minimized, corpus
+        ).check_returncode()
+        inputs = sorted(path.read_bytes() for path in Path(minimized).iterdir())
     KEPT.mkdir(exist_ok=True)
     with tarfile.open(KEPT / f"{target}.tar.xz", "w:xz") as archive:
         for number, content in enumerate(inputs):

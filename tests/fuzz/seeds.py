@@ -16,13 +16,13 @@ def frame(kind, slot, payload=b""):
     return bytes([kind, slot]) + wire.prefixed(payload, 4)
 
 
-def archive(form):
+def archive(variant):
     kinds = {"t": tarfile.DIRTYPE, "t/" + "a" * 120: tarfile.REGTYPE, "t/l": tarfile.SYMTYPE}
     blocks = b""
     for name, kind in kinds.items():
         entry = tarfile.TarInfo(name)
         entry.type, entry.linkname = kind, "a" * (kind == tarfile.SYMTYPE)
-        blocks += entry.tobuf(form)
+        blocks += entry.tobuf(variant)
     return blocks + bytes(1024)
 
 
@@ -44,8 +44,8 @@ def chained(*records):
     return lines
 
 
-def entry(kind, facts):
-    return wire.prefixed(b"k", 2) + bytes([kind]) + bytes(48) + facts
+def entry(kind, body):
+    return wire.prefixed(b"k", 2) + bytes([kind]) + bytes(48) + body
 
 
 def bzimage(payload):
@@ -76,10 +76,13 @@ MESSAGES = [
 ]
 GET = b"\x82\x87\x84\x01\x07ok.test"
 
-SEAL = b'"log":"%s","length":1,"head":"HEAD","interval_ms":1,"key":"%s=","signature":"%s=="' % (
-    HASH[:32],
-    b"A" * 43,
-    b"A" * 86,
+SIGNED_STATEMENT = (
+    b'"log":"%s","length":1,"head":"HEAD","interval_ms":1,"key":"%s=","signature":"%s=="'
+    % (
+        HASH[:32],
+        b"A" * 43,
+        b"A" * 86,
+    )
 )
 DENIAL = b'"connect","sandbox":"sb-1","tenant":"t","verdict":"deny","host":"a.test"'
 BUCKET = b"{url: 'https://s3.test/b', access_key: a, secret_key_file: file, read_only: false}"
@@ -125,8 +128,9 @@ SEEDS = {
     ],
     "ipc": [b"\0\5\x28abc", b"\1\0\0\x10\1\x40\1\x10\x10\1\x08", b"\2\0\0\4\1\2\0\x20\x21\1\3"],
     "log": [
-        bytes([form]) + chained(DENIAL, b'"%s",%s' % (kind, SEAL), b'"gateway","event":"stop"')
-        for form, kind in ((0, b"checkpoint"), (1, b"prune"))
+        bytes([variant])
+        + chained(DENIAL, b'"%s",%s' % (kind, SIGNED_STATEMENT), b'"gateway","event":"stop"')
+        for variant, kind in ((0, b"checkpoint"), (1, b"prune"))
     ],
     "parcel": [
         entry(0, b"\1a\1bhttps://r.test"),

@@ -31,11 +31,11 @@ def main_pid():
 
 @pytest.fixture(scope="module")
 def world():
-    made = World()
+    created = World()
     assert run("systemctl", "is-enabled", "postern") == "enabled\n"
     CONFIG.write_text(json.dumps(SETTINGS))
     run("systemctl", "restart", "postern")
-    yield made
+    yield created
     print(run("journalctl", "-u", "postern"))
     run("dpkg", "--purge", "postern")
     assert list(Path("/var/lib/postern/audit").glob("*.jsonl"))
@@ -46,8 +46,8 @@ def world():
 @pytest.fixture(scope="module")
 def attached(world):
     run("ip", "netns", "add", "job")
-    facts = run("postern", "attach", "--json", "--netns=/run/netns/job", "--allow=ok.test")
-    return Sandbox(Path("/run/netns/job"), json.loads(facts), world.authority.certificate)
+    info = run("postern", "attach", "--json", "--netns=/run/netns/job", "--allow=ok.test")
+    return Sandbox(Path("/run/netns/job"), json.loads(info), world.authority.certificate)
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +90,7 @@ def stop_for_a_while():
     run("systemctl", "start", "postern")
 
 
-UPSETS = {
+DISRUPTIONS = {
     "restart": lambda: run("systemctl", "restart", "postern"),
     "upgrade": lambda: run("dpkg", "--install", "/lab/postern.deb"),
     "crash": crash,
@@ -98,16 +98,16 @@ UPSETS = {
 }
 
 
-@pytest.mark.parametrize("upset", UPSETS)
-def test_sandboxes_survive_a_service_restart_upgrade_crash_or_stop(attached, launched, upset):
+@pytest.mark.parametrize("disruption", DISRUPTIONS)
+def test_sandboxes_survive_a_service_restart_upgrade_crash_or_stop(attached, launched, disruption):
     before = main_pid()
-    UPSETS[upset]()
+    DISRUPTIONS[disruption]()
     assert main_pid() not in (0, before)
     assert run("ip", "netns", "exec", "job", "curl", "-sS", "ok.test").startswith("hello from")
     assert attached.curl("http://bad.test/").returncode == 6
     script = "cat /tmp/note; pgrep -c sleep; curl -sS ok.test"
-    said = run("postern", "exec", launched, "--", "sh", "-c", script)
-    assert said.startswith("still here\n1\nhello from")
+    output = run("postern", "exec", launched, "--", "sh", "-c", script)
+    assert output.startswith("still here\n1\nhello from")
     run("postern", "log", "verify")
 
 

@@ -33,7 +33,7 @@ class Archive(ScriptedServer):
         self.files: dict[str, bytes] = {}
         self.scripts: dict[str, Callable[[socket.socket], Any]] = {}  # by path; overrides `files`
         self.heads: list[bytes] = []
-        self.asked: list[str] = []
+        self.requested: list[str] = []
         self.config = {"registries": {"apt": {"url": f"http://{HOST}/debian", "suites": "stable"}}}
         super().__init__(world, ADDRESSES[HOST], 80, self._answer)
 
@@ -60,7 +60,7 @@ class Archive(ScriptedServer):
             return
         self.heads.append(head)
         path = urllib.parse.unquote(head.split()[1].decode()).removeprefix("/debian/")
-        self.asked.append(path)
+        self.requested.append(path)
         if path in self.scripts:
             self.scripts[path](peer)
         elif path in self.files:

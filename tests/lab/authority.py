@@ -25,16 +25,25 @@ class Authority:
                 self._request("/CN=Postern lab CA", self.key, self.certificate, [])
 
     @staticmethod
-    def _request(subject: str, key: Path, certificate: Path, more: list[str]) -> None:
+    def _request(subject: str, key: Path, certificate: Path, extra_args: list[str]) -> None:
         openssl(
-            "req", "-x509", *NEW_KEY, "-subj", subject, "-keyout", key, "-out", certificate, *more
+            "req",
+            "-x509",
+            *NEW_KEY,
+            "-subj",
+            subject,
+            "-keyout",
+            key,
+            "-out",
+            certificate,
+            *extra_args,
         )
 
     def issue(self, names: list[str], directory: Path) -> tuple[Path, Path]:
         """Returns the paths of a new certificate for `names` and of its key."""
         certificate, key = directory / "server.pem", directory / "server.key"
-        more = ["-CA", str(self.certificate), "-CAkey", str(self.key)]
-        more += ["-addext", "subjectAltName=" + ",".join(f"DNS:{name}" for name in names)]
-        more += ["-addext", "basicConstraints=critical,CA:FALSE"]
-        self._request("/CN=Postern lab", key, certificate, more)
+        extra_args = ["-CA", str(self.certificate), "-CAkey", str(self.key)]
+        extra_args += ["-addext", "subjectAltName=" + ",".join(f"DNS:{name}" for name in names)]
+        extra_args += ["-addext", "basicConstraints=critical,CA:FALSE"]
+        self._request("/CN=Postern lab", key, certificate, extra_args)
         return certificate, key

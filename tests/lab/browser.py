@@ -15,18 +15,18 @@ KEY_CODES = {"Tab": 9, "Enter": 13}
 
 class Browser:
     def __init__(self, directory: Path) -> None:
-        theirs_in, self.out = os.pipe()
-        self.into, theirs_out = os.pipe()
+        child_input, self.to_browser = os.pipe()
+        self.from_browser, child_output = os.pipe()
         flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
         flags += ["--remote-debugging-pipe", "--no-first-run", f"--user-data-dir={directory}"]
-        script = f'exec chromium "$@" 3<&{theirs_in} 4>&{theirs_out}'
+        script = f'exec chromium "$@" 3<&{child_input} 4>&{child_output}'
         self.process = subprocess.Popen(
             ["bash", "-c", script, "chromium", *flags],
-            pass_fds=(theirs_in, theirs_out),
+            pass_fds=(child_input, child_output),
             stderr=subprocess.DEVNULL,
         )
-        os.close(theirs_in)
-        os.close(theirs_out)
+        os.close(child_input)
+        os.close(child_output)
         self.serial, self.unread, self.session = 0, b"", ""
         self.events: list[dict[str, Any]] = []
         target = self.call("Target.createTarget", url="about:blank")
@@ -39,11 +39,11 @@ class Browser:
         self.serial += 1
         message = {"id": self.serial, "method": method, "params": parameters}
         message |= {"sessionId": self.session} if self.session else {}
-        os.write(self.out, json.dumps(message).encode() + b"\0")
+        os.write(self.to_browser, json.dumps(message).encode() + b"\0")
         while True:
             while b"\0" not in self.unread:
-                is_ready = select.select([self.into], [], [], 60)[0]
-                if not (is_ready and (piece := os.read(self.into, 1 << 20))):
+                is_ready = select.select([self.from_browser], [], [], 60)[0]
+                if not (is_ready and (piece := os.read(self.from_browser, 1 << 20))):
                     raise TimeoutError(f"Chromium did not answer {method}")
                 self.unread += piece
             text, _, self.unread = self.unread.partition(b"\0")
@@ -65,7 +65,7 @@ class Browser:
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **size)
 
-    def prefer(self, scheme: str) -> None:
+    def set_color_scheme(self, scheme: str) -> None:
         features = [{"name": "prefers-color-scheme", "value": scheme}]
         self.call("Emulation.setEmulatedMedia", features=features)
 
@@ -79,25 +79,27 @@ class Browser:
         element = f"document.querySelector({selector!r})"
         self.evaluate(f"{element}.scrollIntoView({{block: 'nearest'}})")
         box = self.evaluate(f"{element}.getBoundingClientRect().toJSON()")
-        spot = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        position = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
         for kind in ("mousePressed", "mouseReleased"):
-            self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **spot)
+            self.call(
+                "Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **position
+            )
 
     def press(self, key: str) -> None:
-        facts = {"key": key, "windowsVirtualKeyCode": KEY_CODES[key]}
-        self.call("Input.dispatchKeyEvent", type="keyDown", text="\r" * (key == "Enter"), **facts)
-        self.call("Input.dispatchKeyEvent", type="keyUp", **facts)
+        event = {"key": key, "windowsVirtualKeyCode": KEY_CODES[key]}
+        self.call("Input.dispatchKeyEvent", type="keyDown", text="\r" * (key == "Enter"), **event)
+        self.call("Input.dispatchKeyEvent", type="keyUp", **event)
 
     def screenshot(self, path: Path) -> None:
         path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
 
-    def seen(self, method: str) -> list[Any]:
+    def events_of(self, method: str) -> list[Any]:
         return [event["params"] for event in self.events if event.get("method") == method]
 
     def __enter__(self) -> "Browser":
         return self
 
     def __exit__(self, *_: object) -> None:
-        os.close(self.out)
-        os.close(self.into)
+        os.close(self.to_browser)
+        os.close(self.from_browser)
         self.process.wait(30)

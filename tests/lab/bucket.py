@@ -28,7 +28,7 @@ class Store(Daemon):
             -s3.port.https={TLS_PORT} -s3.cert.file={world.certificate} -s3.key.file={world.key}
         """
         command = [program, f"-logdir={directory}", "-alsologtostderr=false", "server"]
-        super().__init__(world, command + flags.split(), (ADDRESSES[HOST], PORT), patience=90)
+        super().__init__(world, command + flags.split(), (ADDRESSES[HOST], PORT), start_timeout=90)
 
     def stop(self) -> None:
         self.process.send_signal(signal.SIGKILL)
@@ -40,7 +40,7 @@ class Store(Daemon):
         command += ["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]
         if body is not None:
             command += ["-H", "Content-Type: application/octet-stream", "--data-binary", "@-"]
-        return bytes(self.where.run(*command, input=body, text=False, check=True).stdout)
+        return bytes(self.namespace.run(*command, input=body, text=False, check=True).stdout)
 
     def new_bucket(self) -> "Bucket":
         self.count += 1

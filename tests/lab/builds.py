@@ -10,58 +10,62 @@ from typing import Literal
 
 
 def zipped(files: dict[str, bytes]) -> bytes:
-    with zipfile.ZipFile(made := io.BytesIO(), "w") as archive:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, content in files.items():
             archive.writestr(zipfile.ZipInfo(name), content)
-    return made.getvalue()
+    return buffer.getvalue()
 
 
 def tarred(files: dict[str, bytes], mode: Literal["w:gz", "w:bz2"] = "w:gz") -> bytes:
-    with tarfile.open(fileobj=(made := io.BytesIO()), mode=mode) as archive:
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode=mode) as archive:
         for name, content in files.items():
             member = tarfile.TarInfo(name)
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
-    return made.getvalue()
+    return buffer.getvalue()
 
 
-def wheel_metadata(name: str, version: str, needs: list[str]) -> bytes:
+def wheel_metadata(name: str, version: str, dependencies: list[str]) -> bytes:
     lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
-    return "\n".join([*lines, *(f"Requires-Dist: {need}" for need in needs), ""]).encode()
+    return "\n".join(
+        [*lines, *(f"Requires-Dist: {dependency}" for dependency in dependencies), ""]
+    ).encode()
 
 
-def wheel(name: str, version: str, needs: list[str]) -> bytes:
+def wheel(name: str, version: str, dependencies: list[str]) -> bytes:
     module = name.replace("-", "_")
     info = f"{module}-{version}.dist-info"
     return zipped(
         {
             f"{module}.py": f"VERSION = {version!r}\n".encode(),
-            f"{info}/METADATA": wheel_metadata(name, version, needs),
+            f"{info}/METADATA": wheel_metadata(name, version, dependencies),
             f"{info}/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
             f"{info}/RECORD": f"{module}.py,,\n{info}/METADATA,,\n{info}/RECORD,,\n".encode(),
         }
     )
 
 
-def npm_manifest(name: str, version: str, needs: list[str]) -> dict[str, object]:
-    return {"name": name, "version": version, "dependencies": dict.fromkeys(needs, "*")}
+def npm_manifest(name: str, version: str, dependencies: list[str]) -> dict[str, object]:
+    return {"name": name, "version": version, "dependencies": dict.fromkeys(dependencies, "*")}
 
 
-def npm_tarball(name: str, version: str, needs: list[str]) -> bytes:
-    manifest = json.dumps(npm_manifest(name, version, needs))
+def npm_tarball(name: str, version: str, dependencies: list[str]) -> bytes:
+    manifest = json.dumps(npm_manifest(name, version, dependencies))
     return tarred({"package/package.json": manifest.encode(), "package/index.js": b""})
 
 
-def crate(name: str, version: str, needs: list[str]) -> bytes:
+def crate(name: str, version: str, dependencies: list[str]) -> bytes:
     manifest = f'[package]\nname = "{name}"\nversion = "{version}"\n[dependencies]\n'
-    manifest += "".join(f'{need} = "*"\n' for need in needs)
+    manifest += "".join(f'{dependency} = "*"\n' for dependency in dependencies)
     top = f"{name}-{version}"
     return tarred({f"{top}/Cargo.toml": manifest.encode(), f"{top}/src/lib.rs": b""})
 
 
-def go_files(name: str, needs: list[str]) -> dict[str, bytes]:
-    mod = f"module {name}\n\ngo 1.16\n" + "".join(f"require {need} v1.0.0\n" for need in needs)
-    source = "package p\n" + "".join(f'import _ "{need}"\n' for need in needs)
+def go_files(name: str, dependencies: list[str]) -> dict[str, bytes]:
+    mod = f"module {name}\n\ngo 1.16\n" + "".join(
+        f"require {dependency} v1.0.0\n" for dependency in dependencies
+    )
+    source = "package p\n" + "".join(f'import _ "{dependency}"\n' for dependency in dependencies)
     return {"go.mod": mod.encode(), "p.go": source.encode()}
 
 
@@ -70,13 +74,13 @@ def go_hash(files: dict[str, bytes]) -> str:
     return "h1:" + base64.b64encode(hashlib.sha256(lines.encode()).digest()).decode()
 
 
-def conda_record(name: str, version: str, needs: list[str]) -> dict[str, object]:
-    facts = {"name": name, "version": version, "build": "0", "build_number": 0}
-    return facts | {"depends": needs, "noarch": "generic", "subdir": "noarch"}
+def conda_record(name: str, version: str, dependencies: list[str]) -> dict[str, object]:
+    record = {"name": name, "version": version, "build": "0", "build_number": 0}
+    return record | {"depends": dependencies, "noarch": "generic", "subdir": "noarch"}
 
 
-def conda_package(name: str, version: str, needs: list[str]) -> bytes:
-    index = json.dumps(conda_record(name, version, needs)).encode()
+def conda_package(name: str, version: str, dependencies: list[str]) -> bytes:
+    index = json.dumps(conda_record(name, version, dependencies)).encode()
     path = f"share/{name}-{version}"
     return tarred({"info/index.json": index, "info/files": path.encode(), path: b"x"}, "w:bz2")
 
@@ -88,7 +92,9 @@ def maven_coordinates(name: str, version: str) -> str:
     )
 
 
-def pom(name: str, version: str, needs: list[str], more: str = "") -> bytes:
-    listed = "".join(f"<dependency>{maven_coordinates(n, '1.0.0')}</dependency>" for n in needs)
+def pom(name: str, version: str, dependencies: list[str], more: str = "") -> bytes:
+    listed = "".join(
+        f"<dependency>{maven_coordinates(n, '1.0.0')}</dependency>" for n in dependencies
+    )
     start = f"<project><modelVersion>4.0.0</modelVersion>{maven_coordinates(name, version)}"
     return f"{start}<dependencies>{listed}</dependencies>{more}</project>".encode()

@@ -11,11 +11,11 @@ from lab import wire
 
 
 class Client:
-    def __init__(self, facts: dict[str, Any], trusted: Path) -> None:
-        self.facts, self.trusted = facts, trusted
-        self.id, self.name, self.url = facts["id"], facts["name"], facts["proxy_url"]
+    def __init__(self, info: dict[str, Any], trusted: Path) -> None:
+        self.info, self.trusted = info, trusted
+        self.id, self.name, self.url = info["id"], info["name"], info["proxy_url"]
         parts = urllib.parse.urlsplit(self.url)
-        self.door, self.token = (str(parts.hostname), parts.port), str(parts.password)
+        self.proxy_address, self.token = (str(parts.hostname), parts.port), str(parts.password)
         basic = base64.b64encode(f"{parts.username}:{self.token}".encode()).decode()
         self.credentials = f"Proxy-Authorization: Basic {basic}"
 
@@ -26,7 +26,7 @@ class Client:
         return subprocess.run(words, capture_output=True, text=True)
 
     def open(self) -> socket.socket:
-        return socket.create_connection(self.door, timeout=10)
+        return socket.create_connection(self.proxy_address, timeout=10)
 
     def tunnel(self, target: str) -> tuple[socket.socket, int]:
         """Sends CONNECT. Returns the connection and the response's status."""

@@ -22,10 +22,10 @@ FROM_CONDA_FORGE = {"uv": "uv", "conda": "conda", "seaweedfs": "weed"}  # packag
 
 
 def find(name: str) -> Path | None:
-    places = [NODE / "node_modules" / ".bin", CONDA / "bin"]
-    own = [place / name for place in places if (place / name).exists()]
-    if own and name != "pip":
-        return own[0]
+    directories = [NODE / "node_modules" / ".bin", CONDA / "bin"]
+    downloaded = [directory / name for directory in directories if (directory / name).exists()]
+    if downloaded and name != "pip":
+        return downloaded[0]
     found = shutil.which(name, path=os.environ["PATH"])
     return Path(found) if found else None
 

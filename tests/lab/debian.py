@@ -117,7 +117,7 @@ class Mirror(Nginx):
         self.config: dict[str, Any] = {"image": {"mirror": URL, "keyring": str(KEYRING)}}
 
 
-class ImageShelf:
+class ImageCache:
     """Caches the default guest image between runs, until one of the image's inputs changes."""
 
     def __init__(self, world: World, name: str) -> None:
@@ -126,22 +126,22 @@ class ImageShelf:
         self.directory = BUILD / "lab" / "images" / name
         self.image = self.directory / digest[:16]
 
-    def supply(self, gateway: Gateway) -> None:
+    def install(self, gateway: Gateway) -> None:
         """Installs the cached image in a running gateway. On a miss, the gateway builds
         the image.
         """
-        place = gateway.state / "images" / "default"
+        target = gateway.state / "images" / "default"
         self.directory.parent.mkdir(parents=True, exist_ok=True)
         with self.directory.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if self.image.exists():
-                self._copy(self.image, place)
+                self._copy(self.image, target)
                 gateway.reload()  # picks up the registries that the image names
                 return
             print("lab: building the guest image, which takes a minute or two", file=sys.stderr)
-            gateway.must("run", "true", timeout=900)  # the first run builds the image
+            gateway.cli_ok("run", "true", timeout=900)  # the first run builds the image
             shutil.rmtree(self.directory, ignore_errors=True)
-            self._copy(place, self.directory / "partial")
+            self._copy(target, self.directory / "partial")
             (self.directory / "partial").rename(self.image)
 
     @staticmethod

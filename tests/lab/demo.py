@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 
-from lab.debian import ImageShelf, Mirror
+from lab.debian import ImageCache, Mirror
 from lab.gateway import Gateway
 from lab.paths import BUILD
 from lab.world import SITES, World
@@ -87,12 +87,12 @@ def main(command: list[str]) -> int:
     mirror = Mirror(world)
     started = time.monotonic()
     with Gateway(world, BUILD / "release", **mirror.config, vm={"accel": "auto"}) as gateway:
-        ImageShelf(world, "default").supply(gateway.start())
+        ImageCache(world, "default").install(gateway.start())
         if command:
             run = gateway.command("run", *POLICY, "--", *command)
             return subprocess.run(run, env=gateway.environment).returncode
         if not tour(gateway, mirror):
-            print(f"\nThe demo failed. The gateway said:\n{gateway.said()}", file=sys.stderr)
+            print(f"\nThe demo failed. The gateway said:\n{gateway.stderr_text()}", file=sys.stderr)
             return 1
     print(f"The demo took {time.monotonic() - started:.0f} s.")
     return 0

@@ -66,8 +66,8 @@ class Disk(contextlib.ExitStack):
         self.directory = directory
         _make_file_system(directory / "below.ext4", size + size // 4 + 64 * MIB)
         self.callback((directory / "below.ext4").unlink)
-        self.below = self.enter_context(mounted(directory / "below.ext4", directory / "below"))
-        self.image = self.below / "disk.ext4"
+        self.backing = self.enter_context(mounted(directory / "below.ext4", directory / "below"))
+        self.image = self.backing / "disk.ext4"
         _make_file_system(self.image, size)
         self.root = self.enter_context(mounted(self.image, directory / "disk"))
 
@@ -87,7 +87,7 @@ class Disk(contextlib.ExitStack):
 
     def stalled(self) -> contextlib.AbstractContextManager[None]:
         """Stalls the device: writes block, and so do the reads that are queued behind them."""
-        return _frozen(self.below)
+        return _frozen(self.backing)
 
     @contextlib.contextmanager
     def slow(self, seconds: float) -> Iterator[None]:
@@ -118,7 +118,7 @@ class Disk(contextlib.ExitStack):
         """Makes writes of new data fail, as on a thin volume whose pool is full. Needs
         make_thin().
         """
-        return _filled(self.below, 0)
+        return _filled(self.backing, 0)
 
     @contextlib.contextmanager
     def after_power_cut(self) -> Iterator[Path]:

@@ -29,7 +29,7 @@ from lab.world import PUBLIC_RANGES, RESOLVER, World
 SANITIZERS = {"ASAN_OPTIONS": "detect_leaks=0", "UBSAN_OPTIONS": "print_stacktrace=1"}
 # The ways to attach a guest: a namespace wired to the yard, a VM on a tap, a namespace attached in
 # place, and a VM routed through a namespace that is attached in place.
-WAYS_IN = ["netns", "tap", "in_place", "routed"]
+ATTACH_MODES = ["netns", "tap", "in_place", "routed"]
 FLOCK = "hhqqi4x"
 CRASH = re.compile(r"Sanitizer|runtime error|broken invariant|signal (6|7|11)\b")
 
@@ -69,7 +69,7 @@ class Gateway:
         self.process: subprocess.Popen[bytes] | None = None
         self.namespaces: list[Namespace] = []
         self.vmms: list[wiring.Vmm] = []
-        self.way_in = WAYS_IN[0]
+        self.attach_mode = ATTACH_MODES[0]
         self.configure(**config)
 
     def configure(self, **config: Any) -> None:
@@ -91,11 +91,13 @@ class Gateway:
             defaults["stdin"] = subprocess.DEVNULL
         return subprocess.run(self.command(*arguments), **(defaults | options))
 
-    def must(self, *arguments: Any, **options: Any) -> str:
+    def cli_ok(self, *arguments: Any, **options: Any) -> str:
         """Runs a `postern` command and returns its stdout. Raises if the command fails."""
         done = self.cli(*arguments, **options)
         if done.returncode != 0:
-            raise RuntimeError(f"{arguments} gave {done.returncode}: {done.stderr}{self.said()}")
+            raise RuntimeError(
+                f"{arguments} gave {done.returncode}: {done.stderr}{self.stderr_text()}"
+            )
         return str(done.stdout)
 
     def api(self, method: str, path: str, body: Any = None) -> tuple[int, Any]:
@@ -132,8 +134,10 @@ class Gateway:
 
     def wait_until_ready(self, timeout: float = 60) -> None:
         def is_ready() -> bool:
-            if (self.process and self.process.poll() is not None) or CRASH.search(self.said()):
-                raise RuntimeError(f"the gateway failed:\n{self.said()}")
+            if (self.process and self.process.poll() is not None) or CRASH.search(
+                self.stderr_text()
+            ):
+                raise RuntimeError(f"the gateway failed:\n{self.stderr_text()}")
             try:
                 return bool(self.api("GET", "/v1/status")[1]["ready"])
             except (OSError, http.client.HTTPException):
@@ -164,13 +168,13 @@ class Gateway:
         wait_for(lambda: self.pids(role)[0] not in (pid, None), f"a new {role}")
         self.wait_until_ready()
 
-    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
+    def stop(self, signum: signal.Signals = signal.SIGTERM) -> None:
         if self.process:
-            self.process.send_signal(how)
+            self.process.send_signal(signum)
             self.process.wait(30)
             self.process = None
 
-    def said(self) -> str:
+    def stderr_text(self) -> str:
         """Returns everything that the gateway's processes have written to stderr."""
         files = [self.output, self.state / "gateway.log"]
         return "".join(file.read_text(errors="replace") for file in files if file.exists())
@@ -200,41 +204,41 @@ class Gateway:
         return self.namespaces[-1]
 
     def attach(
-        self, *flags: Any, allow: tuple[str, ...] | list[str] = (), way_in: str = ""
+        self, *flags: Any, allow: tuple[str, ...] | list[str] = (), attach_mode: str = ""
     ) -> Sandbox:
         """Creates a guest namespace and attaches it with `postern attach`."""
-        way_in = way_in or self.way_in
+        attach_mode = attach_mode or self.attach_mode
         guest = outer = self.new_namespace()
         flags += tuple(word for rule in allow for word in ("--allow", rule))
-        if way_in == "tap":
+        if attach_mode == "tap":
             tap = wiring.make_tap()
             self.vmms.append(wiring.Vmm(wiring.open_tap(tap), guest))
             flags += ("--tap", tap)
-        elif way_in == "netns":
+        elif attach_mode == "netns":
             flags += ("--netns", guest.path)
         else:
-            outer = self.new_namespace() if way_in == "routed" else guest
+            outer = self.new_namespace() if attach_mode == "routed" else guest
             address = wiring.add_uplink(self.world, outer)
             flags += ("--netns", outer.path, "--in-place")
-        if way_in == "routed":
+        if attach_mode == "routed":
             self.vmms.append(wiring.add_routed_vm(outer, guest))
-        facts = json.loads(self.must("attach", "--json", *flags))
-        if way_in == "tap":
+        info = json.loads(self.cli_ok("attach", "--json", *flags))
+        if attach_mode == "tap":
             wiring.run_dhcp(guest, self.directory)
-        elif way_in != "netns":
-            facts |= {"address": address, "gateway": "100.96.0.1"}
-        return Sandbox(guest.path, facts, self.world.authority.certificate)
+        elif attach_mode != "netns":
+            info |= {"address": address, "gateway": "100.96.0.1"}
+        return Sandbox(guest.path, info, self.world.authority.certificate)
 
-    def attach_governed(self, registries: str, *flags: Any, **rules: Any) -> Sandbox:
+    def attach_with_packages(self, registries: str, *flags: Any, **rules: Any) -> Sandbox:
         """Attaches a guest whose policy has `registries` and `rules` as its `packages` section."""
         policy = {"packages": {"registries": registries} | rules}
         return self.attach("--policy", self.write("governed.json", json.dumps(policy)), *flags)
 
     def attach_client(self, *flags: Any) -> Client:
-        return self.as_client(json.loads(self.must("attach", "--json", "--client", *flags)))
+        return self.as_client(json.loads(self.cli_ok("attach", "--json", "--client", *flags)))
 
-    def as_client(self, facts: dict[str, Any]) -> Client:
-        return Client(facts, self.world.authority.certificate)
+    def as_client(self, info: dict[str, Any]) -> Client:
+        return Client(info, self.world.authority.certificate)
 
     def write(self, name: str, text: str) -> Path:
         """Writes a file beside the config, and returns its path."""
@@ -258,7 +262,7 @@ class Gateway:
         self.wait_until_ready()
 
     def records(self, *flags: Any) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in self.must("log", "--json", *flags).splitlines()]
+        return [json.loads(line) for line in self.cli_ok("log", "--json", *flags).splitlines()]
 
     def close(self) -> None:
         """Stops the gateway and removes its resources. Raises if any of its processes crashed."""
@@ -269,15 +273,15 @@ class Gateway:
             self.stop()
         finally:
             self.stop(signal.SIGKILL)
-            said = self.said()
+            output = self.stderr_text()
             for vmm in self.vmms:
                 vmm.stop()
             for namespace in self.namespaces:
                 namespace.delete()
             subprocess.run(["umount", self.state / "yard"], capture_output=True)
             shutil.rmtree(self.directory)
-        if CRASH.search(said):
-            raise RuntimeError(f"a process of the gateway crashed:\n{said}")
+        if CRASH.search(output):
+            raise RuntimeError(f"a process of the gateway crashed:\n{output}")
 
     def __enter__(self) -> "Gateway":
         return self

@@ -43,7 +43,7 @@ class Http2:
     def flush(self) -> None:
         self.socket.sendall(self.state.data_to_send())
 
-    def ask(
+    def request(
         self, path: str, *fields: tuple[str, str], method: str = "GET", ends: bool = True
     ) -> int:
         stream = self.state.get_next_available_stream_id()

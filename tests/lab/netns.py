@@ -27,23 +27,23 @@ def _check(result: int) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def wait_for(condition: Callable[[], T], what: str, timeout: float = 10) -> T:
+def wait_for(condition: Callable[[], T], description: str, timeout: float = 10) -> T:
     """Polls until `condition` returns a true value, and returns that value."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {timeout} s for {what}")
+            raise TimeoutError(f"waited {timeout} s for {description}")
         time.sleep(0.02)
     return result
 
 
 @contextlib.contextmanager
-def _returning() -> Iterator[None]:
-    with open("/proc/thread-self/ns/net") as home:
+def _restoring_namespace() -> Iterator[None]:
+    with open("/proc/thread-self/ns/net") as original:
         try:
             yield
         finally:
-            _check(_libc.setns(home.fileno(), CLONE_NEWNET))
+            _check(_libc.setns(original.fileno(), CLONE_NEWNET))
 
 
 class Namespace:
@@ -56,7 +56,7 @@ class Namespace:
         path = Path("/run/netns", name or f"ns{os.getpid()}-{next(_numbers)}")
         path.parent.mkdir(exist_ok=True)
         path.touch()
-        with _returning():
+        with _restoring_namespace():
             _check(_libc.unshare(CLONE_NEWNET))
             _check(_libc.mount(b"/proc/thread-self/ns/net", bytes(path), None, MS_BIND, None))
         return Namespace(path)
@@ -69,7 +69,7 @@ class Namespace:
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
         """Moves this thread into the namespace. Sockets and processes created there stay there."""
-        with _returning():
+        with _restoring_namespace():
             with open(self.path) as target:
                 _check(_libc.setns(target.fileno(), CLONE_NEWNET))
             yield
@@ -90,9 +90,9 @@ class Namespace:
         self, kind: int = socket.SOCK_STREAM, family: int = socket.AF_INET, protocol: int = 0
     ) -> socket.socket:
         with self.entered():
-            made = socket.socket(family, kind, protocol)
-        made.settimeout(10)
-        return made
+            sock = socket.socket(family, kind, protocol)
+        sock.settimeout(10)
+        return sock
 
     def is_listening(self, address: str, port: int) -> bool:
         with self.socket() as probe:

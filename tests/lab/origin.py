@@ -22,7 +22,7 @@ KEPT_MAX = 1 << 20
 
 
 @dataclass
-class Seen:
+class ReceivedRequest:
     method: str
     target: str
     headers: Message
@@ -31,7 +31,7 @@ class Seen:
     digest: str = ""
 
 
-def secured(
+def with_tls(
     certificate: Path, key: Path, script: Callable[[socket.socket], Any]
 ) -> Callable[[socket.socket], None]:
     """Wraps a ScriptedServer's script in TLS."""
@@ -47,9 +47,9 @@ def secured(
     return serve
 
 
-def scripted(world: World, script: Callable[[socket.socket], Any]) -> ScriptedServer:
+def scripted_origin(world: World, script: Callable[[socket.socket], Any]) -> ScriptedServer:
     """Serves https://raw.test with this script."""
-    inner = secured(world.certificate, world.key, script)
+    inner = with_tls(world.certificate, world.key, script)
     return ScriptedServer(world, ADDRESSES["raw.test"], 443, inner)
 
 
@@ -60,7 +60,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def log_message(self, *_: Any) -> None:
         pass
 
-    def pieces(self) -> Iterator[bytes]:
+    def body_chunks(self) -> Iterator[bytes]:
         if self.headers["Transfer-Encoding"]:
             while size := int(self.rfile.readline() or b"0", 16):
                 yield self.rfile.read(size + 2)[:-2]
@@ -87,7 +87,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
         self.wfile.write(b"0\r\n\r\n")
 
-    def run_git(self, seen: Seen) -> None:
+    def run_git(self, seen: ReceivedRequest) -> None:
         if self.server.git_credentials not in (None, self.headers["Authorization"]):
             self.reply(b"", 401, WWW_Authenticate='Basic realm="git"')
             return
@@ -112,9 +112,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.reply(body, int(fields.pop("Status", "200")[:3]), **fields)
 
     def answer(self) -> None:
-        self.server.seen.append(seen := Seen(self.command, self.path, self.headers))
+        self.server.seen.append(seen := ReceivedRequest(self.command, self.path, self.headers))
         digest = hashlib.sha256()
-        for piece in self.pieces():
+        for piece in self.body_chunks():
             digest.update(piece)
             seen.size += len(piece)
             seen.body += piece if seen.size <= KEPT_MAX else b""
@@ -138,7 +138,7 @@ class Origin:
     """Serves /echo, /zeros/SIZE, /events and git's smart HTTP, and "hello" at any other path."""
 
     def __init__(self, world: World) -> None:
-        self.seen: list[Seen] = []
+        self.seen: list[ReceivedRequest] = []
         self.events: queue.Queue[bytes] = queue.Queue()  # an empty event ends the stream
         self.repositories = world.directory / "repositories"
         self.git_credentials: str | None = None
@@ -155,7 +155,7 @@ class Origin:
         }}"""
         self.servers: list[Any] = [
             ScriptedServer(world, api, 80, self.serve),
-            ScriptedServer(world, api, 443, secured(world.certificate, world.key, self.serve)),
+            ScriptedServer(world, api, 443, with_tls(world.certificate, world.key, self.serve)),
             Nginx(world, world.directory / "front", site, (front, 443)),
         ]
 

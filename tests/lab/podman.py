@@ -11,7 +11,7 @@ from lab.seal import require_sealed
 from lab.world import RESOLVER
 
 
-def hide_the_hosts_files() -> None:
+def isolate_host_paths() -> None:
     """Overlays the fixed paths where Podman and the CNI plugins write, to protect the
     host's files.
     """
@@ -30,7 +30,7 @@ def hide_the_hosts_files() -> None:
 class Podman:
     def __init__(self, directory: Path, programs: Path, environment: dict[str, str]) -> None:
         require_sealed()
-        hide_the_hosts_files()
+        isolate_host_paths()
         self.directory = directory
         for name in ("networks", "hooks", "rootfs/bin", "rootfs/etc"):
             (directory / name).mkdir(parents=True)

@@ -19,7 +19,7 @@ from typing import Any
 
 from lab import builds
 from lab.archive import sha256
-from lab.origin import secured
+from lab.origin import with_tls
 from lab.servers import ScriptedServer
 from lab.sumdb import SumDatabase
 from lab.world import ADDRESSES, World
@@ -52,23 +52,25 @@ class Handler(http.server.BaseHTTPRequestHandler):
         pass
 
     def answer(self) -> None:
-        registries, place = self.server, self.headers["Host"] + urllib.parse.unquote(self.path)
-        registries.asked.append(place)
-        registries.headers[place] = self.headers
+        registries, location = self.server, self.headers["Host"] + urllib.parse.unquote(self.path)
+        registries.requested.append(location)
+        registries.headers[location] = self.headers
         self.rfile.read(int(self.headers["Content-Length"] or 0))
-        if place in registries.scripts:
+        if location in registries.scripts:
             self.close_connection = True
-            registries.scripts[place](self.connection)
+            registries.scripts[location](self.connection)
             return
         wants_json = PYPI_JSON in (self.headers["Accept"] or "")
-        content = registries.files.get(place + "#json" * wants_json, registries.files.get(place))
+        content = registries.files.get(
+            location + "#json" * wants_json, registries.files.get(location)
+        )
         tag = f'"{sha256(content or b"")[:16]}"'
         status = 404 if content is None else 304 if self.headers["If-None-Match"] == tag else 200
         self.send_response(status)
         self.send_header("ETag", tag)
         self.send_header("Content-Length", str(len(content or b"")))
         self.send_header("Content-Type", PYPI_JSON if wants_json else "text/html")
-        if when := registries.dates.get(place):
+        if when := registries.dates.get(location):
             self.send_header("Last-Modified", email.utils.formatdate(when, usegmt=True))
         self.end_headers()
         self.wfile.write(content if status == 200 and self.command == "GET" else b"")
@@ -85,12 +87,12 @@ class Registries:
         self.files: dict[str, bytes] = {}
         self.dates: dict[str, float] = {}
         self.scripts: dict[str, Callable[[socket.socket], Any]] = {}  # overrides `files`
-        self.asked: list[str] = []
+        self.requested: list[str] = []
         self.headers: dict[str, Message] = {}
         self.listed: dict[str, dict[str, Any]] = defaultdict(dict)  # the entries of each index
         self.sum_database = SumDatabase("sum.test", world.directory)
         self.connections: list[socket.socket] = []
-        script = secured(world.certificate, world.key, self._serve)
+        script = with_tls(world.certificate, world.key, self._serve)
         self.server: ScriptedServer | None = ScriptedServer(
             world, ADDRESSES["npm.test"], 443, script
         )
@@ -113,16 +115,18 @@ class Registries:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def pypi(self, name: str, version: str, *needs: str, when: float = OLD, **more: Any) -> str:
-        content = more.pop("content", None) or builds.wheel(name, version, list(needs))
+    def pypi(
+        self, name: str, version: str, *dependencies: str, when: float = OLD, **more: Any
+    ) -> str:
+        content = more.pop("content", None) or builds.wheel(name, version, list(dependencies))
         file = more.pop("file", f"{name.replace('-', '_')}-{version}-py3-none-any.whl")
-        place, page = (
+        location, page = (
             f"files.test/packages/{sha256(content)[:2]}/{file}",
             f"pypi.test/simple/{name}/",
         )
-        metadata = builds.wheel_metadata(name, version, list(needs))
-        self.files |= {place: content, place + ".metadata": metadata}
-        entry = {"filename": file, "url": f"https://{place}", "size": len(content)}
+        metadata = builds.wheel_metadata(name, version, list(dependencies))
+        self.files |= {location: content, location + ".metadata": metadata}
+        entry = {"filename": file, "url": f"https://{location}", "size": len(content)}
         entry |= {"hashes": {"sha256": sha256(content)}, "upload-time": iso(when)}
         self.listed[page][file] = entry | {"core-metadata": {"sha256": sha256(metadata)}} | more
         files = list(self.listed[page].values())
@@ -130,87 +134,95 @@ class Registries:
         links = [f"{html.escape(f['url'])}#sha256={f['hashes']['sha256']}" for f in files]
         self.files[page + "#json"] = json.dumps(document).encode()
         self.files[page] = "".join(f'<a href="{link}">x</a>' for link in links).encode()
-        return place
+        return location
 
-    def npm(self, name: str, version: str, *needs: str, when: float = OLD, **more: Any) -> str:
+    def npm(
+        self, name: str, version: str, *dependencies: str, when: float = OLD, **more: Any
+    ) -> str:
         host = more.get("host", "npm.test")
-        content = more.get("content") or builds.npm_tarball(name, version, list(needs))
-        place, page = f"{host}/{name}/-/{name.split('/')[-1]}-{version}.tgz", f"{host}/{name}"
+        content = more.get("content") or builds.npm_tarball(name, version, list(dependencies))
+        location, page = f"{host}/{name}/-/{name.split('/')[-1]}-{version}.tgz", f"{host}/{name}"
         integrity = "sha512-" + base64.b64encode(hashlib.sha512(content).digest()).decode()
-        dist = {"tarball": f"https://{place}", "integrity": integrity}
+        dist = {"tarball": f"https://{location}", "integrity": integrity}
         dist["shasum"] = hashlib.sha1(content).hexdigest()
         packument = self.listed[page]
         packument.setdefault("name", name)
         packument.setdefault("dist-tags", {})[more.get("tag", "latest")] = version
-        manifest = builds.npm_manifest(name, version, list(needs)) | {"dist": dist}
+        manifest = builds.npm_manifest(name, version, list(dependencies)) | {"dist": dist}
         packument.setdefault("versions", {})[version] = manifest
         packument.setdefault("time", {})[version] = iso(when)
-        self.files |= {place: content, page: json.dumps(packument).encode()}
-        return place
+        self.files |= {location: content, page: json.dumps(packument).encode()}
+        return location
 
-    def cargo(self, name: str, version: str, *needs: str, when: float = OLD) -> str:
-        content = builds.crate(name, version, list(needs))
-        place = f"files.test/crates/{name}/{name}-{version}.crate"
+    def cargo(self, name: str, version: str, *dependencies: str, when: float = OLD) -> str:
+        content = builds.crate(name, version, list(dependencies))
+        location = f"files.test/crates/{name}/{name}-{version}.crate"
         prefix = f"{name[:2]}/{name[2:4]}" if len(name) > 3 else f"3/{name[0]}"
         page = f"cargo.test/index/{prefix}/{name}"
-        usual = {"req": "*", "features": [], "optional": False, "default_features": True}
+        defaults = {"req": "*", "features": [], "optional": False, "default_features": True}
         entry = {"name": name, "vers": version, "cksum": sha256(content), "pubtime": iso(when)}
-        more = {"deps": [usual | {"name": need} for need in needs], "features": {}, "yanked": False}
+        more = {
+            "deps": [defaults | {"name": dependency} for dependency in dependencies],
+            "features": {},
+            "yanked": False,
+        }
         self.listed[page][version] = json.dumps(entry | more)
-        self.files |= {place: content, page: "\n".join(self.listed[page].values()).encode()}
+        self.files |= {location: content, page: "\n".join(self.listed[page].values()).encode()}
         template = "https://files.test/crates/{crate}/{crate}-{version}.crate"
         self.files["cargo.test/index/config.json"] = json.dumps({"dl": template}).encode()
-        return place
+        return location
 
-    def go(self, name: str, version: str, *needs: str, when: float = OLD) -> str:
+    def go(self, name: str, version: str, *dependencies: str, when: float = OLD) -> str:
         version, top = f"v{version}", f"go.test/{escape_capitals(name)}/@v"
-        files = builds.go_files(name, list(needs))
-        whole = {f"{name}@{version}/{path}": content for path, content in files.items()}
+        files = builds.go_files(name, list(dependencies))
+        zip_entries = {f"{name}@{version}/{path}": content for path, content in files.items()}
         self.listed[top][version] = True
         self.files |= {
             f"{top}/list": "".join(f"{each}\n" for each in self.listed[top]).encode(),
             f"{top}/{version}.info": json.dumps({"Version": version, "Time": iso(when)}).encode(),
             f"{top}/{version}.mod": files["go.mod"],
-            f"{top}/{version}.zip": builds.zipped(whole),
+            f"{top}/{version}.zip": builds.zipped(zip_entries),
         }
-        record = f"{name} {version} {builds.go_hash(whole)}\n"
+        record = f"{name} {version} {builds.go_hash(zip_entries)}\n"
         record += f"{name} {version}/go.mod {builds.go_hash({'go.mod': files['go.mod']})}\n"
         added = self.sum_database.add(f"{escape_capitals(name)}@{version}", record)
         self.files |= {f"sum.test/{path}": content for path, content in added.items()}
         return f"{top}/{version}.zip"
 
-    def conda(self, name: str, version: str, *needs: str, when: float = OLD) -> str:
+    def conda(self, name: str, version: str, *dependencies: str, when: float = OLD) -> str:
         content, file = (
-            builds.conda_package(name, version, list(needs)),
+            builds.conda_package(name, version, list(dependencies)),
             f"{name}-{version}-0.tar.bz2",
         )
-        facts = {"sha256": sha256(content), "size": len(content), "timestamp": int(when * 1000)}
-        facts["md5"] = hashlib.md5(content).hexdigest()
-        self.listed["conda"][file] = builds.conda_record(name, version, list(needs)) | facts
+        details = {"sha256": sha256(content), "size": len(content), "timestamp": int(when * 1000)}
+        details["md5"] = hashlib.md5(content).hexdigest()
+        self.listed["conda"][file] = (
+            builds.conda_record(name, version, list(dependencies)) | details
+        )
         for subdir, packages in (("noarch", self.listed["conda"]), ("linux-64", {})):
             index = {"info": {"subdir": subdir}, "packages": packages, "packages.conda": {}}
             self.files[f"conda.test/main/{subdir}/repodata.json"] = json.dumps(index).encode()
         self.files[f"conda.test/main/noarch/{file}"] = content
         return f"conda.test/main/noarch/{file}"
 
-    def maven(self, name: str, version: str, *needs: str, when: float = OLD) -> str:
+    def maven(self, name: str, version: str, *dependencies: str, when: float = OLD) -> str:
         group, artifact = name.split(":")
         top = f"maven.test/maven2/{group.replace('.', '/')}/{artifact}"
         stem = f"{top}/{version}/{artifact}-{version}"
         self.listed[top][version] = f"<version>{version}</version>"
         versioning = f"<latest>{version}</latest><release>{version}</release>"
         versioning += f"<versions>{''.join(self.listed[top].values())}</versions>"
-        for place, content in {
-            f"{stem}.pom": builds.pom(name, version, list(needs)),
+        for location, content in {
+            f"{stem}.pom": builds.pom(name, version, list(dependencies)),
             f"{stem}.jar": builds.zipped({"made": str(time.time()).encode()}),
             f"{top}/maven-metadata.xml": b"<metadata><versioning>%s</versioning></metadata>"
             % versioning.encode(),
         }.items():
             self.files |= {
-                place: content,
-                f"{place}.sha1": hashlib.sha1(content).hexdigest().encode(),
+                location: content,
+                f"{location}.sha1": hashlib.sha1(content).hexdigest().encode(),
             }
-            self.dates[place] = when
+            self.dates[location] = when
         return f"{stem}.jar"
 
 

@@ -27,7 +27,7 @@ def refuse(_: bytes, context: Any) -> None:
     context.abort(grpc.StatusCode.NOT_FOUND, "no such thing")
 
 
-def tell_credentials(_: bytes, context: Any) -> bytes:
+def echo_credentials(_: bytes, context: Any) -> bytes:
     credentials = dict(context.invocation_metadata())["authorization"]
     context.set_trailing_metadata([("seen", credentials)])
     return f"{len(credentials)} {credentials}".encode()
@@ -38,7 +38,7 @@ def run_server(address: str, *files: str) -> None:
         "Once": grpc.unary_unary_rpc_method_handler(lambda message, _: message[::-1]),
         "Both": grpc.stream_stream_rpc_method_handler(lambda messages, _: iter(messages)),
         "Fail": grpc.unary_unary_rpc_method_handler(refuse),
-        "Secret": grpc.unary_unary_rpc_method_handler(tell_credentials),
+        "Secret": grpc.unary_unary_rpc_method_handler(echo_credentials),
     }
     server = grpc.server(ThreadPoolExecutor(4))
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("lab.Echo", methods)])
@@ -53,14 +53,14 @@ def run_client() -> None:
     large = os.urandom(3_000_000)
     print("once:", channel.unary_unary("/lab.Echo/Once")(large, timeout=20) == large[::-1])
 
-    turns: queue.Queue[bytes | None] = queue.Queue()
-    answers = channel.stream_stream("/lab.Echo/Both")(iter(turns.get, None), timeout=20)
-    heard = []
+    outgoing: queue.Queue[bytes | None] = queue.Queue()
+    answers = channel.stream_stream("/lab.Echo/Both")(iter(outgoing.get, None), timeout=20)
+    received = []
     for number in range(3):
-        turns.put(b"%d" % number)
-        heard.append(next(answers).decode())
-    turns.put(None)
-    print("in turns:", heard + list(answers))
+        outgoing.put(b"%d" % number)
+        received.append(next(answers).decode())
+    outgoing.put(None)
+    print("in turns:", received + list(answers))
 
     try:
         channel.unary_unary("/lab.Echo/Fail")(b"", timeout=20)

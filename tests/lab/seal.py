@@ -44,7 +44,7 @@ def isolate_files() -> None:
     Path("/etc/nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files dns\n")
 
 
-def be_init(command: list[str]) -> int:
+def run_as_init(command: list[str]) -> int:
     """Runs as process 1: starts the command, and reaps orphans until the command exits."""
     isolate_files()
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
@@ -63,7 +63,7 @@ def be_init(command: list[str]) -> int:
 
 def main(command: list[str]) -> int:
     if os.getpid() == 1 and command[0] == "--init":
-        return be_init(command[1:])
+        return run_as_init(command[1:])
     unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
     os.execvp(unshare[0], [*unshare, sys.executable, "-m", "lab.seal", "--init", *command])
 

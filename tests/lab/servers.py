@@ -19,19 +19,28 @@ class Daemon:
     """A server process, which counts as ready once it accepts connections at `probe`."""
 
     def __init__(
-        self, where: Namespace, command: list[Any], probe: tuple[str, int], patience: float = 10
+        self,
+        namespace: Namespace,
+        command: list[Any],
+        probe: tuple[str, int],
+        start_timeout: float = 10,
     ) -> None:
-        self.where, self.command, self.probe, self.patience = where, command, probe, patience
+        self.namespace, self.command, self.probe, self.start_timeout = (
+            namespace,
+            command,
+            probe,
+            start_timeout,
+        )
         self.start()
 
     def start(self) -> None:
-        self.process = self.where.start(
+        self.process = self.namespace.start(
             *self.command, stdin=subprocess.DEVNULL, start_new_session=True
         )
         wait_for(
-            lambda: self.process.poll() is not None or self.where.is_listening(*self.probe),
+            lambda: self.process.poll() is not None or self.namespace.is_listening(*self.probe),
             f"{self.command[0]} to listen",
-            self.patience,
+            self.start_timeout,
         )
         if self.process.poll() is not None:
             raise RuntimeError(f"{self.command} exited with status {self.process.returncode}")
@@ -51,7 +60,7 @@ class Nginx(Daemon):
     """An nginx process. `servers` is the text of its `server` blocks."""
 
     def __init__(
-        self, where: Namespace, directory: Path, servers: str, probe: tuple[str, int]
+        self, namespace: Namespace, directory: Path, servers: str, probe: tuple[str, int]
     ) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         self.log = directory / "access.log"
@@ -69,13 +78,13 @@ class Nginx(Daemon):
                 sendfile on; client_max_body_size 0;
                 {servers}
             }}""")
-        super().__init__(where, ["nginx", "-e", directory / "error.log", "-c", config], probe)
+        super().__init__(namespace, ["nginx", "-e", directory / "error.log", "-c", config], probe)
 
     def requests(self) -> list[list[str]]:
         """Returns the access log, with each request as [address, host, method, target, status]."""
         # nginx logs a request after it has replied. nginx has one thread, so once it has closed a
         # later connection, the earlier requests are in the log.
-        with self.where.socket() as connection:
+        with self.namespace.socket() as connection:
             connection.connect(self.probe)
             connection.shutdown(socket.SHUT_WR)
             connection.recv(1)
@@ -83,14 +92,16 @@ class Nginx(Daemon):
 
 
 class Dnsmasq(Daemon):
-    def __init__(self, where: Namespace, directory: Path, address: str, records: list[str]) -> None:
+    def __init__(
+        self, namespace: Namespace, directory: Path, address: str, records: list[str]
+    ) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         self.log = directory / "queries.log"
         config = directory / "dnsmasq.conf"
         settings = ["no-resolv", "no-hosts", "bind-interfaces", f"listen-address={address}"]
         settings += ["user=root", "log-queries", f"log-facility={self.log}", "local=/#/"]
         config.write_text("\n".join([*settings, "local-ttl=60", *records, ""]))
-        super().__init__(where, ["dnsmasq", "-k", "--pid-file=", "-C", config], (address, 53))
+        super().__init__(namespace, ["dnsmasq", "-k", "--pid-file=", "-C", config], (address, 53))
 
     def queries(self) -> list[tuple[str, str]]:
         """Returns the queries received so far, each as (type, name)."""
@@ -119,10 +130,10 @@ class ScriptedServer:
     """Runs `script` on a thread for each TCP connection."""
 
     def __init__(
-        self, where: Namespace, address: str, port: int, script: Callable[[socket.socket], Any]
+        self, namespace: Namespace, address: str, port: int, script: Callable[[socket.socket], Any]
     ) -> None:
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        self.listener = where.socket(family=family)
+        self.listener = namespace.socket(family=family)
         self.listener.settimeout(None)
         self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self.listener.bind((address, port))
@@ -164,14 +175,14 @@ class ScriptedResolver:
 
     def __init__(
         self,
-        where: Namespace,
+        namespace: Namespace,
         address: str,
         script: Callable[[dns.message.Message, bool], dns.message.Message | None],
     ) -> None:
         self.script = script
         self.queries: list[dns.message.Message] = []
-        self.streams = ScriptedServer(where, address, 53, self._serve_stream)
-        self.datagrams = where.socket(socket.SOCK_DGRAM)
+        self.streams = ScriptedServer(namespace, address, 53, self._serve_stream)
+        self.datagrams = namespace.socket(socket.SOCK_DGRAM)
         self.datagrams.settimeout(0.05)
         self.datagrams.bind((address, 53))
         self.stopping = False

@@ -17,13 +17,13 @@ SETTLE_TRIES = 50
 PIECE = bytes(range(256)) * 4096
 
 
-def send_much(peer: socket.socket) -> None:
+def send_bulk_data(peer: socket.socket) -> None:
     for _ in range(2000):
         peer.sendall(PIECE)
 
 
-def _queues(where: Namespace, *selection: str) -> list[dict[str, int]]:
-    listing = where.run("ss", "-Htmn", *selection, check=True).stdout
+def _queues(namespace: Namespace, *selection: str) -> list[dict[str, int]]:
+    listing = namespace.run("ss", "-Htmn", *selection, check=True).stdout
     return [
         {name: int(size) for name, size in re.findall(r"([a-z]+)(\d+)", memory)}
         for memory in re.findall(r"skmem:\((.*?)\)", listing)

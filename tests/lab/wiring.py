@@ -25,7 +25,7 @@ def host_ip(commands: str) -> None:
     subprocess.run(["ip", "-batch", "-"], input=commands, text=True, check=True)
 
 
-def open_the_way(world: World) -> None:
+def enable_routing(world: World) -> None:
     """Makes the lab's host route between the world and the guests' uplinks."""
     subprocess.run(["sh", "-c", FORWARD], check=True)
     world.ip(f"route replace 10.64.0.0/10 via {HOST}")
@@ -37,7 +37,7 @@ def add_uplink(world: World, namespace: Namespace) -> str:
     """
     number = next(_numbers)
     prefix = f"10.{64 + number // 256}.{number % 256}"
-    open_the_way(world)
+    enable_routing(world)
     host_ip(f"""
         link add up{number} type veth peer name eth0 netns {namespace.path.name}
         address add {prefix}.1/24 dev up{number}

@@ -7,21 +7,21 @@ from openapi import check_call, check_sdk_call
 from projects import FIRST_FILES, Project
 
 import postern
-from lab.debian import ImageShelf, Mirror
+from lab.debian import ImageCache, Mirror
 from lab.disk import MIB, Disk
-from lab.gateway import WAYS_IN, Gateway, merged
+from lab.gateway import ATTACH_MODES, Gateway, merged
 from lab.origin import Origin
 from lab.paths import PROGRAMS
 from lab.registries import CONFIG, Registries
 from lab.world import World
 from postern.transport import Transport
 
-ALERTS_OF_GUESTS = {"denial_burst", "private_attempt", "spoofing", "dns_tunnel", "unusual_upload"}
+GUEST_ALERTS = {"denial_burst", "private_attempt", "spoofing", "dns_tunnel", "unusual_upload"}
 TEST_SECONDS_MAX = 1800  # twice the time allowed for building the guest image
 
 
 @pytest.fixture(scope="session", autouse=True)
-def every_call_is_held_against_the_openapi_file():
+def check_api_calls_against_openapi():
     call = Gateway.api
 
     def checked(gateway, method, path, body=None):
@@ -36,14 +36,14 @@ def every_call_is_held_against_the_openapi_file():
 
 
 @pytest.fixture(autouse=True)
-def no_test_waits_for_ever():
+def limit_test_duration():
     """Fails a test that hangs, as on a pipe read. The timer repeats, since cleanup may hang too."""
 
-    def give_up(*_):
+    def fail_on_timeout(*_):
         pytest.fail(f"the test took more than {TEST_SECONDS_MAX} s")
 
     if "POSTERN_FAULTS" not in os.environ:  # ./dev faults may run for any length of time
-        signal.signal(signal.SIGALRM, give_up)
+        signal.signal(signal.SIGALRM, fail_on_timeout)
         signal.setitimer(signal.ITIMER_REAL, TEST_SECONDS_MAX, 60)
     yield
     signal.setitimer(signal.ITIMER_REAL, 0)
@@ -57,10 +57,10 @@ def world():
 @pytest.fixture(scope="module")
 def gateway(world):
     """A running gateway that a whole file shares. Tests must leave it in working order."""
-    with Gateway(world, PROGRAMS) as made:
-        yield made.start()
-        assert {r["reason"] for r in made.records("--type", "alert")} <= ALERTS_OF_GUESTS
-        made.must("log", "verify")
+    with Gateway(world, PROGRAMS) as created:
+        yield created.start()
+        assert {r["reason"] for r in created.records("--type", "alert")} <= GUEST_ALERTS
+        created.cli_ok("log", "verify")
 
 
 @pytest.fixture
@@ -75,8 +75,8 @@ def make_gateway(world):
 @pytest.fixture
 def disk(tmp_path):
     """A disk that is small enough for one sandbox to fill."""
-    with Disk(tmp_path, 320 * MIB) as made:
-        yield made
+    with Disk(tmp_path, 320 * MIB) as created:
+        yield created
 
 
 @pytest.fixture
@@ -85,15 +85,15 @@ def on_disk(disk, make_gateway):
     return lambda **config: make_gateway(**{"state": disk.root / "state"} | config)
 
 
-@pytest.fixture(scope="module", params=WAYS_IN)
-def way_in(request):
+@pytest.fixture(scope="module", params=ATTACH_MODES)
+def attach_mode(request):
     return request.param
 
 
 @pytest.fixture(scope="module")
 def running_origin(world):
-    with Origin(world) as made:
-        yield made
+    with Origin(world) as created:
+        yield created
 
 
 @pytest.fixture
@@ -105,8 +105,8 @@ def origin(running_origin):
 
 @pytest.fixture
 def registries(world):
-    with Registries(world) as made:
-        yield made
+    with Registries(world) as created:
+        yield created
 
 
 @pytest.fixture
@@ -126,8 +126,8 @@ def cache(make_cache):
 
 @pytest.fixture(scope="module")
 def mirror(world):
-    with Mirror(world) as made:
-        yield made
+    with Mirror(world) as created:
+        yield created
 
 
 @pytest.fixture(scope="module")
@@ -136,10 +136,10 @@ def make_launcher(world, mirror):
     with contextlib.ExitStack() as stack:
 
         def make(path="", **config):
-            made = stack.enter_context(Gateway(world, PROGRAMS, **merged(mirror.config, config)))
-            made.environment["PATH"] = f"{path}:{made.environment['PATH']}"
-            ImageShelf(world, "default").supply(made.start())
-            return made
+            created = stack.enter_context(Gateway(world, PROGRAMS, **merged(mirror.config, config)))
+            created.environment["PATH"] = f"{path}:{created.environment['PATH']}"
+            ImageCache(world, "default").install(created.start())
+            return created
 
         yield make
 

@@ -45,7 +45,7 @@ CLIENTS = {
     ),
     "mvn": ("maven", "mvn -B -s settings.xml -Dmaven.repo.local=m2 validate", ""),
 }
-OWN = {name: registry["url"].rstrip("/") for name, registry in CONFIG.items()}
+REGISTRY_URLS = {name: registry["url"].rstrip("/") for name, registry in CONFIG.items()}
 MIRRORS = {name: f"http://postern.internal/packages/{name}" for name in CONFIG}
 MIRRORS["pypi"] += "/simple"
 
@@ -63,7 +63,7 @@ class Client:
     def purl(self, version):
         return PURLS.get(self.ecosystem, f"pkg:{self.ecosystem}/lib@") + version
 
-    def run(self, where, variables, urls=OWN, command="", lockfile=None):
+    def run(self, namespace, variables, urls=REGISTRY_URLS, command="", lockfile=None):
         """Runs the client in a new project and home directory, so that nothing is cached."""
         self.runs += 1
         self.home, url = self.directory / str(self.runs), urls[self.ecosystem]
@@ -88,15 +88,15 @@ class Client:
             "GOSUMDB": self.registries.sum_database.setting,
         }
         variables |= dict.fromkeys(("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "GOPROXY", "CHANNEL"), url)
-        return where.run(
+        return namespace.run(
             "sh", "-c", f"{command or self.command} 2>&1", env=variables, cwd=self.home
         )
 
-    def through(self, gateway, rules=None, **options):
+    def run_through_gateway(self, gateway, rules=None, **options):
         """Runs the client in a new sandbox. Returns the finished process and the purls
         delivered.
         """
-        box = gateway.attach_governed(self.ecosystem, **(rules or {}))
-        done = self.run(box, {} if "urls" in options else box.facts["env"], **options)
-        entered = json.loads(gateway.must("packages", box.name, "--json"))["packages"]
-        return done, {each["purl"].split("?")[0] for each in entered}
+        box = gateway.attach_with_packages(self.ecosystem, **(rules or {}))
+        done = self.run(box, {} if "urls" in options else box.info["env"], **options)
+        delivered = json.loads(gateway.cli_ok("packages", box.name, "--json"))["packages"]
+        return done, {each["purl"].split("?")[0] for each in delivered}

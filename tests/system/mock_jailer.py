@@ -23,7 +23,7 @@ TUNSETIFF, TAP_FLAGS = 0x400454CA, 0x5002
 STATE = {"vsock": None, "has_agent": False}
 
 
-def be_agent():
+def run_agent():
     with socket.socket(socket.AF_UNIX) as channel, channel.makefile("rb") as frames:
         channel.connect(f"{STATE['vsock']}_1024")
         while head := frames.read(6):
@@ -35,7 +35,7 @@ def be_agent():
                 channel.sendall(struct.pack("!BBI3x", FRAME_EXITED, slot, 3))
 
 
-def obey(path, body):
+def apply_request(path, body):
     for key in ("kernel_image_path", "initrd_path", "path_on_host"):
         if key in body:
             open(body[key], "rb" if body.get("is_read_only", True) else "r+b").close()
@@ -59,7 +59,7 @@ def obey(path, body):
         path in ("/actions", "/snapshot/load") or body == {"state": "Resumed"}
     ):
         STATE["has_agent"] = True
-        threading.Thread(target=be_agent, daemon=True).start()
+        threading.Thread(target=run_agent, daemon=True).start()
 
 
 class Api(http.server.BaseHTTPRequestHandler):
@@ -67,13 +67,13 @@ class Api(http.server.BaseHTTPRequestHandler):
 
     def do_PUT(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        print(json.dumps([self.command, self.path, body]), file=NOTES, flush=True)
+        print(json.dumps([self.command, self.path, body]), file=REQUEST_LOG, flush=True)
         if body.get("vcpu_count", 1) > 32:
             fault = b'{"fault_message": "too many vCPUs"}'
             self.wfile.write(b"HTTP/1.1 400 \r\nContent-Length: %d\r\n\r\n%s" % (len(fault), fault))
             return
         try:
-            obey(self.path, body)
+            apply_request(self.path, body)
         except (OSError, AssertionError) as fault:
             sys.exit(f"{fault!r} {getattr(fault, 'filename', '')}")
         self.wfile.write(
@@ -87,13 +87,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     for flag in ("id", "exec-file", "uid", "gid", "chroot-base-dir", "api-sock"):
         parser.add_argument(f"--{flag}", required=True)
-    given = parser.parse_args([word for word in sys.argv[1:] if word != "--"])
+    arguments = parser.parse_args([word for word in sys.argv[1:] if word != "--"])
     TUN = os.open("/dev/net/tun", os.O_RDWR)
-    jail = Path(given.chroot_base_dir, Path(given.exec_file).name, given.id, "root")
-    with Path(given.exec_file).with_name("requests").open("a") as NOTES:
-        os.chown(jail, int(given.uid), int(given.gid))
+    jail = Path(arguments.chroot_base_dir, Path(arguments.exec_file).name, arguments.id, "root")
+    with Path(arguments.exec_file).with_name("requests").open("a") as REQUEST_LOG:
+        os.chown(jail, int(arguments.uid), int(arguments.gid))
         os.chroot(jail)
         os.chdir("/")
-        os.setgid(int(given.gid))
-        os.setuid(int(given.uid))
-        socketserver.UnixStreamServer(given.api_sock, Api).serve_forever()
+        os.setgid(int(arguments.gid))
+        os.setuid(int(arguments.uid))
+        socketserver.UnixStreamServer(arguments.api_sock, Api).serve_forever()

@@ -19,10 +19,14 @@ def load(pattern):
 def merge(*tables):
     merged = {}
     for table in tables:
-        for name, facts in table.items():
+        for name, definition in table.items():
             before = merged.get(name, {})
-            enum = {"enum": before.get("enum", {}) | facts["enum"]} if "enum" in facts else {}
-            merged[name] = before | facts | enum
+            enum = (
+                {"enum": before.get("enum", {}) | definition["enum"]}
+                if "enum" in definition
+                else {}
+            )
+            merged[name] = before | definition | enum
     return merged
 
 
@@ -42,33 +46,33 @@ def resolve(name, known, profiles):
     return merged, own.get("constraints", constraints), own.get("category", category)
 
 
-def check_value(value, facts, profiles, where):
+def check_value(value, definition, profiles, where):
     dictionary = load("dictionary.json")["dictionary"]
-    kind = dictionary["types"]["attributes"].get(facts["type"])
+    kind = dictionary["types"]["attributes"].get(definition["type"])
     if kind is None:
-        attributes, constraints, _ = resolve(facts["type"], load("objects/*.json"), profiles)
+        attributes, constraints, _ = resolve(definition["type"], load("objects/*.json"), profiles)
         assert isinstance(value, dict), where
-        if facts["type"] != "object":
+        if definition["type"] != "object":
             check_object(value, attributes, constraints, profiles, where)
         return
-    assert type(value) is KINDS[kind.get("type", facts["type"])], where
+    assert type(value) is KINDS[kind.get("type", definition["type"])], where
     assert re.search(kind.get("regex", ""), str(value)), where
     assert "range" not in kind or kind["range"][0] <= value <= kind["range"][1], where
-    assert "enum" not in facts or str(value) in facts["enum"], where
+    assert "enum" not in definition or str(value) in definition["enum"], where
 
 
 def check_object(value, attributes, constraints, profiles, where):
     dictionary = load("dictionary.json")["dictionary"]["attributes"]
-    for name, facts in attributes.items():
-        assert facts.get("requirement") != "required" or name in value, f"{where} lacks {name}"
+    for name, definition in attributes.items():
+        assert definition.get("requirement") != "required" or name in value, f"{where} lacks {name}"
     assert set(constraints.get("at_least_one", value)) & set(value) or not constraints, where
     for name, member in value.items():
         assert name in attributes, f"{where} has no {name}"
-        facts = merge({name: dictionary[name]}, {name: attributes[name]})[name]
-        assert "@deprecated" not in facts, f"{where}.{name}"
-        assert isinstance(member, list) == facts.get("is_array", False), f"{where}.{name}"
+        definition = merge({name: dictionary[name]}, {name: attributes[name]})[name]
+        assert "@deprecated" not in definition, f"{where}.{name}"
+        assert isinstance(member, list) == definition.get("is_array", False), f"{where}.{name}"
         for each in member if isinstance(member, list) else [member]:
-            check_value(each, facts, profiles, f"{where}.{name}")
+            check_value(each, definition, profiles, f"{where}.{name}")
 
 
 def check(event):

@@ -51,10 +51,10 @@ def check_sdk_call(call):
         answer = call(transport, method, route, *names, **options)
         if "bomFormat" in answer:  # CycloneDX has a schema of its own
             return answer
-        (own,) = (r for m, r in OPERATIONS if (m, re.sub("{.*?}", "{}", r)) == (method, route))
-        status = min(int(key) for key in OPERATIONS[method, own]["responses"] if key.isdigit())
+        (template,) = (r for m, r in OPERATIONS if (m, re.sub("{.*?}", "{}", r)) == (method, route))
+        status = min(int(key) for key in OPERATIONS[method, template]["responses"] if key.isdigit())
         request = json.loads(json.dumps(options.get("body") or None))
-        check_call(method, own, request, status, answer or None)
+        check_call(method, template, request, status, answer or None)
         return answer
 
     return checked

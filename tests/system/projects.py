@@ -16,7 +16,7 @@ COMMIT = "git add -A; git commit -qm guest"
 PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 
 
-def plant(root, files):
+def write_files(root, files):
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -57,7 +57,7 @@ class Project:
         return self.commit(files, "first")
 
     def commit(self, files, message="host"):
-        plant(self.root, files)
+        write_files(self.root, files)
         self.git("add", "-A", "--", *(f":(literal){name}" for name in files))
         self.git("commit", "-qnm", message)
         return self
@@ -86,11 +86,11 @@ class Project:
         head = self.git("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
         return self.files(), refs, head, self.git("ls-files", "--stage")
 
-    def postern(self, *words, **options):
+    def cli(self, *words, **options):
         return self.gateway.cli(*words, cwd=self.root, env=self.environment, **options)
 
-    def must(self, *words):
-        done = self.postern(*words)
+    def cli_ok(self, *words):
+        done = self.cli(*words)
         assert done.returncode == 0, done.stderr
         return done
 
@@ -100,16 +100,16 @@ class Project:
         return [f"--isolation={isolation}", f"--name={name}", *sizes, "--workspace", "."]
 
     def run(self, script, *flags, isolation="process", name="w"):
-        return self.must("run", *self.flags(isolation, name), *flags, "--", "sh", "-ec", script)
+        return self.cli_ok("run", *self.flags(isolation, name), *flags, "--", "sh", "-ec", script)
 
     def create(self, *flags, isolation="process", name="w"):
-        self.must("create", *self.flags(isolation, name), *flags)
+        self.cli_ok("create", *self.flags(isolation, name), *flags)
 
     def exec(self, script, name="w"):
-        return self.must("exec", name, "--", "sh", "-ec", script).stdout
+        return self.cli_ok("exec", name, "--", "sh", "-ec", script).stdout
 
     def pull(self, *flags, name="w"):
-        return self.must("workspace", "pull", name, *flags).stderr
+        return self.cli_ok("workspace", "pull", name, *flags).stderr
 
     @contextlib.contextmanager
     def start(self, *words, **options):
@@ -125,20 +125,20 @@ class Project:
         words = ["run", *self.flags(isolation, name), *flags, "--", "sh", "-c", script]
         return self.start(*words, **options)
 
-    def run_around(self, script, meanwhile, *flags):
+    def run_with_host_change(self, script, host_change, *flags):
         """Runs `script` after calling `meanwhile` on the host, mid-run. Returns the run's
         stderr.
         """
         with self.start_run(f"set -e; echo; read go; {script}", *flags) as run:
             assert run.stdout.readline() == "\n", run.stderr.read()
-            meanwhile()
-            said = run.communicate("\n", timeout=120)[1]
-            assert run.returncode == 0, said
-        return said
+            host_change()
+            output = run.communicate("\n", timeout=120)[1]
+            assert run.returncode == 0, output
+        return output
 
     def work(self):
         """Returns each sandbox's `work` field from `postern ls`, keyed by name."""
-        listed = json.loads(self.gateway.must("ls", "--json"))
+        listed = json.loads(self.gateway.cli_ok("ls", "--json"))
         return {sandbox["name"]: sandbox.get("work") for sandbox in listed}
 
     @contextlib.contextmanager
@@ -156,12 +156,12 @@ class Project:
             exec {shutil.which("git")} "$@"
         """
         shutil.rmtree(directory, ignore_errors=True)
-        (plant(directory, {"git": script}) / "git").chmod(0o755)
-        usual = self.environment
-        self.environment = usual | {"PATH": f"{directory}:{usual['PATH']}"}
+        (write_files(directory, {"git": script}) / "git").chmod(0o755)
+        original = self.environment
+        self.environment = original | {"PATH": f"{directory}:{original['PATH']}"}
         try:
             yield lambda: wait_for((directory / "reached").exists, "git to be called", 60)
         finally:
-            self.environment = usual
+            self.environment = original
             (directory / "abandoned").touch()
             (directory / "reached").unlink(missing_ok=True)

@@ -33,11 +33,11 @@ def alerts_of(gateway, box):
 def test_a_burst_of_denials_raises_one_alert_at_its_threshold(gateway):
     box, other = gateway.attach(), gateway.attach()
     for number in range(29):
-        box.ask(f"n{number}.test")
-        other.ask(f"n{number}.test")
+        box.query_dns(f"n{number}.test")
+        other.query_dns(f"n{number}.test")
     assert alerts_of(gateway, box) == []
     for number in range(29, 100):
-        box.ask(f"n{number}.test")
+        box.query_dns(f"n{number}.test")
     assert (alerts_of(gateway, box), alerts_of(gateway, other)) == (["denial_burst"], [])
 
 
@@ -58,14 +58,14 @@ def test_only_a_denied_private_address_raises_the_private_attempt_alert(
 
 
 def test_a_dns_tunnel_raises_an_alert_and_a_repeated_long_name_does_not(gateway):
-    box, honest = (gateway.attach(allow=["*.wild.test"]) for _ in range(2))
+    box, ordinary = (gateway.attach(allow=["*.wild.test"]) for _ in range(2))
     for number in range(25):
-        box.ask(base64.b32encode(b"%030d" % number).decode() + ".wild.test")
-        honest.ask(
+        box.query_dns(base64.b32encode(b"%030d" % number).decode() + ".wild.test")
+        ordinary.query_dns(
             "a-rather-long-name-of-a-bucket.s3.eu-west-1.wild.test", ["A", "TXT"][number % 2]
         )
-        honest.ask(f"shard{number}.wild.test")
-    assert (alerts_of(gateway, box), alerts_of(gateway, honest)) == (["dns_tunnel"], [])
+        ordinary.query_dns(f"shard{number}.wild.test")
+    assert (alerts_of(gateway, box), alerts_of(gateway, ordinary)) == (["dns_tunnel"], [])
 
 
 def test_a_large_upload_raises_an_alert_before_its_connection_ends(gateway):
@@ -107,7 +107,7 @@ def fetch(path, token=""):
 
 
 def test_metrics_count_events_pass_promtool_and_name_no_sandbox(gateway):
-    token = gateway.must("token", "create", "--role=auditor").strip()
+    token = gateway.cli_ok("token", "create", "--role=auditor").strip()
 
     def scrape():
         samples = (line.split() for line in fetch("/metrics", token)[1].splitlines())
@@ -117,8 +117,8 @@ def test_metrics_count_events_pass_promtool_and_name_no_sandbox(gateway):
     box = gateway.attach("--name=measured", "--tenant=acme", allow=["ok.test"])
     box.curl("http://ok.test/")
     for _ in range(5):
-        box.ask("nope.test")
-    gateway.must("detach", box.name)
+        box.query_dns("nope.test")
+    gateway.cli_ok("detach", box.name)
     after = scrape()
     assert after.keys() == before.keys()
     growth = {name: after[name] - before[name] for name in after}
@@ -128,8 +128,8 @@ def test_metrics_count_events_pass_promtool_and_name_no_sandbox(gateway):
     text = fetch("/metrics", token)[1]
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
     assert not any(word in text for word in ("measured", "acme", ".test"))
-    tenants = gateway.must("token", "create", "--tenant=acme").strip()
-    assert [fetch(path, tenants)[0] for path in ("/metrics", "/v1/log")] == [403, 403]
+    tenant_token = gateway.cli_ok("token", "create", "--tenant=acme").strip()
+    assert [fetch(path, tenant_token)[0] for path in ("/metrics", "/v1/log")] == [403, 403]
     assert fetch("/metrics")[0] == 401
 
 

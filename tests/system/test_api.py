@@ -11,24 +11,24 @@ def attach_request(gateway, **members):
 
 def test_the_api_creates_reads_and_deletes_a_sandbox_idempotently(gateway):
     request = attach_request(gateway, name="life", tenant="acme", labels={"job": "7"})
-    status, made = gateway.api("POST", "/v1/sandboxes", request)
-    assert (status, made["state"], made["enforcement"]) == (201, "running", "yard")
-    assert (made["tenant"], made["labels"], made["resolver"]) == (
+    status, created = gateway.api("POST", "/v1/sandboxes", request)
+    assert (status, created["state"], created["enforcement"]) == (201, "running", "yard")
+    assert (created["tenant"], created["labels"], created["resolver"]) == (
         "acme",
         {"job": "7"},
         "100.96.0.1",
     )
-    assert gateway.api("POST", "/v1/sandboxes", request) == (200, made)
-    del made["warnings"], made["env"], made["ca_bundle"], made["secrets"]
-    for name in ("life", made["id"]):
+    assert gateway.api("POST", "/v1/sandboxes", request) == (200, created)
+    del created["warnings"], created["env"], created["ca_bundle"], created["secrets"]
+    for name in ("life", created["id"]):
         unused = {"usage": {"bytes_up": 0, "bytes_down": 0}, "secrets": []}
-        assert gateway.api("GET", f"/v1/sandboxes/{name}") == (200, made | unused)
-    assert made in gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]
+        assert gateway.api("GET", f"/v1/sandboxes/{name}") == (200, created | unused)
+    assert created in gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]
 
     status, problem = gateway.api(
         "POST", "/v1/sandboxes", request | {"policy": {"allow": ["ok.test"]}}
     )
-    assert (status, problem["code"], problem["sandbox"]) == (409, "name_taken", made["id"])
+    assert (status, problem["code"], problem["sandbox"]) == (409, "name_taken", created["id"])
     assert [gateway.api("DELETE", "/v1/sandboxes/life")[0] for _ in range(2)] == [204, 204]
     assert gateway.api("GET", "/v1/sandboxes/life")[1]["code"] == "sandbox_unknown"
 
@@ -37,7 +37,7 @@ def test_a_reused_name_refers_to_the_latest_sandbox(gateway):
     ids = []
     for _ in range(2):
         ids.append(gateway.attach("--name", "again").id)
-        gateway.must("detach", "again")
+        gateway.cli_ok("detach", "again")
     failed = gateway.api("POST", "/v1/sandboxes", {"name": "again", "netns": "/none"})
     assert failed[1]["code"] == "bad_namespace"
     assert {record["sandbox"] for record in gateway.records("--sandbox", "again")} == {ids[1]}
@@ -107,7 +107,7 @@ def test_commands_run_only_in_launched_sandboxes(gateway):
 
 
 @pytest.mark.parametrize(
-    ("request_text", "status"),
+    ("raw_request", "status"),
     [
         (b"GET /v2 HTTP/1.1\r\nHost: p\r\n\r\n", 404),
         (b"PATCH /v1/sandboxes HTTP/1.1\r\nHost: p\r\n\r\n", 405),
@@ -122,9 +122,9 @@ def test_commands_run_only_in_launched_sandboxes(gateway):
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_malformed_requests_get_problem_json_responses(gateway, request_text, status):
+def test_malformed_requests_get_problem_json_responses(gateway, raw_request, status):
     with gateway.open_socket() as connection:
-        connection.sendall(request_text)
+        connection.sendall(raw_request)
         found, head, _ = wire.read_response(connection)
     assert found == status and b"application/problem+json" in head
 

@@ -23,19 +23,19 @@ BACKGROUND = ThreadPoolExecutor(32)
 
 @pytest.fixture(scope="module")
 def gateway(world):
-    with Gateway(world, PROGRAMS) as made:
-        made.write("wary.yaml", "network: {egress: {ask: ok.test}}")
-        made.configure(
+    with Gateway(world, PROGRAMS) as created:
+        created.write("wary.yaml", "network: {egress: {ask: ok.test}}")
+        created.configure(
             listen={"api": "127.0.0.1:7072", "proxy": "127.0.0.1:3137"},
             tenants={"acme": {"ceiling": "wary.yaml"}},
         )
-        yield made.start()
+        yield created.start()
 
 
 def pending(gateway, box, count=1):
     def own():
-        everyones = gateway.api("GET", "/v1/approvals")[1]["approvals"]
-        found = [each for each in everyones if each["sandbox"] == box.id]
+        approvals = gateway.api("GET", "/v1/approvals")[1]["approvals"]
+        found = [each for each in approvals if each["sandbox"] == box.id]
         # wrapped, because an empty list is a valid result
         return [found] if len(found) == count else None
 
@@ -55,23 +55,23 @@ def test_approving_once_allows_one_connection_with_no_earlier_dns_lookup(world, 
     box, name = gateway.attach("--ask", "*.wild.test"), f"held-{scheme}.wild.test"
     before = traces(world, name)
     first = BACKGROUND.submit(box.curl, f"{scheme}://{name}/")
-    (question,) = pending(gateway, box)
-    assert question["target"] == f"{name}:{443 if scheme == 'https' else 80}"
-    assert box.ask(name, "TXT").answer == [] and traces(world, name) == before
-    assert name in gateway.must("approve") and not first.done()
-    gateway.must("approve", question["id"])
+    (approval,) = pending(gateway, box)
+    assert approval["target"] == f"{name}:{443 if scheme == 'https' else 80}"
+    assert box.query_dns(name, "TXT").answer == [] and traces(world, name) == before
+    assert name in gateway.cli_ok("approve") and not first.done()
+    gateway.cli_ok("approve", approval["id"])
     assert first.result().stdout.startswith(f"hello from {name}")
 
     second = BACKGROUND.submit(box.curl, "-f", f"{scheme}://{name}/")
     pending(gateway, box)
-    gateway.must("approve", box.name, "deny")
+    gateway.cli_ok("approve", box.name, "deny")
     assert second.result().returncode != 0 and events(gateway, box) == [
         "ask",
         "once",
         "ask",
         "deny",
     ]
-    assert gateway.cli("approve", question["id"]).returncode == 2
+    assert gateway.cli("approve", approval["id"]).returncode == 2
 
 
 @pytest.mark.parametrize("approver", ["says no", "disconnects", "never answers", "has no API"])
@@ -82,12 +82,12 @@ def test_an_unapproved_request_is_denied_and_never_reaches_the_origin(
     box = gateway.attach("--ask", "n18.wild.test")
     before = traces(world, "n18.wild.test")
     request = BACKGROUND.submit(box.curl, "http://n18.wild.test/")
-    (question,) = pending(gateway, box)
+    (approval,) = pending(gateway, box)
     if approver == "says no":
-        gateway.api("POST", f"/v1/approvals/{question['id']}", {"answer": "deny"})
+        gateway.api("POST", f"/v1/approvals/{approval['id']}", {"answer": "deny"})
     elif approver == "disconnects":
         with gateway.open_socket() as api:
-            head = f"POST /v1/approvals/{question['id']} HTTP/1.1\r\nHost: x\r\nContent-Length: 99"
+            head = f"POST /v1/approvals/{approval['id']} HTTP/1.1\r\nHost: x\r\nContent-Length: 99"
             api.sendall(f'{head}\r\n\r\n{{"answer": "once"}}'.encode())
     elif approver == "has no API":
         os.kill(*gateway.pids("control"), signal.SIGSTOP)
@@ -105,12 +105,14 @@ def test_a_sandbox_wide_approval_survives_a_restart_until_the_policy_is_set(worl
         connections = [box.connect("db.test", 5432) for _ in range(3)]
         pending(gateway, box)
         gateway.restart_worker("control")
-        gateway.must("approve", pending(gateway, box)[0]["id"], "sandbox")
+        gateway.cli_ok("approve", pending(gateway, box)[0]["id"], "sandbox")
         assert all(map(wire.is_echoed, connections)) and server.accepted == 3
         gateway.stop()
         gateway.start()
         assert wire.is_echoed(box.connect("db.test", 5432))
-        assert "approved for this sandbox: db.test:5432" in gateway.must("policy", "show", box.name)
+        assert "approved for this sandbox: db.test:5432" in gateway.cli_ok(
+            "policy", "show", box.name
+        )
         gateway.api("PUT", f"/v1/sandboxes/{box.id}/policy", {"ask": ["db.test:5432"]})
         with box.connect("db.test", 5432), other.connect("db.test", 5432):
             assert pending(gateway, box) and pending(gateway, other) and server.accepted == 4
@@ -121,7 +123,7 @@ def test_a_policy_change_resolves_pending_approvals(gateway, change, passes):
     box = gateway.attach("--ask", "ok.test")
     request = BACKGROUND.submit(box.curl, "-f", "https://ok.test/")
     pending(gateway, box)
-    gateway.must(change, box.name, "ok.test")
+    gateway.cli_ok(change, box.name, "ok.test")
     assert (request.result().returncode == 0) == passes and pending(gateway, box, 0) == []
 
 
@@ -144,29 +146,29 @@ def test_each_request_that_no_rule_allows_needs_its_own_approval(gateway, origin
         assert send(connection, "GET") == 200
         for answer, status in (("once", 200), ("deny", 403)):
             held = BACKGROUND.submit(send, connection, "DELETE")
-            (question,) = pending(gateway, box)
-            assert (question["method"], question["path"]) == ("DELETE", "/thing")
-            gateway.must("approve", question["id"], answer)
+            (approval,) = pending(gateway, box)
+            assert (approval["method"], approval["path"]) == ("DELETE", "/thing")
+            gateway.cli_ok("approve", approval["id"], answer)
             assert held.result() == status
     assert [seen.method for seen in origin.seen] == ["GET", "DELETE"]
 
 
 def test_a_tenant_can_approve_only_what_its_ceiling_allows(gateway):
     def client_of(tenant):
-        token = gateway.must("token", "create", "--tenant", tenant).strip()
+        token = gateway.cli_ok("token", "create", "--tenant", tenant).strip()
         return postern.Client("http://127.0.0.1:7072", token)
 
     acme, rival = client_of("acme"), client_of("rival")
     box = gateway.attach_client("--tenant=acme", "--ask=bad.test", "--allow=ok.test")
     requests = [BACKGROUND.submit(box.curl, f"https://{name}.test/") for name in ("bad", "ok")]
-    own, ceilings = sorted(pending(gateway, box, 2), key=lambda each: each["target"])
+    own, under_ceiling = sorted(pending(gateway, box, 2), key=lambda each: each["target"])
     assert rival.approvals() == [] and len(acme.approvals()) == 2
     with pytest.raises(postern.ApprovalUnknown):
         rival.approve(own["id"])
     with pytest.raises(postern.Forbidden):
-        acme.approve(ceilings["id"], "sandbox")
+        acme.approve(under_ceiling["id"], "sandbox")
     acme.approve(own["id"])
-    gateway.must("approve", ceilings["id"])
+    gateway.cli_ok("approve", under_ceiling["id"])
     assert [request.result().returncode for request in requests] == [0, 0]
     answers = [r["user"][:3] for r in gateway.records("--tenant=acme") if r.get("event") == "once"]
     assert answers == ["tk-", "api"] and rival.summary()["records"] == 0
@@ -179,7 +181,7 @@ def test_pending_approvals_are_limited_and_withdrawn_on_detach(gateway):
         connection.sendall(wire.get(f"n{number}.wild.test"))
         pending(gateway, box, min(number + 1, 16))
     assert b"approval_limit" in wire.read_response(connections[-1])[1]
-    gateway.must("detach", box.name)
+    gateway.cli_ok("detach", box.name)
     assert pending(gateway, box, 0) == [] and events(gateway, box).count("withdraw") == 16
 
 
@@ -215,7 +217,9 @@ def test_run_without_a_terminal_prints_the_approve_command(gateway):
     )
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, env=gateway.environment, text=True, **pipes) as process:
-        gateway.must(*process.stderr.readline().split()[-2:])
+        gateway.cli_ok(*process.stderr.readline().split()[-2:])
         assert process.stdout.read().startswith("hello")
-    explained = gateway.must("policy", "explain", "--json", "offline", "--ask=a.test", "a.test:443")
+    explained = gateway.cli_ok(
+        "policy", "explain", "--json", "offline", "--ask=a.test", "a.test:443"
+    )
     assert json.loads(explained)["verdict"] == "ask"

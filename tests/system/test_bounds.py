@@ -27,14 +27,14 @@ API = ("127.0.0.1", 7075)
 def gateway(world):
     apt = {"url": f"http://{HOST}/debian", "suites": "stable"}
     config = {"registries": CONFIG | {"apt": apt}, "listen": {"api": f"{API[0]}:{API[1]}"}}
-    with Gateway(world, PROGRAMS, **config) as made:
-        made.environment["ASAN_OPTIONS"] += ":quarantine_size_mb=8"
-        yield made.with_test_clock().start()
-        assert made.records("--reason", "worker_restarted") == []
+    with Gateway(world, PROGRAMS, **config) as created:
+        created.environment["ASAN_OPTIONS"] += ":quarantine_size_mb=8"
+        yield created.with_test_clock().start()
+        assert created.records("--reason", "worker_restarted") == []
 
 
 @contextlib.contextmanager
-def under_cap(gateway, role, most_mib):
+def assert_memory_growth_below(gateway, role, max_mib):
     def peak_mib():
         return int(status_of(pid)["VmHWM"].split()[0]) / 1024
 
@@ -43,7 +43,7 @@ def under_cap(gateway, role, most_mib):
         reset.write("5")
     before = peak_mib()
     yield
-    assert peak_mib() - before < most_mib
+    assert peak_mib() - before < max_mib
 
 
 def is_closed(connection):
@@ -101,7 +101,9 @@ def with_lockfile(name, content, times=1):
 
 
 PINS = "".join(f"{'p' * 200}{n}==1.0\n" for n in range(10_000))
-LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
+BILLION_LAUGHS = "a0: &a0 [x]\n" + "".join(
+    f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30)
+)
 BODIES = {
     "deep JSON": (b"[" * MIB, 400, "too many values"),
     "less deep JSON": (b"[" * 5000, 400, "depth"),
@@ -109,7 +111,7 @@ BODIES = {
     "large JSON": (b" " * (9 * MIB), 413, "8 MiB"),
     "deep YAML": (with_policy("a: " + "[" * MIB), 400, "deep"),
     "wide YAML": (with_policy("[" + "a," * MIB + "]"), 400, "more than"),
-    "YAML aliases": (with_policy(LAUGHS), 400, "alias"),
+    "YAML aliases": (with_policy(BILLION_LAUGHS), 400, "alias"),
     "wide TOML": (with_lockfile("uv.lock", f"a = [{'{},' * MIB}]"), 400, "too many values"),
 }
 
@@ -117,7 +119,7 @@ BODIES = {
 @pytest.mark.parametrize("kind", BODIES)
 def test_a_hostile_api_body_is_refused_in_bounded_memory(gateway, kind):
     body, expected, cause = BODIES[kind]
-    with under_cap(gateway, "control", 160):
+    with assert_memory_growth_below(gateway, "control", 160):
         status, detail = post(gateway, body)
     assert status == expected and cause in detail, detail
 
@@ -145,7 +147,7 @@ def test_a_policy_whose_overrides_are_too_slow_to_compile_is_refused(gateway):
 
 
 def test_a_tenants_slow_policies_do_not_delay_a_quarantine(gateway):
-    box, token = gateway.attach(), gateway.must("token", "create", "--tenant", "slow").strip()
+    box, token = gateway.attach(), gateway.cli_ok("token", "create", "--tenant", "slow").strip()
     with contextlib.ExitStack() as stack:
         callers = [stack.enter_context(socket.create_connection(API, 60)) for _ in range(40)]
         for number, caller in enumerate(callers):
@@ -153,7 +155,7 @@ def test_a_tenants_slow_policies_do_not_delay_a_quarantine(gateway):
             fields = f"Authorization: Bearer {token}", f"Content-Length: {len(body)}"
             caller.sendall(wire.request("POST", "a", "/v1/sandboxes", *fields) + body)
         assert wire.read_response(callers[0])[0] == 400
-        gateway.must("quarantine", box.name)
+        gateway.cli_ok("quarantine", box.name)
         assert len(select.select(callers, [], [], 0)[0]) < len(callers) / 4
 
 
@@ -171,7 +173,7 @@ def test_control_is_not_restarted_when_many_large_bodies_arrive_at_once(gateway)
 
 
 def test_one_tenants_token_cannot_take_every_connection(gateway):
-    greedy, other = (gateway.must("token", "create", "--tenant", name).strip() for name in "ab")
+    greedy, other = (gateway.cli_ok("token", "create", "--tenant", name).strip() for name in "ab")
     with contextlib.ExitStack() as stack:
 
         def call(token):
@@ -186,9 +188,9 @@ def test_one_tenants_token_cannot_take_every_connection(gateway):
 
 
 def test_tcp_clients_share_a_body_budget_that_excludes_the_unix_socket(gateway):
-    token = gateway.must("token", "create", "--tenant", "acme").strip()
+    token = gateway.cli_ok("token", "create", "--tenant", "acme").strip()
     head = f"POST /v1/sandboxes HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {token}\r\n"
-    with under_cap(gateway, "control", 160), contextlib.ExitStack() as stack:
+    with assert_memory_growth_below(gateway, "control", 160), contextlib.ExitStack() as stack:
         callers = [stack.enter_context(socket.create_connection(API, 10)) for _ in range(40)]
         for caller in callers:
             with contextlib.suppress(ConnectionError):
@@ -197,8 +199,8 @@ def test_tcp_clients_share_a_body_budget_that_excludes_the_unix_socket(gateway):
         assert post(gateway, b"[" + b" " * 7 * MIB + b"]")[0] == 400
 
 
-def refusal(box, place):
-    response, body = box.fetch(place)
+def refusal(box, location):
+    response, body = box.fetch(location)
     assert response.status == 502
     return body.decode()
 
@@ -213,8 +215,8 @@ def test_a_gzip_bomb_from_a_registry_is_refused_in_bounded_memory(gateway, regis
     bomb = gzip_of_spaces(4000)
     answer = head_for(bomb).replace(b"OK\r\n", b"OK\r\nContent-Encoding: gzip\r\n") + bomb
     registries.scripts["npm.test/bomb"] = lambda peer: peer.sendall(answer)
-    with under_cap(gateway, "pkgcache", 64):
-        assert "200 times" in refusal(gateway.attach_governed("npm"), "npm.test/bomb")
+    with assert_memory_growth_below(gateway, "pkgcache", 64):
+        assert "200 times" in refusal(gateway.attach_with_packages("npm"), "npm.test/bomb")
 
 
 ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 9}">' for n in range(20))
@@ -232,14 +234,14 @@ INDEXES = {
 
 @pytest.mark.parametrize("kind", INDEXES)
 def test_a_hostile_index_is_refused_in_bounded_memory(gateway, registries, kind):
-    place, content = INDEXES[kind]
-    registries.files[place] = content
-    box = gateway.attach_governed(place.split(".")[0], min_age="1d")
-    with under_cap(gateway, "pkgcache", 160):
-        assert "registry_unavailable" in refusal(box, place)
+    location, content = INDEXES[kind]
+    registries.files[location] = content
+    box = gateway.attach_with_packages(location.split(".")[0], min_age="1d")
+    with assert_memory_growth_below(gateway, "pkgcache", 160):
+        assert "registry_unavailable" in refusal(box, location)
 
 
-def greedy_xz():
+def xz_with_huge_dictionary():
     """Returns a small, valid xz stream whose header asks for a 2 GiB dictionary."""
     packed = bytearray(lzma.compress(b"Package: a\n"))
     packed[16] = 38
@@ -250,7 +252,7 @@ def greedy_xz():
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (greedy_xz, "too much memory"),
+        (xz_with_huge_dictionary, "too much memory"),
         (
             lambda: lzma.compress((b"A: " + b"a" * 9995 + b"\n\n") * 100, preset=0) * 4000,
             "200 times",
@@ -261,7 +263,7 @@ def greedy_xz():
 )
 def test_a_hostile_apt_index_is_refused_in_bounded_memory(world, gateway, make, cause):
     gateway.advance(3600)  # expire the Release file that the previous case cached
-    with Archive(world) as archive, under_cap(gateway, "pkgcache", 64):
+    with Archive(world) as archive, assert_memory_growth_below(gateway, "pkgcache", 64):
         archive.files[INDEX] = index = make()
         listed = f" {sha256(index)} {len(index)} main/binary-amd64/Packages.xz\n"
         archive.files[RELEASE] = f"Suite: stable\nSHA256:\n{listed}".encode()

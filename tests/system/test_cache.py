@@ -12,7 +12,7 @@ from lab.registries import CONFIG
 
 
 def cached(gateway, *flags):
-    lines = map(json.loads, gateway.must("cache", "ls", "--json", *flags).splitlines())
+    lines = map(json.loads, gateway.cli_ok("cache", "ls", "--json", *flags).splitlines())
     return [line["purl"] for line in lines if not line.get("metadata", True)]
 
 
@@ -23,68 +23,73 @@ def test_cache_warm_fetches_linux_files_and_reports_missing_packages(cache, regi
     done = cache.cli("cache", "warm", cache.write("requirements.txt", "a==1.0\nabsent==1"))
     assert done.returncode == 1 and "pkg:pypi/absent@1" in done.stdout and "1 of 2" in done.stdout
     assert cached(cache) == ["pkg:pypi/a@1.0"]
-    assert "pkg:pypi/a@1.0 (metadata)" in cache.must("cache", "ls")
+    assert "pkg:pypi/a@1.0 (metadata)" in cache.cli_ok("cache", "ls")
     status, problem = cache.api("POST", "/v1/cache/warm", {"file": "go.sum", "text": "\nx"})
     assert status == 400 and problem["detail"].startswith("go.sum:2: ")
 
 
 def test_cache_prune_removes_only_the_selected_files(cache, registries):
-    box = cache.attach_governed("npm")
-    places = [registries.npm(name, version) for name in "ab" for version in ("1.0.0", "2.0.0")]
-    assert {box.outcome(place) for place in places} == {"served"}
+    box = cache.attach_with_packages("npm")
+    locations = [registries.npm(name, version) for name in "ab" for version in ("1.0.0", "2.0.0")]
+    assert {box.outcome(location) for location in locations} == {"served"}
     assert cached(cache, "--package", "b@2") == ["pkg:npm/b@2.0.0"]
-    cache.must("cache", "prune", "--package", "npm:a<2")
+    cache.cli_ok("cache", "prune", "--package", "npm:a<2")
     assert len(cached(cache)) == 3
     cache.advance(86400)
-    box.fetch(places[3])
-    cache.must("cache", "prune", "--unused", "12h")
+    box.fetch(locations[3])
+    cache.cli_ok("cache", "prune", "--unused", "12h")
     assert cached(cache) == ["pkg:npm/b@2.0.0"]
     assert cache.cli("cache", "prune", "--package", "npm:a@latest").returncode == 2
-    cache.must("cache", "prune", "--all")
+    cache.cli_ok("cache", "prune", "--all")
     assert list((cache.state / "cache/sha256").iterdir()) == []
 
 
 def test_cache_verify_removes_a_corrupt_file_which_is_then_refetched(cache, registries):
-    box, place = cache.attach_governed("npm"), registries.npm("a", "1.0.0", content=b"sound")
-    box.fetch(place)
-    cache.must("cache", "verify")
+    box, location = (
+        cache.attach_with_packages("npm"),
+        registries.npm("a", "1.0.0", content=b"sound"),
+    )
+    box.fetch(location)
+    cache.cli_ok("cache", "verify")
     (cache.state / "cache/sha256" / sha256(b"sound")).write_bytes(b"spoil")
     done = cache.cli("cache", "verify")
     assert done.returncode == 1 and sha256(b"sound") in done.stdout
-    assert box.fetch(place)[1] == b"sound"
+    assert box.fetch(location)[1] == b"sound"
 
 
 def test_cache_import_keeps_first_seen_times(cache, make_cache, registries):
-    place = registries.conda("a", "1.0")
-    cache.attach_governed("conda").fetch(place)
+    location = registries.conda("a", "1.0")
+    cache.attach_with_packages("conda").fetch(location)
     archive = cache.cli("cache", "export", "-", text=False).stdout
-    apart = make_cache()
-    apart.advance(4 * 86400)
-    box = apart.attach_governed("conda", min_age="3d")
-    assert box.outcome(place) == "too_young"
+    air_gapped = make_cache()
+    air_gapped.advance(4 * 86400)
+    box = air_gapped.attach_with_packages("conda", min_age="3d")
+    assert box.outcome(location) == "too_young"
     registries.stop()
-    assert apart.cli("cache", "import", "-", input=archive, text=False).returncode == 0
-    assert box.outcome(place) == "served"
+    assert air_gapped.cli("cache", "import", "-", input=archive, text=False).returncode == 0
+    assert box.outcome(location) == "served"
 
 
 def test_cache_import_refuses_a_bad_archive_and_leaves_no_partial_file(
     cache, make_cache, registries, tmp_path
 ):
-    cache.attach_governed("npm").fetch(registries.npm("a", "1.0.0", content=b"sound" * 200_000))
-    cache.must("cache", "export", tmp_path / "cache.tar")
+    cache.attach_with_packages("npm").fetch(
+        registries.npm("a", "1.0.0", content=b"sound" * 200_000)
+    )
+    cache.cli_ok("cache", "export", tmp_path / "cache.tar")
     archive = (tmp_path / "cache.tar").read_bytes()
     with tarfile.open(fileobj=io.BytesIO(archive)) as opened:
         assert opened.getnames()[-1] == "end"
-    apart = make_cache()
-    for spoilt, cause in [
+    air_gapped = make_cache()
+    for corrupt, cause in [
         (archive[:500_000], "cut short"),
         (archive.replace(b"soundsound", b"spoilsound", 1), "does not match its hash"),
         (archive[:512] + b"9" + archive[513:], "version 9"),
         (bytes(5_000_000), "not a whole archive"),
     ]:
-        done = apart.cli("cache", "import", "-", input=spoilt, text=False)
+        done = air_gapped.cli("cache", "import", "-", input=corrupt, text=False)
         assert done.returncode == 2 and cause in done.stderr.decode()
-    assert cached(apart) == [] and not list(apart.state.glob("cache/sha256/*.part"))
+    assert cached(air_gapped) == [] and not list(air_gapped.state.glob("cache/sha256/*.part"))
 
 
 def test_a_full_cache_disk_gives_503_and_leaves_no_partial_file(world, registries):
@@ -93,7 +98,7 @@ def test_a_full_cache_disk_gives_503_and_leaves_no_partial_file(world, registrie
     size = "size=48m"  # 32 MiB of this is the reserve
     subprocess.run(["mount", "-t", "tmpfs", "-o", size, "lab", state / "cache"], check=True)
     with Gateway(world, PROGRAMS, state, registries=CONFIG) as gateway:
-        box = gateway.start().attach_governed("npm")
+        box = gateway.start().attach_with_packages("npm")
         response, _ = box.fetch(registries.npm("large", "1.0.0", content=bytes(15_000_000)))
         assert response.status == 503 and "No space left" in response.reason
         assert not list(state.glob("cache/sha256/*.part"))
@@ -103,17 +108,17 @@ def test_a_full_cache_disk_gives_503_and_leaves_no_partial_file(world, registrie
 def test_a_sandboxs_packages_and_downloads_are_listed_after_detach(cache, registries, origin):
     subprocess.run(["git", "init", "-q", "--bare", origin.repositories / "listed.git"], check=True)
     rules = ["--allow", "GET,POST api.test", "--allow", "ok.test", "--name", "job"]
-    box = cache.attach_governed("npm,pypi", *rules, deny="npm:denied")
+    box = cache.attach_with_packages("npm,pypi", *rules, deny="npm:denied")
     wheel, tarball = registries.pypi("a", "1.0"), registries.npm("@s/a", "1.0.0")
-    for place in (tarball, tarball, wheel + ".metadata", registries.npm("denied", "1.0.0")):
-        box.fetch(place)
+    for location in (tarball, tarball, wheel + ".metadata", registries.npm("denied", "1.0.0")):
+        box.fetch(location)
     box.fetch(wheel, "HEAD")
     box.fetch("api.test/zeros/1000")
     assert (
         box.shell("git ls-remote https://api.test/listed.git && curl https://ok.test").returncode
         == 0
     )
-    cache.must("detach", "job")
+    cache.cli_ok("detach", "job")
 
     _, entered = cache.api("GET", "/v1/sandboxes/job/packages")
     assert [(each["purl"], each["count"]) for each in entered["packages"]] == [
@@ -124,20 +129,20 @@ def test_a_sandboxs_packages_and_downloads_are_listed_after_detach(cache, regist
         ("git", "https://api.test/listed.git"),
         ("opaque", "tcp://ok.test:443"),
     ]
-    assert "pkg:npm/%40s/a@1.0.0" in cache.must("packages", "job")
-    sbom = json.loads(cache.must("packages", "job", "--sbom"))
+    assert "pkg:npm/%40s/a@1.0.0" in cache.cli_ok("packages", "job")
+    sbom = json.loads(cache.cli_ok("packages", "job", "--sbom"))
     library, *files = sbom["components"]
     assert (sbom["bomFormat"], library["name"], len(files)) == ("CycloneDX", "@s/a", 2)
     assert library["hashes"] == [{"alg": "SHA-256", "content": sha256(registries.files[tarball])}]
 
 
 def test_the_log_finds_every_sandbox_that_fetched_a_version_or_a_range(cache, registries):
-    for name, place in {
+    for name, location in {
         "old": registries.pypi("a-b", "1.9"),
         "new": registries.pypi("a-b", "1.10"),
         "java": registries.maven("org.lab:a-b", "1.9"),
     }.items():
-        cache.attach_governed("pypi,maven", "--name", name).fetch(place)
+        cache.attach_with_packages("pypi,maven", "--name", name).fetch(location)
     for query, names in {
         "pkg:pypi/A_B": "old new",
         "pkg:pypi/a-b@1.10.0": "new",

@@ -12,34 +12,36 @@ from lab.netns import wait_for
 
 
 @pytest.fixture
-def idle(make_gateway):
+def unstarted_gateway(make_gateway):
     """A gateway that is not running."""
     gateway = make_gateway()
     yield gateway
     wait_for(lambda: not (gateway.state / "api.sock").exists(), "it to exit when idle")
 
 
-def test_concurrent_commands_share_one_on_demand_gateway_which_then_exits(idle):
+def test_concurrent_commands_share_one_on_demand_gateway_which_then_exits(unstarted_gateway):
     with concurrent.futures.ThreadPoolExecutor(5) as pool:
-        list(pool.map(lambda _: idle.must("log", "checkpoint"), range(5)))
-    assert json.loads(idle.must("status", "--json"))["exit_when_idle"]
-    assert [record["event"] for record in idle.records("--type=gateway")].count("start") == 1
+        list(pool.map(lambda _: unstarted_gateway.cli_ok("log", "checkpoint"), range(5)))
+    assert json.loads(unstarted_gateway.cli_ok("status", "--json"))["exit_when_idle"]
+    assert [record["event"] for record in unstarted_gateway.records("--type=gateway")].count(
+        "start"
+    ) == 1
 
 
-def test_an_attached_sandbox_keeps_an_on_demand_gateway_running(idle):
-    box = idle.attach(allow=["ok.test"])
+def test_an_attached_sandbox_keeps_an_on_demand_gateway_running(unstarted_gateway):
+    box = unstarted_gateway.attach(allow=["ok.test"])
     time.sleep(4)
     assert box.curl("https://ok.test/").returncode == 0
-    assert box.name in idle.must("ls") and "yard" in idle.must("ls")
-    assert idle.must("detach", box.name) == f"detached {box.name}\n"
-    assert idle.must("detach", box.name) == f"there is no sandbox {box.name}\n"
+    assert box.name in unstarted_gateway.cli_ok("ls") and "yard" in unstarted_gateway.cli_ok("ls")
+    assert unstarted_gateway.cli_ok("detach", box.name) == f"detached {box.name}\n"
+    assert unstarted_gateway.cli_ok("detach", box.name) == f"there is no sandbox {box.name}\n"
 
 
 def test_serve_replaces_an_on_demand_gateway_but_not_another_serve(make_gateway):
     gateway = make_gateway()
     box = gateway.attach(allow=["ok.test"])
     gateway.start()
-    wait_for(lambda: gateway.must("status").count("exits when idle") == 0, "the handover")
+    wait_for(lambda: gateway.cli_ok("status").count("exits when idle") == 0, "the handover")
     gateway.wait_until_ready()
     assert box.curl("https://ok.test/").returncode == 0
     second = gateway.cli("serve")
@@ -55,29 +57,33 @@ def test_gateways_with_different_state_directories_are_independent(make_gateway)
     assert two.curl("https://bad.test/").returncode == 0
 
 
-def test_every_command_reports_a_bad_config_with_its_position(idle):
-    idle.config.write_text("dns:\n  upstream: [192.0.2.53]\n")
+def test_every_command_reports_a_bad_config_with_its_position(unstarted_gateway):
+    unstarted_gateway.config.write_text("dns:\n  upstream: [192.0.2.53]\n")
     for command in ("serve", "ls", "log checkpoint"):
-        done = idle.cli(*command.split())
+        done = unstarted_gateway.cli(*command.split())
         assert done.returncode == 2
-        assert f"{idle.config}:2:3" in done.stderr and "upstreams" in done.stderr
+        assert f"{unstarted_gateway.config}:2:3" in done.stderr and "upstreams" in done.stderr
 
 
-def test_a_command_without_root_explains_how_to_get_access(idle):
-    idle.directory.chmod(0o755)
-    shutil.copy(idle.programs / "postern", idle.directory)
+def test_a_command_without_root_explains_how_to_get_access(unstarted_gateway):
+    unstarted_gateway.directory.chmod(0o755)
+    shutil.copy(unstarted_gateway.programs / "postern", unstarted_gateway.directory)
     command = [
         "setpriv",
         "--reuid=65534",
         "--regid=65534",
         "--clear-groups",
-        idle.directory / "postern",
+        unstarted_gateway.directory / "postern",
         "ls",
     ]
-    done = subprocess.run(command, env=idle.environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command, env=unstarted_gateway.environment, capture_output=True, text=True
+    )
     assert done.returncode == 1 and "sudo postern serve" in done.stderr
-    idle.must("log", "checkpoint")
-    done = subprocess.run(command, env=idle.environment, capture_output=True, text=True)
+    unstarted_gateway.cli_ok("log", "checkpoint")
+    done = subprocess.run(
+        command, env=unstarted_gateway.environment, capture_output=True, text=True
+    )
     assert done.returncode == 1 and "the group 'postern'" in done.stderr
 
 
@@ -101,37 +107,39 @@ def test_a_command_without_root_explains_how_to_get_access(idle):
         ("run --cpus many true", 125, "a number above 0"),
     ],
 )
-def test_a_usage_error_prints_a_hint(idle, words, status, hint):
-    done = idle.cli(*words.split())
+def test_a_usage_error_prints_a_hint(unstarted_gateway, words, status, hint):
+    done = unstarted_gateway.cli(*words.split())
     assert (done.returncode, done.stdout) == (status, "") and hint in done.stderr
-    assert not idle.state.exists()
+    assert not unstarted_gateway.state.exists()
 
 
 @pytest.mark.parametrize(
     "words", ["--help", "help run", "run --help", "policy --help", "log verify -h"]
 )
-def test_each_form_of_help_prints_the_usage(idle, words):
-    assert idle.must(*words.split()).startswith("usage: postern")
+def test_each_form_of_help_prints_the_usage(unstarted_gateway, words):
+    assert unstarted_gateway.cli_ok(*words.split()).startswith("usage: postern")
 
 
-def test_global_flags_may_precede_the_command(idle):
-    assert json.loads(idle.must("--state-dir", "/none", "--json", "version"))["version"]
+def test_global_flags_may_precede_the_command(unstarted_gateway):
+    assert json.loads(unstarted_gateway.cli_ok("--state-dir", "/none", "--json", "version"))[
+        "version"
+    ]
 
 
-def test_policy_check_and_explain_need_no_gateway_and_no_dns(world, idle, tmp_path):
+def test_policy_check_and_explain_need_no_gateway_and_no_dns(world, unstarted_gateway, tmp_path):
     policy = tmp_path / "policy.yaml"
     policy.write_text('network:\n  egress:\n    allow:\n      - ok.test\n      - "*.github.io"\n')
     before = world.resolver.queries()
-    done = idle.cli("policy", "check", policy)
+    done = unstarted_gateway.cli("policy", "check", policy)
     assert done.returncode == 0 and "2 rules" in done.stdout
     assert f"{policy}:5:9: anyone can get a name under github.io" in done.stderr
-    assert f"allow ok.test ({policy}:4)" in idle.must(
+    assert f"allow ok.test ({policy}:4)" in unstarted_gateway.cli_ok(
         "policy", "explain", policy, "https://OK.test/x"
     )
-    denied = idle.cli("policy", "explain", policy, "ok.test:22")
+    denied = unstarted_gateway.cli("policy", "explain", policy, "ok.test:22")
     assert denied.returncode == 1 and "--allow ok.test:22" in denied.stdout
-    assert idle.cli("policy", "explain", policy, "*.test").returncode == 2
-    assert world.resolver.queries() == before and not idle.state.exists()
+    assert unstarted_gateway.cli("policy", "explain", policy, "*.test").returncode == 2
+    assert world.resolver.queries() == before and not unstarted_gateway.state.exists()
 
 
 @pytest.mark.parametrize(
@@ -143,19 +151,22 @@ def test_policy_check_and_explain_need_no_gateway_and_no_dns(world, idle, tmp_pa
     ],
     ids=["bare-cr", "no-break-space", "utf-16"],
 )
-def test_a_policy_file_may_use_cr_no_break_spaces_or_utf_16(idle, tmp_path, content):
+def test_a_policy_file_may_use_cr_no_break_spaces_or_utf_16(unstarted_gateway, tmp_path, content):
     (tmp_path / "my policy (1).txt").write_bytes(content)
-    assert idle.must("policy", "explain", tmp_path / "my policy (1).txt", "ok.test").startswith(
-        "allow"
-    )
+    assert unstarted_gateway.cli_ok(
+        "policy", "explain", tmp_path / "my policy (1).txt", "ok.test"
+    ).startswith("allow")
 
 
-def test_doctor_names_a_missing_program_and_the_fix(idle):
-    findings = json.loads(idle.must("doctor", "--json"))
+def test_doctor_names_a_missing_program_and_the_fix(unstarted_gateway):
+    findings = json.loads(unstarted_gateway.cli_ok("doctor", "--json"))
     assert {finding["check"]: finding["status"] for finding in findings}["yard"] == "ok"
-    hide = f"mount -t tmpfs none /usr/sbin && exec {idle.programs}/postern doctor"
+    hide = f"mount -t tmpfs none /usr/sbin && exec {unstarted_gateway.programs}/postern doctor"
     done = subprocess.run(
-        ["unshare", "-m", "sh", "-c", hide], env=idle.environment, capture_output=True, text=True
+        ["unshare", "-m", "sh", "-c", hide],
+        env=unstarted_gateway.environment,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 1 and "fix: apt-get install e2fsprogs" in done.stdout
-    assert not idle.state.exists()
+    assert not unstarted_gateway.state.exists()

@@ -25,18 +25,18 @@ def cache(make_cache):
 def test_a_package_manager_installs_obeys_deny_rules_and_works_offline(client, cache, registries):
     version = "v1.1.0" if client.ecosystem == "go" else "1.1.0"
     client.publish(client.app, "1.1.0", client.lib)
-    steered = {"deny": f"{client.ecosystem}:{client.app}>={version}"}
-    done, entered = client.through(cache, steered)
+    deny_newest = {"deny": f"{client.ecosystem}:{client.app}>={version}"}
+    done, delivered = client.run_through_gateway(cache, deny_newest)
     assert done.returncode == 0, done.stdout
-    assert client.purl("1.0.0") in entered and not any("1.1.0" in purl for purl in entered)
+    assert client.purl("1.0.0") in delivered and not any("1.1.0" in purl for purl in delivered)
 
-    done, _ = client.through(cache, {"deny": f"{client.ecosystem}:{client.lib}"})
+    done, _ = client.run_through_gateway(cache, {"deny": f"{client.ecosystem}:{client.lib}"})
     cause = "403" if client.name == "micromamba" else "a rule denies this package"
     assert done.returncode != 0 and cause in " ".join(done.stdout.split()), done.stdout
 
     registries.stop()
-    done, again = client.through(cache, steered)
-    assert (done.returncode, again) == (0, entered), done.stdout
+    done, again = client.run_through_gateway(cache, deny_newest)
+    assert (done.returncode, again) == (0, delivered), done.stdout
     assert cache.records("--type", "alert") == []
 
 
@@ -44,11 +44,11 @@ def test_a_package_manager_installs_obeys_deny_rules_and_works_offline(client, c
     "client", ["pip", "npm", "cargo", "go", "micromamba", "mvn"], indirect=True
 )
 def test_the_plain_http_mirror_needs_no_ca(client, cache):
-    done, entered = client.through(cache, urls=MIRRORS)
-    assert done.returncode == 0 and client.purl("1.0.0") in entered, done.stdout
+    done, delivered = client.run_through_gateway(cache, urls=MIRRORS)
+    assert done.returncode == 0 and client.purl("1.0.0") in delivered, done.stdout
 
 
-LOCKING = {
+LOCKED_INSTALL = {
     "uv": "uv sync --locked --python /usr/bin/python3",
     "npm": "npm ci",
     "pnpm": "pnpm install --frozen-lockfile",
@@ -58,7 +58,7 @@ LOCKING = {
 }
 
 
-@pytest.mark.parametrize("client", LOCKING, indirect=True)
+@pytest.mark.parametrize("client", LOCKED_INSTALL, indirect=True)
 def test_a_lockfile_is_unchanged_by_the_cache_and_installs_across_an_air_gap(
     client, cache, world, make_cache, registries, tmp_path
 ):
@@ -67,16 +67,18 @@ def test_a_lockfile_is_unchanged_by_the_cache_and_installs_across_an_air_gap(
     direct = client.run(OUTSIDE, roots | {"GONOSUMDB": "x.test"})
     assert direct.returncode == 0, direct.stdout
     path = client.home / client.lockfile
-    client.through(cache)
+    client.run_through_gateway(cache)
     assert (client.home / client.lockfile).read_text() == path.read_text()
 
     client.publish(client.app, "1.1.0", client.lib, when=time.time())
-    cache.must("cache", "prune", "--all")
-    cache.must("cache", "warm", path)
-    cache.must("cache", "export", tmp_path / "cache.tar")
+    cache.cli_ok("cache", "prune", "--all")
+    cache.cli_ok("cache", "warm", path)
+    cache.cli_ok("cache", "export", tmp_path / "cache.tar")
     registries.stop()
-    apart = make_cache()
-    apart.must("cache", "import", tmp_path / "cache.tar")
-    rules, command = {"lockfiles": [str(path)], "offline": True}, LOCKING[client.name]
-    done, entered = client.through(apart, rules, command=command, lockfile=path.read_text())
-    assert done.returncode == 0 and client.purl("1.0.0") in entered, done.stdout
+    air_gapped = make_cache()
+    air_gapped.cli_ok("cache", "import", tmp_path / "cache.tar")
+    rules, command = {"lockfiles": [str(path)], "offline": True}, LOCKED_INSTALL[client.name]
+    done, delivered = client.run_through_gateway(
+        air_gapped, rules, command=command, lockfile=path.read_text()
+    )
+    assert done.returncode == 0 and client.purl("1.0.0") in delivered, done.stdout

@@ -11,7 +11,7 @@ import pytest
 from lab.gateway import Gateway
 from lab.paths import PROGRAMS
 from lab.processes import memory_holds, status_of
-from lab.puppet import Puppet
+from lab.syscall_injector import SyscallInjector
 
 WORKERS = ["control", "auditd", "reader", "dnsd", "proxyd", "pkgcache", "keyd", "exporter"]
 OPENAT, SOCKET, KILL, EXECVE, PTRACE, READ_MEMORY, UNSHARE, CHROOT = (
@@ -25,7 +25,9 @@ OPENAT, SOCKET, KILL, EXECVE, PTRACE, READ_MEMORY, UNSHARE, CHROOT = (
     161,
 )
 AT_FDCWD = -100
-on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the puppet knows only x86-64")
+on_x86 = pytest.mark.skipif(
+    platform.machine() != "x86_64", reason="the system call injector needs x86-64"
+)
 
 
 @pytest.fixture(scope="module")
@@ -34,19 +36,19 @@ def gateway(world):
     registry = {"url": "https://npm.test/", "auth": {"token": "the-registrys-token"}}
     with Gateway(
         world, PROGRAMS, audit={"exporters": [exporter]}, registries={"npm": registry}
-    ) as made:
-        made.start().environment["KEY"] = "the-sandboxs-secret"
-        assert made.attach("--secret", "KEY@ok.test").shell("curl -s https://ok.test/").stdout
-        yield made
+    ) as created:
+        created.start().environment["KEY"] = "the-sandboxs-secret"
+        assert created.attach("--secret", "KEY@ok.test").shell("curl -s https://ok.test/").stdout
+        yield created
 
 
 def test_each_worker_has_its_own_user_no_capabilities_and_seccomp(gateway):
-    facts = {role: status_of(*gateway.pids(role)) for role in WORKERS}
-    for role, status in facts.items():
+    info = {role: status_of(*gateway.pids(role)) for role in WORKERS}
+    for role, status in info.items():
         assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1"), role
         assert {int(value, 16) for name, value in status.items() if name[:3] == "Cap"} == {0}, role
-    users = {status["Uid"].split()[0] for status in facts.values()}
-    assert len(users) == len(facts) and "0" not in users
+    users = {status["Uid"].split()[0] for status in info.values()}
+    assert len(users) == len(info) and "0" not in users
 
 
 def can_open(pid, file, flags):
@@ -57,10 +59,10 @@ def can_open(pid, file, flags):
     for link in Path(f"/proc/{pid}/fd").iterdir():
         if link.is_dir():
             directories[int(link.name)] = os.readlink(link)
-    ways = [(fd, os.path.relpath(file, path)) for fd, path in directories.items()]
-    with Puppet(pid) as puppet:
+    attempts = [(fd, os.path.relpath(file, path)) for fd, path in directories.items()]
+    with SyscallInjector(pid) as injector:
         return "done" in {
-            puppet.call(OPENAT, *way, flags) for way in [*ways, (AT_FDCWD, str(file))]
+            injector.call(OPENAT, *attempt, flags) for attempt in [*attempts, (AT_FDCWD, str(file))]
         }
 
 
@@ -81,26 +83,26 @@ def test_each_state_file_opens_only_for_the_workers_that_need_it(
 ):
     file = next(gateway.state.glob(pattern)).resolve()
     for flags, expected in ((os.O_RDONLY, readers), (os.O_WRONLY, writers)):
-        able = [role for role in WORKERS if can_open(*gateway.pids(role), file, flags)]
-        assert able == expected.split()
+        allowed = [role for role in WORKERS if can_open(*gateway.pids(role), file, flags)]
+        assert allowed == expected.split()
 
 
 @on_x86
 @pytest.mark.parametrize("role", WORKERS)
 def test_no_worker_can_access_another_process_or_run_a_program(gateway, role):
     (other,) = gateway.pids("proxyd" if role == "keyd" else "keyd")
-    with Puppet(*gateway.pids(role)) as puppet:
-        assert puppet.call(OPENAT, AT_FDCWD, f"/proc/{other}/mem", os.O_RDONLY) != "done"
+    with SyscallInjector(*gateway.pids(role)) as injector:
+        assert injector.call(OPENAT, AT_FDCWD, f"/proc/{other}/mem", os.O_RDONLY) != "done"
         for call in [
             (PTRACE, 2, other),
             (READ_MEMORY, other),
             (KILL, other, 0),
             (EXECVE, "/", 0, 0),
         ]:
-            assert puppet.call(*call) == "ENOSYS"
-        assert puppet.call(UNSHARE, 0) == puppet.call(CHROOT, "/") == "ENOSYS"
-        assert puppet.call(SOCKET, socket.AF_UNIX, socket.SOCK_STREAM, 0) == "ENOSYS"
-        has_network = puppet.call(SOCKET, socket.AF_INET, socket.SOCK_STREAM, 0) == "done"
+            assert injector.call(*call) == "ENOSYS"
+        assert injector.call(UNSHARE, 0) == injector.call(CHROOT, "/") == "ENOSYS"
+        assert injector.call(SOCKET, socket.AF_UNIX, socket.SOCK_STREAM, 0) == "ENOSYS"
+        has_network = injector.call(SOCKET, socket.AF_INET, socket.SOCK_STREAM, 0) == "done"
     assert has_network == (role in ("dnsd", "proxyd", "pkgcache", "exporter"))
 
 
@@ -122,10 +124,10 @@ def test_every_program_is_position_independent_and_hardened():
     binaries = [p for p in programs if p.is_file() and p.read_bytes()[:4] == b"\x7fELF"]
     assert len(binaries) >= 14
     for program in binaries:
-        facts = subprocess.check_output(["readelf", "-Wdl", "--dyn-syms", program], text=True)
-        assert "GNU_RELRO" in facts and "NOW PIE" in facts and " RWE " not in facts, program
+        info = subprocess.check_output(["readelf", "-Wdl", "--dyn-syms", program], text=True)
+        assert "GNU_RELRO" in info and "NOW PIE" in info and " RWE " not in info, program
         if program.name != "postern-agent":  # the agent is static and has no symbols
-            assert "__stack_chk_fail" in facts, program
-            assert "printf_chk" in facts or "__asan_init" in facts, (
+            assert "__stack_chk_fail" in info, program
+            assert "printf_chk" in info or "__asan_init" in info, (
                 program
             )  # ASan replaces the fortified functions

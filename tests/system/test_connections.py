@@ -15,7 +15,7 @@ OK, BAD, RAW = (ADDRESSES[name] for name in ("ok.test", "bad.test", "raw.test"))
 
 
 def by_dns(box, name):
-    return box.ask(name).rcode() == dns.rcode.NOERROR
+    return box.query_dns(name).rcode() == dns.rcode.NOERROR
 
 
 def by_sni(box, name):
@@ -44,12 +44,12 @@ def by_connect(box, name):
     return status == 200
 
 
-WAYS = [by_dns, by_sni, by_host, by_connect]
+PROBES = [by_dns, by_sni, by_host, by_connect]
 
 
 @pytest.fixture(scope="module")
-def gateway(gateway, way_in):
-    gateway.way_in = way_in
+def gateway(gateway, attach_mode):
+    gateway.attach_mode = attach_mode
     return gateway
 
 
@@ -58,19 +58,19 @@ def box(gateway):
     return gateway.attach("--deny", "bad.wild.test", allow=["ok.test", "*.wild.test"])
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_case_and_a_trailing_dot_do_not_bypass_a_deny_rule(world, box, way):
-    assert way(box, "FINE.wild.test.")
+@pytest.mark.parametrize("probe", PROBES)
+def test_case_and_a_trailing_dot_do_not_bypass_a_deny_rule(world, box, probe):
+    assert probe(box, "FINE.wild.test.")
     before = world.contacts()
-    assert not way(box, "BAD.wild.test.")
+    assert not probe(box, "BAD.wild.test.")
     assert world.contacts() == before
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("probe", PROBES)
 @pytest.mark.parametrize("name", ["notwild.test", "wild.test", "a.wild.test.bad.test"])
-def test_a_wildcard_matches_only_subdomains(world, box, way, name):
+def test_a_wildcard_matches_only_subdomains(world, box, probe, name):
     before = world.contacts()
-    assert not way(box, name)
+    assert not probe(box, name)
     assert world.contacts() == before
 
 
@@ -91,18 +91,18 @@ def test_an_empty_policy_allows_nothing(world, gateway, tmp_path, text):
     (tmp_path / "policy.yaml").write_text(text)
     box = gateway.attach("--policy", tmp_path / "policy.yaml")
     before = world.contacts()
-    assert [way(box, "ok.test") for way in WAYS] == [False] * 4
+    assert [probe(box, "ok.test") for probe in PROBES] == [False] * 4
     assert world.contacts() == before
 
 
 def test_removing_the_last_rule_closes_and_denies_every_connection(world, gateway, tmp_path):
     box = gateway.attach(allow=["ok.test"])
-    assert [way(box, "ok.test") for way in WAYS] == [True] * 4
+    assert [probe(box, "ok.test") for probe in PROBES] == [True] * 4
     with box.secure(box.connect("ok.test", 443), "ok.test") as held:
         (tmp_path / "empty.yaml").write_text("")
-        gateway.must("policy", "set", box.name, tmp_path / "empty.yaml")
+        gateway.cli_ok("policy", "set", box.name, tmp_path / "empty.yaml")
         before = world.contacts()
-        assert [way(box, "ok.test") for way in WAYS] == [False] * 4
+        assert [probe(box, "ok.test") for probe in PROBES] == [False] * 4
         assert world.contacts() == before
         held.setblocking(False)
         with pytest.raises((ConnectionResetError, ssl.SSLEOFError, BrokenPipeError)):
@@ -166,14 +166,14 @@ def test_sni_decides_the_destination_not_the_dialled_address(world, box):
     assert world.contacts()[BAD, 443] == before
 
 
-@pytest.mark.parametrize("shown", [b"bad.test", b"a.wild.test", None])
-def test_a_connect_tunnel_refuses_an_sni_other_than_its_target(world, gateway, shown):
+@pytest.mark.parametrize("sni", [b"bad.test", b"a.wild.test", None])
+def test_a_connect_tunnel_refuses_an_sni_other_than_its_target(world, gateway, sni):
     seen = []
     box = gateway.attach(allow=["raw.test:443", "*.wild.test"])
     with ScriptedServer(
         world, RAW, 443, lambda peer: peer.sendall(seen.append(peer.recv(4096)) or b"!")
     ):
-        for name in (b"raw.test", shown):
+        for name in (b"raw.test", sni):
             connection, (status, _, _) = open_tunnel(box, "raw.test:443")
             with connection:
                 connection.sendall(wire.client_hello(name))

@@ -20,14 +20,14 @@ OVERFLOWS = "document.documentElement.scrollWidth > innerWidth"
 
 @pytest.fixture(scope="module")
 def gateway(world):
-    with Gateway(world, PROGRAMS, name="host-3", listen={"api": "127.0.0.1:7073"}) as made:
-        yield made.start()
+    with Gateway(world, PROGRAMS, name="host-3", listen={"api": "127.0.0.1:7073"}) as created:
+        yield created.start()
 
 
 @pytest.fixture(scope="module")
 def running_browser(tmp_path_factory):
-    with Browser(tmp_path_factory.mktemp("chromium")) as made:
-        yield made
+    with Browser(tmp_path_factory.mktemp("chromium")) as created:
+        yield created
 
 
 @pytest.fixture
@@ -35,18 +35,18 @@ def browser(running_browser):
     running_browser.open("about:blank")
     running_browser.events.clear()
     yield running_browser
-    assert running_browser.seen("Runtime.exceptionThrown") == []
+    assert running_browser.events_of("Runtime.exceptionThrown") == []
     assert [
-        e for e in running_browser.seen("Log.entryAdded") if e["entry"]["source"] != "network"
+        e for e in running_browser.events_of("Log.entryAdded") if e["entry"]["source"] != "network"
     ] == []
-    requests = running_browser.seen("Network.requestWillBeSent")
+    requests = running_browser.events_of("Network.requestWillBeSent")
     assert all(
         each["request"]["url"].startswith(("http://127.0.0.1:", "about:")) for each in requests
     )
 
 
 def sign_in(gateway, browser, *flags):
-    browser.open(gateway.must("console", *flags).strip())
+    browser.open(gateway.cli_ok("console", *flags).strip())
     browser.await_text("Live contacts")
 
 
@@ -69,7 +69,7 @@ def test_a_new_denial_is_shown_after_a_flood_of_denials(make_gateway, browser):
     box = gateway.attach()
     sign_in(gateway, browser)
     for number in range(120):
-        box.ask(f"n{number}.test")
+        box.query_dns(f"n{number}.test")
     browser.await_text("n119.test", DENIALS)
     browser.await_text("20 more did not fit", DENIALS)
 
@@ -81,7 +81,7 @@ def test_signing_in_and_approving_need_only_the_keyboard(gateway, browser):
     browser.evaluate("document.querySelector('#leave').click()")
     for token, answer in (
         ("wrong", "not valid"),
-        (gateway.must("token", "create", "--role=operator"), "Live"),
+        (gateway.cli_ok("token", "create", "--role=operator"), "Live"),
     ):
         browser.await_text("Token")
         browser.call("Input.insertText", text=token.strip())
@@ -92,7 +92,7 @@ def test_signing_in_and_approving_need_only_the_keyboard(gateway, browser):
     for _ in range(20):
         if browser.evaluate("document.activeElement.innerText") != "Allow once":
             browser.press("Tab")
-    box.ask("redraws.test")
+    box.query_dns("redraws.test")
     browser.await_text("redraws.test", DENIALS)
     browser.press("Enter")
     assert request.result().stdout.startswith("hello")
@@ -128,7 +128,7 @@ def test_the_console_escapes_text_from_a_guest(gateway, browser):
     with box.connect(ADDRESSES["ok.test"], 80) as connection:
         connection.sendall(wire.get("ok.test", "/<img/src=x/onerror=alert(1)>\u202e" + "w" * 600))
         wire.read_response(connection)
-    box.ask("<b>\\255.test")
+    box.query_dns("<b>\\255.test")
     sign_in(gateway, browser)
     browser.open(f"{SITE}#/sandboxes/{box.id}")
     browser.await_text("<img/src=x/onerror=alert(1)>\ufffd", '[aria-label="Timeline"]')
@@ -140,21 +140,23 @@ def test_the_console_escapes_text_from_a_guest(gateway, browser):
 
 def test_a_tenant_and_an_auditor_see_only_what_their_role_allows(gateway, browser):
     for tenant in ("ours", "theirs"):
-        gateway.attach("--tenant", tenant).ask(f"{tenant}.test")
+        gateway.attach("--tenant", tenant).query_dns(f"{tenant}.test")
     sign_in(gateway, browser, "--tenant=ours")
     browser.await_text("ours.test", DENIALS)
     assert "theirs" not in browser.text() and "Log" not in browser.text("nav")
     sign_in(gateway, browser, "--role=auditor")
     browser.await_text("theirs.test", DENIALS)
     assert browser.evaluate(f"document.querySelectorAll('{DENIALS} button').length") == 0
-    gateway.must("token", "revoke", "console")
+    gateway.cli_ok("token", "revoke", "console")
     browser.await_text("has been revoked")
 
 
 def test_every_page_fits_in_both_themes_and_a_broken_log_is_shown(make_cache, registries, browser):
     gateway = make_cache(name="host-3", listen={"api": "127.0.0.1:7074"})
     wheel = registries.pypi("lib", "1.0.0")
-    build = gateway.attach_governed("pypi", "--name=build-7", "--tenant=acme", "--allow=ok.test")
+    build = gateway.attach_with_packages(
+        "pypi", "--name=build-7", "--tenant=acme", "--allow=ok.test"
+    )
     agent = gateway.attach(
         "--name=agent-12", "--tenant=acme", "--ask=*.wild.test", allow=["ok.test"]
     )
@@ -164,7 +166,7 @@ def test_every_page_fits_in_both_themes_and_a_broken_log_is_shown(make_cache, re
         box.curl("https://bad.test/", "https://ok.test/")
     agent.curl("https://git.test/", "http://10.9.0.10/")
     held = agent.start("curl", "-s", "https://docs.wild.test/")
-    browser.open(url := gateway.must("console").strip())
+    browser.open(url := gateway.cli_ok("console").strip())
     (shots := BUILD / "console").mkdir(exist_ok=True)
     pages = {
         "": "docs.wild.test",
@@ -179,7 +181,7 @@ def test_every_page_fits_in_both_themes_and_a_broken_log_is_shown(make_cache, re
         browser.await_text(words)
         wait_for(lambda: "Loading" not in browser.text(), "every panel")
         for scheme, width in (("dark", 420), ("dark", 1280), ("light", 1280)):
-            browser.prefer(scheme)
+            browser.set_color_scheme(scheme)
             browser.resize(width, 900)
             wait_for(
                 lambda want=scheme: browser.evaluate("document.documentElement.className") == want,

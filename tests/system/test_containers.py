@@ -21,20 +21,20 @@ BRIDGE = {
 
 @pytest.fixture(scope="module")
 def podman(world, gateway):
-    made = Podman(gateway.directory / "podman", gateway.programs, gateway.environment)
+    created = Podman(gateway.directory / "podman", gateway.programs, gateway.environment)
     plugin = {"type": "postern-cni", "state_dir": str(gateway.state), "allow": ["ok.test"]}
-    wiring.open_the_way(world)
-    made.add_network("open", BRIDGE)
-    made.add_network("first", plugin)
-    made.add_network(
+    wiring.enable_routing(world)
+    created.add_network("open", BRIDGE)
+    created.add_network("first", plugin)
+    created.add_network(
         "later",
         BRIDGE | {"bridge": "later", "ipam": BRIDGE["ipam"] | {"subnet": "10.100.1.0/24"}},
         plugin,
     )
-    made.add_hook(
+    created.add_hook(
         gateway.command("hook", "--state-dir", gateway.state, "--allow", "ok.test"), "postern"
     )
-    return made
+    return created
 
 
 def sandboxes(gateway):
@@ -74,7 +74,7 @@ def test_a_running_containers_policy_can_be_changed_by_container_name(gateway, p
     assert podman.run("sleep 100", "-d", "--name=web", "--network=later").returncode == 0
     try:
         assert podman.cli("exec", "web", "wget", "-qO-", "http://bad.test/").returncode != 0
-        gateway.must("allow", "web", "bad.test")
+        gateway.cli_ok("allow", "web", "bad.test")
         assert "hello" in podman.cli("exec", "web", "wget", "-qO-", "http://bad.test/").stdout
     finally:
         podman.cli("rm", "-ft0", "web")
@@ -110,14 +110,14 @@ def test_with_the_gateway_down_no_container_starts(gateway, podman):
         ):
             done = podman.run("echo started", "--rm", *flags)
             assert done.returncode != 0 and done.stdout == ""
-        assert call(gateway, "STATUS")["code"] == 50
-        assert call(gateway, "ADD", gateway.new_namespace())["code"] == 11
-        assert call(gateway, "DEL") is None
+        assert call_cni(gateway, "STATUS")["code"] == 50
+        assert call_cni(gateway, "ADD", gateway.new_namespace())["code"] == 11
+        assert call_cni(gateway, "DEL") is None
     finally:
         gateway.start()
 
 
-def call(gateway, command, namespace=None, container="c1", arguments="", **config):
+def call_cni(gateway, command, namespace=None, container="c1", arguments="", **config):
     variables = {
         "CNI_COMMAND": command,
         "CNI_CONTAINERID": container,
@@ -139,9 +139,9 @@ def call(gateway, command, namespace=None, container="c1", arguments="", **confi
 
 @pytest.mark.parametrize("version", ["0.3.1", "0.4.0", "1.0.0", "1.1.0"])
 def test_the_cni_result_describes_the_interface(gateway, version):
-    assert version in call(gateway, "VERSION")["supportedVersions"]
+    assert version in call_cni(gateway, "VERSION")["supportedVersions"]
     namespace = gateway.new_namespace()
-    result = call(gateway, "ADD", namespace, cniVersion=version)
+    result = call_cni(gateway, "ADD", namespace, cniVersion=version)
     (link,) = json.loads(namespace.run("ip", "-j", "address", "show", "net1").stdout)
     assert result["cniVersion"] == version
     assert result["interfaces"] == [
@@ -150,19 +150,21 @@ def test_the_cni_result_describes_the_interface(gateway, version):
     (address,) = result["ips"]
     assert address["address"] == "{local}/{prefixlen}".format(**link["addr_info"][0])
     assert address.get("version") == ("4" if version < "1" else None)
-    assert [call(gateway, "DEL", cniVersion=version) for _ in range(2)] == [None, None]
+    assert [call_cni(gateway, "DEL", cniVersion=version) for _ in range(2)] == [None, None]
     assert "net1" not in namespace.run("ip", "link").stdout
 
 
 def test_cni_check_gc_and_status_track_attachments(gateway):
     kept, stale, foreign = (gateway.new_namespace() for _ in range(3))
-    call(gateway, "ADD", kept, "kept", "K8S_POD_NAME=twin;K8S_POD_NAMESPACE=a")
-    call(gateway, "ADD", stale, "stale", "K8S_POD_NAME=twin;K8S_POD_NAMESPACE=b")
-    call(gateway, "ADD", foreign, "foreign", name="another")
+    call_cni(gateway, "ADD", kept, "kept", "K8S_POD_NAME=twin;K8S_POD_NAMESPACE=a")
+    call_cni(gateway, "ADD", stale, "stale", "K8S_POD_NAME=twin;K8S_POD_NAMESPACE=b")
+    call_cni(gateway, "ADD", foreign, "foreign", name="another")
     assert [box["name"] for box in sandboxes(gateway)] == ["twin", "twin-stale", "cni-foreign"]
-    assert call(gateway, "STATUS") is None and call(gateway, "CHECK", stale, "stale") is None
     assert (
-        call(
+        call_cni(gateway, "STATUS") is None and call_cni(gateway, "CHECK", stale, "stale") is None
+    )
+    assert (
+        call_cni(
             gateway,
             "GC",
             **{"cni.dev/valid-attachments": [{"containerID": "kept", "ifname": "net1"}]},
@@ -170,8 +172,8 @@ def test_cni_check_gc_and_status_track_attachments(gateway):
         is None
     )
     assert [box["name"] for box in sandboxes(gateway)] == ["twin", "cni-foreign"]
-    assert call(gateway, "CHECK", stale, "stale")["code"] == 3
-    gateway.must("detach", "twin", "cni-foreign")
+    assert call_cni(gateway, "CHECK", stale, "stale")["code"] == 3
+    gateway.cli_ok("detach", "twin", "cni-foreign")
 
 
 @pytest.mark.parametrize(
@@ -190,7 +192,7 @@ def test_cni_check_gc_and_status_track_attachments(gateway):
     ],
 )
 def test_a_bad_cni_call_returns_its_error_code_and_cause(gateway, command, config, code, words):
-    result = call(gateway, command, gateway.new_namespace(), **config)
+    result = call_cni(gateway, command, gateway.new_namespace(), **config)
     assert result["code"] == code and words in result["msg"]
     assert sandboxes(gateway) == []
 
@@ -198,15 +200,15 @@ def test_a_bad_cni_call_returns_its_error_code_and_cause(gateway, command, confi
 def test_a_pods_quarantine_outlasts_a_reboot_until_it_is_lifted(make_gateway):
     def start_pod(container, namespace="agents"):
         pod = f"K8S_POD_NAMESPACE={namespace};K8S_POD_NAME=web"
-        call(gateway, "ADD", gateway.new_namespace(), container, pod, allow=["ok.test"])
+        call_cni(gateway, "ADD", gateway.new_namespace(), container, pod, allow=["ok.test"])
         return sandboxes(gateway)[-1]
 
     gateway = make_gateway().start()
-    gateway.must("quarantine", start_pod("c1")["id"])
+    gateway.cli_ok("quarantine", start_pod("c1")["id"])
     gateway.stop()
     gateway.namespaces[-1].delete()
     gateway.start()
-    call(gateway, "DEL", container="c1")
+    call_cni(gateway, "DEL", container="c1")
     assert not start_pod("other", namespace="others")["quarantined"]
     assert start_pod("c2")["quarantined"]
     assert (
@@ -215,9 +217,9 @@ def test_a_pods_quarantine_outlasts_a_reboot_until_it_is_lifted(make_gateway):
         .returncode
     )
 
-    call(gateway, "DEL", container="c2")
-    gateway.must("policy", "set", start_pod("c3")["id"], "offline")
-    call(gateway, "DEL", container="c3")
+    call_cni(gateway, "DEL", container="c2")
+    gateway.cli_ok("policy", "set", start_pod("c3")["id"], "offline")
+    call_cni(gateway, "DEL", container="c3")
     assert not start_pod("c4")["quarantined"]
 
 
@@ -226,7 +228,7 @@ def test_a_containers_quarantine_outlasts_its_restart(gateway, podman):
     assert podman.run("sleep 100", *flags).returncode == 0
     try:
         (first,) = sandboxes(gateway)
-        gateway.must("quarantine", first["name"])
+        gateway.cli_ok("quarantine", first["name"])
         assert podman.cli("restart", "--time=0", "suspect").returncode == 0
         (second,) = sandboxes(gateway)
         assert second["id"] != first["id"] and second["quarantined"]
@@ -237,23 +239,23 @@ def test_a_containers_quarantine_outlasts_its_restart(gateway, podman):
 def test_an_operators_detach_ends_a_quarantine(make_gateway):
     gateway = make_gateway().start()
     gateway.attach("--name=job")
-    gateway.must("quarantine", "job")
+    gateway.cli_ok("quarantine", "job")
     gateway.namespaces[-1].delete()
     wait_for(lambda: sandboxes(gateway) == [], "the link to be found lost")
     again = gateway.attach("--name=job")
-    assert again.facts["quarantined"] and "starts in quarantine" in again.facts["warnings"][0]
-    gateway.must("detach", "job")
-    assert not gateway.attach("--name=job").facts["quarantined"]
+    assert again.info["quarantined"] and "starts in quarantine" in again.info["warnings"][0]
+    gateway.cli_ok("detach", "job")
+    assert not gateway.attach("--name=job").info["quarantined"]
 
 
 def test_a_quarantine_lasts_while_any_sandbox_of_the_pod_has_it(make_gateway):
     gateway = make_gateway().start()
     pod = ["--label=k8s/namespace=shop", "--label=k8s/pod=web"]
     gateway.attach("--name=first", *pod)
-    gateway.must("quarantine", "first")
-    assert gateway.attach("--name=second", *pod).facts["quarantined"]
-    gateway.must("detach", "second")
+    gateway.cli_ok("quarantine", "first")
+    assert gateway.attach("--name=second", *pod).info["quarantined"]
+    gateway.cli_ok("detach", "second")
     gateway.api("DELETE", "/v1/sandboxes/first?keep_quarantine=true")
-    assert gateway.attach("--name=third", *pod).facts["quarantined"]
-    gateway.must("detach", "third")
-    assert not gateway.attach("--name=fourth", *pod).facts["quarantined"]
+    assert gateway.attach("--name=third", *pod).info["quarantined"]
+    gateway.cli_ok("detach", "third")
+    assert not gateway.attach("--name=fourth", *pod).info["quarantined"]

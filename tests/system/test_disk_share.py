@@ -9,7 +9,7 @@ from projects import FIRST_FILES, WORK, Project
 
 import postern
 from lab.archive import HOST, Archive, pool_path
-from lab.debian import ImageShelf
+from lab.debian import ImageCache
 from lab.disk import MIB
 from lab.gateway import merged
 from lab.netns import wait_for
@@ -31,7 +31,7 @@ def launcher(world, mirror, on_disk, tmp_path):
         subprocess.run(
             ["mount", "--bind", tmp_path / "images", gateway.state / "images"], check=True
         )
-        ImageShelf(world, "default").supply(gateway.start())
+        ImageCache(world, "default").install(gateway.start())
         return gateway, postern.Client(gateway.state / "api.sock")
 
     return start
@@ -42,7 +42,7 @@ def used_by(*paths):
     return int(listing.split()[-2])
 
 
-def read_whole(box, path):
+def readable_size(box, path):
     """Reads a whole file back with direct I/O, and returns its size."""
     read = f"dd if={path} iflag=direct bs=1M status=none | wc -c"
     size, readable = box.run(f"stat -c %s {path}; {read}").check().text.split()
@@ -58,11 +58,11 @@ def test_a_sandbox_that_writes_too_much_gets_an_error_and_harms_no_other(disk, l
     result = greedy.run(WRITE_TOO_MUCH.format("big"))
     assert result.outcome == "disk_full" and b"No space left on device" in result.stderr
     assert greedy.run(READ_FROM_DISK.format("first")).text == digest
-    assert read_whole(greedy, "big") > 100 * MIB and disk.free > RESERVE + 32 * MIB
+    assert readable_size(greedy, "big") > 100 * MIB and disk.free > RESERVE + 32 * MIB
 
     other.run(WRITE_SOME.format("own")).check()
     assert attached.curl("-f", "http://ok.test/").returncode == 0
-    gateway.must("run", "--isolation=process", "--", "sh", "-c", WRITE_SOME.format("new"))
+    gateway.cli_ok("run", "--isolation=process", "--", "sh", "-c", WRITE_SOME.format("new"))
     wait_for(lambda: gateway.records("--reason=disk_low"), "the alert")
 
     greedy.run("rm big").check()
@@ -88,7 +88,7 @@ def test_concurrent_writers_leave_the_disk_reserve_free(disk, launcher, isolatio
     with ThreadPoolExecutor(count) as pool:
         results = list(pool.map(lambda box: box.run(WRITERS[writer]), boxes))
     assert {result.outcome for result in results} == {"disk_full"}
-    sizes = [read_whole(box, "big") for box in boxes]
+    sizes = [readable_size(box, "big") for box in boxes]
     assert sum(sizes) > 80 * MIB and disk.free > RESERVE
     assert attached.curl("-f", "http://ok.test/").returncode == 0
 
@@ -96,10 +96,10 @@ def test_concurrent_writers_leave_the_disk_reserve_free(disk, launcher, isolatio
 def test_a_sandboxs_disk_and_volumes_share_one_allocation(disk, launcher):
     _, client = launcher()
     box = client.create(isolation="process", volumes={"v": "/v", "w": "/w"})
-    places = ["big", "/v/big", "/w/big"]
-    writes = " & ".join(f"head -c 120M /dev/zero >{place}" for place in places)
+    paths = ["big", "/v/big", "/w/big"]
+    writes = " & ".join(f"head -c 120M /dev/zero >{path}" for path in paths)
     assert box.run(f"{writes}; status=$?; wait; exit $status").outcome == "disk_full"
-    assert sum(read_whole(box, place) for place in places) > 100 * MIB
+    assert sum(readable_size(box, path) for path in paths) > 100 * MIB
     assert disk.free > RESERVE + 32 * MIB
 
 
@@ -109,7 +109,7 @@ def test_a_volume_filled_by_repeated_runs_can_still_be_emptied(disk, on_disk):
     for number in range(4):
         assert "No space left" in gateway.cli(*run, WRITE_TOO_MUCH.format(f"/v/{number}")).stderr
     assert RESERVE + 32 * MIB < disk.free < 120 * MIB
-    gateway.must(*run, "rm /v/[0-9]")
+    gateway.cli_ok(*run, "rm /v/[0-9]")
     wait_for(lambda: disk.free > 200 * MIB, "the room to be given back", 30)
 
 
@@ -121,7 +121,7 @@ def test_disk_reservations_survive_a_gateway_restart(disk, launcher):
     boxes = [first, client.create(isolation="process")]
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda box: box.run(WRITERS["cached"]), boxes))
-    assert sum(read_whole(box, "big") for box in boxes) > 80 * MIB and disk.free > RESERVE
+    assert sum(readable_size(box, "big") for box in boxes) > 80 * MIB and disk.free > RESERVE
 
 
 def test_a_write_to_a_volume_is_stored_or_refused(disk, launcher, isolation):
@@ -138,13 +138,13 @@ def test_a_write_to_a_volume_is_stored_or_refused(disk, launcher, isolation):
     assert again.run(READ_FROM_DISK.format("/v/first")).text == digest
 
 
-@pytest.mark.parametrize("place", ["/v/data", "data"])
-def test_a_write_lost_to_a_full_host_disk_is_reported_as_disk_full(disk, on_disk, place):
+@pytest.mark.parametrize("path", ["/v/data", "data"])
+def test_a_write_lost_to_a_full_host_disk_is_reported_as_disk_full(disk, on_disk, path):
     gateway = on_disk().start()
     box = postern.Client(gateway.state / "api.sock").create(
         isolation="process", volumes={"v": "/v"}
     )
-    with box.open(f"head -c 40M /dev/urandom >{place}; echo; read go") as session:
+    with box.open(f"head -c 40M /dev/urandom >{path}; echo; read go") as session:
         next(iter(session))
         with disk.filled():
             session.write(b"\n")
@@ -192,15 +192,15 @@ def test_limits_disk_counts_volumes_and_kept_output(make_gateway):
     for _ in range(6):
         box.exec("head -c 20M /dev/zero; head -c 20M /dev/zero >&2").wait()
     assert len(gateway.cli("output", box.id).stdout) == 8 * MIB
-    for place in ("/v/big", "big"):
-        assert box.run(WRITE_TOO_MUCH.format(place)).outcome == "disk_full"
+    for path in ("/v/big", "big"):
+        assert box.run(WRITE_TOO_MUCH.format(path)).outcome == "disk_full"
     used = used_by(gateway.state / "sandboxes", gateway.state / "control/volumes")
     assert 90 * MIB < used < 101 * MIB
 
     box.delete()
     with pytest.raises(postern.AtCapacity, match=r"limits\.disk"):
         client.create(isolation="process", disk="80MiB")
-    gateway.must("volume", "rm", "v")
+    gateway.cli_ok("volume", "rm", "v")
     client.create(isolation="process", disk="80MiB")
 
 
@@ -228,7 +228,7 @@ def test_a_disk_full_refusal_names_the_sandboxes_kept_for_their_work(disk, on_di
     project = Project(on_disk().start(), tmp_path / "project").init(FIRST_FILES)
     project.run(WORK, "--review")
     with disk.filled(leave=RESERVE):
-        refused = project.postern("run", "--isolation=process", "true")
+        refused = project.cli("run", "--isolation=process", "true")
         assert "disk is full" in refused.stderr and "kept for their work: w;" in refused.stderr
         project.pull()
     assert project.files()["new.txt"] == b"x\n"
@@ -239,7 +239,7 @@ def test_a_pull_on_a_full_disk_names_the_cause_and_keeps_the_work(disk, on_disk,
     project.run(WORK, "--review")
     with disk.filled():
         wait_for(lambda: project.gateway.api("GET", "/readyz")[0] == 503, "it to be found full")
-        assert "(disk_full)" in project.postern("workspace", "pull", "w").stderr
+        assert "(disk_full)" in project.cli("workspace", "pull", "w").stderr
     wait_for(lambda: project.gateway.api("GET", "/readyz")[0] == 200, "room")
     project.pull()
     assert project.files()["new.txt"] == b"x\n"

@@ -24,19 +24,19 @@ def test_a_torn_last_line_is_recovered_and_recorded(make_gateway, tail, is_new_f
         os.chown(segment, segment.parent.stat().st_uid, -1)
     with segment.open("ab") as file:
         file.write(tail)
-    assert "Part of a line" in gateway.must("log", "verify")
+    assert "Part of a line" in gateway.cli_ok("log", "verify")
     gateway.start()
     assert [r["size"] for r in gateway.records("--reason", "torn_record")] == [len(tail)]
-    gateway.must("log", "verify")
+    gateway.cli_ok("log", "verify")
 
 
 def test_a_flood_of_denials_is_throttled_and_other_sandboxes_lose_no_records(gateway):
     loud, quiet = gateway.attach(), gateway.attach()
     for number in range(6000):
-        loud.ask(f"n{number}.test")
+        loud.query_dns(f"n{number}.test")
         if number % 100 == 0:
-            quiet.ask(f"n{number}.test")
-    gateway.must("detach", loud.name, quiet.name)
+            quiet.query_dns(f"n{number}.test")
+    gateway.cli_ok("detach", loud.name, quiet.name)
     flood = gateway.records("--sandbox", loud.name, "--type", "dns")
     assert sum(record.get("count", 1) for record in flood) == 6000 and len(flood) < 5000
     assert {r["reason"] for r in flood if r.get("event") == "throttled"} == {"not_allowed"}

@@ -23,7 +23,7 @@ SMALL = {"segment_size": "4KiB", "checkpoint_interval": "1h"}
 
 
 @pytest.fixture(scope="module")
-def story(world):
+def sample_logs(world):
     """Makes logs signed by one key: "whole", an early "backup" of it, a "fork" of that, and a
     "twin".
 
@@ -31,30 +31,30 @@ def story(world):
     """
     with Gateway(world, PROGRAMS, audit=SMALL) as gateway:
         box = gateway.start().attach()
-        box.ask_many("first", 40)
+        box.query_many_names("first", 40)
         gateway.stop()
         shutil.copytree(gateway.state / "audit", gateway.directory / "backup")
         gateway.start()
-        box.ask_many("second", 40)
-        kept = gateway.write("kept.json", gateway.must("log", "checkpoint"))
-        box.ask_many("third", 15)
+        box.query_many_names("second", 40)
+        kept = gateway.write("kept.json", gateway.cli_ok("log", "checkpoint"))
+        box.query_many_names("third", 15)
         gateway.stop()
         for name, start in (("whole", None), ("twin", None), ("fork", "backup")):
             if name != "whole":
                 if start:
                     shutil.copytree(gateway.directory / start, gateway.state / "audit")
                 gateway.start()
-                box.ask_many(name, 120)
+                box.query_many_names(name, 120)
                 gateway.stop()
             (gateway.state / "audit").rename(gateway.directory / name)
         key = gateway.state / "keys/public/audit.pem"
         yield SimpleNamespace(gateway=gateway, kept=kept, key=key, logs=gateway.directory)
 
 
-class Copy:
-    def __init__(self, story, directory, name="whole"):
-        self.story, self.state = story, directory
-        shutil.copytree(story.logs / name, directory / "audit")
+class LogCopy:
+    def __init__(self, sample_logs, directory, name="whole"):
+        self.sample_logs, self.state = sample_logs, directory
+        shutil.copytree(sample_logs.logs / name, directory / "audit")
         self.lines = lines_of(directory)
 
     def store(self, lines):
@@ -65,8 +65,8 @@ class Copy:
             lines = lines[count:]
 
     def verify(self, *flags):
-        arguments = ("log", "verify", self.state / "audit", "--json", "--key", self.story.key)
-        done = self.story.gateway.cli(*arguments, *flags)
+        arguments = ("log", "verify", self.state / "audit", "--json", "--key", self.sample_logs.key)
+        done = self.sample_logs.gateway.cli(*arguments, *flags)
         result = json.loads(done.stdout)
         assert done.returncode == (not result["verified"])
         return result
@@ -77,8 +77,8 @@ class Copy:
 
 
 @pytest.fixture
-def copy(story, tmp_path):
-    return Copy(story, tmp_path)
+def copy(sample_logs, tmp_path):
+    return LogCopy(sample_logs, tmp_path)
 
 
 def rechained(lines):
@@ -99,7 +99,7 @@ def edited(lines):
     return [*lines[:20], lines[20].replace(b'"deny"', b'"allow"'), *lines[21:]]
 
 
-def refitted(lines):
+def rechained_with_checkpoints(lines):
     """Recomputes the hash chain, and also updates the chain head in each checkpoint."""
     for number in range(1, len(lines)):
         if is_checkpoint((lines := rechained(lines))[number]):
@@ -123,7 +123,10 @@ TAMPERING = {
     ),
     "junk": (lambda lines: [*lines[:20], b"\xff\x1b[2J", *lines[20:]], "not_a_record"),
     "recomputed chain": (lambda lines: rechained(edited(lines)), "recomputed"),
-    "recomputed with its checkpoints": (lambda lines: refitted(edited(lines)), "bad_signature"),
+    "recomputed with its checkpoints": (
+        lambda lines: rechained_with_checkpoints(edited(lines)),
+        "bad_signature",
+    ),
     "recomputed without them": (lambda lines: unsigned(edited(lines)), "unsigned"),
 }
 
@@ -173,10 +176,10 @@ def test_verify_detects_a_missing_segment(copy, number, kind):
     assert result["suspect"] == [int(gone.stem), int(after.stem) - 1]
 
 
-def test_verify_detects_a_segment_from_another_log_with_the_same_key(story, copy):
+def test_verify_detects_a_segment_from_another_log_with_the_same_key(sample_logs, copy):
     own = segments(copy.state)[2]
     first, count = int(own.stem), own.read_bytes().count(b"\n")
-    twin = b"".join(path.read_bytes() for path in sorted(story.logs.glob("twin/*.jsonl")))
+    twin = b"".join(path.read_bytes() for path in sorted(sample_logs.logs.glob("twin/*.jsonl")))
     own.write_bytes(b"".join(twin.splitlines(keepends=True)[first - 1 : first - 1 + count]))
     result = copy.verify()
     assert (result["kind"], result["file"], result["line"]) == ("broken_chain", own.name, 1)
@@ -185,13 +188,13 @@ def test_verify_detects_a_segment_from_another_log_with_the_same_key(story, copy
 @pytest.mark.parametrize("compress_after", ["never", "1s"])
 def test_verify_detects_an_index_that_hides_records(make_gateway, compress_after):
     gateway = make_gateway(audit=SMALL | {"compress_after": compress_after}).start()
-    gateway.attach().ask_many("hidden", 40)
-    gateway.must("log", "checkpoint")
+    gateway.attach().query_many_names("hidden", 40)
+    gateway.cli_ok("log", "checkpoint")
     ending = ".jsonl" if compress_after == "never" else ".jsonl.zst"
     index = min(wait_for(lambda: list(gateway.state.glob(f"audit/index/*{ending}.index")), "one"))
     gateway.stop()
     everything = gateway.records("--type=dns")
-    gateway.must("log", "verify")
+    gateway.cli_ok("log", "verify")
 
     rows = 2048  # each row is one byte, in a segment with so few blocks
     index.write_bytes(index.read_bytes()[:-rows] + bytes(rows))
@@ -200,59 +203,61 @@ def test_verify_detects_an_index_that_hides_records(make_gateway, compress_after
     assert result["kind"] == "bad_index" and f"index/{index.name}" in result["fault"]
     index.unlink()
     assert gateway.records("--type=dns") == everything
-    gateway.must("log", "verify")
+    gateway.cli_ok("log", "verify")
 
 
 def test_verify_rejects_a_log_signed_by_another_key(copy, make_gateway):
-    stranger = make_gateway().start()
-    done = stranger.cli("log", "verify", copy.state / "audit", "--json", "--key", "/dev/null")
+    other_gateway = make_gateway().start()
+    done = other_gateway.cli("log", "verify", copy.state / "audit", "--json", "--key", "/dev/null")
     assert done.returncode == 2 and "no Ed25519 public key" in done.stderr
-    stranger.stop()
-    shutil.rmtree(stranger.state / "audit")
-    shutil.copytree(copy.state / "audit", stranger.state / "audit")
-    assert json.loads(stranger.cli("log", "verify", "--json").stdout)["kind"] == "unknown_key"
-    unpinned = stranger.cli("log", "verify", copy.state / "audit")
+    other_gateway.stop()
+    shutil.rmtree(other_gateway.state / "audit")
+    shutil.copytree(copy.state / "audit", other_gateway.state / "audit")
+    assert json.loads(other_gateway.cli("log", "verify", "--json").stdout)["kind"] == "unknown_key"
+    unpinned = other_gateway.cli("log", "verify", copy.state / "audit")
     assert unpinned.returncode == 0 and "give --key" in unpinned.stderr
 
 
 @pytest.mark.parametrize(
     ("log", "kind"), [("backup", "truncated"), ("fork", "rolled_back"), ("twin", "other_log")]
 )
-def test_only_a_saved_checkpoint_detects_rollback_and_replacement(story, tmp_path, log, kind):
-    copy = Copy(story, tmp_path, log)
+def test_only_a_saved_checkpoint_detects_rollback_and_replacement(sample_logs, tmp_path, log, kind):
+    copy = LogCopy(sample_logs, tmp_path, log)
     assert copy.verify()["verified"]
-    assert copy.verify("--checkpoint", story.kept)["kind"] == kind
+    assert copy.verify("--checkpoint", sample_logs.kept)["kind"] == kind
 
 
-def test_only_a_saved_checkpoint_detects_truncation(story, copy):
-    kept = json.loads(story.kept.read_text())
-    assert copy.lines[kept["length"]].decode() == story.kept.read_text().strip()
-    reworded = story.gateway.write("pretty.json", json.dumps([kept], indent=2, sort_keys=True))
+def test_only_a_saved_checkpoint_detects_truncation(sample_logs, copy):
+    kept = json.loads(sample_logs.kept.read_text())
+    assert copy.lines[kept["length"]].decode() == sample_logs.kept.read_text().strip()
+    reworded = sample_logs.gateway.write(
+        "pretty.json", json.dumps([kept], indent=2, sort_keys=True)
+    )
     assert copy.verify("--checkpoint", reworded)["checkpoints_matched"] == 1
     for path in segments(copy.state):
         if int(path.stem) >= kept["length"] - 3:
             path.unlink()
     copy.store(copy.lines[: kept["length"] - 3])
     assert copy.verify()["verified"]
-    result = copy.verify("--checkpoint", story.kept)
+    result = copy.verify("--checkpoint", sample_logs.kept)
     assert (result["kind"], result["suspect"]) == (
         "truncated",
         [kept["length"] - 2, kept["length"]],
     )
 
-    forged = story.gateway.write("forged.json", json.dumps(kept | {"length": 5}))
-    done = story.gateway.cli("log", "verify", copy.state / "audit", "--checkpoint", forged)
+    forged = sample_logs.gateway.write("forged.json", json.dumps(kept | {"length": 5}))
+    done = sample_logs.gateway.cli("log", "verify", copy.state / "audit", "--checkpoint", forged)
     assert done.returncode == 2 and "signature does not hold" in done.stderr
 
 
-def test_the_manuals_openssl_recipe_verifies_a_checkpoint(story, tmp_path):
-    kept = json.loads(story.kept.read_text())
+def test_the_manuals_openssl_recipe_verifies_a_checkpoint(sample_logs, tmp_path):
+    kept = json.loads(sample_logs.kept.read_text())
     (template,) = re.findall(r"```text\n(postern checkpoint.*?)```", MANUAL.read_text(), re.DOTALL)
     text = re.sub(r"[A-Z_]{3,}", lambda name: str(kept[name[0].lower()]), template)
     (tmp_path / "text").write_text(text)
     (tmp_path / "signature").write_bytes(base64.b64decode(kept["signature"]))
     command = "openssl pkeyutl -verify -pubin -rawin -in text -sigfile signature -inkey"
-    subprocess.run([*command.split(), story.key], cwd=tmp_path, check=True)
+    subprocess.run([*command.split(), sample_logs.key], cwd=tmp_path, check=True)
 
 
 def test_an_idle_gateway_signs_checkpoints_regularly_even_after_keyd_hangs(make_gateway):
@@ -266,7 +271,7 @@ def test_an_idle_gateway_signs_checkpoints_regularly_even_after_keyd_hangs(make_
     before = count()
     wait_for(lambda: count() > before + 1, "more of them")
     gateway.restart_worker("auditd")
-    gateway.must("log", "checkpoint")
+    gateway.cli_ok("log", "checkpoint")
     assert len({r["log"] for r in gateway.records("--type", "checkpoint")}) == 1
     assert gateway.api("POST", "/v1/log/verify")[1]["verified"]
 
@@ -274,8 +279,8 @@ def test_an_idle_gateway_signs_checkpoints_regularly_even_after_keyd_hangs(make_
 def test_retention_prunes_under_a_signed_record_and_keeps_policies_in_use(make_gateway):
     gateway = make_gateway(audit=SMALL | {"retention": "30d"}).start()
     box = gateway.attach(allow=["ok.test"])
-    early = gateway.write("early.json", gateway.must("log", "checkpoint"))
-    box.ask_many("old", 60)
+    early = gateway.write("early.json", gateway.cli_ok("log", "checkpoint"))
+    box.query_many_names("old", 60)
     gateway.records()
     old, young = segments(gateway.state)[:2], segments(gateway.state)[2]
     for path in old:
@@ -304,14 +309,14 @@ def test_max_size_compresses_segments_before_pruning_them(make_gateway):
     def first_kept():
         return int(segments(gateway.state)[0].name.partition(".")[0])
 
-    box.ask_many("a", 400)
+    box.query_many_names("a", 400)
     wait_for(lambda: list(gateway.state.glob("audit/*.zst")) and size() < 128 << 10, "packing")
     assert len(gateway.records("--type", "dns")) == 400
-    box.ask_many("b", 1500)
+    box.query_many_names("b", 1500)
     wait_for(lambda: first_kept() > 401 and size() <= 128 << 10, "pruning", 20)
     gateway.stop()
     assert sum(path.stat().st_size for path in gateway.state.glob("audit/**/*.*")) < 140 << 10
-    assert json.loads(gateway.must("log", "verify", "--json"))["pruned"] > 400
+    assert json.loads(gateway.cli_ok("log", "verify", "--json"))["pruned"] > 400
 
     packed = segments(gateway.state)[0]
     packed.write_bytes(packed.read_bytes()[:-9])

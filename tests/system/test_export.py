@@ -16,7 +16,7 @@ import pytest
 from lab import wire
 from lab.audit import lines_of
 from lab.netns import wait_for
-from lab.origin import secured
+from lab.origin import with_tls
 from lab.registries import CONFIG
 from lab.servers import Daemon, ScriptedServer
 from lab.world import ADDRESSES
@@ -61,11 +61,11 @@ def test_syslog_export_loses_nothing_when_rsyslog_stops_freezes_or_is_killed(
     with Rsyslog(world, tmp_path, scheme == "tls") as rsyslog:
         gateway = make_gateway(name="host-3", audit={"exporters": [exporter]}).start()
         box = gateway.attach(allow=["ok.test"])
-        box.ask('\\010<13>1\\255"\\027.test')
+        box.query_dns('\\010<13>1\\255"\\027.test')
         wait_for(lambda: has_caught_up(gateway), "delivery")
-        box.ask_many("stopped", 50)
+        box.query_many_names("stopped", 50)
         rsyslog.stop()
-        box.ask_many("down", 50)
+        box.query_many_names("down", 50)
         assert box.curl("-f", "http://ok.test/").returncode == 0
         wait_for(lambda: gateway.records("--reason", "export_failed"), "the alert")
         rsyslog.start()
@@ -73,13 +73,13 @@ def test_syslog_export_loses_nothing_when_rsyslog_stops_freezes_or_is_killed(
 
         # the kernel still accepts data for a stopped process
         rsyslog.process.send_signal(signal.SIGSTOP)
-        box.ask_many("frozen", 50)
+        box.query_many_names("frozen", 50)
         unread = ["ss", "-Htn", "src", f"{SIEM}:6514"]
         wait_for(lambda: world.run(*unread).stdout.split()[1:2] > ["0"], "unread bytes")
         rsyslog.process.kill()
         rsyslog.process.wait()
         rsyslog.start()
-        box.ask_many("restarted", 50)
+        box.query_many_names("restarted", 50)
         if scheme == "tcp":
             gateway.restart_worker("exporter")
         wait_for(lambda: has_caught_up(gateway), "delivery", 20)
@@ -99,7 +99,7 @@ def test_a_stock_rsyslog_truncates_no_long_policy_command_or_path(
         hosts = [f"bücher-{number}.test" for number in range(2000)]
         policy = gateway.write("policy.txt", "\n".join(["ok.test", *hosts]))
         script = 'true "a line of a script"\n' * 300 + f"curl http://ok.test/{'%FF' * 2000}"
-        gateway.must("run", "--isolation=process", "--policy", policy, "--", "sh", "-c", script)
+        gateway.cli_ok("run", "--isolation=process", "--policy", policy, "--", "sh", "-c", script)
         gateway.stop()
     events = [json.loads(message[5]) for message in rsyslog.messages()]
     received = {event.get("unmapped", event)["seq"] for event in events}
@@ -112,7 +112,7 @@ class Collector(ScriptedServer):
 
     def __init__(self, world, port, largest=10**9):
         self.status, self.largest, self.heads, self.bodies = 200, largest, [], []
-        super().__init__(world, SIEM, port, secured(world.certificate, world.key, self.serve))
+        super().__init__(world, SIEM, port, with_tls(world.certificate, world.key, self.serve))
 
     def serve(self, connection):
         while head := wire.read_head(connection).decode():
@@ -142,7 +142,7 @@ def test_each_exporter_keeps_its_own_position_across_failures_and_restarts(world
     with Collector(world, 4318) as otlp, Collector(world, 8443, largest=8000) as webhook:
         webhook.status = 500
         box = gateway.start().attach()
-        box.ask_many("a", 50)
+        box.query_many_names("a", 50)
         wait_for(lambda: b"a49.test" in b"".join(otlp.bodies), "OTLP")
         state = wait_for(
             lambda: [e for e in gateway.api("GET", "/v1/log")[1]["exporters"] if e["failure"]],
@@ -171,10 +171,10 @@ def test_each_exporter_keeps_its_own_position_across_failures_and_restarts(world
     assert [line for line in gateway.output.read_bytes().splitlines() if line[:1] == b"{"] == lines
     assert otlp.heads[0].startswith("POST /v1/logs ") and "X-Key: s3cret\r\n" in otlp.heads[0]
     assert webhook.heads[0].startswith("POST /in?x=1 ") and "Bearer t0ken" in webhook.heads[0]
-    assert b"s3cret" not in b"".join(lines) and "t0ken" not in gateway.said()
+    assert b"s3cret" not in b"".join(lines) and "t0ken" not in gateway.stderr_text()
 
     kept = gateway.write("from-the-siem.json", webhook.bodies[-1].decode())
-    assert "kept checkpoint" in gateway.must("log", "verify", "--checkpoint", kept)
+    assert "kept checkpoint" in gateway.cli_ok("log", "verify", "--checkpoint", kept)
 
 
 def test_a_reload_starts_exporters_which_verify_the_servers_certificate(world, make_gateway):
@@ -202,7 +202,7 @@ def test_a_reload_starts_exporters_which_verify_the_servers_certificate(world, m
 
 def test_a_new_log_is_exported_from_its_start_after_the_old_log_is_moved(make_gateway):
     gateway = make_gateway(audit={"exporters": "stdout"}).start()
-    gateway.attach().ask_many("old", 50)
+    gateway.attach().query_many_names("old", 50)
     gateway.stop()
     os.rename(gateway.state / "audit", gateway.directory / "old")
     gateway.start()
@@ -216,21 +216,21 @@ def test_every_type_of_record_is_valid_ocsf(make_cache, registries, tmp_path):
     gateway = make_cache(audit={"max_size": "64KiB"}, timeouts={"approval": "1s"})
     wheel = registries.pypi("lib", "1.0.0")
     box = gateway.attach("--packages=pypi", "--ask=git.test", "--tenant=a", allow=["ok.test"])
-    box.ask_many("pruned", 700)
+    box.query_many_names("pruned", 700)
     wait_for(lambda: gateway.records("--type", "prune"), "pruning")
     gateway.configure(registries=CONFIG, timeouts={"approval": "1s"})
     gateway.reload()
     box = gateway.attach("--ask=git.test", "--mode=observe", allow=["ok.test"])
     box.curl("https://bad.test/", "http://ok.test/", "-X", "PROPFIND")
-    box = gateway.attach_governed("pypi", "--ask=git.test")
+    box = gateway.attach_with_packages("pypi", "--ask=git.test")
     box.curl("http://git.test/", "http://10.9.0.10/")
     box.fetch("pypi.test/simple/lib/")
     box.fetch(wheel)
     box.run("ping", "-c1", "-W1", SIEM)
     (tmp_path / "file").touch()
-    gateway.must("run", "--isolation=process", "--copy-in", f"{tmp_path}/file:/tmp/", "true")
-    gateway.must("log", "checkpoint")
-    events = list(map(json.loads, gateway.must("log", "export", "--format=ocsf").splitlines()))
+    gateway.cli_ok("run", "--isolation=process", "--copy-in", f"{tmp_path}/file:/tmp/", "true")
+    gateway.cli_ok("log", "checkpoint")
+    events = list(map(json.loads, gateway.cli_ok("log", "export", "--format=ocsf").splitlines()))
     known = gateway.cli("log", "--type=?").stderr.partition("none of:")[2].split()
     assert {event["unmapped"]["type"] for event in events} == set(known) - {"(bad_request)"}
     for event in {json.dumps(sorted(each["unmapped"])): each for each in events}.values():
@@ -247,8 +247,8 @@ class OtlpReceiver(ScriptedServer):
     body.
     """
 
-    def __init__(self, world, judge):
-        self.judge, self.entries = judge, []
+    def __init__(self, world, respond):
+        self.respond, self.entries = respond, []
         super().__init__(world, SIEM, 4318, self.serve)
 
     def serve(self, connection):
@@ -256,7 +256,7 @@ class OtlpReceiver(ScriptedServer):
             size = int(head.lower().partition("content-length:")[2].split()[0])
             request = json.loads(wire.read_exactly(connection, size))
             entries = request["resourceLogs"][0]["scopeLogs"][0]["logRecords"]
-            status, headers, body = self.judge(
+            status, headers, body = self.respond(
                 [json.loads(e["body"]["stringValue"]) for e in entries]
             )
             self.entries += entries if status == 200 else []
@@ -283,13 +283,13 @@ def has_host(records, host):
 
 @pytest.mark.parametrize("count", [1, "1"])
 def test_an_otlp_partial_success_raises_one_alert_with_the_record_range(world, exporting, count):
-    def judge(records):
+    def respond(records):
         rejects = has_host(records, "a7.test") or any(r["type"] == "alert" for r in records)
         partial = {"rejectedLogRecords": count, "errorMessage": "too old\n"}
         return 200, "", {"partialSuccess": partial if rejects else {}}
 
-    with OtlpReceiver(world, judge) as receiver:
-        exporting.start().attach().ask_many("a", 20)
+    with OtlpReceiver(world, respond) as receiver:
+        exporting.start().attach().query_many_names("a", 20)
         (gap,) = wait_for(lambda: gaps(exporting), "the alert")
         time.sleep(1)  # time for a second alert, if rejecting the first were to raise one
         assert gaps(exporting) == [gap] and len(set(receiver.seqs())) == len(receiver.seqs())
@@ -301,15 +301,15 @@ def test_an_otlp_partial_success_raises_one_alert_with_the_record_range(world, e
 
 @pytest.mark.parametrize("status", [400, 413])
 def test_a_rejected_record_is_reported_and_does_not_block_later_records(world, exporting, status):
-    def judge(records):
+    def respond(records):
         return (
             status if has_host(records, "a7.test") or has_host(records, "a40.test") else 200,
             "",
             {},
         )
 
-    with OtlpReceiver(world, judge) as receiver:
-        exporting.start().attach().ask_many("a", 50)
+    with OtlpReceiver(world, respond) as receiver:
+        exporting.start().attach().query_many_names("a", 50)
         wait_for(lambda: len(gaps(exporting)) == 2 and has_caught_up(exporting), "delivery", 20)
         bad = [exporting.records("--host", f"a{n}.test")[0]["seq"] for n in (7, 40)]
         assert gaps(exporting) == [f"otlp: the receiver refuses records {n} to {n}" for n in bad]
@@ -318,9 +318,9 @@ def test_a_rejected_record_is_reported_and_does_not_block_later_records(world, e
 
 def test_no_record_is_lost_while_the_receiver_rejects_everything(world, exporting):
     with OtlpReceiver(world, lambda _: (400, "", {})) as receiver:
-        exporting.start().attach().ask_many("a", 20)
+        exporting.start().attach().query_many_names("a", 20)
         wait_for(lambda: exporting.records("--reason", "export_failed"), "the alert")
-        receiver.judge = lambda _: (200, "", {})
+        receiver.respond = lambda _: (200, "", {})
         wait_for(lambda: has_caught_up(exporting), "delivery", 20)
         assert receiver.seqs() == list(range(1, receiver.seqs()[-1] + 1)) and not gaps(exporting)
 
@@ -328,11 +328,11 @@ def test_no_record_is_lost_while_the_receiver_rejects_everything(world, exportin
 def test_the_exporter_honours_retry_after(world, exporting):
     times = []
 
-    def judge(_):
+    def respond(_):
         times.append(time.monotonic())
         return (429, "Retry-After: 2\r\n", {}) if len(times) == 1 else (200, "", {})
 
-    with OtlpReceiver(world, judge):
+    with OtlpReceiver(world, respond):
         exporting.start()
         wait_for(lambda: len(times) > 1, "the second try")
     assert times[1] - times[0] >= 2
@@ -347,7 +347,7 @@ def test_record_uids_do_not_repeat_after_the_state_is_wiped(world, exporting):
     assert receiver.seqs().count(1) == 2 and len(set(uids)) == len(uids)
     attribute = {"key": "log.record.uid", "value": {"stringValue": uids[0]}}
     assert attribute in receiver.entries[0]["attributes"]
-    events = exporting.must("log", "export", "--format=ocsf").splitlines()
+    events = exporting.cli_ok("log", "export", "--format=ocsf").splitlines()
     assert json.loads(events[0])["metadata"]["uid"] == uids[receiver.seqs().index(1, 1)]
 
 
@@ -359,4 +359,6 @@ def test_a_credential_in_a_path_is_neither_logged_nor_exported(world, make_gatew
     paths = [record["path"] for record in gateway.records("--type", "http")]
     assert paths == ["/bot1:[redacted]/send", "/order/[redacted]"]
     gateway.stop()
-    assert "/bot1:[redacted]/send" in gateway.said() and "AAsecret" not in gateway.said()
+    assert (
+        "/bot1:[redacted]/send" in gateway.stderr_text() and "AAsecret" not in gateway.stderr_text()
+    )

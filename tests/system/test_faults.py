@@ -12,7 +12,7 @@ import time
 
 import pytest
 from fault_kinds import FAULTS
-from fault_scene import Scene
+from fault_scenario import FaultScenario
 
 from lab.disk import MIB, Disk
 from lab.netns import wait_for
@@ -26,8 +26,8 @@ RAW = ADDRESSES["raw.test"]
 
 @pytest.fixture
 def large_disk(tmp_path):
-    with Disk(tmp_path, 1024 * MIB) as made:
-        yield made
+    with Disk(tmp_path, 1024 * MIB) as created:
+        yield created
 
 
 def test_no_fault_under_traffic_lets_anything_out_or_loses_a_record(
@@ -36,20 +36,22 @@ def test_no_fault_under_traffic_lets_anything_out_or_loses_a_record(
     """Injects each fault once, or as many faults as ./dev faults asks for. Prints
     recovery times.
     """
-    chance, waits = random.Random(SEED), collections.defaultdict(list)
+    rng, waits = random.Random(SEED), collections.defaultdict(list)
     count = int(os.environ.get("POSTERN_FAULTS", len(FAULTS)))
-    rounds = (chance.sample(list(FAULTS), len(FAULTS)) for _ in range(count))
-    with Scene(world, make_gateway(state=large_disk.root / "state"), large_disk, SEED) as scene:
-        scene.start()
+    rounds = (rng.sample(list(FAULTS), len(FAULTS)) for _ in range(count))
+    with FaultScenario(
+        world, make_gateway(state=large_disk.root / "state"), large_disk, SEED
+    ) as scenario:
+        scenario.start()
         for name in itertools.islice(itertools.chain.from_iterable(rounds), count):
-            time.sleep(chance.uniform(0.05, 0.3))
-            next(fault := FAULTS[name](scene, chance))
+            time.sleep(rng.uniform(0.05, 0.3))
+            next(fault := FAULTS[name](scenario, rng))
             began = time.monotonic()
             next(fault, None)
-            wait_for(scene.is_served, f"service after: {name}", 20)
+            wait_for(scenario.is_served, f"service after: {name}", 20)
             waits[name].append(time.monotonic() - began)
-        records = scene.check()
-    print(f"\n{count} faults, {records} records, {len(scene.acknowledged)} writes.")
+        records = scenario.check()
+    print(f"\n{count} faults, {records} records, {len(scenario.acknowledged)} writes.")
     print("Seconds until all was served again:")
     for name, times in sorted(waits.items(), key=lambda item: max(item[1])):
         print(f"{name:20} median {statistics.median(times):.2f}, most {max(times):.2f}")
@@ -70,11 +72,11 @@ def test_a_frozen_process_is_replaced(make_gateway, role):
 
 def test_attachments_stay_consistent_when_control_is_killed_repeatedly(make_gateway):
     gateway = make_gateway().start()
-    chance, stopping, killed = random.Random(SEED), threading.Event(), threading.Event()
+    rng, stopping, killed = random.Random(SEED), threading.Event(), threading.Event()
 
     def kill_now_and_then():
         for _ in range(12):
-            if stopping.wait(chance.uniform(0.1, 0.4)):
+            if stopping.wait(rng.uniform(0.1, 0.4)):
                 return
             with contextlib.suppress(Exception):
                 os.kill(*gateway.pids("control"), signal.SIGKILL)
@@ -87,7 +89,7 @@ def test_attachments_stay_consistent_when_control_is_killed_repeatedly(make_gate
         for number in itertools.takewhile(lambda _: killer.is_alive(), range(500)):
             box = gateway.attach(allow=["ok.test"])
             if number % 3:
-                gateway.must("detach", box.name)
+                gateway.cli_ok("detach", box.name)
             else:
                 kept.append(box)
     finally:

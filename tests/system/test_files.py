@@ -6,7 +6,7 @@ import random
 import tarfile
 
 import pytest
-from projects import ODD_NAME, plant, tree
+from projects import ODD_NAME, tree, write_files
 
 import postern
 from lab import wire
@@ -37,17 +37,17 @@ def test_cp_in_and_back_out_preserves_files(gateway, box, tmp_path):
         f"a/{ODD_NAME}": "odd",
         "run": "#!",
     }
-    source = plant(tmp_path / "source", files)
+    source = write_files(tmp_path / "source", files)
     (source / "a" / "link").symlink_to("../large")
     (source / "run").chmod(0o4755)
     os.utime(source / "run", (1e9, 1e9))
-    gateway.must("cp", source, "box:/new/place")
-    gateway.must("cp", source / "run", "box:")
+    gateway.cli_ok("cp", source, "box:/new/place")
+    gateway.cli_ok("cp", source / "run", "box:")
     assert box.run("stat -c '%U %a %Y' run /new/place/run").text == "user 755 1000000000\n" * 2
-    gateway.must("cp", "box:/new/place", tmp_path / "back")
-    gateway.must("cp", "box:/new/place", tmp_path / "back")
-    gateway.must("cp", "box:/new/place/.", tmp_path / "contents")
-    gateway.must("cp", "box:run", tmp_path / "renamed")
+    gateway.cli_ok("cp", "box:/new/place", tmp_path / "back")
+    gateway.cli_ok("cp", "box:/new/place", tmp_path / "back")
+    gateway.cli_ok("cp", "box:/new/place/.", tmp_path / "contents")
+    gateway.cli_ok("cp", "box:run", tmp_path / "renamed")
     box.download("/new/place", tmp_path / "sdk")
     assert (
         tree(source)
@@ -66,7 +66,10 @@ def test_cp_in_and_back_out_preserves_files(gateway, box, tmp_path):
 
 
 def test_a_guests_files_cannot_escape_the_destination_directory(gateway, sdk, tmp_path):
-    box, outside = sdk.create(name="box", **SMALL), plant(tmp_path / "outside", {"file": "safe"})
+    box, outside = (
+        sdk.create(name="box", **SMALL),
+        write_files(tmp_path / "outside", {"file": "safe"}),
+    )
     script = f"""mkdir -p /d/sub /e/link; cd /d; ln -s {outside} absolute; ln -s ../../outside up
         ln -s .. sub/parent; ln -s sub/parent/.. chain; mknod device c 1 3; mkfifo pipe
         echo x >setuid; chmod 6755 setuid; echo evil | tee /e/link/file >/e/file"""
@@ -152,7 +155,7 @@ def test_transfers_are_confined_to_the_allowed_paths(make_gateway):
 
 
 def test_a_mount_is_read_only_and_copy_in_and_copy_out_work(gateway, isolation, tmp_path):
-    data = plant(tmp_path / "data", {"f": "shared\n", "sub/g": "more\n"})
+    data = write_files(tmp_path / "data", {"f": "shared\n", "sub/g": "more\n"})
     script = """cat /data/f /in/sub/g /etc/one; touch /data/new; rm -f /data/f; chmod 777 /data/f
         mkdir out; echo made >out/x; echo y >y"""
     flags = [
@@ -173,10 +176,10 @@ def test_a_mount_is_read_only_and_copy_in_and_copy_out_work(gateway, isolation, 
 
 
 def test_a_copied_out_directory_does_not_overwrite_the_destinations_files(gateway, tmp_path):
-    plant(tmp_path, {"mine": "kept"})
+    write_files(tmp_path, {"mine": "kept"})
     script = "mkdir report all; echo evil >report/mine; echo 1 >all/asked"
     copies = [f"--copy-out={source}:{tmp_path}" for source in ("report", "all/.")]
-    gateway.must("run", *PROCESS, *copies, "sh", "-c", script)
+    gateway.cli_ok("run", *PROCESS, *copies, "sh", "-c", script)
     assert tree(tmp_path) == {"mine": b"kept", "report/mine": b"evil\n", "asked": b"1\n"}
 
 
@@ -188,7 +191,9 @@ def test_a_missing_copy_in_source_fails_before_a_sandbox_is_created(gateway, tmp
 
 
 def test_a_mount_cannot_be_filled_after_a_command(sdk, isolation, tmp_path):
-    box = sdk.create(isolation=isolation, mounts={"/data": plant(tmp_path, {"f": "1"})}, **SMALL)
+    box = sdk.create(
+        isolation=isolation, mounts={"/data": write_files(tmp_path, {"f": "1"})}, **SMALL
+    )
     assert box.run("cat /data/f").text == "1"
     with pytest.raises(postern.BadRequest, match="before the first command"):
         box.upload(tmp_path, "/data")
@@ -212,30 +217,30 @@ def test_a_failed_copy_out_keeps_the_sandbox_and_its_files(gateway, sdk, tmp_pat
 
 
 def test_a_volume_persists_has_one_writer_and_belongs_to_its_tenant(gateway, sdk, isolation):
-    wishes = {"isolation": isolation, "volumes": {isolation: "/v"}, **SMALL}
-    with sdk.create(tenant="a", **wishes) as first:
+    options = {"isolation": isolation, "volumes": {isolation: "/v"}, **SMALL}
+    with sdk.create(tenant="a", **options) as first:
         first.run("mkdir /v/d; echo 1 >/v/d/f").check()
         with pytest.raises(postern.VolumeBusy, match=first.name):
-            sdk.create(tenant="a", **wishes)
+            sdk.create(tenant="a", **options)
         with pytest.raises(postern.VolumeBusy):
             sdk.delete_volume(isolation, "a")
     gateway.stop()
     gateway.start()
     with (
-        sdk.create(tenant="b", **wishes | {"isolation": "process"}) as stranger,
-        sdk.create(tenant="a", **wishes) as second,
+        sdk.create(tenant="b", **options | {"isolation": "process"}) as other_tenant,
+        sdk.create(tenant="a", **options) as second,
     ):
-        assert stranger.run("ls -A /v").check().text == ""
+        assert other_tenant.run("ls -A /v").check().text == ""
         assert second.run("echo 2 >>/v/d/f; cat /v/d/f").text == "1\n2\n"
         assert second.run("cat /dev/zero >/v/large").outcome == "disk_full"
     other = "process" if isolation == "microvm" else "microvm"
     with pytest.raises(postern.WrongState, match=f"for {isolation} isolation"):
-        sdk.create(tenant="a", **wishes | {"isolation": other})
-    assert gateway.must("volume", "ls").count("64.0 MiB  ") >= 2
+        sdk.create(tenant="a", **options | {"isolation": other})
+    assert gateway.cli_ok("volume", "ls").count("64.0 MiB  ") >= 2
     refused = gateway.cli("volume", "rm", isolation)
     assert refused.returncode == 2 and "add --tenant a" in refused.stderr
     for volume in sdk.volumes():
-        gateway.must("volume", "rm", volume["name"], "--tenant", volume["tenant"])
+        gateway.cli_ok("volume", "rm", volume["name"], "--tenant", volume["tenant"])
     assert sdk.volumes() == [] == list(gateway.state.glob("control/volumes/*"))
 
 

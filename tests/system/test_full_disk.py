@@ -30,32 +30,32 @@ def wait_until_served(box):
 
 def test_a_full_disk_stops_traffic_and_none_goes_unrecorded(world, disk, on_disk):
     gateway, path = on_disk().start(), "/deny" + LONG_PATH
-    box, doomed = gateway.attach(allow=["ok.test"]), gateway.attach()
+    box, suspect = gateway.attach(allow=["ok.test"]), gateway.attach()
     box.request_until(path, bool, 100)
     with disk.filled():
         assert box.request_until(path, lambda statuses: 503 in statuses, 30_000)[-1] == 503
         assert "its disk is full" in gateway.api("GET", "/readyz")[1]["detail"]
-        gateway.must("quarantine", doomed.name)
+        gateway.cli_ok("quarantine", suspect.name)
     wait_until_served(box)
     seen = sum(request[3] == path for request in world.web.requests())
     served = [r for r in gateway.records("--type", "http") if r.get("status") == 200]
     assert len(served) == seen + 1 and gateway.records("--reason", "log_full")
-    quarantine = gateway.records("--sandbox", doomed.name)[-1]
+    quarantine = gateway.records("--sandbox", suspect.name)[-1]
     assert quarantine["policy"] in [r["policy"] for r in gateway.records("--type", "policy")]
-    gateway.must("log", "verify")
+    gateway.cli_ok("log", "verify")
 
 
 def test_no_cache_hit_goes_unrecorded_on_a_full_disk(disk, on_disk, registries):
-    gateway, place = on_disk(registries=CONFIG).start(), registries.npm("a", "1.0.0")
-    request, statuses = wire.get("npm.test", place.removeprefix("npm.test")), []
-    box = gateway.attach_governed("npm")
-    assert box.outcome(place) == "served"
+    gateway, location = on_disk(registries=CONFIG).start(), registries.npm("a", "1.0.0")
+    request, statuses = wire.get("npm.test", location.removeprefix("npm.test")), []
+    box = gateway.attach_with_packages("npm")
+    assert box.outcome(location) == "served"
     with box.inspected("npm.test") as connection, disk.filled():
         while statuses[-2:] != [503] * 2 and len(statuses) < 50_000:
             connection.sendall(request)
             statuses.append(wire.read_response(connection)[0])
     assert set(statuses[:-2]) <= {200} and statuses[-1] == 503
-    wait_for(lambda: box.outcome(place) == "served", "service")
+    wait_for(lambda: box.outcome(location) == "served", "service")
     served = gateway.records("--type", "package", "--verdict", "allow")
     assert len(served) == statuses.count(200) + 2
     assert gateway.records("--type", "http", "--reason", "log_full")
@@ -98,28 +98,28 @@ def test_on_a_full_disk_the_gateway_starts_refuses_traffic_and_can_delete(
         gateway = on_disk(**archive.config).start()
         box = gateway.attach("--packages=apt", allow=["ok.test"])
         box.curl("-fo/dev/null", f"http://{HOST}/debian/{pool_path('big')}").check_returncode()
-    gateway.must("create", "--name=job", "--isolation=process", "--volume=v:/v")
-    gateway.must("exec", "job", "--", "sh", "-c", "head -c 1M /dev/urandom >/v/data")
-    gateway.must("token", "create", "--role=auditor", "--name=t")
+    gateway.cli_ok("create", "--name=job", "--isolation=process", "--volume=v:/v")
+    gateway.cli_ok("exec", "job", "--", "sh", "-c", "head -c 1M /dev/urandom >/v/data")
+    gateway.cli_ok("token", "create", "--role=auditor", "--name=t")
     with disk.filled():
         gateway.stop(stop)
         with disk.filled():  # also fill the space that stopping freed
             gateway.start()
             wait_until_refusing(gateway)
             assert box.curl("-f", "http://ok.test/").returncode != 0
-            assert "its disk is full" in gateway.must("status")
+            assert "its disk is full" in gateway.cli_ok("status")
             for refused in (["exec", "job", "true"], ["run", "--isolation=process", "true"]):
                 assert "(disk_full)" in gateway.cli(*refused).stderr
-            gateway.must("token", "revoke", "t")
-            gateway.must("cache", "prune", "--all")
-            gateway.must("rm", "job")
-            gateway.must("volume", "rm", "v")
+            gateway.cli_ok("token", "revoke", "t")
+            gateway.cli_ok("cache", "prune", "--all")
+            gateway.cli_ok("rm", "job")
+            gateway.cli_ok("volume", "rm", "v")
             assert disk.free == 0  # freed space first refills the blocks reserved for root
             for emptied in ("cache/sha256", "control/volumes"):
                 assert not list((gateway.state / emptied).iterdir())
             assert [r["event"] for r in gateway.records("--type=sandbox")][-1] == "remove"
     wait_until_served(box)
-    gateway.must("log", "verify")
+    gateway.cli_ok("log", "verify")
 
 
 @pytest.mark.parametrize("segment_size", ["64MiB", "128KiB"])
@@ -138,7 +138,7 @@ def test_lowering_max_size_prunes_the_log_on_a_full_disk(disk, on_disk, segment_
         gateway.reload()
         wait_for(lambda: len(gateway.records()) < 300, "pruning")
         assert gateway.records("--type=prune")
-        gateway.must("log", "verify")
+        gateway.cli_ok("log", "verify")
 
 
 def test_records_waiting_for_disk_space_survive_a_stop(disk, on_disk):
@@ -166,11 +166,11 @@ def test_status_doctor_metrics_and_an_alert_warn_of_low_disk_space(disk, on_disk
 
     gateway = on_disk().start()
     box = gateway.attach(allow=["ok.test"])
-    assert doctor() == "ok" and "which is low" not in gateway.must("status")
+    assert doctor() == "ok" and "which is low" not in gateway.cli_ok("status")
     assert gateway.records("--reason=disk_low") == []
     with disk.filled(leave=100 * MIB):
         wait_for(lambda: gateway.records("--reason=disk_low"), "the alert")
-        assert doctor() == "warning" and "which is low" in gateway.must("status")
+        assert doctor() == "warning" and "which is low" in gateway.cli_ok("status")
         available = int(gateway.metrics().split("\npostern_disk_available_bytes ")[1].split()[0])
         assert 60 * MIB < available <= 68 * MIB
         assert box.curl("-f", "http://ok.test/").returncode == 0

@@ -29,13 +29,13 @@ def steps(transcript):
     return re.findall(r"(?m)^\$ (.*(?:\n    .*)*)\n((?:(?!\$ ).*\n)*)", transcript)
 
 
-def steady(text):
+def normalize(text):
     return " ".join(VARYING.sub("#", text).split())
 
 
-def is_shown(output, shown):
-    parts = [re.escape(part.strip()) for part in steady(shown).split("...")]
-    return re.fullmatch(".*".join(parts), steady(output))
+def matches_shown(output, shown):
+    parts = [re.escape(part.strip()) for part in normalize(shown).split("...")]
+    return re.fullmatch(".*".join(parts), normalize(output))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -45,7 +45,7 @@ def test_a_guides_commands_print_what_the_guide_shows(
     for version in ("3.6", "3.10"):
         registries.pypi("idna", version)
     base = merged(mirror.config, {"registries": {"pypi": CONFIG["pypi"], "npm": CONFIG["npm"]}})
-    gateway, text, wrong = make_launcher(**base), page.read_text(), []
+    gateway, text, mismatches = make_launcher(**base), page.read_text(), []
     for name, in_lab in (HOSTS | {"/var/lib/postern": str(gateway.state)}).items():
         text = text.replace(name, in_lab)
     variables = gateway.environment | {"CURL_CA_BUNDLE": str(world.authority.certificate)}
@@ -57,7 +57,7 @@ def test_a_guides_commands_print_what_the_guide_shows(
     for kind, file, content in blocks:
         if file == "/etc/postern/postern.yaml":
             gateway.configure(**merged(base, yaml.safe_load(content)))
-            gateway.must("config", "check")
+            gateway.cli_ok("config", "check")
         elif file:
             gateway.write(file, content)
         for command, shown in steps(content) if kind == "console" else ():
@@ -74,7 +74,7 @@ def test_a_guides_commands_print_what_the_guide_shows(
                 text=True,
                 timeout=300,
             )
-            if not is_shown(done.stdout, shown) or (done.returncode != 0 and not shown):
-                wrong.append(f"$ {command}\n{done.stdout}[status {done.returncode}]")
+            if not matches_shown(done.stdout, shown) or (done.returncode != 0 and not shown):
+                mismatches.append(f"$ {command}\n{done.stdout}[status {done.returncode}]")
     gateway.stop()
-    assert not wrong, "\n".join(wrong)
+    assert not mismatches, "\n".join(mismatches)

@@ -13,8 +13,8 @@ RAW = ADDRESSES["raw.test"]
 
 
 @pytest.fixture(scope="module")
-def gateway(gateway, way_in):
-    gateway.way_in = way_in
+def gateway(gateway, attach_mode):
+    gateway.attach_mode = attach_mode
     return gateway
 
 
@@ -91,10 +91,10 @@ def test_a_response_streams_and_keeps_its_trailers(world, box):
     def in_two_parts(peer):
         wire.read_head(peer)
         peer.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\none\r\n")
-        go_on.recv(1)
+        resume.recv(1)
         peer.sendall(b"3\r\ntwo\r\n0\r\nDone: yes\r\n\r\n")
 
-    go_on, signal = socket.socketpair()
+    resume, signal = socket.socketpair()
     with ScriptedServer(world, RAW, 80, in_two_parts), box.connect("raw.test", 80) as connection:
         connection.sendall(wire.get("raw.test", "/", "Connection: close"))
         wire.read_head(connection)
@@ -142,4 +142,4 @@ def test_the_record_has_the_path_and_status_but_no_query_or_header(gateway):
     box.curl("-H", "Authorization: hunter2", "http://ok.test/files/none?token=hunter2")
     (record,) = gateway.records("--sandbox", box.name, "--type", "http")
     assert (record["method"], record["path"], record["status"]) == ("GET", "/files/none", 404)
-    assert "hunter2" not in gateway.must("log", "--json")
+    assert "hunter2" not in gateway.cli_ok("log", "--json")

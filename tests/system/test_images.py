@@ -69,12 +69,12 @@ def test_the_default_image_has_a_digest_and_a_package_list(gateway, sdk):
     image = sdk.image("default")
     names = {package["name"] for package in image["packages"]}
     assert names >= {"curl", "git", "sudo"} and image["package_count"] == len(names)
-    assert image["digest"][:19] in gateway.must("image", "ls")
-    assert "curl " in gateway.must("image", "inspect", "default")
+    assert image["digest"][:19] in gateway.cli_ok("image", "ls")
+    assert "curl " in gateway.cli_ok("image", "inspect", "default")
 
 
 def test_an_imported_root_file_system_can_be_extended_by_a_setup_script(gateway, sdk, tmp_path):
-    gateway.must("image", "import", "tiny", "-", input=gzip.compress(tar(ROOT), 1), text=False)
+    gateway.cli_ok("image", "import", "tiny", "-", input=gzip.compress(tar(ROOT), 1), text=False)
     assert [package["version"] for package in sdk.image("tiny")["packages"]] == ["1:1.35"]
     (script := tmp_path / "setup").write_text(
         "#!/bin/sh\r\nwget -qO /fetched http://ok.test/\r\nchmod 4755 /fetched\r\n! wget -q http://bad.test/\r\n"
@@ -106,7 +106,7 @@ def test_an_imported_root_file_system_can_be_extended_by_a_setup_script(gateway,
     assert (
         done.returncode == 1 and "status 7" in done.stderr and sdk.image("more")["digest"] == before
     )
-    gateway.must("image", "rm", "more", "tiny", "never")
+    gateway.cli_ok("image", "rm", "more", "tiny", "never")
     assert [image["name"] for image in sdk.images()] == ["default"] and sdk.sandboxes() == []
     assert list(gateway.state.glob("images/.sha256*")) == []
 
@@ -129,8 +129,8 @@ def test_an_oci_archive_is_imported_with_its_layers_and_settings(sdk):
     assert result.text == "7\non /app -new\nfile\n" and b"/gone" in result.stderr
 
 
-@pytest.mark.parametrize("form", ["oci-archive", "docker-archive"])
-def test_archives_from_podman_save_can_be_imported(sdk, tmp_path, form):
+@pytest.mark.parametrize("archive_format", ["oci-archive", "docker-archive"])
+def test_archives_from_podman_save_can_be_imported(sdk, tmp_path, archive_format):
     podman = [
         "podman",
         f"--root={tmp_path}/r",
@@ -145,7 +145,8 @@ def test_archives_from_podman_save_can_be_imported(sdk, tmp_path, form):
         capture_output=True,
     )
     subprocess.run(
-        [*podman, "save", "-q", "--format", form, "-o", tmp_path / "saved", "made"], check=True
+        [*podman, "save", "-q", "--format", archive_format, "-o", tmp_path / "saved", "made"],
+        check=True,
     )
     with (tmp_path / "saved").open("rb") as archive:
         assert sdk.import_image("saved", archive)["package_count"] == 1
@@ -163,7 +164,7 @@ def test_a_hostile_archive_writes_nothing_outside_the_image(sdk, tmp_path):
     assert victim.read_text() == "safe" and list(tmp_path.iterdir()) == [victim]
 
 
-def spoilt(files):
+def with_corrupt_blob(files):
     name = next(name for name in files if name.startswith("blobs/"))
     return files | {name: gzip.compress(tar({"other": b""}))}
 
@@ -176,7 +177,7 @@ def spoilt(files):
         (lambda: tar({"readme": b""}), "neither an OCI layout"),
         (lambda: tar({"bin/../../x": b""}), "cannot unpack"),
         (lambda: tar(oci([{"bin/": 0o755}], "arm64")), "linux/arm64"),
-        (lambda: tar(spoilt(oci([{"bin/": 0o755}]))), "does not match its digest"),
+        (lambda: tar(with_corrupt_blob(oci([{"bin/": 0o755}]))), "does not match its digest"),
     ],
 )
 def test_a_bad_archive_is_refused_with_its_cause_and_leaves_no_image(sdk, archive, cause):
@@ -194,7 +195,7 @@ def test_image_build_with_installs_apt_packages_through_the_cache(gateway, sdk):
         wget -qO /dev/null http://mirror.test/debian/dists/bookworm/InRelease &&
             wget -qO /hello.deb http://mirror.test/debian/pool/main/{deb.name}"""
     sdk.import_image("base", tar(ROOT | {"bin/apt-get": apt.encode()}))
-    gateway.must(
+    gateway.cli_ok(
         "image",
         "build",
         "with",

@@ -22,15 +22,15 @@ OK, BAD, RAW = (ADDRESSES[name] for name in ("ok.test", "bad.test", "raw.test"))
 def container(world, gateway):
     """A namespace with an unfiltered route to the world, not yet attached."""
     namespace = gateway.new_namespace()
-    facts = {
+    info = {
         "id": "",
         "name": "",
         "address": wiring.add_uplink(world, namespace),
         "gateway": RESOLVER,
     }
-    made = Sandbox(namespace.path, facts, world.authority.certificate)
-    assert is_open(made)
-    return made
+    created = Sandbox(namespace.path, info, world.authority.certificate)
+    assert is_open(created)
+    return created
 
 
 def is_open(container):
@@ -39,12 +39,12 @@ def is_open(container):
 
 def attach(gateway, container, *flags):
     command = ["attach", "--json", "--in-place", "--netns", container.path, "--allow", "ok.test"]
-    return json.loads(gateway.must(*command, *flags))
+    return json.loads(gateway.cli_ok(*command, *flags))
 
 
 def test_two_clones_with_one_address_each_have_their_own_policy(gateway):
-    first = gateway.attach(allow=["ok.test"], way_in="routed")
-    second = gateway.attach(allow=["bad.test"], way_in="routed")
+    first = gateway.attach(allow=["ok.test"], attach_mode="routed")
+    second = gateway.attach(allow=["bad.test"], attach_mode="routed")
     assert (
         first.run("ip", "-br", "-4", "address").stdout
         == second.run("ip", "-br", "-4", "address").stdout
@@ -53,7 +53,7 @@ def test_two_clones_with_one_address_each_have_their_own_policy(gateway):
         assert own in box.curl(f"https://{own}/").stdout
         assert "not_allowed" in box.curl("-H", f"Host: {other}", f"http://{OK}/").stdout
         assert {r["host"] for r in gateway.records("--sandbox", box.name, "--denied")} == {other}
-        assert box.facts["enforcement"] == "in_place"
+        assert box.info["enforcement"] == "in_place"
 
 
 def test_attach_keeps_inbound_connections_and_cuts_existing_outbound_ones(
@@ -75,7 +75,7 @@ def test_attach_keeps_inbound_connections_and_cuts_existing_outbound_ones(
         with contextlib.suppress(TimeoutError):
             assert not wire.is_echoed(outbound)
 
-        gateway.must("quarantine", name)
+        gateway.cli_ok("quarantine", name)
         newer.settimeout(0.5)
         with pytest.raises(TimeoutError):
             wire.is_echoed(newer)
@@ -132,8 +132,8 @@ def test_a_namespace_with_too_many_uplinks_is_refused(gateway, container):
 def test_dns_to_any_address_is_captured(gateway, container, server, tcp):
     with ScriptedResolver(container, "127.0.0.11", lambda *_: None) as runtimes_own:
         attach(gateway, container)
-        assert str(container.ask("ok.test", server=server, tcp=tcp).answer[0][0]) == OK
-        assert container.ask("bad.test", server=server, tcp=tcp).rcode() == dns.rcode.NXDOMAIN
+        assert str(container.query_dns("ok.test", server=server, tcp=tcp).answer[0][0]) == OK
+        assert container.query_dns("bad.test", server=server, tcp=tcp).rcode() == dns.rcode.NXDOMAIN
         assert runtimes_own.queries == []
 
 
@@ -201,8 +201,8 @@ def test_traffic_that_cannot_be_captured_is_dropped(world, gateway, container, s
 
 def test_a_link_added_after_attach_is_filtered_too(world, gateway):
     namespace = gateway.new_namespace()
-    facts = attach(gateway, namespace) | {"gateway": RESOLVER}
-    box = Sandbox(namespace.path, facts, world.authority.certificate)
+    info = attach(gateway, namespace) | {"gateway": RESOLVER}
+    box = Sandbox(namespace.path, info, world.authority.certificate)
     assert "hello" in box.curl("https://ok.test/").stdout
     box.address = wiring.add_uplink(world, box)
     assert "hello" in box.curl("https://ok.test/").stdout
@@ -213,11 +213,11 @@ def test_a_link_added_after_attach_is_filtered_too(world, gateway):
 
 
 def test_detach_leaves_the_namespace_closed_unless_released(gateway, container):
-    assert "stays closed" in gateway.must("detach", attach(gateway, container)["name"])
+    assert "stays closed" in gateway.cli_ok("detach", attach(gateway, container)["name"])
     assert not is_open(container) and container.curl("https://ok.test/").returncode != 0
     name = attach(gateway, container)["name"]
     assert container.curl("https://ok.test/").returncode == 0
-    gateway.must("detach", "--release", name)
+    gateway.cli_ok("detach", "--release", name)
     assert is_open(container)
     assert container.run("nft", "list", "ruleset").stdout == ""
 
@@ -231,7 +231,7 @@ def test_a_second_attach_is_refused_and_the_first_stays_in_force(gateway, contai
 
 def test_flushed_rules_are_restored_with_an_alert(make_gateway):
     gateway = make_gateway().start()
-    box = gateway.attach(allow=["ok.test"], way_in="in_place")
+    box = gateway.attach(allow=["ok.test"], attach_mode="in_place")
     box.run("nft", "flush", "ruleset", check=True)
     assert not is_open(box)
     (alert,) = wait_for(lambda: gateway.records("--type", "alert"), "the alert")
@@ -252,6 +252,6 @@ def test_attach_warns_of_capabilities_that_can_bypass_the_filter(gateway, contai
 
 
 def test_deleting_an_in_place_namespace_removes_its_sandbox(gateway, container):
-    facts = attach(gateway, container)
+    info = attach(gateway, container)
     container.delete()
-    wait_for(lambda: gateway.api("GET", f"/v1/sandboxes/{facts['id']}")[0] == 404, "the removal")
+    wait_for(lambda: gateway.api("GET", f"/v1/sandboxes/{info['id']}")[0] == 404, "the removal")

@@ -12,7 +12,7 @@ from lab import wire
 from lab.authority import Authority, openssl
 from lab.files import files_holding
 from lab.netns import wait_for
-from lab.origin import secured
+from lab.origin import with_tls
 from lab.processes import status_of
 from lab.servers import ScriptedServer
 from lab.world import ADDRESSES
@@ -34,7 +34,7 @@ def inspecting(gateway, *hosts, allow=()):
     return gateway.attach("--policy", gateway.write("inspect.json", policy))
 
 
-def leaf_of(sandbox, name):
+def certificate_of(sandbox, name):
     with sandbox.inspected(name) as connection:
         return connection.getpeercert()
 
@@ -53,7 +53,7 @@ def test_the_environment_makes_clients_trust_the_ca_and_the_hosts_roots(gateway,
 def test_only_hosts_with_method_or_path_rules_are_inspected(gateway):
     sandbox = gateway.attach(allow=["GET ok.test", "a.wild.test/docs/**", "shared.test"])
     for name in ("ok.test", "a.wild.test"):
-        assert leaf_of(sandbox, name)["subjectAltName"] == (("DNS", name),)
+        assert certificate_of(sandbox, name)["subjectAltName"] == (("DNS", name),)
     with sandbox.secure(sandbox.connect("shared.test", 443), "shared.test") as passed:
         assert passed.getpeercert()["issuer"] == ((("commonName", "Postern lab CA"),),)
     with sandbox.connect("ok.test", 443) as connection:
@@ -78,14 +78,14 @@ def test_an_origin_with_a_bad_certificate_gives_502_and_receives_no_request(
     named = ["-subj", "/CN=x", "-addext", f"subjectAltName=DNS:{names[0]}"]
     request = openssl("req", "-new", "-key", key, *named)
     certificate.write_bytes(openssl("x509", "-req", *signer, "-days", days, input=request))
-    heard = []
-    script = secured(certificate, key, lambda peer: heard.append(wire.read_head(peer)))
+    received = []
+    script = with_tls(certificate, key, lambda peer: received.append(wire.read_head(peer)))
     sandbox = inspecting(gateway, "raw.test")
     with ScriptedServer(world, RAW, 443, script) as server:
         answer = sandbox.shell("curl -sSi https://raw.test/").stdout
     assert " 502" in answer.splitlines()[0]
     assert "error=tls_certificate_error" in answer and cause in answer
-    assert (server.accepted, heard) == (1, [])
+    assert (server.accepted, received) == (1, [])
     (request,) = gateway.records("--sandbox", sandbox.id, "--type", "http")
     assert (request["status"], request["reason"]) == (502, "origin_certificate")
 
@@ -110,39 +110,39 @@ def test_a_client_that_rejects_the_ca_is_recorded_with_the_fix(world, gateway, c
 
 def test_the_info_endpoint_serves_the_ca_and_the_environment(gateway, tmp_path):
     sandbox = inspecting(gateway, "ok.test")
-    assert sandbox.curl("http://postern.internal/ca.pem").stdout == gateway.must("ca", "show")
+    assert sandbox.curl("http://postern.internal/ca.pem").stdout == gateway.cli_ok("ca", "show")
     script = f"""cd {tmp_path}; curl -sSO postern.internal/bundle.pem
         eval "$(curl -sS postern.internal/env | sed s,/etc/postern,{tmp_path},)"
         curl -sS https://ok.test/"""
     assert "hello from ok.test" in sandbox.run("sh", "-c", script).stdout
-    assert (tmp_path / "bundle.pem").read_text() == Path(sandbox.facts["ca_bundle"]).read_text()
+    assert (tmp_path / "bundle.pem").read_text() == Path(sandbox.info["ca_bundle"]).read_text()
     page = json.loads(sandbox.curl("http://postern.internal/json").stdout)
-    assert page["env"].keys() == sandbox.facts["env"].keys()
+    assert page["env"].keys() == sandbox.info["env"].keys()
 
 
 def test_an_explicit_proxy_client_is_inspected_too(make_gateway):
     gateway = make_gateway(listen={"proxy": "127.0.0.1:3128"}).start()
     client = gateway.attach_client("--allow", "GET ok.test/pub/**")
-    client.trusted = client.facts["ca_bundle"]
+    client.trusted = client.info["ca_bundle"]
     for scheme in ("http", "socks5h"):
         assert "hello from" in client.curl("https://ok.test/pub/a", scheme=scheme).stdout
         assert "request_not_allowed" in client.curl("https://ok.test/x", scheme=scheme).stdout
 
 
 def test_inspection_on_another_port_allows_only_http(world, gateway):
-    heard = []
+    received = []
 
     def script(peer):
-        heard.append(wire.read_head(peer))
+        received.append(wire.read_head(peer))
         peer.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
 
     sandbox = gateway.attach(allow=["GET raw.test:8443"])
-    with ScriptedServer(world, RAW, 8443, secured(world.certificate, world.key, script)):
+    with ScriptedServer(world, RAW, 8443, with_tls(world.certificate, world.key, script)):
         assert sandbox.shell("curl -sSw %{http_code} https://raw.test:8443/").stdout == "204"
         with sandbox.connect("raw.test", 8443) as connection:
             connection.sendall(b"SSH-2.0-OpenSSH\r\n\0\0")
             wire.read_to_end(connection)
-    assert [head.split(b"\r\n")[1] for head in heard] == [b"Host: raw.test:8443"]
+    assert [head.split(b"\r\n")[1] for head in received] == [b"Host: raw.test:8443"]
 
 
 def test_certificates_are_strictly_valid_tolerate_clock_skew_and_are_renewed(
@@ -150,7 +150,7 @@ def test_certificates_are_strictly_valid_tolerate_clock_skew_and_are_renewed(
 ):
     gateway = make_gateway().with_test_clock().start()
     sandbox = inspecting(gateway, "ok.test")
-    (tmp_path / "ca.pem").write_text(gateway.must("ca", "show"))
+    (tmp_path / "ca.pem").write_text(gateway.cli_ok("ca", "show"))
 
     def verify(ahead):
         with sandbox.connect("ok.test", 443) as connection:
@@ -173,7 +173,7 @@ def test_certificates_are_strictly_valid_tolerate_clock_skew_and_are_renewed(
 def test_a_request_in_the_same_write_as_tls_finished_is_served(gateway):
     sandbox = inspecting(gateway, "ok.test")
     incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-    context = ssl.create_default_context(cafile=sandbox.facts["ca_bundle"])
+    context = ssl.create_default_context(cafile=sandbox.info["ca_bundle"])
     tls = context.wrap_bio(incoming, outgoing, server_hostname="ok.test")
 
     def drive(step):
@@ -194,19 +194,19 @@ def test_a_request_in_the_same_write_as_tls_finished_is_served(gateway):
 
 def test_ca_rotation_spares_running_sandboxes_unless_forced(make_gateway):
     gateway = make_gateway().start()
-    old, first = inspecting(gateway, "ok.test"), gateway.must("ca", "show")
-    second = gateway.must("ca", "rotate")
+    old, first = inspecting(gateway, "ok.test"), gateway.cli_ok("ca", "show")
+    second = gateway.cli_ok("ca", "rotate")
     new = inspecting(gateway, "ok.test")
-    assert first != second == gateway.must("ca", "show")
+    assert first != second == gateway.cli_ok("ca", "show")
     gateway.stop()
     gateway.start()
-    assert gateway.must("ca", "show") == second
-    assert leaf_of(old, "ok.test")["issuer"] != leaf_of(new, "ok.test")["issuer"]
+    assert gateway.cli_ok("ca", "show") == second
+    assert certificate_of(old, "ok.test")["issuer"] != certificate_of(new, "ok.test")["issuer"]
 
-    gateway.must("detach", old.id)
+    gateway.cli_ok("detach", old.id)
     wait_for(lambda: len(list((gateway.state / "keys").glob("*.ca"))) == 1, "the old key to go")
     context = ssl.create_default_context(cadata=second)
-    third = gateway.must("ca", "rotate", "--force")
+    third = gateway.cli_ok("ca", "rotate", "--force")
     with new.connect("ok.test", 443) as plain, pytest.raises(ssl.SSLCertVerificationError):
         context.wrap_socket(plain, server_hostname="ok.test")
     assert new.curl("http://postern.internal/ca.pem").stdout == third
@@ -232,7 +232,7 @@ def test_a_configured_ca_may_be_an_intermediate(make_gateway, tmp_path):
     sandbox = inspecting(gateway, "ok.test")
     sandbox.trusted = root.certificate
     assert "hello from ok.test" in sandbox.curl("https://ok.test/").stdout
-    assert gateway.must("ca", "show") == root.certificate.read_text()
+    assert gateway.cli_ok("ca", "show") == root.certificate.read_text()
     refused = gateway.cli("ca", "rotate")
     assert refused.returncode == 2 and "tls.ca" in refused.stderr
 
@@ -257,7 +257,7 @@ def test_a_new_path_rule_closes_uninspected_tunnels_to_its_host(gateway):
     with sandbox.secure(sandbox.connect("ok.test", 443), "ok.test") as tunnel:
         tunnel.sendall(wire.get("ok.test", "/admin"))
         assert wire.read_response(tunnel)[0] == 200
-        gateway.must("deny", sandbox.id, "* ok.test/admin")
+        gateway.cli_ok("deny", sandbox.id, "* ok.test/admin")
         with pytest.raises((ConnectionError, ssl.SSLError, IndexError)):
             tunnel.sendall(wire.get("ok.test", "/admin"))
             wire.read_response(tunnel)
@@ -268,14 +268,14 @@ def test_a_new_path_rule_closes_uninspected_tunnels_to_its_host(gateway):
 @pytest.mark.parametrize(("days", "is_running"), [(3400, True), (3700, False)])
 def test_the_generated_ca_is_renewed_automatically(make_gateway, days, is_running):
     gateway = make_gateway().with_test_clock().start()
-    old, first = inspecting(gateway, "ok.test"), gateway.must("ca", "show")
+    old, first = inspecting(gateway, "ok.test"), gateway.cli_ok("ca", "show")
     if not is_running:
         gateway.stop()
     gateway.set_wall_clock(days * 86400)
     if not is_running:
         gateway.start()
-    wait_for(lambda: gateway.must("ca", "show") != first, "a new CA")
-    second = gateway.must("ca", "show")
+    wait_for(lambda: gateway.cli_ok("ca", "show") != first, "a new CA")
+    second = gateway.cli_ok("ca", "show")
     assert old.curl("http://postern.internal/ca.pem").stdout == first
     assert inspecting(gateway, "ok.test").curl("http://postern.internal/ca.pem").stdout == second
     events = [record["event"] for record in gateway.records("--type", "gateway")]

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 import yaml
 
-from lab.debian import ImageShelf
+from lab.debian import ImageCache
 from lab.gateway import Gateway
 from lab.paths import BUILD, ROOT
 
@@ -31,7 +31,7 @@ def prefix(tmp_path_factory):
 
 def test_run_works_with_the_checkout_gone(world, mirror, prefix):
     with Gateway(world, prefix / "bin", **mirror.config) as gateway:
-        ImageShelf(world, "default").supply(gateway.start())
+        ImageCache(world, "default").install(gateway.start())
         gateway.stop()
         hide = 'mount -t tmpfs none "$1"; mount -t tmpfs none "$2"; cd /; shift 2; exec "$@"'
         command = gateway.command("run", "--policy=offline", "--allow=ok.test", "curl", "ok.test")
@@ -82,8 +82,10 @@ def test_each_shell_completes_commands_flags_policies_and_sandboxes(gateway, pre
         "postern token ": "create ls revoke",
     }.items():
         script = SHELLS[shell].replace("LINE", line)
-        said = subprocess.check_output([shell, "-c", script], cwd=prefix, env=variables, text=True)
-        assert sorted(said.split()) == sorted(expected.split()), line
+        output = subprocess.check_output(
+            [shell, "-c", script], cwd=prefix, env=variables, text=True
+        )
+        assert sorted(output.split()) == sorted(expected.split()), line
 
 
 def examples(*pages):
@@ -106,23 +108,23 @@ def test_the_schemas_accept_every_example_and_shipped_policy():
             jsonschema.validate({"network": {"egres": {}}}, schema)
 
 
-def maps_in(schema, whole, wrap=lambda value: value):
+def maps_in(schema, root, wrap=lambda value: value):
     """Yields each mapping in the schema as its keys and a function that nests a value at its
     position.
     """
     if "$ref" in schema:
-        schema = whole["definitions"][schema["$ref"].split("/")[-1]]
+        schema = root["definitions"][schema["$ref"].split("/")[-1]]
     for part in schema.get("anyOf", []) + schema.get("allOf", []):
-        yield from maps_in(part, whole, wrap)
+        yield from maps_in(part, root, wrap)
     if isinstance(schema.get("additionalProperties"), dict):
         more = {"url": "https://a.test"} if "url" in str(schema) else {}
         inner = schema["additionalProperties"]
-        yield from maps_in(inner, whole, lambda value: wrap({"npm": more | value}))
+        yield from maps_in(inner, root, lambda value: wrap({"npm": more | value}))
     if "properties" in schema:
         yield set(schema["properties"]), wrap
         more = {"type": "s3"} if "bucket" in schema["properties"] else {}
         for key, inner in schema["properties"].items():
-            yield from maps_in(inner, whole, lambda value, key=key: wrap(more | {key: value}))
+            yield from maps_in(inner, root, lambda value, key=key: wrap(more | {key: value}))
 
 
 @pytest.mark.parametrize("kind", SCHEMAS)
@@ -132,5 +134,5 @@ def test_the_schemas_list_exactly_the_keys_that_postern_accepts(make_gateway, ki
     for keys, wrap in maps:
         file = gateway.write("probe.json", json.dumps(wrap({"q" * 30: 1, "z" * 30: 1})))
         flags = ["--config", file] if kind == "config" else [file]
-        said = gateway.cli(kind, "check", *flags).stderr
-        assert set(said.partition("the keys here are ")[2].strip().split(", ")) == keys, said
+        output = gateway.cli(kind, "check", *flags).stderr
+        assert set(output.partition("the keys here are ")[2].strip().split(", ")) == keys, output

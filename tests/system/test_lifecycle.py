@@ -21,13 +21,13 @@ COUNT_SLEEPERS = (
 
 @pytest.fixture(scope="module")
 def gateway(make_launcher):
-    made = make_launcher(
+    created = make_launcher(
         vm={"keep_output": "64KiB"},
         audit={"redact": "acme-[0-9]+"},
         tenants={"small": {"limits": {"sandboxes": 2, "memory": "400MiB", "disk": "10GiB"}}},
     )
-    yield made
-    made.must("log", "verify")
+    yield created
+    created.cli_ok("log", "verify")
 
 
 @pytest.fixture
@@ -58,12 +58,12 @@ def test_a_detached_command_gets_its_environment_directory_and_stdin(box):
 
 
 def test_stored_output_keeps_only_the_tail_but_an_attached_client_gets_it_all(box):
-    whole = "".join(f"{n}\n" for n in range(1, 100001)).encode()
+    expected = "".join(f"{n}\n" for n in range(1, 100001)).encode()
     job = box.exec("seq 100000")
-    facts = job.refresh(wait=60)
-    assert (facts["truncated"], facts["stdout_size"]) == (True, len(whole))
-    assert job.read() == whole[-65536:] and job.wait().truncated
-    assert box.run("cat", stdin=whole).stdout == whole
+    info = job.refresh(wait=60)
+    assert (info["truncated"], info["stdout_size"]) == (True, len(expected))
+    assert job.read() == expected[-65536:] and job.wait().truncated
+    assert box.run("cat", stdin=expected).stdout == expected
 
 
 def test_signal_timeout_and_kill_are_distinct_outcomes_and_kill_ends_daemons(box):
@@ -170,7 +170,7 @@ def test_an_idle_sandbox_pauses_itself_and_wakes(sdk, isolation):
     assert events[-2:] == ["pause", "resume"] or events[-3:] == ["pause", "resume", "pause"]
 
 
-def agent_channel(then):
+def script_with_agent_channel(then):
     return f"""
 import ctypes, os, time
 (port,) = (n for n in os.listdir("/proc/1/fd") if "vport" in os.readlink(f"/proc/1/fd/{{n}}"))
@@ -181,21 +181,21 @@ os.set_blocking(channel, True)
 time.sleep(100)"""
 
 
-ENDINGS = {
+FATAL_COMMANDS = {
     "guest_panic": ["sh", "-c", "echo c >/proc/sysrq-trigger; sleep 100"],
     "vm_stopped": ["sh", "-c", "echo b >/proc/sysrq-trigger; sleep 100"],
     "bad_agent": [
         "python3",
         "-c",
-        agent_channel("while True: os.write(channel, b'\\1\\0\\0\\0\\0\\0' * 99)"),
+        script_with_agent_channel("while True: os.write(channel, b'\\1\\0\\0\\0\\0\\0' * 99)"),
     ],
-    "guest_hang": ["python3", "-c", agent_channel("libc.ptrace(16, 1, 0, 0)")],
+    "guest_hang": ["python3", "-c", script_with_agent_channel("libc.ptrace(16, 1, 0, 0)")],
     "vmm_crash": ["sleep", "100"],
     "killed": ["sleep", "100"],
 }
 
 
-@pytest.mark.parametrize("outcome", ENDINGS)
+@pytest.mark.parametrize("outcome", FATAL_COMMANDS)
 def test_a_vm_that_ends_reports_why_keeps_its_output_and_harms_no_neighbour(
     gateway, sdk, mirror, outcome
 ):
@@ -209,7 +209,7 @@ def test_a_vm_that_ends_reports_why_keeps_its_output_and_harms_no_neighbour(
     gateway.reload()
     earlier = box.exec("echo partial; sleep 100")
     next(earlier.stream())
-    box.exec(ENDINGS[outcome], user="root")
+    box.exec(FATAL_COMMANDS[outcome], user="root")
     if outcome == "vmm_crash":
         os.kill(gateway.vmm_of(box.id), signal.SIGKILL)
     if outcome == "killed":
@@ -258,16 +258,16 @@ def test_no_sudo_blocks_sudo_but_the_caller_can_still_run_as_root(sdk):
 
 
 def test_tenant_and_command_limits_return_429(sdk):
-    wishes = {"tenant": "small", "isolation": "process"}
-    first = sdk.create(memory="256MiB", **wishes)
+    options = {"tenant": "small", "isolation": "process"}
+    first = sdk.create(memory="256MiB", **options)
     with pytest.raises(postern.AtCapacity, match=r"limits\.memory") as refusal:
-        sdk.create(memory="256MiB", **wishes)
+        sdk.create(memory="256MiB", **options)
     assert (refusal.value.status, refusal.value.retry_after) == (429, 1)
     with pytest.raises(postern.AtCapacity, match=r"11.0 GiB of disk.*limits\.disk"):
-        sdk.create(memory="128MiB", disk="7GiB", **wishes)
-    sdk.create(memory="128MiB", **wishes)
+        sdk.create(memory="128MiB", disk="7GiB", **options)
+    sdk.create(memory="128MiB", **options)
     with pytest.raises(postern.AtCapacity, match=r"limits\.sandboxes"):
-        sdk.create(memory="128MiB", **wishes)
+        sdk.create(memory="128MiB", **options)
     jobs = [first.exec("sleep 100") for _ in range(32)]
     with pytest.raises(postern.AtCapacity, match="32 commands"):
         first.exec("true")
@@ -276,7 +276,7 @@ def test_tenant_and_command_limits_return_429(sdk):
 
 
 @pytest.mark.parametrize(
-    ("wishes", "cause"),
+    ("options", "cause"),
     [
         ({"cpus": 0}, "cpus"),
         ({"memory": "1MiB"}, "memory"),
@@ -289,9 +289,9 @@ def test_tenant_and_command_limits_return_429(sdk):
         ({"volumes": {"../v": "/a"}}, "cannot be a name"),
     ],
 )
-def test_a_bad_launch_option_is_named_in_the_error(sdk, wishes, cause):
+def test_a_bad_launch_option_is_named_in_the_error(sdk, options, cause):
     with pytest.raises(postern.BadRequest, match=cause):
-        sdk.create(**wishes)
+        sdk.create(**options)
 
 
 def test_commands_and_teardown_are_recorded_with_credentials_redacted(gateway, sdk):
@@ -312,7 +312,9 @@ def test_commands_and_teardown_are_recorded_with_credentials_redacted(gateway, s
 
 
 def test_the_cli_creates_runs_pauses_inspects_and_removes_a_sandbox(gateway, sdk):
-    assert gateway.must("create", "--isolation", "process", "--name", "c", "--env", "A=1") == "c\n"
+    assert (
+        gateway.cli_ok("create", "--isolation", "process", "--name", "c", "--env", "A=1") == "c\n"
+    )
     done = gateway.cli(
         "exec", "c", "--env", "B=2", "--", "sh", "-c", "cat; echo $A$B; exit 5", input="x"
     )
@@ -320,21 +322,21 @@ def test_the_cli_creates_runs_pauses_inspects_and_removes_a_sandbox(gateway, sdk
     done = gateway.cli("exec", "c", "--timeout", "200ms", "sleep", "9")
     assert (done.returncode, done.stderr) == (124, "postern: its time ran out (timeout)\n")
     trapping = "trap 'echo bye >&2; exit 6' TERM; echo hi; sleep 100 & wait"
-    assert gateway.must("exec", "c", "--detach", "sh", "-c", trapping) == "3\n"
-    wait_for(lambda: gateway.must("output", "c") == "hi\n", "its output")
-    gateway.must("kill", "c", "3", "--signal", "TERM")
+    assert gateway.cli_ok("exec", "c", "--detach", "sh", "-c", trapping) == "3\n"
+    wait_for(lambda: gateway.cli_ok("output", "c") == "hi\n", "its output")
+    gateway.cli_ok("kill", "c", "3", "--signal", "TERM")
     done = gateway.cli("output", "c", "3", "--follow")
     assert (done.returncode, done.stdout, done.stderr) == (6, "hi\n", "bye\n")
     states = [
-        gateway.must(*words).split()[1]
+        gateway.cli_ok(*words).split()[1]
         for words in (["pause", "c"], ["resume", "c"], ["kill", "c"])
     ]
     assert states == ["paused", "running", "stopped"]
     assert gateway.cli("extend", "c", "1h").returncode == 2
-    shown = gateway.must("inspect", "c")
+    shown = gateway.cli_ok("inspect", "c")
     assert all(word in shown for word in ("cpu_time", "memory_peak", "disk_written", "timeout"))
-    assert len(json.loads(gateway.must("inspect", "c", "--json"))["execs"]) == 3
-    assert gateway.must("rm", "c") == gateway.must("rm", "c") == ""
+    assert len(json.loads(gateway.cli_ok("inspect", "c", "--json"))["execs"]) == 3
+    assert gateway.cli_ok("rm", "c") == gateway.cli_ok("rm", "c") == ""
     assert (
         gateway.cli("run", "--isolation", "process", "--timeout", "200ms", "sleep", "9").returncode
         == 124
@@ -346,11 +348,11 @@ def test_100_create_and_delete_cycles_leak_nothing(gateway, sdk):
         with sdk.create(**SMALL) as box:
             assert number % 10 or box.run("sleep 100 &").ok
             box.exec("sleep 100")
-        with sdk.create(isolation="process") as cell:
-            cell.exec("sleep 100")
-        return {box.id, cell.id}
+        with sdk.create(isolation="process") as process_box:
+            process_box.exec("sleep 100")
+        return {box.id, process_box.id}
 
-    def census():
+    def resource_counts():
         workers = [each["pid"] for each in sdk.status()["processes"]]
         return (
             [descriptor_count(pid) for pid in workers],
@@ -361,10 +363,10 @@ def test_100_create_and_delete_cycles_leak_nothing(gateway, sdk):
 
     cycle(0)
     time.sleep(1)
-    before = census()
+    before = resource_counts()
     with ThreadPoolExecutor(4) as threads:
         ids = set().union(*threads.map(cycle, range(100)))
-    wait_for(lambda: census() == before, "all to be as before")
+    wait_for(lambda: resource_counts() == before, "all to be as before")
     cgroups = {
         path.name.removeprefix("postern-") for path in Path("/sys/fs/cgroup").rglob("postern-sb-*")
     }

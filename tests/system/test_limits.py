@@ -62,19 +62,19 @@ def test_the_download_limit_stops_a_transfer_until_the_policy_changes(
     assert [each.returncode == 0 for each in done] == [True, False]
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= MIB
     assert reasons(gateway, box) == {"download_limit"}
-    gateway.must("policy", "set", box.name, "public-web")
+    gateway.cli_ok("policy", "set", box.name, "public-web")
     assert box.curl("https://ok.test/").returncode == 0
 
 
 @contextlib.contextmanager
 def downloading(cache, registries, count, **limits):
     """Yields a sandbox and an HTTP/2 client that has started `count` cached downloads of 8 MiB."""
-    place = registries.npm("large", "1.0.0", content=bytes(8 * MIB))
-    assert cache.attach_governed("npm").fetch(place)[0].status == 200
+    location = registries.npm("large", "1.0.0", content=bytes(8 * MIB))
+    assert cache.attach_with_packages("npm").fetch(location)[0].status == 200
     policy = {"packages": {"registries": "npm"}, "limits": limits}
     box = cache.attach("--policy", cache.write("limits.json", json.dumps(policy)))
     with Http2(box.inspected("npm.test", "h2"), "npm.test") as client:
-        for stream in [client.ask(place.removeprefix("npm.test")) for _ in range(count)]:
+        for stream in [client.request(location.removeprefix("npm.test")) for _ in range(count)]:
             while not client.replies[stream].headers:
                 client.receive()
             assert client.replies[stream].headers[":status"] == "200"
@@ -84,7 +84,7 @@ def downloading(cache, registries, count, **limits):
 def test_a_finished_stream_does_not_lift_the_download_limit_for_other_streams(cache, registries):
     small = registries.npm("small", "1.0.0").removeprefix("npm.test")
     with downloading(cache, registries, 2, download="14MiB") as (box, client):
-        assert client.wait(client.ask(small, method="HEAD")).headers[":status"] == "200"
+        assert client.wait(client.request(small, method="HEAD")).headers[":status"] == "200"
         assert sum(len(client.wait(stream).body) for stream in client.replies) <= 14 * MIB
     assert reasons(cache, box) == {"download_limit"}
 
@@ -126,14 +126,14 @@ def test_names_under_a_wildcard_are_counted_once_for_dns_and_sni(world, gateway)
         )
 
     assert (
-        box.ask("n1.wild.test").answer
+        box.query_dns("n1.wild.test").answer
         and by_sni("n2")
         and box.curl("https://n3.wild.test/").returncode == 0
     )
-    assert box.ask("leak1.wild.test").rcode() == dns.rcode.NXDOMAIN and not by_sni("leak2")
+    assert box.query_dns("leak1.wild.test").rcode() == dns.rcode.NXDOMAIN and not by_sni("leak2")
     assert (
         by_sni("n1")
-        and box.ask("n2.wild.test").answer
+        and box.query_dns("n2.wild.test").answer
         and box.curl("https://ok.test/").returncode == 0
     )
     assert [name for _, name in world.resolver.queries() if name.startswith("leak")] == []
@@ -144,10 +144,12 @@ def test_lookups_of_new_names_are_rate_limited(gateway):
     box = limited(gateway)
     began = time.monotonic()
     answered = 0
-    with box.socket(socket.SOCK_DGRAM) as asker:
+    with box.socket(socket.SOCK_DGRAM) as dns_socket:
         for number in range(4000):
-            asker.sendto(wire.dns_query(b"rate%d" % number, b"wild", b"test"), (box.gateway, 53))
-            answered += asker.recv(512)[3] & 15 == dns.rcode.NOERROR
+            dns_socket.sendto(
+                wire.dns_query(b"rate%d" % number, b"wild", b"test"), (box.gateway, 53)
+            )
+            answered += dns_socket.recv(512)[3] & 15 == dns.rcode.NOERROR
     assert 2000 <= answered <= 2001 + 20 * (time.monotonic() - began)
     assert reasons(gateway, box) == {"name_rate"}
 
@@ -189,13 +191,13 @@ def udp_to(box, address, port=123):
     return sender
 
 
-@pytest.mark.parametrize("way", ["netns", "tap"])
-def test_udp_is_allowed_only_by_a_udp_rule(world, gateway, way):
+@pytest.mark.parametrize("mode", ["netns", "tap"])
+def test_udp_is_allowed_only_by_a_udp_rule(world, gateway, mode):
     rule = {"host": "raw.test", "ports": [123], "protocol": "udp"}
     policy = gateway.write(
         "udp.json", json.dumps({"network": {"egress": {"allow": [rule, "db.test:123"]}}})
     )
-    box = gateway.attach("--policy", policy, way_in=way)
+    box = gateway.attach("--policy", policy, attach_mode=mode)
     with udp_echo(world, RAW), udp_echo(world, DB), udp_to(box, box.resolve("raw.test")) as held:
         assert echoes(held) and echoes(held, bytes(4000))
         before = world.contacts()
@@ -204,9 +206,9 @@ def test_udp_is_allowed_only_by_a_udp_rule(world, gateway, way):
             assert wire.read_to_end(connection) == b""
         assert world.reached_since(before) == set()
 
-        gateway.must("allow", box.name, "db.test:123/udp")
+        gateway.cli_ok("allow", box.name, "db.test:123/udp")
         assert echoes(udp_to(box, box.resolve("db.test"))) and echoes(held)
-        gateway.must("deny", box.name, "raw.test:123/udp")
+        gateway.cli_ok("deny", box.name, "raw.test:123/udp")
         assert not echoes(held)
     opened, closed = (
         gateway.records("--sandbox", box.name, "--host", "raw.test", "--type", kind)[0]

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from lab import wire
-from lab.gateway import WAYS_IN
+from lab.gateway import ATTACH_MODES
 from lab.netns import wait_for
 from lab.servers import ScriptedServer
 from lab.world import ADDRESSES, SPARE
@@ -41,14 +41,14 @@ def reaches(box, name="ok.test"):
     "change",
     [("deny", "raw.test"), ("deny", RAW), ("policy", "set", "offline", "--allow=db.test:7000")],
 )
-def test_a_newly_denied_connection_closes_before_the_command_returns(gateway, way_in, change):
+def test_a_newly_denied_connection_closes_before_the_command_returns(gateway, attach_mode, change):
     box = gateway.attach(
         allow=["raw.test:7000" if RAW in change else ".raw.test:7000", "db.test:7000"],
-        way_in=way_in,
+        attach_mode=attach_mode,
     )
     opened = streams(box)
     words = 2 if change[0] == "policy" else 1
-    gateway.must(*change[:words], box.name, *change[words:])
+    gateway.cli_ok(*change[:words], box.name, *change[words:])
     (closed,) = gateway.records("--sandbox", box.name, "--type", "close")
     assert (closed["host"], closed["reason"]) == ("raw.test", "policy_changed")
     assert alive(opened) == [False, True]
@@ -59,23 +59,23 @@ def test_a_newly_denied_tunnel_of_a_proxy_client_closes_too(make_gateway):
     client = own.attach_client(*(f"--allow={rule}" for rule in BOTH))
     opened = [client.tunnel(BOTH[0])[0], client.socks(b"db.test", 7000)[0]]
     assert alive(opened) == [True, True]
-    own.must("deny", client.name, BOTH[0])
+    own.cli_ok("deny", client.name, BOTH[0])
     assert alive(opened) == [False, True]
 
 
 def test_allow_and_deny_replace_an_equal_rule_and_warn_of_a_narrower_rule(gateway):
     box = gateway.attach("--deny", "ok.test", allow=["a.wild.test"])
     assert not reaches(box)
-    gateway.must("allow", box.name, "OK.test.", "*.wild.test")
+    gateway.cli_ok("allow", box.name, "OK.test.", "*.wild.test")
     assert reaches(box) and reaches(box, "b.wild.test")
-    said = gateway.must("deny", box.name, "ok.test", "*.wild.test")
-    assert "still wins: allow a.wild.test (--allow)" in said
+    output = gateway.cli_ok("deny", box.name, "ok.test", "*.wild.test")
+    assert "still wins: allow a.wild.test (--allow)" in output
     assert [reaches(box, name) for name in ("ok.test", "b.wild.test", "a.wild.test")] == [
         False,
         False,
         True,
     ]
-    shown = json.loads(gateway.must("policy", "show", "--json", box.name))
+    shown = json.loads(gateway.cli_ok("policy", "show", "--json", box.name))
     assert [rule["rule"] for rule in shown["allow"]] == ["a.wild.test"]
 
 
@@ -106,17 +106,17 @@ def test_concurrent_policy_changes_are_all_kept(gateway):
     } == set(rules)
 
 
-def test_quarantine_holds_until_a_new_policy(world, gateway, way_in):
-    box = gateway.attach("--mode", "observe", allow=BOTH, way_in=way_in)
+def test_quarantine_holds_until_a_new_policy(world, gateway, attach_mode):
+    box = gateway.attach("--mode", "observe", allow=BOTH, attach_mode=attach_mode)
     opened = streams(box)
-    gateway.must("quarantine", box.name)
+    gateway.cli_ok("quarantine", box.name)
     assert alive(opened) == [False, False]
     before = world.contacts()
-    assert "quarantine" in gateway.must("allow", box.name, "ok.test")
+    assert "quarantine" in gateway.cli_ok("allow", box.name, "ok.test")
     assert "quarantined" in box.curl("-H", "Host: ok.test", f"http://{RAW}/").stdout
     assert not reaches(box) and world.contacts() == before
-    assert "quarantined" in gateway.must("ls")
-    gateway.must("policy", "set", box.name, "public-web")
+    assert "quarantined" in gateway.cli_ok("ls")
+    gateway.cli_ok("policy", "set", box.name, "public-web")
     assert reaches(box)
 
 
@@ -138,7 +138,7 @@ def test_a_swapped_policy_directory_applies_to_running_sandboxes_if_valid(make_g
     gateway = make_gateway(policy_dir="policies")
     publish(gateway, "..1", base="\n".join(BOTH), ci="extends: base")
     box = gateway.start().attach("--policy", "ci")
-    gateway.must("allow", box.name, "ok.test")
+    gateway.cli_ok("allow", box.name, "ok.test")
     opened = streams(box)
     publish(gateway, "..2", base=BOTH[1], ci="extends: base")
     wait_for(lambda: alive(opened) == [False, True], "the new policy")
@@ -163,27 +163,29 @@ def test_sighup_applies_a_new_ceiling_and_ignores_a_bad_config(make_gateway):
     gateway.config.write_text("celing: none")
     gateway.reload()
     assert "did you mean 'ceiling'" in gateway.records("--type", "alert")[0]["detail"]
-    assert not box.ask("raw.test").answer and alive(opened) == [False, True]
+    assert not box.query_dns("raw.test").answer and alive(opened) == [False, True]
     gateway.configure()
     gateway.reload()
     streams(box)
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_every_attachment_survives_a_restart_and_has_no_network_meanwhile(world, make_gateway, how):
+@pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGKILL])
+def test_every_attachment_survives_a_restart_and_has_no_network_meanwhile(
+    world, make_gateway, signum
+):
     gateway = make_gateway(listen={"proxy": "127.0.0.1:3132"}, workers=2).start()
-    boxes = [gateway.attach(allow=["bad.test"], way_in=way) for way in WAYS_IN]
-    held = gateway.attach(allow=["ok.test"], way_in="in_place")
+    boxes = [gateway.attach(allow=["bad.test"], attach_mode=mode) for mode in ATTACH_MODES]
+    held = gateway.attach(allow=["ok.test"], attach_mode="in_place")
     everyone = [*boxes, gateway.attach_client("--allow", "bad.test")]
-    gateway.must("quarantine", held.name)
+    gateway.cli_ok("quarantine", held.name)
     for each in everyone:
-        gateway.must("allow", each.name, "ok.test")
-        gateway.must("deny", each.name, "bad.test")
+        gateway.cli_ok("allow", each.name, "ok.test")
+        gateway.cli_ok("deny", each.name, "bad.test")
         assert reaches(each)
     listed = gateway.api("GET", "/v1/sandboxes")
     workers = gateway.pids("proxyd") + gateway.pids("dnsd")
 
-    gateway.stop(how)
+    gateway.stop(signum)
     wait_for(lambda: not any(os.path.exists(f"/proc/{pid}") for pid in workers), "the workers' end")
     before = world.contacts()
     for box in [*boxes, held]:
@@ -200,7 +202,7 @@ def test_every_attachment_survives_a_restart_and_has_no_network_meanwhile(world,
 
 def test_a_new_namespace_at_an_old_path_is_not_mistaken_for_the_old_namespace(make_gateway):
     gateway = make_gateway().start()
-    box = gateway.attach(allow=["ok.test"], way_in="in_place")
+    box = gateway.attach(allow=["ok.test"], attach_mode="in_place")
     gateway.stop()
     box.delete()
     newcomer = type(box).create(box.path.name)

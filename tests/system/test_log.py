@@ -41,12 +41,12 @@ def history(world):
             if round_ == 2:
                 gateway.stop()
                 gateway.start()
-        gateway.must("detach", "one", "two")
+        gateway.cli_ok("detach", "one", "two")
         yield gateway
 
 
 def test_the_hash_chain_spans_segments_and_restarts(history):
-    printed = history.must("log", "--json").encode().splitlines()
+    printed = history.cli_ok("log", "--json").encode().splitlines()
     lines = lines_of(history.state)
     records = [json.loads(line) for line in lines]
     assert printed == lines and len(segments(history.state)) > 2
@@ -73,7 +73,7 @@ def test_a_connections_records_share_a_flow_id_and_name_their_rule(history):
 
 
 @pytest.mark.parametrize(
-    ("flags", "keeps"),
+    ("flags", "matches"),
     [
         ("--sandbox one", lambda r: r.get("sandbox_name") == "one"),
         ("--tenant acme", lambda r: r.get("sandbox_name") == "one"),
@@ -91,10 +91,10 @@ def test_a_connections_records_share_a_flow_id_and_name_their_rule(history):
         ),
     ],
 )
-def test_each_log_filter_selects_exactly_the_matching_records(history, flags, keeps):
+def test_each_log_filter_selects_exactly_the_matching_records(history, flags, matches):
     everything = history.records()
     found = history.records(*flags.split())
-    assert found == [record for record in everything if keeps(record)]
+    assert found == [record for record in everything if matches(record)]
     assert 0 < len(found) < len(everything)
 
 
@@ -127,8 +127,8 @@ def test_a_bad_filter_is_an_error_not_an_empty_answer(history, flags):
 def test_repeated_records_are_coalesced_and_all_counted(gateway):
     box = gateway.attach()
     for _ in range(500):
-        box.ask("again.test")
-    gateway.must("detach", box.name)
+        box.query_dns("again.test")
+    gateway.cli_ok("detach", box.name)
     records = gateway.records("--sandbox", box.name, "--type", "dns")
     assert len(records) < 20 and "count" not in records[0]
     assert sum(record.get("count", 1) for record in records) == 500
@@ -139,9 +139,9 @@ def test_the_log_escapes_text_from_a_guest(gateway):
     with box.connect(ADDRESSES["ok.test"], 80) as connection:
         connection.sendall(wire.get("ok.test", '/"}\\\u202e'))
         wire.read_response(connection)
-    box.ask('\\027[2J\\010"\\255.test')
+    box.query_dns('\\027[2J\\010"\\255.test')
     assert len(gateway.records("--sandbox", box.name, "--denied")) == 2
-    printed = gateway.must("log", "--sandbox", box.name)
+    printed = gateway.cli_ok("log", "--sandbox", box.name)
     assert printed.count("\n") == 3 and printed.replace("\n", "").isprintable()
 
 
@@ -149,8 +149,8 @@ def test_a_large_policy_is_logged_whole_and_once(gateway, tmp_path):
     text = "# é\n" * 9000 + "".join(f"host-{number}.test\n" for number in range(5000))
     (tmp_path / "large").write_text(text)
     first, second = (gateway.attach("--policy", tmp_path / "large") for _ in range(2))
-    gateway.must("detach", first.name, second.name)
-    digest = gateway.attach("--policy", tmp_path / "large").facts["policy"]
+    gateway.cli_ok("detach", first.name, second.name)
+    digest = gateway.attach("--policy", tmp_path / "large").info["policy"]
     parts = [r for r in gateway.records("--type", "policy") if r["policy"] == digest]
     assert [part["part"] for part in parts] == list(range(1, parts[0]["parts"] + 1))
     assert json.loads("".join(part["text"] for part in parts))["text"] == text
@@ -163,7 +163,7 @@ def test_log_follow_continues_after_the_reader_restarts(make_gateway):
     with subprocess.Popen(command, env=gateway.environment, stdout=subprocess.PIPE) as follower:
         try:
             for name in ("one.test", "two.test"):
-                box.ask(name)
+                box.query_dns(name)
                 assert json.loads(follower.stdout.readline())["host"] == name
                 os.kill(*gateway.pids("reader"), signal.SIGKILL)
         finally:
@@ -204,12 +204,12 @@ def test_a_query_gives_the_same_result_on_plain_indexed_and_compressed_segments(
     for run in range(30):
         box = random.choice(boxes)
         for number in range(random.randrange(100)):
-            box.ask(f"n{number}.run{run}.test")
+            box.query_dns(f"n{number}.run{run}.test")
         box.curl("http://ok.test/")
-    gateway.must("detach", *(box.name for box in boxes))
+    gateway.cli_ok("detach", *(box.name for box in boxes))
     everything = gateway.records()
     middle = everything[len(everything) // 2]
-    questions = {
+    queries = {
         f"sandbox={boxes[0].id}": lambda r: r.get("sandbox") == boxes[0].id,
         "tenant=t1&type=close,http": lambda r: (
             r.get("tenant") == "t1" and r["type"] in ("close", "http")
@@ -225,11 +225,11 @@ def test_a_query_gives_the_same_result_on_plain_indexed_and_compressed_segments(
     }
 
     def check():
-        for question, keeps in questions.items():
-            wanted = list(filter(keeps, everything))
+        for query, matches in queries.items():
+            wanted = list(filter(matches, everything))
             for more, part in (("", wanted), ("&last=40", wanted[-40:])):
                 (connection := ApiConnection(gateway.state / "api.sock")).request(
-                    "GET", f"/v1/records?{question}{more}"
+                    "GET", f"/v1/records?{query}{more}"
                 )
                 assert list(map(json.loads, connection.getresponse())) == part != []
 
@@ -250,7 +250,7 @@ def test_a_query_gives_the_same_result_on_plain_indexed_and_compressed_segments(
     await_indexes("audit/index/*.zst.index")
     check()
     assert list(map(json.loads, lines_of(gateway.state)))[: len(everything)] == everything
-    gateway.must("log", "verify")
+    gateway.cli_ok("log", "verify")
 
 
 def test_a_summary_lists_a_sandboxs_hosts_traffic_and_denials(history):
@@ -265,7 +265,7 @@ def test_a_summary_lists_a_sandboxs_hosts_traffic_and_denials(history):
     assert [(d["host"], d["allow"]) for d in summary["denials"]] == [
         (f"r{number}.wild.test",) * 2 for number in range(6)
     ]
-    screen = history.must("log", "--summary", "--sandbox", "one")
+    screen = history.cli_ok("log", "--summary", "--sandbox", "one")
     assert screen.startswith("one: ") and "--allow r5.wild.test" in screen
     assert screen.count("\n") < 24
 
@@ -273,10 +273,10 @@ def test_a_summary_lists_a_sandboxs_hosts_traffic_and_denials(history):
 def test_a_full_summary_keeps_the_latest_denials_and_those_of_quiet_sandboxes(make_gateway):
     gateway = make_gateway().start()
     quiet, *loud = (gateway.attach() for _ in range(12))
-    quiet.ask("once.test")
+    quiet.query_dns("once.test")
     for box in loud:
         for number in range(150):
-            box.ask(f"n{number}.test")
+            box.query_dns(f"n{number}.test")
     (all_,) = gateway.records("--summary")
     assert (len(all_["denials"]), all_["omitted"]) == (1000, 651)
     hosts = [denial["host"] for denial in all_["denials"]]
@@ -289,9 +289,9 @@ def test_one_tenants_queries_do_not_delay_another_tenant(make_gateway):
     gateway = make_gateway().start()
     box = gateway.attach("--tenant", "loud")
     for number in range(1900):
-        box.ask(f"n{number}.test")
+        box.query_dns(f"n{number}.test")
     gateway.attach("--tenant", "quiet")
-    gateway.must("log", "checkpoint")
+    gateway.cli_ok("log", "checkpoint")
     (reader,) = gateway.pids("reader")
 
     def ask(tenant):
@@ -299,11 +299,11 @@ def test_one_tenants_queries_do_not_delay_another_tenant(make_gateway):
         connection.request("GET", f"/v1/records/summary?tenant={tenant}")
         return connection
 
-    crowd = [ask("loud") for _ in range(100)]
+    loud_queries = [ask("loud") for _ in range(100)]
     assert json.load(ask("quiet").getresponse())["records"] > 0
-    replies = [connection.sock.recv(1 << 20, socket.MSG_PEEK) for connection in crowd]
+    replies = [connection.sock.recv(1 << 20, socket.MSG_PEEK) for connection in loud_queries]
     assert sum(b'"records"' in reply for reply in replies) < 50
-    assert {json.load(connection.getresponse())["denied"] for connection in crowd} == {1900}
+    assert {json.load(connection.getresponse())["denied"] for connection in loud_queries} == {1900}
     assert gateway.pids("reader") == [reader]
 
 
@@ -322,11 +322,11 @@ def test_each_export_format_holds_every_record_and_escapes_guest_text(gateway):
     with box.connect(ADDRESSES["ok.test"], 80) as connection:
         connection.sendall(wire.request("+SUM", "ok.test", '/",\\\u202e'))
         wire.read_response(connection)
-    gateway.must("detach", box.name)
+    gateway.cli_ok("detach", box.name)
     records = gateway.records("--sandbox", box.name)
 
-    def export(form):
-        return gateway.must("log", "export", "--format", form, "--sandbox", box.name)
+    def export(export_format):
+        return gateway.cli_ok("log", "export", "--format", export_format, "--sandbox", box.name)
 
     assert list(map(json.loads, export("jsonl").splitlines())) == records
     events = list(map(json.loads, export("ocsf").splitlines()))

@@ -37,8 +37,8 @@ def names_asked(world):
 
 
 @pytest.fixture(scope="module")
-def gateway(gateway, way_in):
-    gateway.way_in = way_in
+def gateway(gateway, attach_mode):
+    gateway.attach_mode = attach_mode
     return gateway
 
 
@@ -49,7 +49,7 @@ def box(gateway):
 
 @pytest.mark.parametrize("tcp", [False, True])
 def test_an_allowed_name_gets_its_real_address(box, tcp):
-    assert str(box.ask("ok.test", tcp=tcp).answer[0][0]) == ADDRESSES["ok.test"]
+    assert str(box.query_dns("ok.test", tcp=tcp).answer[0][0]) == ADDRESSES["ok.test"]
 
 
 @pytest.mark.parametrize(
@@ -61,13 +61,13 @@ def test_an_allowed_name_gets_its_real_address(box, tcp):
     ],
 )
 def test_txt_mx_and_srv_are_answered(box, name, kind, text):
-    assert [str(record) for record in box.ask(name, kind).answer[0]] == [text]
+    assert [str(record) for record in box.query_dns(name, kind).answer[0]] == [text]
 
 
 @pytest.mark.parametrize("kind", ["AAAA", "HTTPS", "NS", "ANY", "TYPE4711"])
 def test_other_query_types_get_an_empty_answer_and_are_not_forwarded(world, box, kind):
     name = f"{kind.lower()}.wild.test"
-    reply = box.ask(name, kind)
+    reply = box.query_dns(name, kind)
     assert (reply.rcode(), reply.answer) == (dns.rcode.NOERROR, [])
     box.resolve("after-" + name)
     assert "after-" + name in names_asked(world) and name not in names_asked(world)
@@ -76,15 +76,15 @@ def test_other_query_types_get_an_empty_answer_and_are_not_forwarded(world, box,
 def test_apts_srv_probe_is_neither_a_denial_nor_forwarded(world, gateway):
     box = gateway.attach(allow=["ok.test"])
     before = world.resolver.queries()
-    assert box.ask("_http._tcp.ok.test", "SRV").rcode() == dns.rcode.NOERROR
+    assert box.query_dns("_http._tcp.ok.test", "SRV").rcode() == dns.rcode.NOERROR
     assert gateway.records("--sandbox", box.name, "--denied") == []
-    assert box.ask("_http._tcp.bad.test", "SRV").rcode() == dns.rcode.NXDOMAIN
-    assert box.ask("_other._tcp.ok.test", "SRV").rcode() == dns.rcode.NXDOMAIN
+    assert box.query_dns("_http._tcp.bad.test", "SRV").rcode() == dns.rcode.NXDOMAIN
+    assert box.query_dns("_other._tcp.ok.test", "SRV").rcode() == dns.rcode.NXDOMAIN
     assert world.resolver.queries() == before
 
 
 def test_a_denial_carries_extended_error_15_only_with_edns(box):
-    plain, extended = box.ask("bad.test"), box.ask("bad.test", use_edns=0)
+    plain, extended = box.query_dns("bad.test"), box.query_dns("bad.test", use_edns=0)
     assert plain.rcode() == extended.rcode() == dns.rcode.NXDOMAIN
     assert plain.edns == -1
     assert [option.code for option in extended.options] == [15]
@@ -96,8 +96,8 @@ def test_queries_to_an_outside_resolver_are_intercepted(world, gateway, box, tcp
     with ScriptedResolver(world, SPARE[0], lambda query, _: reply_with(query, SPARE[1])) as outside:
         direct = dns.query.udp(dns.message.make_query("bad.test", "A"), SPARE[0], timeout=5)
         assert direct.answer and len(outside.queries) == 1
-        assert box.ask("bad.test", server=SPARE[0], tcp=tcp).rcode() == dns.rcode.NXDOMAIN
-        allowed = box.ask("ok.test", server=SPARE[0], tcp=tcp)
+        assert box.query_dns("bad.test", server=SPARE[0], tcp=tcp).rcode() == dns.rcode.NXDOMAIN
+        allowed = box.query_dns("ok.test", server=SPARE[0], tcp=tcp)
         assert str(allowed.answer[0][0]) == ADDRESSES["ok.test"]
         assert len(outside.queries) == 1
     assert names_asked(world).count("bad.test") == before
@@ -108,16 +108,16 @@ def test_queries_to_an_outside_resolver_are_intercepted(world, gateway, box, tcp
 @pytest.mark.parametrize("label", [b"bad.test\0", b"bad.test", b"a b", b"\xff"])
 def test_an_invalid_label_is_refused_with_no_upstream_query(world, box, label):
     before = len(world.resolver.queries())
-    with box.socket(socket.SOCK_DGRAM) as asker:
-        asker.sendto(wire.dns_query(label, b"wild", b"test"), (box.gateway, 53))
-        assert asker.recv(512)[3] & 15 == dns.rcode.NXDOMAIN
+    with box.socket(socket.SOCK_DGRAM) as dns_socket:
+        dns_socket.sendto(wire.dns_query(label, b"wild", b"test"), (box.gateway, 53))
+        assert dns_socket.recv(512)[3] & 15 == dns.rcode.NXDOMAIN
     assert len(world.resolver.queries()) == before
 
 
 @pytest.mark.parametrize("junk", [b"", b"\0", bytes(12), b"\xff" * 600, wire.dns_query(b"ok")[:-3]])
 def test_malformed_queries_leave_the_resolver_working(box, junk):
-    with box.socket(socket.SOCK_DGRAM) as asker, box.connect(box.gateway, 53) as stream:
-        asker.sendto(junk, (box.gateway, 53))
+    with box.socket(socket.SOCK_DGRAM) as dns_socket, box.connect(box.gateway, 53) as stream:
+        dns_socket.sendto(junk, (box.gateway, 53))
         stream.sendall(wire.prefixed(junk, 2))
         assert box.resolve("ok.test") == ADDRESSES["ok.test"]
 
@@ -142,14 +142,14 @@ def test_musl_continues_past_a_denied_search_domain(box, gateway, tmp_path):
 
 def test_a_cname_is_flattened_and_its_target_is_not_allowed(world, gateway):
     box = gateway.attach(allow=["alias.test:443"])
-    (answer,) = box.ask("alias.test").answer
+    (answer,) = box.query_dns("alias.test").answer
     assert (str(answer.name), str(answer[0])) == ("alias.test.", ADDRESSES["x.cdn.test"])
     assert ADDRESSES["x.cdn.test"] in box.curl("https://alias.test/").stdout
     before = world.contacts()
-    assert box.ask("x.cdn.test").rcode() == dns.rcode.NXDOMAIN
-    for port, greeting in [(443, wire.client_hello(b"x.cdn.test")), (22, b"SSH-2.0-x\r\n")]:
+    assert box.query_dns("x.cdn.test").rcode() == dns.rcode.NXDOMAIN
+    for port, first_bytes in [(443, wire.client_hello(b"x.cdn.test")), (22, b"SSH-2.0-x\r\n")]:
         with box.connect("alias.test", port) as connection:
-            connection.sendall(greeting)
+            connection.sendall(first_bytes)
             assert wire.read_to_end(connection) in (wire.ACCESS_DENIED, b"")
     assert world.contacts() == before
 
@@ -169,7 +169,7 @@ def test_the_guests_letter_case_and_edns_options_are_not_forwarded(world, make_g
     ) as upstream:
         box = make_gateway(dns={"upstreams": [SPARE[0]]}).start().attach(allow=["*.wild.test"])
         secret = dns.edns.GenericOption(65001, b"secret")
-        reply = box.ask("MiXed.wild.test", use_edns=0, options=[secret], want_dnssec=True)
+        reply = box.query_dns("MiXed.wild.test", use_edns=0, options=[secret], want_dnssec=True)
         assert str(reply.question[0].name) == "MiXed.wild.test."
         (query,) = upstream.queries
         assert str(query.question[0].name) == "mixed.wild.test."
@@ -186,7 +186,7 @@ def test_concurrent_lookups_share_one_upstream_query_and_honour_the_ttl(world, m
         boxes = [gateway.attach(allow=["ok.test"]) for _ in range(2)]
         with concurrent.futures.ThreadPoolExecutor(10) as pool:
             assert set(pool.map(lambda box: box.resolve("ok.test"), boxes * 5)) == {SPARE[1]}
-        assert boxes[0].ask("ok.test").answer[0].ttl <= 2
+        assert boxes[0].query_dns("ok.test").answer[0].ttl <= 2
         assert len(upstream.queries) == 1
         wait_for(lambda: boxes[0].resolve("ok.test") and len(upstream.queries) > 1, "the TTL's end")
 
@@ -200,7 +200,7 @@ def test_a_negative_answer_is_cached(world, make_gateway):
 
     with ScriptedResolver(world, SPARE[0], no_such_name) as upstream:
         box = make_gateway(dns={"upstreams": [SPARE[0]]}).start().attach(allow=["ok.test"])
-        assert [box.ask("ok.test").rcode() for _ in range(3)] == [dns.rcode.NXDOMAIN] * 3
+        assert [box.query_dns("ok.test").rcode() for _ in range(3)] == [dns.rcode.NXDOMAIN] * 3
         assert len(upstream.queries) == 1
 
 
@@ -217,7 +217,7 @@ def test_silent_upstreams_give_servfail(world, make_gateway):
         ScriptedResolver(world, SPARE[1], lambda *_: None) as second,
     ):
         box = make_gateway(dns={"upstreams": SPARE[:2]}).start().attach(allow=["ok.test"])
-        assert box.ask("ok.test").rcode() == dns.rcode.SERVFAIL
+        assert box.query_dns("ok.test").rcode() == dns.rcode.SERVFAIL
         assert first.queries and second.queries
 
 
@@ -234,17 +234,17 @@ def test_a_truncated_reply_is_retried_over_tcp(world, make_gateway):
 
     with ScriptedResolver(world, SPARE[0], only_over_tcp):
         box = make_gateway(dns={"upstreams": [SPARE[0]]}).start().attach(allow=["ok.test"])
-        assert box.ask("ok.test", "TXT").flags & dns.flags.TC
-        assert sorted(map(str, box.ask("ok.test", "TXT", tcp=True).answer[0])) == texts
+        assert box.query_dns("ok.test", "TXT").flags & dns.flags.TC
+        assert sorted(map(str, box.query_dns("ok.test", "TXT", tcp=True).answer[0])) == texts
 
 
 def test_an_expired_answer_still_connects(world, make_gateway):
     sites = itertools.cycle([ADDRESSES[name] for name in ("ok.test", "bad.test", "x.cdn.test")])
 
-    def roving(query, _):
+    def rotating(query, _):
         return reply_with(query, next(sites) if query.question[0].rdtype == 1 else "", ttl=1)
 
-    with ScriptedResolver(world, SPARE[0], roving):
+    with ScriptedResolver(world, SPARE[0], rotating):
         gateway = make_gateway(dns={"upstreams": [SPARE[0]]}).start()
         box = gateway.attach(allow=["ok.test"])
         old = box.resolve("ok.test")

@@ -21,9 +21,9 @@ CONTENT = random.Random(4).randbytes(300_000)
 
 @pytest.fixture
 def archive(world):
-    with Archive(world) as made:
-        made.publish({("a", "1.0"): CONTENT})
-        yield made
+    with Archive(world) as created:
+        created.publish({("a", "1.0"): CONTENT})
+        yield created
 
 
 @pytest.fixture
@@ -82,13 +82,13 @@ def test_real_apt_updates_and_downloads_also_with_the_mirror_stopped(world, make
 
 def test_a_package_is_served_without_the_guest_fetching_an_index(cache, archive, box):
     assert fetch(box, A) == fetch(box, A) == (200, CONTENT)
-    assert archive.asked == [RELEASE, INDEX, A]
+    assert archive.requested == [RELEASE, INDEX, A]
     miss, hit = cache.records("--package", "a")
     assert (miss["cache"], hit["cache"], hit["size"]) == ("miss", "hit", len(CONTENT))
     assert (hit["purl"], hit["registry"]) == ("pkg:deb/lab/a@1.0?arch=amd64", "apt")
     assert cache.records("--digest", sha256(CONTENT)[:12]) == [miss, hit]
     fetches = [r["path"] for r in cache.records("--type", "http") if r.get("event") == "fetch"]
-    assert fetches == [f"/debian/{path}" for path in archive.asked]
+    assert fetches == [f"/debian/{path}" for path in archive.requested]
 
 
 def test_epochs_and_plus_signs_in_versions_are_handled(cache, archive, box):
@@ -123,14 +123,14 @@ def test_a_bad_download_is_neither_stored_nor_served(cache, archive, box, reply,
     assert len(cache.records("--type", "alert")) == (reason == "hash_mismatch")
 
 
-@pytest.mark.parametrize("honest", [True, False])
-def test_a_slow_download_streams_but_its_tail_waits_for_the_hash_check(archive, box, honest):
-    go_on = threading.Event()
+@pytest.mark.parametrize("is_intact", [True, False])
+def test_a_slow_download_streams_but_its_tail_waits_for_the_hash_check(archive, box, is_intact):
+    resume = threading.Event()
 
     def slowly(peer):
         peer.sendall(head_for(CONTENT) + CONTENT[:-10])
-        go_on.wait(30)
-        peer.sendall(CONTENT[-10:] if honest else bytes(10))
+        resume.wait(30)
+        peer.sendall(CONTENT[-10:] if is_intact else bytes(10))
 
     archive.scripts[A] = slowly
     with box.connect(HOST, 80) as connection:
@@ -138,9 +138,9 @@ def test_a_slow_download_streams_but_its_tail_waits_for_the_hash_check(archive, 
         connection.sendall(wire.get(HOST, f"/debian/{A}", "Connection: close"))
         assert wire.read_head(connection).startswith(b"HTTP/1.1 200")
         assert wire.read_exactly(connection, 200_000) == CONTENT[:200_000]
-        go_on.set()
+        resume.set()
         rest = wire.read_to_end(connection)
-    assert rest == CONTENT[200_000:] if honest else len(rest) < 100_000 - 60_000
+    assert rest == CONTENT[200_000:] if is_intact else len(rest) < 100_000 - 60_000
 
 
 @pytest.mark.parametrize("by_hash", [False, True])
@@ -180,17 +180,17 @@ def test_pipelined_hits_and_misses_come_back_in_order(archive, box):
 
 def test_concurrent_requests_share_one_fetch(cache, archive):
     boxes = [cache.attach("--packages", "apt") for _ in range(3)]
-    go_on = threading.Event()
-    archive.scripts[A] = lambda peer: go_on.wait(10) and peer.sendall(head_for(CONTENT) + CONTENT)
+    resume = threading.Event()
+    archive.scripts[A] = lambda peer: resume.wait(10) and peer.sendall(head_for(CONTENT) + CONTENT)
     connections = [box.connect(HOST, 80) for box in boxes * 4]
     for connection in connections:
         connection.sendall(wire.get(HOST, f"/debian/{A}"))
-    wait_for(lambda: A in archive.asked, "the fetch")
-    go_on.set()
+    wait_for(lambda: A in archive.requested, "the fetch")
+    resume.set()
     for connection in connections:
         with connection:
             assert wire.read_response(connection)[2] == CONTENT
-    assert archive.asked.count(A) == 1
+    assert archive.requested.count(A) == 1
     assert len(cache.records("--type", "package")) == 12
 
 
@@ -215,14 +215,14 @@ def test_killing_pkgcache_during_a_download_leaves_no_partial_file(cache, archiv
     )
     with concurrent.futures.ThreadPoolExecutor() as pool:
         result = pool.submit(fetch, box, A)
-        wait_for(lambda: A in archive.asked, "the download")
+        wait_for(lambda: A in archive.requested, "the download")
         os.kill(*cache.pids("pkgcache"), signal.SIGKILL)
         assert result.result()[0] == 503
     del archive.scripts[A]
     wait_for(lambda: fetch(box, A) == (200, CONTENT), "service")
     assert not [name for name in stored(cache) if name.endswith(".part")]
     fetches = [r for r in cache.records("--type", "http") if r.get("event") and A in r["path"]]
-    assert len(fetches) == archive.asked.count(A) == 2
+    assert len(fetches) == archive.requested.count(A) == 2
 
 
 def test_a_download_resumes_by_range(box):
@@ -237,7 +237,7 @@ def test_only_indexed_files_are_fetched_and_no_guest_data_goes_upstream(cache, a
     for path in ("pool/main/secret_1_amd64.deb", "notes.txt", "dists/stable/x", "../x", "a//b"):
         assert fetch(box, path)[0] in (403, 404)
     assert fetch(box, f"{A}?leak=hunter2", "X-Leak: hunter2") == (200, CONTENT)
-    assert {path.split("/")[-1] for path in archive.asked} <= {
+    assert {path.split("/")[-1] for path in archive.requested} <= {
         "InRelease",
         "Release",
         "Packages.xz",
@@ -258,9 +258,9 @@ def test_a_registry_must_be_listed_in_the_policy(cache, archive, tmp_path):
         box = cache.attach(*flags)
         done = box.curl("--resolve", f"{HOST}:80:{ADDRESSES[HOST]}", f"http://{HOST}/debian/{A}")
         assert "--packages apt" in done.stdout
-        box.ask(HOST)
+        box.query_dns(HOST)
         assert {r["registry"] for r in cache.records("--sandbox", box.name, "--denied")} == {"apt"}
-    assert archive.asked == []
+    assert archive.requested == []
 
 
 def test_an_unknown_registry_error_shows_the_config_to_add(make_gateway):

@@ -20,23 +20,23 @@ def egress(**lists):
 
 
 def verdict(gateway, policy, target, *flags):
-    facts = json.loads(gateway.cli("policy", "explain", "--json", policy, target, *flags).stdout)
-    return facts.get("reason", facts["verdict"])
+    info = json.loads(gateway.cli("policy", "explain", "--json", policy, target, *flags).stdout)
+    return info.get("reason", info["verdict"])
 
 
 def outcome(box, host):
-    said = box.curl("-H", f"Host: {host}", f"http://{ADDRESSES['ok.test']}/").stdout
-    return "allow" if "hello" in said else said
+    output = box.curl("-H", f"Host: {host}", f"http://{ADDRESSES['ok.test']}/").stdout
+    return "allow" if "hello" in output else output
 
 
 def test_every_shipped_policy_is_listed_valid_and_states_its_risk(make_gateway):
     gateway = make_gateway()
-    listed = json.loads(gateway.must("policy", "ls", "--json"))
+    listed = json.loads(gateway.cli_ok("policy", "ls", "--json"))
     assert [entry["name"] for entry in listed] == SHIPPED and all(
         entry["summary"] for entry in listed
     )
     for name in SHIPPED:
-        assert json.loads(gateway.must("policy", "check", "--json", name))["warnings"] == []
+        assert json.loads(gateway.cli_ok("policy", "check", "--json", name))["warnings"] == []
         assert "A hostile guest can" in (ROOT / "policies" / f"{name}.yaml").read_text()
     assert [
         verdict(gateway, name, "github.com") for name in ("github", "public-web", "offline")
@@ -55,7 +55,7 @@ def test_extends_joins_lists_and_the_childs_values_win(make_gateway):
         "extends: [base, near.txt]\nmode: enforce\nlimits: {upload: 1MiB}\n"
         "network: {egress: {deny: x.wild.test}}",
     )
-    text = gateway.must("policy", "show", child)
+    text = gateway.cli_ok("policy", "show", child)
     shown = yaml.safe_load(text)
     assert sorted(shown["network"]["egress"]["allow"]) == [
         "*.wild.test",
@@ -64,7 +64,7 @@ def test_extends_joins_lists_and_the_childs_values_win(make_gateway):
     ]
     assert (shown["limits"], shown.get("mode")) == ({"upload": "1MiB", "connections": 9}, None)
     assert "near.txt:2" in text
-    assert yaml.safe_load(gateway.must("policy", "show", "-", input=text)) == shown
+    assert yaml.safe_load(gateway.cli_ok("policy", "show", "-", input=text)) == shown
 
     box = gateway.start().attach("--policy", child)
     (gateway.directory / "team/near.txt").unlink()
@@ -123,7 +123,7 @@ def test_no_policy_or_mode_widens_a_ceiling(make_gateway):
             )
             assert expected in outcome(box, host)
             assert verdict(gateway, own, f"{host}:80", *flags) == expected
-            assert bool(box.ask(host).answer) == (expected == "allow")
+            assert bool(box.query_dns(host).answer) == (expected == "allow")
         assert "denied_by_ceiling" in outcome(box, "private.test")
 
 
@@ -133,7 +133,7 @@ def test_a_ceiling_that_has_never_been_valid_lets_no_sandbox_start(make_gateway)
     assert done.returncode == 1 and "no policy 'missing'" in done.stderr
 
 
-def a_days_work(world, box):
+def make_sample_traffic(world, box):
     urls = [f"https://{name}.wild.test/" for name in "abcd"] + [
         "https://ok.test/",
         "http://ok.test/",
@@ -144,13 +144,13 @@ def a_days_work(world, box):
         for host in ("raw.test", RAW):
             with box.connect(host, 7000) as connection:
                 assert wire.is_echoed(connection)
-    assert box.ask("db.test").answer
+    assert box.query_dns("db.test").answer
 
 
 def test_a_suggested_policy_lets_the_observed_run_pass_and_no_more(world, gateway):
     observed = gateway.attach("--mode", "observe", allow=["ok.test:443"])
-    a_days_work(world, observed)
-    observed.ask("ok.test.corp.test")
+    make_sample_traffic(world, observed)
+    observed.query_dns("ok.test.corp.test")
     assert "private_address" in observed.curl("http://private.test/").stdout
     verdicts = {
         (r["host"], r["port"]): r["verdict"]
@@ -161,9 +161,9 @@ def test_a_suggested_policy_lets_the_observed_run_pass_and_no_more(world, gatewa
         "would_deny",
         "deny",
     )
-    gateway.must("detach", observed.name)
+    gateway.cli_ok("detach", observed.name)
 
-    text = gateway.must("policy", "suggest", observed.name)
+    text = gateway.cli_ok("policy", "suggest", observed.name)
     assert yaml.safe_load(text)["network"]["egress"]["allow"] == [
         "*.wild.test:443",
         "bad.test:80",
@@ -173,7 +173,7 @@ def test_a_suggested_policy_lets_the_observed_run_pass_and_no_more(world, gatewa
     ]
     assert "#   private.test:80: the address is private" in text
     enforced = gateway.attach("--policy", gateway.write("suggested.yaml", text))
-    a_days_work(world, enforced)
+    make_sample_traffic(world, enforced)
     assert gateway.records("--sandbox", enforced.name, "--denied") == []
 
 
@@ -185,7 +185,7 @@ def test_policy_suggest_makes_no_lookup_and_no_wildcard_over_a_public_suffix(wor
         with box.connect(box.gateway, 3128) as connection:
             connection.sendall(wire.connect(f"{target}:443"))
             assert wire.read_response(connection)[0] in (400, 403)
-    suggestion = json.loads(gateway.must("policy", "suggest", "--json", box.name))
+    suggestion = json.loads(gateway.cli_ok("policy", "suggest", "--json", box.name))
     assert [rule["rule"] for rule in suggestion["allow"]] == sorted(f"{host}:443" for host in hosts)
     assert "10.9.0.10:443: the address is private" in suggestion["review"]
     assert world.contacts() == before
@@ -197,42 +197,44 @@ def test_policy_suggest_keeps_a_used_private_address_and_marks_it_for_review(gat
     assert "hello" in box.curl("http://private.test/").stdout
     (line,) = (
         line
-        for line in gateway.must("policy", "suggest", box.name).splitlines()
+        for line in gateway.cli_ok("policy", "suggest", box.name).splitlines()
         if "private.test" in line
     )
     assert '{host: "private.test:80", private: true}' in line and "# review" in line
 
 
-def test_a_sandbox_can_read_its_own_rules_and_denials(gateway, way_in):
-    box, other = (gateway.attach(allow=[rule], way_in=way_in) for rule in ("ok.test", "x.cdn.test"))
+def test_a_sandbox_can_read_its_own_rules_and_denials(gateway, attach_mode):
+    box, other = (
+        gateway.attach(allow=[rule], attach_mode=attach_mode) for rule in ("ok.test", "x.cdn.test")
+    )
     box.curl("https://bad.test/")
     other.curl("https://notwild.test/")
     text = box.curl("http://postern.internal/").stdout
     assert yaml.safe_load(text)["network"]["egress"]["allow"] == ["ok.test"]
     assert "bad.test: no rule allows it; to allow it: --allow bad.test" in text
-    facts = json.loads(
-        box.curl("-H", "Accept: application/json", "http://postern.internal/").stdout
-    )
-    assert (facts["name"], [denial["target"] for denial in facts["denials"]]) == (
+    info = json.loads(box.curl("-H", "Accept: application/json", "http://postern.internal/").stdout)
+    assert (info["name"], [denial["target"] for denial in info["denials"]]) == (
         box.name,
         ["bad.test"],
     )
 
 
-def test_only_a_rule_for_its_port_reaches_the_hosts_loopback(gateway, way_in):
+def test_only_a_rule_for_its_port_reaches_the_hosts_loopback(gateway, attach_mode):
     with (
         socket.create_server(("127.0.0.1", 0)) as service,
         socket.create_server(("127.0.0.1", 0)) as private,
     ):
         port, other = service.getsockname()[1], private.getsockname()[1]
-        box = gateway.attach(allow=[f"host.postern.internal:{port}"], way_in=way_in)
+        box = gateway.attach(allow=[f"host.postern.internal:{port}"], attach_mode=attach_mode)
         with box.connect("host.postern.internal", port) as connection, service.accept()[0] as peer:
             peer.sendall(b"host")
             assert connection.recv(4) == b"host"
         with box.connect("host.postern.internal", other) as connection:
             assert wire.read_to_end(connection) == b""
         assert (
-            not gateway.attach("--mode=observe", allow=["*:*"]).ask("host.postern.internal").answer
+            not gateway.attach("--mode=observe", allow=["*:*"])
+            .query_dns("host.postern.internal")
+            .answer
         )
         private.setblocking(False)
         with pytest.raises(BlockingIOError):

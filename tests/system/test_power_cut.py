@@ -8,7 +8,7 @@ import sqlite3
 
 from projects import COMMIT, FIRST_FILES, WORK, Project
 
-from lab.debian import ImageShelf
+from lab.debian import ImageCache
 from lab.disk import MIB, Disk, mounted
 from lab.netns import wait_for
 
@@ -23,17 +23,17 @@ def test_each_acknowledged_change_survives_a_power_cut(disk, on_disk):
         ):
             return database.execute(query).fetchall()
 
-    gateway.must("token", "create", "--tenant=acme", "--name=t")
+    gateway.cli_ok("token", "create", "--tenant=acme", "--name=t")
     assert after_a_cut("SELECT name FROM tokens") == [("t",)]
-    gateway.must("token", "revoke", "t")
+    gateway.cli_ok("token", "revoke", "t")
     assert after_a_cut("SELECT name FROM tokens") == []
-    gateway.must("volume", "create", "v", "--size=64MiB")
+    gateway.cli_ok("volume", "create", "v", "--size=64MiB")
     assert after_a_cut("SELECT name FROM keepsakes") == [("v",)]
     gateway.attach("--name=box")
-    gateway.must("quarantine", "box")
+    gateway.cli_ok("quarantine", "box")
     sources = after_a_cut("SELECT source FROM policies JOIN sandboxes ON policy = digest")
     assert [json.loads(source).get("quarantine") for (source,) in sources] == [True]
-    gateway.must("detach", "box")
+    gateway.cli_ok("detach", "box")
     assert after_a_cut("SELECT * FROM sandboxes") == []
 
 
@@ -64,7 +64,7 @@ def test_no_connection_is_logged_twice_or_reuses_a_flow_id_after_a_power_cut(dis
         gateway.stop()
     gateway.start()
     client.curl("https://ok.test/")
-    gateway.must("log", "checkpoint")
+    gateway.cli_ok("log", "checkpoint")
     with disk.after_power_cut() as root:
         gateway.stop()
         again = on_disk(state=root / "state", **settings).start()
@@ -79,20 +79,20 @@ def test_no_checkpoint_is_issued_while_log_writes_fail(disk, on_disk):
     disk.make_thin()
     gateway = on_disk().start()
     box = gateway.attach(allow=["ok.test"])
-    gateway.must("log", "checkpoint")
+    gateway.cli_ok("log", "checkpoint")
     with disk.failing():
-        box.ask_many("during", 50)
+        box.query_many_names("during", 50)
         wait_for(lambda: gateway.api("GET", "/readyz")[0] == 503, "the failure to be noticed")
         assert "cannot be written" in gateway.cli("log", "checkpoint").stderr
         assert box.curl("-f", "http://ok.test/").returncode != 0
         # A new auditd's first sync would succeed, although the data was lost.
         os.kill(*gateway.pids("auditd"), signal.SIGKILL)
-        wait_for(lambda: gateway.said().count("onto the disk") == 2, "the next auditd")
+        wait_for(lambda: gateway.stderr_text().count("onto the disk") == 2, "the next auditd")
         assert "cannot be written" in gateway.cli("log", "checkpoint").stderr
     wait_for(lambda: box.curl("-f", "http://ok.test/").returncode == 0, "service")
-    kept = gateway.write("kept.json", gateway.must("log", "checkpoint"))
+    kept = gateway.write("kept.json", gateway.cli_ok("log", "checkpoint"))
     with disk.after_power_cut() as root:
-        gateway.must("log", "verify", root / "state/audit", "--checkpoint", kept)
+        gateway.cli_ok("log", "verify", root / "state/audit", "--checkpoint", kept)
     assert len(gateway.records("--type", "dns", "--reason", "not_allowed")) == 50
     assert gateway.records("--reason", "records_lost") == []
 
@@ -100,15 +100,17 @@ def test_no_checkpoint_is_issued_while_log_writes_fail(disk, on_disk):
 def test_a_snapshot_can_be_cloned_after_a_power_cut(world, mirror, make_gateway, tmp_path):
     with Disk(tmp_path, 3072 * MIB) as disk:
         gateway = make_gateway(state=disk.root / "state", **mirror.config).start()
-        ImageShelf(world, "default").supply(gateway)
-        gateway.must("create", "--name=box", "--memory=256M", "--disk=64M")
-        gateway.must("exec", "box", "--", "sh", "-c", "echo disk >note; echo memory >/dev/shm/note")
+        ImageCache(world, "default").install(gateway)
+        gateway.cli_ok("create", "--name=box", "--memory=256M", "--disk=64M")
+        gateway.cli_ok(
+            "exec", "box", "--", "sh", "-c", "echo disk >note; echo memory >/dev/shm/note"
+        )
         disk.sync()
-        gateway.must("snapshot", "create", "box", "warm")
+        gateway.cli_ok("snapshot", "create", "box", "warm")
         with disk.after_power_cut() as root:
-            gateway.must("rm", "box")
+            gateway.cli_ok("rm", "box")
             gateway.stop()
             again = make_gateway(state=root / "state", **mirror.config).start()
-            read = again.must("run", "--snapshot=warm", "--", "cat", "note", "/dev/shm/note")
+            read = again.cli_ok("run", "--snapshot=warm", "--", "cat", "note", "/dev/shm/note")
             again.stop()
     assert read == "disk\nmemory\n"

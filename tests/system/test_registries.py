@@ -24,7 +24,7 @@ CORP = {"type": "npm", "url": "https://corp.test", "auth": {"token": "hunter2"}}
 
 @pytest.fixture
 def box(cache):
-    return cache.attach_governed("pypi,npm,cargo,go,conda,maven")
+    return cache.attach_with_packages("pypi,npm,cargo,go,conda,maven")
 
 
 def stored(gateway):
@@ -32,28 +32,30 @@ def stored(gateway):
 
 
 def test_an_index_is_fetched_once_for_all_its_files_and_equivalent_policies(cache, registries):
-    places = [registries.npm("a", f"1.0.{n}") for n in range(20)]
+    locations = [registries.npm("a", f"1.0.{n}") for n in range(20)]
     first, second = (
-        cache.attach_governed("npm", "--allow", host, min_age="1d")
+        cache.attach_with_packages("npm", "--allow", host, min_age="1d")
         for host in ("ok.test", "db.test")
     )
-    assert {first.outcome(place) for place in ["npm.test/a", *places]} == {"served"}
+    assert {first.outcome(location) for location in ["npm.test/a", *locations]} == {"served"}
     before = stored(cache)
-    assert {second.outcome(place) for place in ["npm.test/a", *places] * 2} == {"served"}
+    assert {second.outcome(location) for location in ["npm.test/a", *locations] * 2} == {"served"}
     assert stored(cache) == before and len(before) == 3 + 20
-    assert registries.asked.count("npm.test/a") == 1
+    assert registries.requested.count("npm.test/a") == 1
 
 
 def test_a_file_is_served_byte_for_byte_and_by_range(box, registries):
     packed = gzip.compress(CONTENT)
-    place = registries.pypi("old-2fa-name", "1.0", file="Old-2fa-Name-1.0.tar.gz", content=packed)
+    location = registries.pypi(
+        "old-2fa-name", "1.0", file="Old-2fa-Name-1.0.tar.gz", content=packed
+    )
     encoded = b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: %d\r\n\r\n" % len(
         packed
     )
-    registries.scripts[place] = lambda peer: peer.sendall(encoded + packed)
-    response, body = box.fetch(place, Accept_Encoding="gzip")
+    registries.scripts[location] = lambda peer: peer.sendall(encoded + packed)
+    response, body = box.fetch(location, Accept_Encoding="gzip")
     assert (body, response.headers["Content-Encoding"]) == (packed, None)
-    response, body = box.fetch(place, Range="bytes=-10")
+    response, body = box.fetch(location, Range="bytes=-10")
     assert (response.status, body) == (206, packed[-10:])
 
 
@@ -61,30 +63,30 @@ def test_a_file_is_served_byte_for_byte_and_by_range(box, registries):
 def test_a_file_with_the_wrong_hash_is_never_served(cache, box, registries, kind):
     name = {"go": "x.test/lib", "maven": "org.lab:lib"}.get(kind, "lib")
     source = getattr(registries, kind)(name, "1.0.0")
-    place = "cargo.test/index/crates/lib/lib-1.0.0.crate" if kind == "cargo" else source
-    honest = registries.files[source]
-    forged = builds.zipped({f"{name}@v1.0.0/go.mod": b""}) if kind == "go" else honest[:-1] + b"!"
+    location = "cargo.test/index/crates/lib/lib-1.0.0.crate" if kind == "cargo" else source
+    genuine = registries.files[source]
+    forged = builds.zipped({f"{name}@v1.0.0/go.mod": b""}) if kind == "go" else genuine[:-1] + b"!"
     registries.files[source] = forged
-    assert box.outcome(place) == "hash_mismatch"
-    registries.files[source] = honest
-    assert box.fetch(place)[1] == honest
+    assert box.outcome(location) == "hash_mismatch"
+    registries.files[source] = genuine
+    assert box.fetch(location)[1] == genuine
     assert [record["reason"] for record in cache.records("--type", "alert")] == ["hash_mismatch"]
 
 
 def test_a_file_that_changes_under_its_version_is_refused_even_after_eviction(
     cache, box, registries
 ):
-    place = registries.npm("a", "1.0.0", content=b"first")
-    assert box.fetch(place)[1] == b"first"
+    location = registries.npm("a", "1.0.0", content=b"first")
+    assert box.fetch(location)[1] == b"first"
     registries.npm("a", "1.0.0", content=b"second")
     cache.advance(61)
     box.fetch("npm.test/a")
-    assert box.outcome(place) == "artifact_changed"
-    cache.must("cache", "prune", "--unused", "0s")
-    assert box.outcome(place) == "artifact_changed"
+    assert box.outcome(location) == "artifact_changed"
+    cache.cli_ok("cache", "prune", "--unused", "0s")
+    assert box.outcome(location) == "artifact_changed"
     assert cache.records("--type", "alert")[0]["purl"] == "pkg:npm/a@1.0.0"
-    cache.must("cache", "prune", "--package", "pkg:npm/a@1.0.0")
-    assert box.fetch(place)[1] == b"second"
+    cache.cli_ok("cache", "prune", "--package", "pkg:npm/a@1.0.0")
+    assert box.fetch(location)[1] == b"second"
 
 
 def test_a_maven_snapshot_may_change_and_a_release_with_no_checksum_may_not(cache, box, registries):
@@ -95,23 +97,23 @@ def test_a_maven_snapshot_may_change_and_a_release_with_no_checksum_may_not(cach
     registries.files[release] = b"other"
     cache.advance(61)
     assert box.fetch(snapshot)[1] == registries.files[snapshot]
-    cache.must("cache", "prune", "--unused", "0s")
+    cache.cli_ok("cache", "prune", "--unused", "0s")
     assert box.outcome(release) == "artifact_changed"
 
 
 def test_credentials_go_only_to_the_registry_and_guest_headers_go_nowhere(make_cache, registries):
-    place = registries.npm("a", "1.0.0", host="corp.test", content=CONTENT)
+    location = registries.npm("a", "1.0.0", host="corp.test", content=CONTENT)
     registries.files["files.test/moved"] = CONTENT
     moved = b"HTTP/1.1 302 Found\r\nLocation: https://files.test/moved\r\n\r\n"
-    registries.scripts[place] = lambda peer: peer.sendall(moved)
+    registries.scripts[location] = lambda peer: peer.sendall(moved)
     cache = make_cache(registries={"corp": CORP})
-    box = cache.attach_governed("corp")
-    assert box.fetch(f"{place}?leak=1", Authorization="Bearer leak", X_Leak="leak")[1] == CONTENT
-    assert registries.asked == ["corp.test/a", place, "files.test/moved"]
-    sent = [registries.headers[each]["Authorization"] for each in registries.asked]
+    box = cache.attach_with_packages("corp")
+    assert box.fetch(f"{location}?leak=1", Authorization="Bearer leak", X_Leak="leak")[1] == CONTENT
+    assert registries.requested == ["corp.test/a", location, "files.test/moved"]
+    sent = [registries.headers[each]["Authorization"] for each in registries.requested]
     assert sent == ["Bearer hunter2", "Bearer hunter2", None]
     assert "leak" not in "".join(map(str, registries.headers.values()))
-    assert "hunter2" not in cache.must("log", "--json") + cache.must("status", "--json")
+    assert "hunter2" not in cache.cli_ok("log", "--json") + cache.cli_ok("status", "--json")
     for role, has_them in (("pkgcache", True), ("proxyd", False)):
         (pid,) = cache.pids(role)
         maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
@@ -126,65 +128,65 @@ def test_a_claimed_name_comes_only_from_its_registry_and_only_to_its_tenants(
     registries.npm("@acme/a", "9.0.0", content=b"a stranger's")
     registries.npm("@acme/a", "1.0.0", host="corp.test", content=b"ours")
     cache = make_cache(registries={"corp": CORP | {"claims": "@acme/*", "tenants": "acme"}})
-    box = cache.attach_governed("npm,corp", "--tenant", "acme")
+    box = cache.attach_with_packages("npm,corp", "--tenant", "acme")
     (version,) = json.loads(box.fetch("npm.test/@acme%2fa")[1])["versions"].values()
-    place = version["dist"]["tarball"].removeprefix("https://")
-    assert box.fetch(place)[1] == b"ours"
+    location = version["dist"]["tarball"].removeprefix("https://")
+    assert box.fetch(location)[1] == b"ours"
     for other in (
-        cache.attach_governed("npm", "--tenant", "acme"),
-        cache.attach_governed("npm,corp", "--tenant", "rival", "--allow", "corp.test"),
+        cache.attach_with_packages("npm", "--tenant", "acme"),
+        cache.attach_with_packages("npm,corp", "--tenant", "rival", "--allow", "corp.test"),
     ):
-        assert other.outcome("npm.test/@acme/a") == other.outcome(place) == "package_claimed"
+        assert other.outcome("npm.test/@acme/a") == other.outcome(location) == "package_claimed"
     assert other.outcome("corp.test/@acme/a") == "registry_reserved"
-    assert all(each.startswith("corp.test") for each in registries.asked)
+    assert all(each.startswith("corp.test") for each in registries.requested)
 
 
 def test_all_spellings_of_a_scoped_npm_name_are_the_same_package(cache, box, registries):
     registries.npm("@s/a", "1.0.0")
-    places = [f"npm.test/{name}" for name in ("@s%2Fa", "@s%2fa", "@s/a", "%40s/a/")]
-    assert len({box.fetch(place)[1] for place in places}) == len(registries.asked) == 1
-    denying = cache.attach_governed("npm", deny="npm:@s/a")
-    assert {denying.outcome(place) for place in places} == {"package_denied"}
+    locations = [f"npm.test/{name}" for name in ("@s%2Fa", "@s%2fa", "@s/a", "%40s/a/")]
+    assert len({box.fetch(location)[1] for location in locations}) == len(registries.requested) == 1
+    denying = cache.attach_with_packages("npm", deny="npm:@s/a")
+    assert {denying.outcome(location) for location in locations} == {"package_denied"}
 
 
 def test_npm_audit_and_publish_are_refused_in_npms_error_format(box, registries):
     for method, path in (("POST", "-/npm/v1/security/advisories/bulk"), ("PUT", "a")):
         response, body = box.fetch(f"npm.test/{path}", method)
         assert response.status == 403 and "registry_read_only" in json.loads(body)["error"]
-    assert registries.asked == []
+    assert registries.requested == []
 
 
 def test_one_ca_bundle_verifies_both_a_registry_and_an_uninspected_host(cache, registries):
     registries.npm("a", "1.0.0")
-    box = cache.attach_governed("npm", "--allow", "ok.test")
+    box = cache.attach_with_packages("npm", "--allow", "ok.test")
     done = box.shell("curl -sSf https://npm.test/a https://ok.test/")
     assert done.returncode == 0 and '"versions"' in done.stdout and "hello" in done.stdout
 
 
 def test_a_network_rule_does_not_bypass_package_rules(cache, registries):
-    place = registries.pypi("a", "1.0")
+    location = registries.pypi("a", "1.0")
     registries.files["pypi.test/help"] = b"not a package"
-    box = cache.attach_governed("pypi", "--allow", "*", deny="pypi:a")
-    assert (box.outcome(place), box.outcome("pypi.test/help")) == ("package_denied", "served")
+    box = cache.attach_with_packages("pypi", "--allow", "*", deny="pypi:a")
+    assert (box.outcome(location), box.outcome("pypi.test/help")) == ("package_denied", "served")
     for path in ("/simple/a/", "SIMPLE/a/", "x/../simple/a/", "simple;x/a/", "x/%2e%2e/simple/a/"):
         assert box.outcome(f"pypi.test/{path}") == "ambiguous_request"
     for spelling in (
-        place + "/",
-        place.replace(".whl", ".WHL"),
-        place + ";x",
-        place.replace(".whl", ".wh%6c"),
+        location + "/",
+        location.replace(".whl", ".WHL"),
+        location + ";x",
+        location.replace(".whl", ".wh%6c"),
     ):
         assert box.outcome(spelling) != "served"
     assert box.outcome("pypi.test/files/a-1.0-py3-none-any.WHL;x") == "ambiguous_request"
     assert box.outcome("npm.test/a") == "registry_not_allowed"
-    assert [each for each in registries.asked if not each.startswith("pypi.test/simple/a/")] == [
-        "pypi.test/help"
-    ]
+    assert [
+        each for each in registries.requested if not each.startswith("pypi.test/simple/a/")
+    ] == ["pypi.test/help"]
 
 
 def test_the_info_endpoint_lists_mirrors_which_close_in_quarantine(cache, registries):
     registries.npm("a", "1.0.0")
-    box = cache.attach_governed("npm")
+    box = cache.attach_with_packages("npm")
     mirrors = json.loads(box.curl("http://postern.internal/json").stdout)["mirrors"]
     assert mirrors == {"npm": "http://postern.internal/packages/npm/"}
     assert f'"{mirrors["npm"]}a/-/a-1.0.0.tgz"' in box.curl(mirrors["npm"] + "a").stdout
@@ -192,23 +194,23 @@ def test_the_info_endpoint_lists_mirrors_which_close_in_quarantine(cache, regist
         "registry_not_allowed"
         in box.curl("http://postern.internal/packages/go/x.test/@v/list").stdout
     )
-    cache.must("quarantine", box.name)
+    cache.cli_ok("quarantine", box.name)
     assert "quarantined" in box.curl(mirrors["npm"] + "a").stdout
 
 
 def test_a_link_to_an_unconfigured_host_is_rewritten_to_the_registry(make_cache, registries):
-    place = registries.pypi("a", "1.0")
-    box = make_cache(registries={"pypi": {"hosts": []}}).attach_governed("pypi")
+    location = registries.pypi("a", "1.0")
+    box = make_cache(registries={"pypi": {"hosts": []}}).attach_with_packages("pypi")
     (file,) = json.loads(box.fetch("pypi.test/simple/a/", Accept=PYPI_JSON)[1])["files"]
     assert file["url"] == "https://pypi.test/simple/a/a-1.0-py3-none-any.whl"
-    assert box.fetch(file["url"].removeprefix("https://"))[1] == registries.files[place]
+    assert box.fetch(file["url"].removeprefix("https://"))[1] == registries.files[location]
 
 
 def test_an_html_only_pypi_index_is_also_served_as_json(box, registries):
-    place = registries.pypi("a", "1.0")
+    location = registries.pypi("a", "1.0")
     del registries.files["pypi.test/simple/a/#json"]
     (file,) = json.loads(box.fetch("pypi.test/simple/a/", Accept=PYPI_JSON)[1])["files"]
-    assert file["url"] == f"https://{place}" and box.outcome(place) == "served"
+    assert file["url"] == f"https://{location}" and box.outcome(location) == "served"
 
 
 def test_an_index_is_refreshed_after_its_lifetime_and_kept_during_an_outage(cache, box, registries):
@@ -231,37 +233,37 @@ def test_an_index_is_refreshed_after_its_lifetime_and_kept_during_an_outage(cach
 
 
 def test_50_sandboxes_at_once_cause_one_fetch(cache, registries):
-    place, go_on = registries.npm("a", "1.0.0", content=CONTENT), threading.Event()
-    registries.scripts[place] = lambda peer: (
-        go_on.wait(60) and peer.sendall(head_for(CONTENT) + CONTENT)
+    location, resume = registries.npm("a", "1.0.0", content=CONTENT), threading.Event()
+    registries.scripts[location] = lambda peer: (
+        resume.wait(60) and peer.sendall(head_for(CONTENT) + CONTENT)
     )
     connections = [cache.attach("--packages", "npm").inspected("npm.test") for _ in range(50)]
     for connection in connections:
-        connection.sendall(wire.get("npm.test", place.removeprefix("npm.test")))
-    wait_for(lambda: place in registries.asked, "the fetch")
-    go_on.set()
+        connection.sendall(wire.get("npm.test", location.removeprefix("npm.test")))
+    wait_for(lambda: location in registries.requested, "the fetch")
+    resume.set()
     for connection in connections:
         with connection:
             assert wire.read_response(connection)[2] == CONTENT
-    assert registries.asked == ["npm.test/a", place]
+    assert registries.requested == ["npm.test/a", location]
 
 
 def test_one_sandboxs_stuck_downloads_do_not_block_another_sandbox(cache, box, registries):
-    go_on = threading.Event()
-    places = [registries.npm("slow", f"1.0.{n}") for n in range(80)]
-    registries.scripts |= dict.fromkeys(places, lambda _: go_on.wait(60))
-    connections = [box.inspected("npm.test") for _ in places]
-    for connection, place in zip(connections, places, strict=True):
-        connection.sendall(wire.get("npm.test", place.removeprefix("npm.test")))
-    wait_for(lambda: len(registries.asked) > 16, "the downloads")
-    assert cache.attach_governed("npm").outcome(registries.npm("quick", "1.0.0")) == "served"
-    go_on.set()
+    resume = threading.Event()
+    locations = [registries.npm("slow", f"1.0.{n}") for n in range(80)]
+    registries.scripts |= dict.fromkeys(locations, lambda _: resume.wait(60))
+    connections = [box.inspected("npm.test") for _ in locations]
+    for connection, location in zip(connections, locations, strict=True):
+        connection.sendall(wire.get("npm.test", location.removeprefix("npm.test")))
+    wait_for(lambda: len(registries.requested) > 16, "the downloads")
+    assert cache.attach_with_packages("npm").outcome(registries.npm("quick", "1.0.0")) == "served"
+    resume.set()
     for connection in connections:
         connection.close()
 
 
 def test_chunked_downloads_stream_and_only_an_intact_download_completes(box, registries):
-    go_on = threading.Event()
+    resume = threading.Event()
 
     def slowly(ending):
         def script(peer):
@@ -269,23 +271,23 @@ def test_chunked_downloads_stream_and_only_an_intact_download_completes(box, reg
                 b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n" % len(CONTENT)
             )
             peer.sendall(CONTENT[:-10])
-            go_on.wait(30)
+            resume.wait(30)
             peer.sendall(ending + b"\r\n0\r\n\r\n")
 
         return script
 
     def download(name, ending):
-        place = registries.npm(name, "1.0.0", content=CONTENT)
-        registries.scripts[place] = slowly(ending)
+        location = registries.npm(name, "1.0.0", content=CONTENT)
+        registries.scripts[location] = slowly(ending)
         connection = http.client.HTTPConnection("npm.test")
         connection.sock = box.inspected("npm.test")
-        connection.request("GET", place.removeprefix("npm.test"))
+        connection.request("GET", location.removeprefix("npm.test"))
         return connection
 
     connections = [download("good", CONTENT[-10:]), download("bad", bytes(10))]
     good, bad = (connection.getresponse() for connection in connections)
     assert good.read(200_000) == bad.read(200_000) == CONTENT[:200_000]
-    go_on.set()
+    resume.set()
     assert good.read() == CONTENT[200_000:]
     with pytest.raises((http.client.IncompleteRead, OSError)):
         bad.read()
@@ -297,14 +299,14 @@ def test_chunked_downloads_stream_and_only_an_intact_download_completes(box, reg
 def test_an_index_cannot_point_the_cache_at_a_private_address_or_other_scheme(
     world, box, registries, link
 ):
-    place = registries.pypi("a", "1.0", url=link)
+    location = registries.pypi("a", "1.0", url=link)
     before = world.contacts()[ADDRESSES["private.test"], 443]
-    assert box.outcome(place) == "registry_unavailable"
+    assert box.outcome(location) == "registry_unavailable"
     assert world.contacts()[ADDRESSES["private.test"], 443] == before
 
 
 @pytest.mark.parametrize(
-    ("place", "make"),
+    ("location", "make"),
     [
         ("npm.test/a", lambda: b'{"versions":' + b"[" * 100_000),
         ("npm.test/a", lambda: b'{"versions": {}, "readme": "' + b"x" * 20_000_000 + b'"}'),
@@ -318,9 +320,9 @@ def test_an_index_cannot_point_the_cache_at_a_private_address_or_other_scheme(
     ],
     ids=["deep", "long", "html", "lines", "bomb", "entities"],
 )
-def test_a_hostile_index_gives_502_with_the_cause(box, registries, place, make):
-    registries.files[place] = make()
-    response, _ = box.fetch(place)
+def test_a_hostile_index_gives_502_with_the_cause(box, registries, location, make):
+    registries.files[location] = make()
+    response, _ = box.fetch(location)
     assert response.status == 502 and "index" in response.reason
 
 
@@ -341,7 +343,7 @@ def test_a_large_file_and_index_use_bounded_memory_and_block_no_other_request(
     index = f'{{"packages.conda": {{{entries}}}}}'.encode()
     packed = subprocess.run(["zstd", "-1"], input=index, capture_output=True, check=True).stdout
     registries.files["conda.test/main/noarch/repodata.json.zst"] = packed
-    box, (pid,) = cache.attach_governed("npm,conda", deny="conda:*=1"), cache.pids("pkgcache")
+    box, (pid,) = cache.attach_with_packages("npm,conda", deny="conda:*=1"), cache.pids("pkgcache")
     small = registries.npm("small", "1.0.0")
     assert box.outcome(small) == "served"
     before = status_kib(pid, "VmHWM")

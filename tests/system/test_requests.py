@@ -27,15 +27,17 @@ def sandbox(gateway):
     return gateway.attach("--policy", gateway.write("requests.yaml", POLICY))
 
 
-def ask(sandbox, way, method, path, *fields):
+def send_request(sandbox, transport, method, path, *fields):
     """Sends a request. Returns the status and, if the request was refused, the reason code."""
-    if way == "h2":
+    if transport == "h2":
         with Http2(sandbox.inspected("api.test", "h2"), "api.test") as client:
             pairs = [(name.lower(), value) for name, value in fields]
-            reply = client.wait(client.ask(path, *pairs, method=method))
+            reply = client.wait(client.request(path, *pairs, method=method))
         status, text = int(reply.headers[":status"]), reply.headers.get("proxy-status", "")
     else:
-        opened = sandbox.inspected("api.test") if way == "tls" else sandbox.connect("api.test", 80)
+        opened = (
+            sandbox.inspected("api.test") if transport == "tls" else sandbox.connect("api.test", 80)
+        )
         with opened as guest:
             guest.sendall(wire.request(method, "api.test", path, *map(": ".join, fields)))
             text = wire.read_head(guest).decode()
@@ -43,8 +45,8 @@ def ask(sandbox, way, method, path, *fields):
     return status, "".join(re.findall(r'details="(\w+)"', text))
 
 
-@pytest.mark.parametrize("way", ["clear", "tls", "h2"])
-def test_paths_are_normalised_for_matching_but_forwarded_as_written(origin, sandbox, way):
+@pytest.mark.parametrize("transport", ["clear", "tls", "h2"])
+def test_paths_are_normalised_for_matching_but_forwarded_as_written(origin, sandbox, transport):
     allowed = [
         ("GET", "/pub"),
         ("HEAD", "/pub/a/b?next=/../x"),
@@ -71,11 +73,13 @@ def test_paths_are_normalised_for_matching_but_forwarded_as_written(origin, sand
         ("POST", "/pub/7%2F8/comments"): "ambiguous_request",
         ("POST", "/pub/7/comments?_method=DELETE"): "ambiguous_request",
     }
-    assert [ask(sandbox, way, *request) for request in allowed] == [(200, "")] * len(allowed)
-    answers = {request: ask(sandbox, way, *request) for request in refused}
+    assert [send_request(sandbox, transport, *request) for request in allowed] == [(200, "")] * len(
+        allowed
+    )
+    answers = {request: send_request(sandbox, transport, *request) for request in refused}
     assert answers == {request: (403, code) for request, code in refused.items()}
     override = ("X-HTTP-Method-Override", "DELETE")
-    assert ask(sandbox, way, "GET", "/pub/a", override) == (403, "ambiguous_request")
+    assert send_request(sandbox, transport, "GET", "/pub/a", override) == (403, "ambiguous_request")
     assert [(seen.method, seen.target) for seen in origin.seen] == allowed
 
 
@@ -86,7 +90,7 @@ def test_a_refusal_names_an_allow_rule_that_takes_effect_at_once(gateway, origin
         guest.sendall(request)
         (rule,) = re.findall("--allow '(.*)'", wire.read_response(guest)[2].decode())
         assert rule == "DELETE api.test:443/a/b"
-        gateway.must("allow", sandbox.id, rule)
+        gateway.cli_ok("allow", sandbox.id, rule)
         guest.sendall(request)
         assert wire.read_response(guest)[0] == 200
     denied, allowed = gateway.records("--sandbox", sandbox.id, "--type", "http")
@@ -97,12 +101,12 @@ def test_a_refusal_names_an_allow_rule_that_takes_effect_at_once(gateway, origin
 def test_a_new_deny_rule_resets_only_the_stream_that_it_matches(gateway, origin):
     sandbox = gateway.attach(allow=["api.test/**"])
     with Http2(sandbox.inspected("api.test", "h2"), "api.test") as client:
-        events = client.ask("/events")
+        events = client.request("/events")
         while not client.replies[events].headers:
             client.receive()
-        gateway.must("deny", sandbox.id, "GET api.test/events")
+        gateway.cli_ok("deny", sandbox.id, "GET api.test/events")
         assert client.wait(events).reset
-        assert client.wait(client.ask("/")).body == b"hello\n"
+        assert client.wait(client.request("/")).body == b"hello\n"
     origin.events.put(b"")
 
 
@@ -119,12 +123,12 @@ def test_a_ceilings_request_rules_bind_a_policy_that_allows_the_whole_host(
     (tmp_path / "site.yaml").write_text("network: {egress: {deny: ['DELETE api.test']}}")
     gateway = make_gateway(ceiling=str(tmp_path / "site.yaml")).start()
     sandbox = gateway.attach(allow=["api.test"])
-    assert ask(sandbox, "tls", "GET", "/") == (200, "")
-    assert ask(sandbox, "tls", "DELETE", "/") == (403, "denied_by_ceiling")
+    assert send_request(sandbox, "tls", "GET", "/") == (200, "")
+    assert send_request(sandbox, "tls", "DELETE", "/") == (403, "denied_by_ceiling")
 
 
 @pytest.mark.parametrize(
-    ("question", "wanted"),
+    ("arguments", "wanted"),
     [
         (["api.test"], {"verdict": "allow", "tls": "inspected"}),
         (["https://api.test/pub/a?b"], {"verdict": "allow"}),
@@ -134,15 +138,15 @@ def test_a_ceilings_request_rules_bind_a_policy_that_allows_the_whole_host(
         (["api.test/pub/../a"], {"reason": "ambiguous_request"}),
     ],
 )
-def test_policy_explain_accepts_a_method_and_path(gateway, question, wanted):
-    done = gateway.cli("policy", "explain", "--json", gateway.write("p.yaml", POLICY), *question)
+def test_policy_explain_accepts_a_method_and_path(gateway, arguments, wanted):
+    done = gateway.cli("policy", "explain", "--json", gateway.write("p.yaml", POLICY), *arguments)
     assert json.loads(done.stdout).items() >= wanted.items()
 
 
 def test_policy_show_output_for_request_rules_round_trips(gateway):
     secret = "secrets: [{env: A, hosts: [a.test, '*.b.test:8443'], from: {env: B}, expires: 1h}]"
-    shown = gateway.must("policy", "show", gateway.write("p.yaml", POLICY + secret))
-    again = gateway.must("policy", "show", gateway.write("again.yaml", shown))
+    shown = gateway.cli_ok("policy", "show", gateway.write("p.yaml", POLICY + secret))
+    again = gateway.cli_ok("policy", "show", gateway.write("again.yaml", shown))
     assert "/pub/*/comments" in shown and "b.test:8443" in shown
     assert re.sub(" *#.*", "", again) == re.sub(" *#.*", "", shown)
 
@@ -160,19 +164,23 @@ def test_the_manuals_policy_clones_and_fetches_one_repository_and_never_pushes(
     home = {"HOME": str(tmp_path)}
     prepare = ["sh", "-ec", textwrap.dedent(script), "-", origin.repositories]
     subprocess.run(prepare, cwd=tmp_path, env=home, check=True)
-    sandbox, free = gateway.attach("--policy", policy), gateway.attach(allow=["h2.test"])
+    sandbox, unrestricted = gateway.attach("--policy", policy), gateway.attach(allow=["h2.test"])
 
     def git(guest, words):
         return guest.shell(f"export HOME={tmp_path}; cd; git {words}")
 
     assert git(sandbox, "clone https://h2.test/acme/app.git").returncode == 0
     assert git(sandbox, "clone https://h2.test/acme/other.git").returncode != 0
-    git(free, "-C seed commit -m two --allow-empty")
-    assert git(free, "-C seed push https://h2.test/acme/app.git main").returncode == 0
+    git(unrestricted, "-C seed commit -m two --allow-empty")
+    assert git(unrestricted, "-C seed push https://h2.test/acme/app.git main").returncode == 0
     assert git(sandbox, "-C app pull").returncode == 0
     git(sandbox, "-C app commit -m three --allow-empty")
     origin.seen.clear()
     assert "403" in git(sandbox, "-C app push").stderr
     assert [seen.method for seen in origin.seen] == ["GET"]
-    log = git(free, f"-C {origin.repositories}/acme/app.git log --format=%s main").stdout
-    assert log.split() == ["two", "one"] == git(free, "-C app log --format=%s @~").stdout.split()
+    log = git(unrestricted, f"-C {origin.repositories}/acme/app.git log --format=%s main").stdout
+    assert (
+        log.split()
+        == ["two", "one"]
+        == git(unrestricted, "-C app log --format=%s @~").stdout.split()
+    )

@@ -16,9 +16,9 @@ def test_1100_sandboxes_work_at_once_with_two_workers(world, make_gateway):
     def attach(number):
         path = gateway.new_namespace().path
         request = {"netns": str(path), "policy": {"allow": [f"n{number}.wild.test"]}}
-        status, facts = gateway.api("POST", "/v1/sandboxes", request)
-        assert status == 201, facts
-        return Sandbox(path, facts, world.authority.certificate)
+        status, info = gateway.api("POST", "/v1/sandboxes", request)
+        assert status == 201, info
+        return Sandbox(path, info, world.authority.certificate)
 
     def check_all():
         connections = [box.connect(f"n{n}.wild.test", 80) for n, box in enumerate(boxes)]

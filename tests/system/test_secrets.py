@@ -20,7 +20,7 @@ import pytest
 from lab import rpc, wire
 from lab.files import files_holding
 from lab.netns import wait_for
-from lab.origin import scripted
+from lab.origin import scripted_origin
 from lab.processes import memory_holds
 
 BEARER = 'curl -sS -H "Authorization: Bearer $TOKEN"'
@@ -44,7 +44,7 @@ def with_policy(gateway, **secret):
     return gateway.attach("--policy", gateway.write("secret.json", text))
 
 
-def sent(origin, sandbox):
+def token_received(origin, sandbox):
     """Sends the placeholder. Returns the token that the origin received, or else the
     guest's error.
     """
@@ -64,7 +64,7 @@ def test_headers_get_the_secret_and_an_echo_of_it_becomes_the_placeholder(
     gateway, origin, value, version, host
 ):
     sandbox = attach(gateway, value)
-    placeholder = sandbox.facts["env"]["TOKEN"]
+    placeholder = sandbox.info["env"]["TOKEN"]
     more = '-H "X-Api-Key: $TOKEN" -A "$TOKEN" -d "{\\"key\\": \\"$TOKEN\\"}" --compressed -i'
     answer = sandbox.shell(f"{BEARER} {version} {more} https://{host}/echo?key=$TOKEN").stdout
     (seen,) = origin.seen
@@ -82,34 +82,38 @@ def test_headers_get_the_secret_and_an_echo_of_it_becomes_the_placeholder(
 
 def test_a_secret_is_injected_into_basic_auth_split_across_two_writes(gateway, origin, value):
     sandbox = attach(gateway, value)
-    theirs = base64.b64encode(f"me:{sandbox.facts['env']['TOKEN']}".encode()).decode()
+    with_placeholder = base64.b64encode(f"me:{sandbox.info['env']['TOKEN']}".encode()).decode()
     real = base64.b64encode(f"me:{value}".encode()).decode()
-    request = wire.get("api.test", "/echo", f"Authorization: Basic {theirs}", "Connection: close")
+    request = wire.get(
+        "api.test", "/echo", f"Authorization: Basic {with_placeholder}", "Connection: close"
+    )
     with sandbox.inspected("api.test") as guest:
         guest.sendall(request[:80])
         time.sleep(0.05)
         guest.sendall(request[80:])
         answer = wire.read_to_end(guest).decode()
     assert origin.seen[0].headers["Authorization"] == f"Basic {real}"
-    assert (answer.count(theirs), answer.count(real)) == (2, 0)
+    assert (answer.count(with_placeholder), answer.count(real)) == (2, 0)
     gateway.records()
-    assert [files_holding(gateway.directory, text) for text in (value, real, theirs)] == [set()] * 3
+    assert [files_holding(gateway.directory, text) for text in (value, real, with_placeholder)] == [
+        set()
+    ] * 3
 
 
 def test_a_secret_goes_only_to_its_hosts_over_tls_and_only_from_its_sandbox(gateway, origin, value):
     sandbox = attach(gateway, value, "api.test", allow=["api.test:80,443", "h2.test/**"])
     other = attach(gateway, "the other's", "api.test")
-    placeholder = sandbox.facts["env"]["TOKEN"]
-    assert placeholder != other.facts["env"]["TOKEN"]
+    placeholder = sandbox.info["env"]["TOKEN"]
+    assert placeholder != other.info["env"]["TOKEN"]
     sandbox.shell(f"{BEARER} http://api.test/ https://h2.test/")
     other.shell(f"TOKEN={placeholder}; {BEARER} https://api.test/")
     assert [seen.headers["Authorization"] for seen in origin.seen] == [f"Bearer {placeholder}"] * 3
-    assert sent(origin, sandbox) == value
+    assert token_received(origin, sandbox) == value
 
 
 def test_a_second_request_for_another_host_gets_no_secret(world, gateway, origin, value):
     sandbox = attach(gateway, value, "api.test", allow=["bad.test"])
-    field = f"Authorization: Bearer {sandbox.facts['env']['TOKEN']}"
+    field = f"Authorization: Bearer {sandbox.info['env']['TOKEN']}"
     before = world.web.requests()
     with sandbox.inspected("api.test") as guest:
         guest.sendall(wire.request("HEAD", "api.test", "/echo/", field))
@@ -122,12 +126,12 @@ def test_a_second_request_for_another_host_gets_no_secret(world, gateway, origin
 
 def test_an_echoed_secret_is_scrubbed_across_chunks_without_delaying_events(gateway, origin, value):
     sandbox = attach(gateway, value)
-    command = ["curl", "-qsSN", "-m", 20, "--cacert", sandbox.facts["ca_bundle"]]
+    command = ["curl", "-qsSN", "-m", 20, "--cacert", sandbox.info["ca_bundle"]]
     with sandbox.start(*command, "https://api.test/events", stdout=subprocess.PIPE) as curl:
         for cut in range(1, len(value)):
             origin.events.put(f"data: {value[:cut]}".encode())
             origin.events.put(f"{value[cut:]}\n".encode())
-            assert curl.stdout.readline().decode() == f"data: {sandbox.facts['env']['TOKEN']}\n"
+            assert curl.stdout.readline().decode() == f"data: {sandbox.info['env']['TOKEN']}\n"
         origin.events.put(b"")
 
 
@@ -136,7 +140,7 @@ def test_an_echoed_secret_is_scrubbed_when_url_or_json_encoded(gateway, origin):
     for event in (b"ab%2Fcd%2Bef%3D%3D ", b"ab\\/cd+ef== ", b"ab/cd+ef==", b""):
         origin.events.put(event)
     answer = sandbox.shell("curl -sS https://api.test/events").stdout
-    assert answer.split() == [sandbox.facts["env"]["TOKEN"]] * 3
+    assert answer.split() == [sandbox.info["env"]["TOKEN"]] * 3
 
 
 def test_scrubbing_keeps_the_content_length_and_refuses_a_compressed_response(
@@ -150,7 +154,7 @@ def test_scrubbing_keeps_the_content_length_and_refuses_a_compressed_response(
         peer.sendall(b"HTTP/1.1 200 OK\r\n%sContent-Length: %d\r\n\r\n%s" % (more, len(body), body))
 
     sandbox = attach(gateway, value)
-    with scripted(world, script):
+    with scripted_origin(world, script):
         large = sandbox.shell("curl -sSi https://raw.test/")
         compressed = sandbox.shell("curl -sS --compressed https://raw.test/gzip").stdout
     assert large.returncode == 0 and f"content-length: {3_000_000 + len(value)}" in large.stdout
@@ -158,16 +162,16 @@ def test_scrubbing_keeps_the_content_length_and_refuses_a_compressed_response(
 
 
 def test_a_trace_request_gets_no_secret(world, gateway, value):
-    heard = []
+    received = []
 
     def script(peer):
-        heard.append(wire.read_head(peer))
+        received.append(wire.read_head(peer))
         peer.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
 
     sandbox = attach(gateway, value)
-    with scripted(world, script):
+    with scripted_origin(world, script):
         sandbox.shell(f"{BEARER} -X TRACE https://raw.test/")
-    assert sandbox.facts["env"]["TOKEN"].encode() in heard[0]
+    assert sandbox.info["env"]["TOKEN"].encode() in received[0]
 
 
 def test_a_secret_is_injected_into_grpc_metadata_and_scrubbed_from_replies(world, gateway, value):
@@ -176,7 +180,7 @@ def test_a_secret_is_injected_into_grpc_metadata_and_scrubbed_from_replies(world
         done = sandbox.shell(f"{sys.executable} {rpc.__file__}")
     _, size, in_message, in_trailer = done.stdout.splitlines()[-1].split()
     assert (int(size), len(in_message)) == (len(value), len(value))
-    assert value not in done.stdout and in_trailer == sandbox.facts["env"]["TOKEN"]
+    assert value not in done.stdout and in_trailer == sandbox.info["env"]["TOKEN"]
 
 
 def test_git_sends_a_secret_with_no_configuration(gateway, origin, value, tmp_path):
@@ -191,18 +195,18 @@ def test_git_sends_a_secret_with_no_configuration(gateway, origin, value, tmp_pa
 
 def test_secret_set_supplies_replaces_and_unsets(gateway, origin, value):
     sandbox = with_policy(gateway)
-    assert f"postern secret set {sandbox.name} TOKEN" in sandbox.facts["warnings"][0]
-    assert "(secret_unavailable)" in sent(origin, sandbox)
+    assert f"postern secret set {sandbox.name} TOKEN" in sandbox.info["warnings"][0]
+    assert "(secret_unavailable)" in token_received(origin, sandbox)
     assert sandbox.shell("curl -sS https://api.test/").stdout == "hello\n"
-    gateway.must("secret", "set", sandbox.name, "TOKEN", input=f"{value}\r\n")
-    assert sent(origin, sandbox) == value
-    gateway.must(
+    gateway.cli_ok("secret", "set", sandbox.name, "TOKEN", input=f"{value}\r\n")
+    assert token_received(origin, sandbox) == value
+    gateway.cli_ok(
         "secret", "set", sandbox.name, "TOKEN", env=gateway.environment | {"TOKEN": "next"}
     )
-    assert sent(origin, sandbox) == "next"
-    assert gateway.must("secret", "ls", sandbox.name).split()[4:6] == ["TOKEN", "set"]
-    gateway.must("secret", "unset", sandbox.name, "TOKEN")
-    assert "(secret_unavailable)" in sent(origin, sandbox)
+    assert token_received(origin, sandbox) == "next"
+    assert gateway.cli_ok("secret", "ls", sandbox.name).split()[4:6] == ["TOKEN", "set"]
+    gateway.cli_ok("secret", "unset", sandbox.name, "TOKEN")
+    assert "(secret_unavailable)" in token_received(origin, sandbox)
     events = [r["event"] for r in gateway.records("--sandbox", sandbox.id, "--type", "sandbox")]
     assert events == ["attach", "secret_set", "secret_set", "secret_unset"]
     statuses = [r["status"] for r in gateway.records("--sandbox", sandbox.id, "--type", "http")]
@@ -214,15 +218,15 @@ def test_a_secret_file_is_read_again_when_it_changes(gateway, origin, value, tmp
     file.write_text(f"{value}\n")
     file.chmod(0o600)
     sandbox = with_policy(gateway, **{"from": {"file": str(file)}})
-    assert (sent(origin, sandbox), sandbox.facts["warnings"]) == (value, [])
+    assert (token_received(origin, sandbox), sandbox.info["warnings"]) == (value, [])
     assert str(file) not in sandbox.curl("postern.internal/json").stdout
     (tmp_path / "new").write_text("renamed")
     os.replace(tmp_path / "new", file)
-    wait_for(lambda: sent(origin, sandbox) == "renamed", "the new file")
+    wait_for(lambda: token_received(origin, sandbox) == "renamed", "the new file")
     file.write_text("rewrote")
-    wait_for(lambda: sent(origin, sandbox) == "rewrote", "the new contents")
+    wait_for(lambda: token_received(origin, sandbox) == "rewrote", "the new contents")
     file.unlink()
-    wait_for(lambda: "(secret_unavailable)" in sent(origin, sandbox), "the value to go")
+    wait_for(lambda: "(secret_unavailable)" in token_received(origin, sandbox), "the value to go")
 
 
 def test_a_secret_expires(make_gateway, origin, value):
@@ -230,12 +234,14 @@ def test_a_secret_expires(make_gateway, origin, value):
     gateway.environment["REAL"] = value
     by_policy = with_policy(gateway, expires="1h", **{"from": {"env": "REAL"}})
     by_command = with_policy(gateway)
-    gateway.must("secret", "set", by_command.id, "TOKEN", "--expires", "10m", input=value)
-    assert [sent(origin, each) for each in (by_policy, by_command)] == [value, value]
+    gateway.cli_ok("secret", "set", by_command.id, "TOKEN", "--expires", "10m", input=value)
+    assert [token_received(origin, each) for each in (by_policy, by_command)] == [value, value]
     gateway.advance(601)
-    assert sent(origin, by_policy) == value and "secret_unavailable" in sent(origin, by_command)
+    assert token_received(origin, by_policy) == value and "secret_unavailable" in token_received(
+        origin, by_command
+    )
     gateway.advance(3000)
-    assert "secret_unavailable" in sent(origin, by_policy)
+    assert "secret_unavailable" in token_received(origin, by_policy)
 
 
 def holders_of(gateway):
@@ -256,8 +262,8 @@ def test_a_secret_survives_any_process_restart_and_never_reaches_the_disk(
     gateway = make_gateway(workers=2).start()
     (tmp_path / "token").write_text("from a file")
     sandbox, unset = attach(gateway, value), attach(gateway, "never again")
-    filed = with_policy(gateway, **{"from": {"file": str(tmp_path / "token")}})
-    gateway.must("secret", "unset", unset.id, "TOKEN")
+    from_file = with_policy(gateway, **{"from": {"file": str(tmp_path / "token")}})
+    gateway.cli_ok("secret", "unset", unset.id, "TOKEN")
 
     def replace_holder():
         (holder,) = wait_for(lambda: holders_of(gateway), "a holder")
@@ -274,11 +280,14 @@ def test_a_secret_survives_any_process_restart_and_never_reaches_the_disk(
         lambda: gateway.stop(signal.SIGKILL) or gateway.start(),
     ):
         restart()
-        assert [sent(origin, each) for each in (sandbox, filed)] == [value, "from a file"]
-        assert "(secret_unavailable)" in sent(origin, unset)
+        assert [token_received(origin, each) for each in (sandbox, from_file)] == [
+            value,
+            "from a file",
+        ]
+        assert "(secret_unavailable)" in token_received(origin, unset)
     assert gateway.api("GET", f"/v1/sandboxes/{sandbox.id}/secrets")[1]["secrets"][0]["available"]
     assert not files_holding(gateway.state, value)
-    gateway.must("detach", sandbox.id, filed.id)
+    gateway.cli_ok("detach", sandbox.id, from_file.id)
     wait_for(lambda: not holders_of(gateway), "the holder to end, with nothing to hold")
 
 
@@ -292,14 +301,14 @@ def test_a_secret_lost_in_a_reboot_raises_an_alert(make_gateway, origin, value, 
     gateway.start()
     (alert,) = wait_for(lambda: gateway.records("--type", "alert"), "the alert")
     assert (alert["reason"], alert["sandbox"]) == ("secret_unavailable", sandbox.id)
-    gateway.must(*alert["detail"].partition("postern ")[2].split(), input=value)
-    assert sent(origin, sandbox) == value
+    gateway.cli_ok(*alert["detail"].partition("postern ")[2].split(), input=value)
+    assert token_received(origin, sandbox) == value
 
 
 def test_a_new_policy_cannot_send_a_secret_to_other_hosts(gateway, origin, value):
     sandbox = attach(gateway, value, "api.test")
-    gateway.must("allow", sandbox.id, "ok.test")
-    assert sent(origin, sandbox) == value
+    gateway.cli_ok("allow", sandbox.id, "ok.test")
+    assert token_received(origin, sandbox) == value
     path = f"/v1/sandboxes/{sandbox.id}"
     changed = gateway.api("PUT", f"{path}/policy", {"secret": ["TOKEN@api.test,h2.test"]})[1]
     assert changed["secrets"][0]["available"] is False
@@ -312,7 +321,7 @@ def test_only_keyd_and_proxyd_hold_a_secret_and_detach_wipes_it(make_gateway, or
     gateway = make_gateway()
     sandbox = attach(gateway, value)  # starts the gateway, with the secret in its environment
     supervisor = gateway.pids("supervisor")[0]
-    keeping = gateway.attach()
+    keepalive = gateway.attach()
     for version in ("--http1.1", "--http2"):
         sandbox.shell(f"{BEARER} {version} https://api.test/echo https://h2.test/echo")
     sandbox.shell('curl -u "me:$TOKEN" https://api.test/echo https://h2.test/echo')
@@ -322,14 +331,14 @@ def test_only_keyd_and_proxyd_hold_a_secret_and_detach_wipes_it(make_gateway, or
         "Max core file size        0 "
         in Path(f"/proc/{gateway.pids('keyd')[0]}/limits").read_text()
     )
-    gateway.must("detach", sandbox.id)
+    gateway.cli_ok("detach", sandbox.id)
     assert processes_holding(gateway, value) == set()
-    gateway.must("detach", keeping.id)
+    gateway.cli_ok("detach", keepalive.id)
     os.kill(supervisor, signal.SIGTERM)
 
 
 @pytest.mark.parametrize(
-    ("arguments", "given", "cause"),
+    ("arguments", "stdin", "cause"),
     [
         (["attach", "--client", "--secret", "ABSENT@api.test"], "", "--preserve-env=ABSENT"),
         (["attach", "--client", "--secret", "{value}@api.test"], "", "a variable's name"),
@@ -357,13 +366,13 @@ def test_only_keyd_and_proxyd_hold_a_secret_and_detach_wipes_it(make_gateway, or
     ids=lambda case: str(case)[:40],
 )
 def test_a_secret_usage_error_is_explained_without_printing_the_value(
-    make_gateway, value, arguments, given, cause
+    make_gateway, value, arguments, stdin, cause
 ):
     gateway = make_gateway(listen={"proxy": "127.0.0.1:3128"}).start()
-    facts = {"value": value, "id": attach(gateway, value).id}
-    words = [word.format(**facts) for word in arguments]
+    fields = {"value": value, "id": attach(gateway, value).id}
+    words = [word.format(**fields) for word in arguments]
     environment = gateway.environment | {"TOKEN": value}
-    done = gateway.cli(*words, input=given.format(**facts), env=environment)
+    done = gateway.cli(*words, input=stdin.format(**fields), env=environment)
     assert done.returncode == (125 if words[0] == "run" else 2)
     assert cause in done.stderr and value not in done.stderr + done.stdout
     assert len(gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]) == 1

@@ -16,7 +16,7 @@ from lab.sandbox import SMALL
 from lab.world import ADDRESSES
 
 SECRET = {"TOKEN": ("real-value-1", ["api.test"])}
-PORTRAIT = """hostname; cat /sys/class/net/eth0/address /proc/sys/kernel/random/boot_id
+PRINT_IDENTITY = """hostname; cat /sys/class/net/eth0/address /proc/sys/kernel/random/boot_id
     ip -o -4 address show eth0 | cut -d' ' -f7; head -c 16 /dev/urandom | od -An -x; echo $TOKEN"""
 
 
@@ -29,18 +29,18 @@ def gateway(make_launcher):
 
 def test_clones_inherit_the_state_but_have_their_own_identity_and_writes(gateway, sdk, origin):
     first = sdk.create(env={"A": "1"}, secrets=SECRET, allow=["ok.test:8080"], **SMALL)
-    portraits = [first.run(PORTRAIT).text.splitlines()]
+    identities = [first.run(PRINT_IDENTITY).text.splitlines()]
     counter = "sh -c 'while :; do echo >>ticks; sleep .3; done' >/dev/null 2>&1 &"
     first.run(f"echo disk >file; echo memory >/dev/shm/file; {counter}").check()
-    assert gateway.must("snapshot", "create", first.name, "base") == "base\n"
+    assert gateway.cli_ok("snapshot", "create", first.name, "base") == "base\n"
     first.run("echo later | tee file /dev/shm/file").check()
     first.delete()
     gateway.stop(signal.SIGKILL)
     time.sleep(3)
     gateway.start()
     clones = [sdk.create(snapshot="base", secrets=SECRET) for _ in range(2)]
-    portraits += [clone.run(PORTRAIT).text.splitlines() for clone in clones]
-    assert [len(set(each)) for each in zip(*portraits, strict=True)] == [3] * 6
+    identities += [clone.run(PRINT_IDENTITY).text.splitlines() for clone in clones]
+    assert [len(set(each)) for each in zip(*identities, strict=True)] == [3] * 6
     assert time.time() - 2.5 < int(clones[0].run("date +%s").stdout) < time.time() + 1
     clones[0].run("echo changed | tee file /dev/shm/file").check()
     assert clones[1].run("cat file /dev/shm/file; echo $A").text == "disk\nmemory\n1\n"
@@ -60,8 +60,8 @@ def test_clones_inherit_the_state_but_have_their_own_identity_and_writes(gateway
     clones[0].pause()
     clones[0].snapshot("second")
     assert clones[0].inspect()["state"] == "paused"
-    gateway.must("snapshot", "rm", "base")
-    gateway.must("image", "rm", "default")
+    gateway.cli_ok("snapshot", "rm", "base")
+    gateway.cli_ok("image", "rm", "default")
     try:
         assert sdk.create(snapshot="second").run("cat file /dev/shm/file").text == "changed\n" * 2
         assert clones[0].resume() and clones[0].run("true").ok and clones[1].run("true").ok
@@ -73,10 +73,10 @@ def test_clones_inherit_the_state_but_have_their_own_identity_and_writes(gateway
 
 
 def test_a_clone_inherits_the_address_map(sdk):
-    wishes = {"allow": ["ok.test:8080"]}
-    first = sdk.create(**wishes, **SMALL)
+    options = {"allow": ["ok.test:8080"]}
+    first = sdk.create(**options, **SMALL)
     assert first.run("getent hosts ok.test").text.split()[0] == ADDRESSES["ok.test"]
-    clone = sdk.create(snapshot=first.snapshot()["id"], **wishes)
+    clone = sdk.create(snapshot=first.snapshot()["id"], **options)
     clone.run(["bash", "-c", f"echo >/dev/tcp/{ADDRESSES['ok.test']}/8080"])
     record = wait_for(lambda: list(clone.records(type="connect")), "its connection")[0]
     assert (record["host"], record["verdict"]) == ("ok.test", "allow")
@@ -94,12 +94,12 @@ def test_a_snapshot_belongs_to_its_tenant_and_its_errors_name_the_cause(gateway,
         with pytest.raises(postern.WrongState, match="is running"):
             box.snapshot("own")
     assert box.execs()[0].refresh(wait=30)["outcome"] == "killed"
-    made = box.snapshot("own")
+    created = box.snapshot("own")
     with pytest.raises(postern.NameTaken):
         box.snapshot("own")
     with pytest.raises(postern.AtCapacity):
         box.snapshot()
-    for name in ("own", made["id"]):
+    for name in ("own", created["id"]):
         with pytest.raises(postern.SnapshotUnknown):
             other.create(snapshot=name)
         other.delete_snapshot(name, tenant="acme")
@@ -108,7 +108,7 @@ def test_a_snapshot_belongs_to_its_tenant_and_its_errors_name_the_cause(gateway,
         acme.create(snapshot="own", memory="1GiB")
     with pytest.raises(postern.WrongState, match="only a microVM"):
         acme.create(isolation="process").snapshot()
-    (gateway.state / "control" / "snapshots" / made["id"] / "state").write_bytes(b"spoilt")
+    (gateway.state / "control" / "snapshots" / created["id"] / "state").write_bytes(b"spoilt")
     with pytest.raises(postern.StartFailed, match="cannot load the snapshot"):
         acme.create(snapshot="own")
     gateway.stop()
@@ -122,9 +122,9 @@ def test_a_snapshot_belongs_to_its_tenant_and_its_errors_name_the_cause(gateway,
 
 def test_vms_from_an_images_boot_snapshot_have_distinct_identities(sdk):
     boxes = [sdk.create(secrets=SECRET, **SMALL) for _ in range(2)]
-    portraits = [box.run(PORTRAIT).text.splitlines() for box in boxes]
+    identities = [box.run(PRINT_IDENTITY).text.splitlines() for box in boxes]
     assert [box.facts["start"] for box in boxes] == ["snapshot"] * 2
-    assert [a != b for a, b in zip(*portraits, strict=True)] == [True] * 6
+    assert [a != b for a, b in zip(*identities, strict=True)] == [True] * 6
 
 
 def test_pooled_vms_are_hidden_until_taken_and_the_pool_follows_the_config(
@@ -133,29 +133,31 @@ def test_pooled_vms_are_hidden_until_taken_and_the_pool_follows_the_config(
     def await_pool(size):
         wait_for(lambda: sdk.status()["pooled"] == size, "the pool", 60)
 
-    def homes():
+    def sandbox_directories():
         return {path.name for path in gateway.state.glob("sandboxes/*")}
 
     gateway.configure(vm={"pool": {"size": 2, **SMALL}}, **mirror.config)
     gateway.reload()
     await_pool(2)
-    spares = homes()
+    pooled = sandbox_directories()
     assert sdk.sandboxes() == [] and not any(
-        each in json.dumps(gateway.records()) for each in spares
+        each in json.dumps(gateway.records()) for each in pooled
     )
     sdk.rotate_ca()
     await_pool(2)
-    wait_for(lambda: not spares & homes(), "the spares that trust the old CA to go", 60)
+    wait_for(
+        lambda: not pooled & sandbox_directories(), "the spares that trust the old CA to go", 60
+    )
     assert sdk.sandboxes() == []
-    wishes = {
+    options = {
         "name": "taken",
         "tenant": "acme",
         "pids": 20,
         "secrets": SECRET,
         "allow": ["ok.test"],
     }
-    box = sdk.create(**wishes, **SMALL)
-    assert box.facts["start"] == "pool" and box.id not in spares
+    box = sdk.create(**options, **SMALL)
+    assert box.facts["start"] == "pool" and box.id not in pooled
     script = "hostname; cat /sys/fs/cgroup/commands/pids.max; curl -sS https://ok.test/ https://api.test/"
     assert box.run(script).check().text.startswith("taken\n20\nhello")
     assert {(r["sandbox_name"], r["tenant"]) for r in box.records()} == {("taken", "acme")}
@@ -163,5 +165,7 @@ def test_pooled_vms_are_hidden_until_taken_and_the_pool_follows_the_config(
     gateway.configure(**mirror.config)
     gateway.stop(signal.SIGKILL)
     gateway.start()
-    wait_for(lambda: homes() == {each.id for each in sdk.sandboxes()}, "the spares to go")
-    assert sdk.get("taken").run("true").ok and len(homes()) == 2
+    wait_for(
+        lambda: sandbox_directories() == {each.id for each in sdk.sandboxes()}, "the spares to go"
+    )
+    assert sdk.get("taken").run("true").ok and len(sandbox_directories()) == 2

@@ -14,7 +14,7 @@ from lab.stalled_downloads import (
     PIECE,
     origin_sockets,
     read_and_discard,
-    send_much,
+    send_bulk_data,
     socket_memory,
     stalled_downloads,
 )
@@ -22,13 +22,13 @@ from lab.stalled_downloads import (
 
 @pytest.fixture
 def box(gateway):
-    yield (made := gateway.attach(allow=["raw.test:443,7000"]))
-    gateway.must("detach", made.name)
+    yield (created := gateway.attach(allow=["raw.test:443,7000"]))
+    gateway.cli_ok("detach", created.name)
 
 
 @pytest.fixture
 def endless_origin(world):
-    with ScriptedServer(world, ORIGIN, 443, send_much):
+    with ScriptedServer(world, ORIGIN, 443, send_bulk_data):
         yield
 
 

@@ -19,7 +19,7 @@ from lab.processes import status_of
 from lab.servers import ScriptedServer
 from lab.world import ADDRESSES
 
-TROUBLES = {
+DISK_FAULTS = {
     "frozen": (lambda disk: disk.frozen(), 3),
     "stalled": (lambda disk: disk.stalled(), 8),
     "slow": (lambda disk: disk.slow(2), 5),
@@ -42,14 +42,14 @@ def keep_echoing(tunnel, seconds):
         time.sleep(0.05)
 
 
-@pytest.mark.parametrize("trouble", TROUBLES)
+@pytest.mark.parametrize("fault", DISK_FAULTS)
 def test_tunnels_flow_and_no_process_is_killed_while_the_disk_is_blocked(
-    disk, on_disk, echo_server, trouble
+    disk, on_disk, echo_server, fault
 ):
     gateway = on_disk().start()
     box = gateway.attach(allow=["db.test:7000", "ok.test"])
     processes = gateway.api("GET", "/v1/status")[1]["processes"]
-    begin, seconds = TROUBLES[trouble]
+    begin, seconds = DISK_FAULTS[fault]
     with box.connect("db.test", 7000) as tunnel, ThreadPoolExecutor() as threads:
         with box.connect("db.test", 7000) as closed_meanwhile:
             assert wire.is_echoed(tunnel) and wire.is_echoed(closed_meanwhile)
@@ -57,10 +57,10 @@ def test_tunnels_flow_and_no_process_is_killed_while_the_disk_is_blocked(
             with begin(disk):
                 closed_meanwhile.close()
                 fetched = threads.submit(box.curl, "https://ok.test/")
-                stored = threads.submit(gateway.must, "token", "create", "--role=auditor")
+                stored = threads.submit(gateway.cli_ok, "token", "create", "--role=auditor")
                 attached = threads.submit(gateway.attach)
                 keep_echoing(tunnel, seconds)
-                assert trouble == "slow" or not stored.done()
+                assert fault == "slow" or not stored.done()
         assert "hello from ok.test" in fetched.result().stdout
         assert stored.result() and attached.result()
     assert gateway.api("GET", "/v1/status")[1]["processes"] == processes
@@ -108,9 +108,9 @@ def test_a_guest_that_waits_for_the_disk_is_not_treated_as_hung(disk, on_disk):
 
 def test_the_watchdog_is_fed_while_the_supervisor_waits_for_the_disk(disk, on_disk):
     gateway = on_disk()
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-        manager.bind(str(gateway.directory / "notify"))
-        gateway.environment |= {"NOTIFY_SOCKET": manager.getsockname(), "WATCHDOG_USEC": "1"}
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notify_socket:
+        notify_socket.bind(str(gateway.directory / "notify"))
+        gateway.environment |= {"NOTIFY_SOCKET": notify_socket.getsockname(), "WATCHDOG_USEC": "1"}
         gateway.start()
         (supervisor,) = gateway.pids("supervisor")
         with disk.frozen():
@@ -118,6 +118,6 @@ def test_the_watchdog_is_fed_while_the_supervisor_waits_for_the_disk(disk, on_di
             wait_for(lambda: status_of(supervisor)["State"].startswith("D"), "it to wait")
             with contextlib.suppress(BlockingIOError):
                 for _ in range(1000):
-                    manager.recv(99, socket.MSG_DONTWAIT)
-            manager.settimeout(10)
-            assert [manager.recv(99) for _ in range(3)] == [b"WATCHDOG=1"] * 3
+                    notify_socket.recv(99, socket.MSG_DONTWAIT)
+            notify_socket.settimeout(10)
+            assert [notify_socket.recv(99) for _ in range(3)] == [b"WATCHDOG=1"] * 3

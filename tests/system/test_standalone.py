@@ -23,15 +23,15 @@ from lab.servers import ScriptedServer
 from lab.world import ADDRESSES, HOST, SPARE
 
 OK, RAW = ADDRESSES["ok.test"], ADDRESSES["raw.test"]
-KNOWN, NARROWER, STRANGER = SPARE[0], SPARE[1], SPARE[5]
+KNOWN, NARROWER, UNKNOWN = SPARE[0], SPARE[1], SPARE[5]
 NOT_ALLOWED = 2  # the SOCKS5 reply code
 
 
 @pytest.fixture(scope="module")
 def gateway(world):
-    with Gateway(world, PROGRAMS) as made:
-        made.write("policies/ci.yaml", "ok.test\nprivate.test")
-        made.configure(
+    with Gateway(world, PROGRAMS) as created:
+        created.write("policies/ci.yaml", "ok.test\nprivate.test")
+        created.configure(
             listen={"proxy": f"{HOST}:3128", "dns": f"{HOST}:5353"},
             policy_dir="policies",
             sources=[
@@ -39,8 +39,8 @@ def gateway(world):
                 {"range": NARROWER, "policy": "offline"},
             ],
         )
-        yield made.start()
-        assert made.records("--type", "alert") == []
+        yield created.start()
+        assert created.records("--type", "alert") == []
 
 
 @pytest.fixture(scope="module")
@@ -67,14 +67,14 @@ def by_request(client, name):
         return wire.read_response(connection)[0] == 200
 
 
-WAYS = [by_connect, by_socks, by_request]
+PROBES = [by_connect, by_socks, by_request]
 
 
 @pytest.mark.parametrize("scheme", ["http", "socks5h"])
 @pytest.mark.parametrize("url", ["http://ok.test/", "https://ok.test/", "http://postern.internal/"])
 def test_curl_works_through_the_http_and_socks_proxy(client, scheme, url):
     assert "ok.test" in client.curl(url, scheme=scheme).stdout
-    assert client.facts["enforcement"] == "advisory"
+    assert client.info["enforcement"] == "advisory"
 
 
 def test_git_and_pip_need_only_the_proxy_variables(world, gateway, client, tmp_path):
@@ -91,21 +91,21 @@ def test_git_and_pip_need_only_the_proxy_variables(world, gateway, client, tmp_p
             --disable-pip-version-check --no-cache-dir -i https://a.wild.test/files/simple hello
     """
     environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "PIP_CONFIG_FILE": os.devnull}
-    subprocess.run(["sh", "-ec", script], env=environment | client.facts["env"], check=True)
+    subprocess.run(["sh", "-ec", script], env=environment | client.info["env"], check=True)
     assert (tmp_path / "repo/.git/HEAD").exists() and (tmp_path / "site/hello.py").exists()
     assert {"ok.test", "a.wild.test"} <= {
         r["host"] for r in gateway.records("--sandbox", client.name, "--type", "close")
     }
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("probe", PROBES)
 @pytest.mark.parametrize(
     "name", ["BAD.wild.test.", "notwild.test", "wild.test", "a.wild.test.bad.test", RAW]
 )
-def test_a_denied_name_is_neither_looked_up_nor_dialled(world, client, way, name):
-    assert way(client, "FINE.wild.test.")
+def test_a_denied_name_is_neither_looked_up_nor_dialled(world, client, probe, name):
+    assert probe(client, "FINE.wild.test.")
     before = world.contacts()[OK, 443], len(world.resolver.queries())
-    assert not way(client, name)
+    assert not probe(client, name)
     assert (world.contacts()[OK, 443], len(world.resolver.queries())) == before
 
 
@@ -122,23 +122,23 @@ def test_an_invalid_socks_name_is_refused(world, gateway, name):
     assert denial["reason"] == "bad_name"
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_removing_the_last_rule_denies_a_proxy_client_everything(gateway, way):
+@pytest.mark.parametrize("probe", PROBES)
+def test_removing_the_last_rule_denies_a_proxy_client_everything(gateway, probe):
     client = gateway.attach_client("--allow", "ok.test")
-    assert way(client, "ok.test")
-    gateway.must("policy", "set", client.name, "offline")
-    assert not way(client, "ok.test")
+    assert probe(client, "ok.test")
+    gateway.cli_ok("policy", "set", client.name, "offline")
+    assert not probe(client, "ok.test")
 
 
-@pytest.mark.parametrize("shown", [b"raw.test", b"bad.test", None])
-def test_a_proxy_tunnel_refuses_an_sni_other_than_its_target(world, client, shown):
-    hello = wire.client_hello(shown)
+@pytest.mark.parametrize("sni", [b"raw.test", b"bad.test", None])
+def test_a_proxy_tunnel_refuses_an_sni_other_than_its_target(world, client, sni):
+    hello = wire.client_hello(sni)
     with ScriptedServer(world, RAW, 443, wire.echo):
         for connection, _ in (client.tunnel("raw.test:443"), client.socks(b"raw.test", 443)):
             with connection:
                 connection.sendall(hello)
                 assert wire.read_exactly(connection, 7) == (
-                    hello[:7] if shown == b"raw.test" else wire.ACCESS_DENIED
+                    hello[:7] if sni == b"raw.test" else wire.ACCESS_DENIED
                 )
 
 
@@ -184,8 +184,8 @@ def test_a_token_is_shown_once_and_ends_with_its_sandbox(world, gateway):
     client = gateway.attach_client("--allow", "raw.test:7000", "--allow", "ok.test")
     with ScriptedServer(world, RAW, 7000, wire.echo), client.tunnel("raw.test:7000")[0] as held:
         assert wire.is_echoed(held)
-        assert client.token not in gateway.must("ls", "--json") + gateway.must("log", "--json")
-        gateway.must("detach", client.name)
+        assert client.token not in gateway.cli_ok("ls", "--json") + gateway.cli_ok("log", "--json")
+        gateway.cli_ok("detach", client.name)
         assert not wire.is_echoed(held)
     before = world.contacts()
     assert "407" in client.curl("https://ok.test/").stderr
@@ -215,12 +215,12 @@ def ask_from(world, source, name, ask=dns.query.udp):
 @pytest.mark.parametrize("proxy", ["http", "socks5h"])
 def test_a_source_has_the_policy_of_its_narrowest_range(world, gateway, proxy):
     assert [
-        "hello" in curl_from(world, source, proxy).stdout for source in (KNOWN, NARROWER, STRANGER)
+        "hello" in curl_from(world, source, proxy).stdout for source in (KNOWN, NARROWER, UNKNOWN)
     ] == [True, False, False]
     assert gateway.records("--sandbox", "runners", "--type", "http")[-1]["client"] == KNOWN
     assert {
         r["client"] for r in gateway.records("--denied") if r["reason"] == "unknown_client"
-    } >= {STRANGER}
+    } >= {UNKNOWN}
 
 
 @pytest.mark.parametrize("ask", [dns.query.udp, dns.query.tcp])
@@ -230,7 +230,7 @@ def test_the_resolver_answers_only_known_sources(world, gateway, ask):
     assert ask_from(world, KNOWN, "bad.test", ask).rcode() == dns.rcode.NXDOMAIN
     assert ask_from(world, NARROWER, "ok.test", ask).rcode() == dns.rcode.NXDOMAIN
     with pytest.raises((dns.exception.Timeout, EOFError, ConnectionError)):
-        ask_from(world, STRANGER, "ok.test", ask)
+        ask_from(world, UNKNOWN, "ok.test", ask)
 
 
 def test_idle_unauthenticated_connections_do_not_lock_out_clients(client):
@@ -292,7 +292,7 @@ def test_a_sources_quarantine_outlasts_an_edit_of_its_range(world, make_gateway,
     configure(30)
     gateway.start()
     assert status() == 200
-    gateway.must("quarantine", only_source(30))
+    gateway.cli_ok("quarantine", only_source(30))
     configure(31)
     gateway.reload()
     assert only_source(31) and status() == 403
@@ -301,7 +301,7 @@ def test_a_sources_quarantine_outlasts_an_edit_of_its_range(world, make_gateway,
     gateway.start()
     assert only_source(30) and status() == 403
 
-    gateway.must("policy", "set", only_source(30), "public-web")
+    gateway.cli_ok("policy", "set", only_source(30), "public-web")
     assert status() == 200
     configure(31)
     gateway.reload()
@@ -340,8 +340,8 @@ def test_the_standalone_gateway_runs_without_root(world, make_gateway):
     assert (proxyd["Uid"].split()[0], proxyd["Seccomp"]) == ("65534", "2")
     done = gateway.cli("attach", "--netns", gateway.new_namespace().path)
     assert done.returncode == 2 and "attach --client" in done.stderr
-    assert json.loads(gateway.must("log", "verify", "--json"))["verified"]
-    with socket.create_connection(client.door):
+    assert json.loads(gateway.cli_ok("log", "verify", "--json"))["verified"]
+    with socket.create_connection(client.proxy_address):
         gateway.stop()
     assert (
         "hello"

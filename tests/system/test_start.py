@@ -29,14 +29,14 @@ def assert_only_serve_is_left(gateway):
 
 
 def test_serve_and_run_both_succeed_whichever_starts_first(make_gateway):
-    chance = random.Random(int(os.environ.get("POSTERN_SEED", "1")))
+    rng = random.Random(int(os.environ.get("POSTERN_SEED", "1")))
     gateway = make_gateway()
     for _ in range(8):
         with start(gateway, *RUN) as run:
-            time.sleep(chance.choice([0, chance.uniform(0, 0.6)]))
+            time.sleep(rng.choice([0, rng.uniform(0, 0.6)]))
             gateway.start()
-            said = run.communicate(timeout=60)
-        assert (run.returncode, said[0]) == (0, "hi\n"), said[1]
+            output = run.communicate(timeout=60)
+        assert (run.returncode, output[0]) == (0, "hi\n"), output[1]
         assert_only_serve_is_left(gateway)
         gateway.stop()
 
@@ -51,8 +51,8 @@ def test_run_waits_for_as_long_as_the_gateway_makes_progress(disk, on_disk):
         for _ in range(4):
             time.sleep(0.2)
             gateway.advance(20)
-    said = run.communicate(timeout=60)
-    assert (run.returncode, said[0]) == (0, "hi\n"), said[1]
+    output = run.communicate(timeout=60)
+    assert (run.returncode, output[0]) == (0, "hi\n"), output[1]
     assert_only_serve_is_left(gateway)
 
 
@@ -71,9 +71,9 @@ def test_run_waits_for_a_slow_gateway_stop_and_fails_on_a_stuck_stop(make_gatewa
         os.kill(supervisor, signal.SIGSTOP)
         time.sleep(0.2)
         gateway.advance(31)
-        said = run.communicate(timeout=60)[1]
+        output = run.communicate(timeout=60)[1]
         os.kill(supervisor, signal.SIGCONT)
-    assert run.returncode == 125 and "is stuck in starting or stopping" in said
+    assert run.returncode == 125 and "is stuck in starting or stopping" in output
 
 
 def test_a_sandbox_that_is_not_ready_in_time_is_removed(make_gateway):
@@ -83,7 +83,7 @@ def test_a_sandbox_that_is_not_ready_in_time_is_removed(make_gateway):
     with start(gateway, "create", "--isolation=process") as create:
         wait_for(lambda: gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"], "the sandbox")
         gateway.advance(151)
-        said = create.communicate(timeout=60)[1]
+        output = create.communicate(timeout=60)[1]
     os.kill(supervisor, signal.SIGCONT)
-    assert create.returncode == 1 and "not ready in time" in said
+    assert create.returncode == 1 and "not ready in time" in output
     wait_for(lambda: gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"] == [], "its removal")

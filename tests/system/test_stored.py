@@ -30,44 +30,44 @@ def old(request, make_gateway):
 
 
 def listed(gateway, *command):
-    return json.loads(gateway.must(*command, "--json"))
+    return json.loads(gateway.cli_ok(*command, "--json"))
 
 
 def test_an_old_releases_sandboxes_tokens_snapshots_and_volumes_load(old):
-    facts = json.loads((old.directory / "facts.json").read_text())
-    client = old.start().as_client(facts["client"])
+    credentials = json.loads((old.directory / "facts.json").read_text())
+    client = old.start().as_client(credentials["client"])
     assert client.curl("https://ok.test/").stdout.startswith("hello from ok.test")
     assert client.tunnel("bad.test:443")[1] == 403
-    assert "raw.test" in old.must("policy", "show", "kept")
+    assert "raw.test" in old.cli_ok("policy", "show", "kept")
     assert [each["name"] for each in listed(old, "snapshot", "ls")] == ["warm"]
     assert [each["name"] for each in listed(old, "volume", "ls")] == ["data"]
-    token = {"Authorization": f"Bearer {facts['token'].strip()}"}
+    token = {"Authorization": f"Bearer {credentials['token'].strip()}"}
     request = urllib.request.Request("http://127.0.0.1:7076/v1/log", None, token)
     with urllib.request.urlopen(request, timeout=60) as answer:
         assert answer.status == 200
-    old.must("policy", "check", old.directory / "p.yaml")
+    old.cli_ok("policy", "check", old.directory / "p.yaml")
 
 
 def test_an_old_releases_log_verifies_is_searchable_and_can_be_extended(old):
     kept = ["--checkpoint", old.directory / "checkpoint.json"]
     assert any(path.suffix == ".zst" for path in segments(old.state))
-    old.must("log", "verify", *kept)
+    old.cli_ok("log", "verify", *kept)
     assert len(old.start().records("--label", "job=7", "--denied")) == 100
     assert [r["sandbox_name"] for r in old.records("--host", "last.bad.test")] == ["kept"]
-    assert "pkg:npm/lib@1.0.0" in old.must("packages", "gone")
-    old.must("log", "verify", *kept, "--key", old.state / "keys/public/audit.pem")
+    assert "pkg:npm/lib@1.0.0" in old.cli_ok("packages", "gone")
+    old.cli_ok("log", "verify", *kept, "--key", old.state / "keys/public/audit.pem")
 
 
 @pytest.mark.parametrize("way", ["in place", "imported"])
 def test_an_old_releases_cache_serves_with_no_registry(old, make_gateway, way):
     gateway = (old if way == "in place" else make_gateway(registries=REGISTRIES)).start()
     if way == "imported":
-        gateway.must("cache", "import", old.directory / "cache.tar")
-    box = gateway.attach_governed(["npm", "apt"], offline=True, min_age="1m")
+        gateway.cli_ok("cache", "import", old.directory / "cache.tar")
+    box = gateway.attach_with_packages(["npm", "apt"], offline=True, min_age="1m")
     assert box.fetch("npm.test/lib/-/lib-1.0.0.tgz")[1] == b"an old tarball"
     assert b"1.0.0" in box.fetch("npm.test/lib")[1]
     assert box.curl(f"http://{HOST}/debian/{pool_path('old')}").stdout == "an old package"
-    gateway.must("cache", "verify")
+    gateway.cli_ok("cache", "verify")
 
 
 def run_sql(path, statement):
@@ -92,16 +92,16 @@ def test_a_damaged_table_is_not_treated_as_empty(old):
         file.seek((page - 1) * size)
         file.write(b"\xff" * size)
     assert old.start().cli("snapshot", "ls").returncode != 0
-    assert "state.db: database disk image is malformed" in old.said()
+    assert "state.db: database disk image is malformed" in old.stderr_text()
 
 
 def test_a_stored_policy_that_no_longer_compiles_keeps_its_quarantine(old):
-    old.start().must("quarantine", "kept")
+    old.start().cli_ok("quarantine", "kept")
     old.stop()
-    spoil = "UPDATE policies SET source = json_set(source, '$.text', 'no_such_key: 1')"
-    run_sql(old.state / "control/state.db", spoil)
+    corrupt = "UPDATE policies SET source = json_set(source, '$.text', 'no_such_key: 1')"
+    run_sql(old.state / "control/state.db", corrupt)
     client = old.start().as_client(json.loads((old.directory / "facts.json").read_text())["client"])
-    old.must("allow", "kept", "ok.test")
+    old.cli_ok("allow", "kept", "ok.test")
     assert listed(old, "inspect", "kept")["quarantined"] and client.tunnel("ok.test:443")[1] == 403
 
 

@@ -13,7 +13,7 @@ import pytest
 from lab import rpc, wire
 from lab.http2 import Http2, frame
 from lab.netns import wait_for
-from lab.origin import scripted
+from lab.origin import scripted_origin
 from lab.processes import status_kib
 from lab.servers import Daemon, ScriptedServer
 from lab.world import ADDRESSES
@@ -28,9 +28,9 @@ pairings = pytest.mark.parametrize(
 
 @pytest.fixture
 def sandbox(gateway):
-    made = gateway.attach(allow=RULES)
-    made.trusted = made.facts["ca_bundle"]
-    return made
+    created = gateway.attach(allow=RULES)
+    created.trusted = created.info["ca_bundle"]
+    return created
 
 
 def requests_of(gateway, sandbox):
@@ -77,13 +77,13 @@ def test_an_origin_may_take_two_minutes_to_send_its_headers(world, make_gateway,
     gateway = make_gateway().with_test_clock().start()
     sandbox = gateway.attach(allow=RULES)
 
-    def think(peer):
+    def respond_late(peer):
         wire.read_head(peer)
         gateway.advance(121)
         time.sleep(1.5)  # let the gateway check its deadlines
         peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nlate")
 
-    with scripted(world, think):
+    with scripted_origin(world, respond_late):
         assert sandbox.shell(f"curl -sS {version} https://raw.test/").stdout == "late"
 
 
@@ -97,7 +97,7 @@ def test_expect_100_continue_is_answered_by_the_origin(world, sandbox, answer):
         peer.sendall(b"HTTP/1.1 %d X\r\nContent-Length: 0\r\n\r\n" % max(answer, 200))
 
     head = wire.request("PUT", "raw.test", "/", "Content-Length: 4", "Expect: 100-continue")
-    with scripted(world, script), sandbox.inspected("raw.test") as guest:
+    with scripted_origin(world, script), sandbox.inspected("raw.test") as guest:
         guest.sendall(head)
         assert wire.read_response(guest)[0] == answer
         if answer == 100:
@@ -106,15 +106,20 @@ def test_expect_100_continue_is_answered_by_the_origin(world, sandbox, answer):
 
 
 def test_an_h2_client_sends_and_receives_trailers(world, sandbox):
-    heard = []
+    received = []
 
     def script(peer):
-        heard.append(wire.read_head(peer) + wire.read_head(peer))
+        received.append(wire.read_head(peer) + wire.read_head(peer))
         peer.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nTrailer: X-Sum\r\n\r\n")
         peer.sendall(b"2\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n")
 
-    with scripted(world, script), Http2(sandbox.inspected("raw.test", "h2"), "raw.test") as client:
-        stream = client.ask("/", ("cookie", "a=1"), ("cookie", "b=2"), method="POST", ends=False)
+    with (
+        scripted_origin(world, script),
+        Http2(sandbox.inspected("raw.test", "h2"), "raw.test") as client,
+    ):
+        stream = client.request(
+            "/", ("cookie", "a=1"), ("cookie", "b=2"), method="POST", ends=False
+        )
         client.state.send_data(stream, b"up")
         client.state.send_headers(stream, [("x-mine", "1")], end_stream=True)
         client.flush()
@@ -123,9 +128,9 @@ def test_an_h2_client_sends_and_receives_trailers(world, sandbox):
             "nghttp", "-v", "-d", "/dev/null", "--trailer", "x-mine: 1", "https://raw.test/"
         )
     assert (reply.body, reply.trailers) == (b"hi", {"x-sum": "7"})
-    assert heard[0].endswith(b"\r\n\r\n2\r\nup\r\n0\r\nx-mine: 1\r\n\r\n")
-    assert b"a=1; b=2" in heard[0]
-    assert heard[1].endswith(b"x-mine: 1\r\n\r\n")
+    assert received[0].endswith(b"\r\n\r\n2\r\nup\r\n0\r\nx-mine: 1\r\n\r\n")
+    assert b"a=1; b=2" in received[0]
+    assert received[1].endswith(b"x-mine: 1\r\n\r\n")
     assert "x-sum: 7" in by_nghttp.stdout
 
 
@@ -149,10 +154,10 @@ def test_a_stalled_stream_blocks_no_other_stream_and_is_not_buffered(
         client.state.increment_flow_control_window(1 << 30)
         acknowledge = client.state.acknowledge_received_data
         client.state.acknowledge_received_data = lambda size, n: n == 1 or acknowledge(size, n)
-        before, stalled = resident_kib(), client.ask("/zeros/200000000")
+        before, stalled = resident_kib(), client.request("/zeros/200000000")
         wait_for(lambda: origin.seen, "the request")
         time.sleep(0.5)
-        assert client.wait(client.ask("/zeros/1000000")).body == bytes(1000000)
+        assert client.wait(client.request("/zeros/1000000")).body == bytes(1000000)
         assert len(client.replies[stalled].body) <= 65535
         assert resident_kib() - before < 40_000
 
@@ -160,7 +165,7 @@ def test_a_stalled_stream_blocks_no_other_stream_and_is_not_buffered(
 @pytest.mark.parametrize("protocol", ["http/1.1", "h2"])
 def test_an_origin_that_does_not_read_stops_the_upload(world, sandbox, protocol):
     with (
-        scripted(world, lambda peer: time.sleep(3)),
+        scripted_origin(world, lambda peer: time.sleep(3)),
         sandbox.inspected("raw.test", protocol) as guest,
     ):
         guest.settimeout(1)
@@ -168,7 +173,7 @@ def test_an_origin_that_does_not_read_stops_the_upload(world, sandbox, protocol)
         with contextlib.suppress(TimeoutError):
             if protocol == "h2":
                 client = Http2(guest, "raw.test")
-                stream = client.ask("/", method="PUT", ends=False)
+                stream = client.request("/", method="PUT", ends=False)
             else:
                 guest.sendall(wire.get("raw.test", "/", f"Content-Length: {1 << 30}"))
             while sent < 1 << 27:
@@ -187,7 +192,7 @@ def test_a_truncated_response_does_not_look_complete(world, sandbox, version):
         wire.read_head(peer)
         peer.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n")
 
-    with scripted(world, script):
+    with scripted_origin(world, script):
         assert sandbox.curl(version, "https://raw.test/").returncode in (18, 52, 56, 92)
 
 
@@ -197,7 +202,7 @@ def test_a_websocket_frame_in_the_same_write_as_the_101_arrives(world, sandbox):
         peer.sendall(wire.SWITCH + b"\x81\x02hi")
         wire.echo(peer)
 
-    with scripted(world, script), sandbox.inspected("raw.test") as guest:
+    with scripted_origin(world, script), sandbox.inspected("raw.test") as guest:
         guest.sendall(wire.get("raw.test", "/", "Connection: Upgrade", "Upgrade: websocket"))
         assert wire.read_head(guest).startswith(b"HTTP/1.1 101")
         assert wire.read_exactly(guest, 4) == b"\x81\x02hi"
@@ -228,29 +233,29 @@ asyncio.run(main())"""
 
 @pytest.mark.parametrize("secure", [False, True])
 def test_an_h2c_upgrade_opens_no_tunnel(world, gateway, secure):
-    heard = []
+    received = []
 
     def script(peer):
-        heard.append(wire.read_head(peer))
+        received.append(wire.read_head(peer))
         peer.sendall(wire.SWITCH.replace(b"websocket", b"h2c"))
-        heard.append(wire.read_to_end(peer))
+        received.append(wire.read_to_end(peer))
 
     sandbox = gateway.attach(allow=["raw.test/pub/**"])
     fields = ["Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAMAAABk"]
     with (
-        scripted(world, script) if secure else ScriptedServer(world, RAW, 80, script),
+        scripted_origin(world, script) if secure else ScriptedServer(world, RAW, 80, script),
         sandbox.inspected("raw.test") if secure else sandbox.connect("raw.test", 80) as guest,
     ):
         guest.sendall(wire.get("raw.test", "/pub/a", *fields))
         assert wire.read_response(guest)[0] == 502
         guest.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
         wire.read_to_end(guest)
-    assert b"h2c" not in heard[0] and heard[1:] in ([], [b""])
+    assert b"h2c" not in received[0] and received[1:] in ([], [b""])
 
 
 def test_grpc_unary_streaming_failed_and_denied_calls_work(world, gateway):
     sandbox = gateway.attach(allow=["POST grpc.test/lab.Echo/*"])
-    gateway.must("deny", sandbox.id, "POST grpc.test/lab.Echo/Secret")
+    gateway.cli_ok("deny", sandbox.id, "POST grpc.test/lab.Echo/Secret")
     with rpc.serve(world):
         done = sandbox.shell(f"{sys.executable} {rpc.__file__}")
     assert done.stdout.splitlines() == [
@@ -296,7 +301,7 @@ def test_malformed_http_gets_400_and_a_closed_connection(origin, sandbox, malfor
 )
 def test_an_h2_request_cannot_smuggle_another_request(origin, sandbox, field):
     with Http2(sandbox.inspected("api.test", "h2"), "api.test") as client:
-        reply = client.wait(client.ask("/", field))
+        reply = client.wait(client.request("/", field))
     assert reply.headers.get(":status") in (None, "400", "403")
     assert origin.seen == []
 
@@ -324,6 +329,6 @@ def test_an_h2_flood_closes_only_its_own_connection(gateway, origin, sandbox, fl
         with contextlib.suppress(ConnectionError, ssl.SSLError):
             loud.socket.sendall(b"".join(map(FLOODS[flood], range(20000))))
             wire.read_to_end(loud.socket)
-        assert quiet.wait(quiet.ask("/")).body == b"hello\n"
+        assert quiet.wait(quiet.request("/")).body == b"hello\n"
     denials = gateway.records("--sandbox", sandbox.id, "--denied")
     assert [denial["reason"] for denial in denials] == ["http2_flood"]

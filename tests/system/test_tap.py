@@ -21,28 +21,30 @@ def boot(gateway, tap):
 
 
 def attach(gateway, tap, *flags):
-    return json.loads(gateway.must("attach", "--json", "--tap", tap, "--allow", "ok.test", *flags))
+    return json.loads(
+        gateway.cli_ok("attach", "--json", "--tap", tap, "--allow", "ok.test", *flags)
+    )
 
 
-def as_sandbox(gateway, guest, facts):
-    return Sandbox(guest.path, facts, gateway.world.authority.certificate)
+def as_sandbox(gateway, guest, info):
+    return Sandbox(guest.path, info, gateway.world.authority.certificate)
 
 
 @pytest.mark.parametrize("boots_first", [False, True])
 def test_dhcp_configures_a_guest_that_boots_before_or_after_attach(gateway, boots_first):
     tap = wiring.make_tap()
     guest = boot(gateway, tap) if boots_first else None
-    facts = attach(gateway, tap)
-    box = as_sandbox(gateway, guest or boot(gateway, tap), facts)
-    assert wiring.run_dhcp(box, gateway.directory) == [box.address, box.gateway, facts["resolver"]]
+    info = attach(gateway, tap)
+    box = as_sandbox(gateway, guest or boot(gateway, tap), info)
+    assert wiring.run_dhcp(box, gateway.directory) == [box.address, box.gateway, info["resolver"]]
     assert "hello" in box.curl("https://ok.test/").stdout
     assert gateway.records("--sandbox", box.name, "--denied") == []
 
 
 def test_a_guest_with_a_static_address_keeps_it(gateway):
     tap = wiring.make_tap()
-    facts = attach(gateway, tap, "--mac", wiring.GUEST_MAC, "--address", wiring.GUEST_ADDRESS)
-    box = as_sandbox(gateway, boot(gateway, tap), facts)
+    info = attach(gateway, tap, "--mac", wiring.GUEST_MAC, "--address", wiring.GUEST_ADDRESS)
+    box = as_sandbox(gateway, boot(gateway, tap), info)
     box.ip(f"address add {box.address}/30 dev eth0\nroute add default via {wiring.TAP_ADDRESS}")
     assert "hello" in box.curl("https://ok.test/").stdout
 
@@ -50,8 +52,8 @@ def test_a_guest_with_a_static_address_keeps_it(gateway):
 @pytest.mark.parametrize("is_given", [False, True])
 def test_frames_from_a_second_mac_address_are_dropped(world, gateway, is_given):
     tap = wiring.make_tap()
-    facts = attach(gateway, tap, *(["--mac", wiring.GUEST_MAC] if is_given else []))
-    box = as_sandbox(gateway, boot(gateway, tap), facts)
+    info = attach(gateway, tap, *(["--mac", wiring.GUEST_MAC] if is_given else []))
+    box = as_sandbox(gateway, boot(gateway, tap), info)
     wiring.run_dhcp(box, gateway.directory)
     assert box.curl("https://ok.test/").returncode == 0
     before = world.contacts()
@@ -82,9 +84,9 @@ def test_nothing_reaches_the_hosts_stack_until_the_tap_is_released(gateway):
         assert reaches_the_host()
         name = attach(gateway, tap, "--address", "172.17.0.2")["name"]
         assert not reaches_the_host()
-        assert "stays closed" in gateway.must("detach", name)
+        assert "stays closed" in gateway.cli_ok("detach", name)
         assert not reaches_the_host()
-        gateway.must("detach", "--release", attach(gateway, tap)["name"])
+        gateway.cli_ok("detach", "--release", attach(gateway, tap)["name"])
         assert reaches_the_host()
 
 
@@ -92,29 +94,29 @@ def test_the_tap_may_be_in_the_callers_own_namespace(gateway):
     jail, guest = gateway.new_namespace(), gateway.new_namespace()
     with jail.entered():
         gateway.vmms.append(wiring.Vmm(wiring.open_tap("jailed"), guest))
-        facts = attach(gateway, "jailed")
-    assert facts["netns"] == str(jail.path)
+        info = attach(gateway, "jailed")
+    assert info["netns"] == str(jail.path)
     wiring.run_dhcp(guest, gateway.directory)
-    assert "hello" in as_sandbox(gateway, guest, facts).curl("https://ok.test/").stdout
+    assert "hello" in as_sandbox(gateway, guest, info).curl("https://ok.test/").stdout
 
 
 def test_deleting_a_tap_removes_its_sandbox(gateway):
     tap = wiring.make_tap()
     before = subprocess.check_output(["ip", "-o", "link"]).count(b"\n")
-    facts = attach(gateway, tap)
+    info = attach(gateway, tap)
     wiring.host_ip(f"link delete {tap}")
-    wait_for(lambda: gateway.api("GET", f"/v1/sandboxes/{facts['id']}")[0] == 404, "the removal")
+    wait_for(lambda: gateway.api("GET", f"/v1/sandboxes/{info['id']}")[0] == 404, "the removal")
     assert subprocess.check_output(["ip", "-o", "link"]).count(b"\n") == before - 1
 
 
 def test_a_bad_device_is_refused_and_nothing_changes(gateway):
-    box = gateway.attach(allow=["ok.test"], way_in="tap")
+    box = gateway.attach(allow=["ok.test"], attach_mode="tap")
     bridged, spare = wiring.make_tap(), wiring.make_tap()
     wiring.host_ip(f"link add fleet type bridge\nlink set {bridged} master fleet")
     wiring.host_ip("tuntap add tunnel mode tun")
 
     def state():
-        return subprocess.check_output("ip -o link; tc qdisc", shell=True), gateway.must(
+        return subprocess.check_output("ip -o link; tc qdisc", shell=True), gateway.cli_ok(
             "ls", "--json"
         )
 
@@ -125,7 +127,7 @@ def test_a_bad_device_is_refused_and_nothing_changes(gateway):
         (["tunnel"], "not a tap"),
         (["a/b"], "cannot be a link's name"),
         ([bridged], "nomaster"),
-        ([box.facts["tap"]], "attached already"),
+        ([box.info["tap"]], "attached already"),
         ([spare, "--mac", "01:00:00:00:00:01"], "one machine's"),
         ([spare, "--address", "127.0.0.9"], "address must be"),
         ([spare, "--in-place"], "--netns alone"),

@@ -15,22 +15,22 @@ from lab.world import HOST
 
 @pytest.fixture(scope="module")
 def gateway(world):
-    with Gateway(world, PROGRAMS) as made:
-        made.write("policies/acme-only.yaml", "ok.test\nprivate.test\n10.9.0.0/24")
-        made.write("policies/shared.yaml", "*.wild.test")
-        made.configure(
+    with Gateway(world, PROGRAMS) as created:
+        created.write("policies/acme-only.yaml", "ok.test\nprivate.test\n10.9.0.0/24")
+        created.write("policies/shared.yaml", "*.wild.test")
+        created.configure(
             listen={"api": f"{HOST}:7070", "proxy": "127.0.0.1:3134"},
             tls={"api": {"cert": str(world.certificate), "key": str(world.key)}},
             policy_dir="policies",
             tenants={"acme": {"ceiling": "acme-only"}, "small": {"limits": {"sandboxes": 1}}},
         )
-        yield made.start()
+        yield created.start()
 
 
 class Caller:
     def __init__(self, gateway, *flags, token=None):
         self.gateway = gateway
-        self.token = gateway.must("token", "create", *flags).strip() if token is None else token
+        self.token = gateway.cli_ok("token", "create", *flags).strip() if token is None else token
 
     def open(self, method, path, body=None):
         context = ssl.create_default_context(cafile=self.gateway.world.authority.certificate)
@@ -59,8 +59,8 @@ def rival(gateway):
     return Caller(gateway, "--tenant", "rival")
 
 
-def fetch(gateway, facts, url):
-    return gateway.as_client(facts).curl(url).stdout
+def fetch(gateway, info, url):
+    return gateway.as_client(info).curl(url).stdout
 
 
 @pytest.mark.parametrize("token", ["", "postern_" + "0" * 48, "x" * 5000])
@@ -158,9 +158,9 @@ def test_a_tenant_stays_under_its_ceiling_and_out_of_private_ranges(gateway, acm
     assert "denied_by_ceiling" in fetch(gateway, box, "http://bad.test/")
     for host in ("private.test", "10.9.0.10"):
         assert "private_address" in fetch(gateway, box, f"http://{host}/")
-    gateway.must("allow", box["id"], "10.9.0.10")
+    gateway.cli_ok("allow", box["id"], "10.9.0.10")
     assert "hello" in fetch(gateway, box, "http://10.9.0.10/")
-    gateway.must("quarantine", box["id"])
+    gateway.cli_ok("quarantine", box["id"])
     assert acme("PUT", f"/v1/sandboxes/{box['id']}/policy", {})[0] == 403
 
 
@@ -172,9 +172,9 @@ def test_a_tenants_sandbox_limit_returns_429(gateway):
 def test_a_revoked_token_loses_its_open_stream_too(gateway):
     auditor = Caller(gateway, "--role", "auditor", "--name", "siem")
     stream = auditor.open("GET", "/v1/records?follow=true")
-    assert stream.readline() and "siem" in gateway.must("token", "ls")
+    assert stream.readline() and "siem" in gateway.cli_ok("token", "ls")
     assert not files_holding(gateway.state, auditor.token)
-    gateway.must("token", "revoke", "siem")
+    gateway.cli_ok("token", "revoke", "siem")
     with pytest.raises((http.client.IncompleteRead, OSError)):
         stream.read()
     assert auditor("GET", "/v1/records")[0] == 401

@@ -27,8 +27,8 @@ def echo_at_end(peer):
 
 
 @pytest.fixture(scope="module")
-def gateway(gateway, way_in):
-    gateway.way_in = way_in
+def gateway(gateway, attach_mode):
+    gateway.attach_mode = attach_mode
     return gateway
 
 
@@ -75,7 +75,7 @@ def test_a_client_hello_with_grease_ech_connects(world, box):
     )
     with ScriptedServer(world, RAW, 443, echo_at_end):
         assert send_in_pieces(box, hello) == hello
-    assert box.ask("raw.test", "HTTPS").answer == []
+    assert box.query_dns("raw.test", "HTTPS").answer == []
 
 
 def test_a_server_banner_arrives_before_the_client_speaks(world, box):
@@ -161,11 +161,11 @@ def test_silent_connections_time_out(world, make_gateway):
     box = gateway.attach(allow=["raw.test:443,7000"])
     with (
         ScriptedServer(world, RAW, 7000, wire.read_to_end),
-        box.connect("raw.test", 443) as mute,
+        box.connect("raw.test", 443) as silent,
         box.connect("raw.test", 7000) as idle,
     ):
         idle.sendall(b"\0")
-        assert wire.read_to_end(mute) == wire.read_to_end(idle) == b""
+        assert wire.read_to_end(silent) == wire.read_to_end(idle) == b""
     assert gateway.records("--type", "close")[-1]["reason"] == "idle_timeout"
 
 
@@ -230,12 +230,12 @@ def test_proxyd_recovers_after_running_out_of_descriptors(make_gateway):
     as_owner = ["setpriv", "--reuid", uid, "--regid", gid, "--clear-groups"]
     subprocess.run([*as_owner, "prlimit", "-p", str(proxyd), "--nofile=40:"], check=True)
 
-    crowd = [box.connect(ADDRESSES["ok.test"], 443) for _ in range(80)]
+    connections = [box.connect(ADDRESSES["ok.test"], 443) for _ in range(80)]
     wait_for(lambda: descriptor_count(proxyd) >= 39, "descriptors to run out")
     before = cpu_seconds(proxyd)
     time.sleep(1)
     assert cpu_seconds(proxyd) - before < 0.3
-    for connection in crowd:
+    for connection in connections:
         connection.close()
     wait_for(lambda: box.curl("https://ok.test/").returncode == 0, "service")
     assert gateway.pids("proxyd") == [proxyd]

@@ -92,9 +92,11 @@ def test_all_traffic_uses_the_upstream_proxy_even_with_no_working_dns(world, mak
     }
     wait_for(lambda: expected <= set(squid()), "Squid's log")
     assert not re.search("bad.test", "".join(squid()))
-    told = gateway.must("log", "--json") + gateway.must("status", "--json") + gateway.said()
-    for form in (PASSWORD, "p%40ss", base64.b64encode(f"corp:{PASSWORD}".encode()).decode()):
-        assert form not in told
+    all_output = (
+        gateway.cli_ok("log", "--json") + gateway.cli_ok("status", "--json") + gateway.stderr_text()
+    )
+    for encoding in (PASSWORD, "p%40ss", base64.b64encode(f"corp:{PASSWORD}".encode()).decode()):
+        assert encoding not in all_output
 
 
 def test_excepted_hosts_go_direct_and_private_addresses_are_still_refused(
@@ -108,13 +110,13 @@ def test_excepted_hosts_go_direct_and_private_addresses_are_still_refused(
     gateway = make_gateway(network={"upstream_proxy": proxy})
     gateway.write("credentials", f"corp:{PASSWORD}\n")
     box = gateway.start().attach(allow=["*"])
-    for host, place in [
+    for host, destination in [
         ("a.wild.test", (ADDRESSES["wild.test"], 443)),
         ("bad.test", (SQUID, 3128)),
     ]:
         before = world.contacts()
         assert "hello" in box.curl(f"https://{host}/").stdout
-        assert set(world.contacts() - before) - {(RESOLVER, 53)} == {place}
+        assert set(world.contacts() - before) - {(RESOLVER, 53)} == {destination}
     assert "private_address" in box.curl("http://private.test/").stdout
 
 

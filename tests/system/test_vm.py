@@ -27,12 +27,12 @@ REGISTRIES = {name: CONFIG[name] for name in ("pypi", "npm")}
 
 @pytest.fixture(scope="module")
 def gateway(make_launcher):
-    yield (made := make_launcher(registries=REGISTRIES))
-    made.must("log", "verify")
+    yield (created := make_launcher(registries=REGISTRIES))
+    created.cli_ok("log", "verify")
 
 
 @pytest.fixture(autouse=True)
-def nothing_is_left(gateway):
+def check_no_sandbox_remains(gateway):
     yield
     wait_for(lambda: gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"] == [], "the VM's removal")
     assert list((gateway.state / "sandboxes").iterdir()) == []
@@ -66,7 +66,7 @@ def file_holds(path, needle):
     return False
 
 
-def vmm_of(gateway):
+def keeper_and_vmm(gateway):
     (box,) = gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]
     return gateway.keeper_of(box["id"]), gateway.vmm_of(box["id"])
 
@@ -126,7 +126,7 @@ def test_pip_npm_and_apt_need_no_configuration_and_show_why_they_are_refused(gat
     done = shell(gateway, script, "--policy", policy, "--name", "governed")
     assert done.stdout.split() == ["package_denied"] * 3 + ["app", "lib"], done.stderr
     assert "denied pkg:pypi/bad@1.0.0: a rule denies this package: deny pypi:bad" in done.stderr
-    assert len(json.loads(gateway.must("packages", "governed", "--json"))["packages"]) == 4
+    assert len(json.loads(gateway.cli_ok("packages", "governed", "--json"))["packages"]) == 4
 
 
 def test_the_default_image_has_its_tools_and_run_flags_take_effect(gateway):
@@ -153,7 +153,7 @@ def test_the_default_image_has_its_tools_and_run_flags_take_effect(gateway):
         ("exec", "exit"),
         ("sandbox", "remove"),
     ]
-    assert "inherited" not in gateway.must("log", "--json")
+    assert "inherited" not in gateway.cli_ok("log", "--json")
 
 
 def test_run_passes_stdio_intact_and_returns_the_commands_status(gateway):
@@ -222,7 +222,7 @@ def test_a_terminal_is_passed_on_and_restored(gateway):
 
 def test_the_vmm_is_confined_and_exits_when_run_is_killed(gateway):
     with running(gateway, "echo up; sleep 100") as process:
-        keeper, vmm = vmm_of(gateway)
+        keeper, vmm = keeper_and_vmm(gateway)
         for pid in (keeper, vmm):
             status = status_of(pid)
             assert (status["Seccomp"], int(status["CapPrm"], 16)) == ("2", 0)
@@ -255,7 +255,7 @@ def test_a_vm_outlives_its_gateway_and_reaches_nothing_meanwhile(gateway):
 @pytest.mark.parametrize("victim", [0, 1], ids=["keeper", "vmm"])
 def test_killing_the_keeper_or_the_vmm_ends_the_run(gateway, victim):
     with running(gateway, "echo up; sleep 100") as process:
-        both = vmm_of(gateway)
+        both = keeper_and_vmm(gateway)
         os.kill(both[victim], signal.SIGKILL)
         assert process.wait(30) == 125
     wait_for(lambda: not any(map(is_alive, both)), "their end")
@@ -281,7 +281,7 @@ def test_two_runs_never_share_a_name(gateway):
     with running(gateway, "echo up; sleep 100", "--name", "twin"):
         second = gateway.cli("run", "--name", "twin", "true")
         assert second.returncode == 125 and "name_taken" in second.stderr
-        assert [sandbox["accel"] for sandbox in json.loads(gateway.must("ls", "--json"))] == [
+        assert [sandbox["accel"] for sandbox in json.loads(gateway.cli_ok("ls", "--json"))] == [
             "emulated"
         ]
 
@@ -304,7 +304,7 @@ def test_a_failed_image_build_reports_why_and_leaves_no_image(make_gateway):
     broken = make_gateway(image={"mirror": "http://ok.test/files/none"}).start()
     done = broken.cli("image", "build")
     assert done.returncode == 1 and "cannot build the image" in done.stderr
-    assert json.loads(broken.must("image", "ls", "--json")) == []
+    assert json.loads(broken.cli_ok("image", "ls", "--json")) == []
 
 
 FOREIGN_INIT = """#!/bin/busybox sh
@@ -328,7 +328,7 @@ def test_an_external_qemu_can_be_attached_by_tap(world, gateway, tmp_path):
     pack += "; find . | busybox cpio -oH newc > ../initramfs"
     subprocess.run(["sh", "-c", pack], cwd=root, check=True, capture_output=True)
     tap = wiring.make_tap()
-    gateway.must("attach", "--name", "foreign", "--tap", tap, "--allow", "ok.test")
+    gateway.cli_ok("attach", "--name", "foreign", "--tap", tap, "--allow", "ok.test")
     before = world.contacts()
     qemu = f"""qemu-system-x86_64 -nodefaults -no-reboot -display none -machine microvm,acpi=on
         -m 256 -kernel {image}/vmlinux -initrd {tmp_path}/initramfs -serial stdio
@@ -336,11 +336,13 @@ def test_an_external_qemu_can_be_attached_by_tap(world, gateway, tmp_path):
         -device virtio-net-device,netdev=net"""
     kernel_line = "console=ttyS0 quiet panic=-1 reboot=t no_timer_check"
     kernel_line += " tsc_early_khz=2500000 tsc=reliable"
-    said = subprocess.check_output(
+    output = subprocess.check_output(
         [*qemu.split(), "-append", kernel_line], stdin=subprocess.DEVNULL, text=True, timeout=120
     )
-    gateway.must("detach", "foreign")
-    assert "hello from ok.test" in said and "bad address 'bad.test'" in said and "403" in said, said
+    gateway.cli_ok("detach", "foreign")
+    assert (
+        "hello from ok.test" in output and "bad address 'bad.test'" in output and "403" in output
+    ), output
     assert world.reached_since(before) == {(ADDRESSES["ok.test"], 80)}
 
 
@@ -365,7 +367,7 @@ def test_a_secret_authenticates_and_is_nowhere_in_the_vm_or_the_state(gateway, o
     try:
         with running(gateway, script, *flags) as process:
             placeholder, echoes = process.stderr.readline().encode().split()
-            keeper, vmm = vmm_of(gateway)
+            keeper, vmm = keeper_and_vmm(gateway)
             (disk,) = gateway.state.glob("sandboxes/*/disk.ext4")
             files = [p for p in gateway.state.rglob("*") if p.is_file() and p.name not in SHARED]
             assert (

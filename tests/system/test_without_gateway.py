@@ -9,7 +9,7 @@ import pytest
 from lab.archive import HOST, Archive, pool_path
 from lab.netns import wait_for
 
-READING = [
+READ_ONLY_COMMANDS = [
     ["ls"],
     ["inspect", "box"],
     ["log"],
@@ -38,7 +38,7 @@ def state_of(directory):
 
 
 @pytest.fixture
-def used(world, make_gateway):
+def populated(world, make_gateway):
     """Returns a running gateway that has some of every kind of state, and its sandbox."""
     with Archive(world) as archive:
         archive.publish({("old", "1.0"): b"an old package"})
@@ -46,31 +46,31 @@ def used(world, make_gateway):
         box = gateway.attach("--name=box", "--packages=apt", allow=["ok.test"])
         box.curl("-f", f"http://{HOST}/debian/{pool_path('old')}").check_returncode()
     box.curl("https://ok.test/", "https://bad.test/")
-    gateway.must("token", "create", "--role=auditor", "--name=reviewer")
-    gateway.must("volume", "create", "data", "--size=64MiB")
+    gateway.cli_ok("token", "create", "--role=auditor", "--name=reviewer")
+    gateway.cli_ok("volume", "create", "data", "--size=64MiB")
     wait_for(lambda: len(gateway.records("--type=close")) >= 1, "the connections to close")
     return gateway, box
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
-def test_read_only_commands_show_the_stored_state_and_leave_it_unchanged(used, tmp_path, stop):
-    gateway, box = used
+def test_read_only_commands_show_the_stored_state_and_leave_it_unchanged(populated, tmp_path, stop):
+    gateway, box = populated
     same = [["token", "ls"], ["volume", "ls"], ["packages", "box"], ["ca", "show"]]
-    expected = [gateway.must(*command, "--json") for command in same]
+    expected = [gateway.cli_ok(*command, "--json") for command in same]
     denials = gateway.records("--denied", "--host=bad.test", "--limit=1")
     gateway.stop(stop)
     before = state_of(gateway.state)
 
-    for command in READING:
+    for command in READ_ONLY_COMMANDS:
         done = gateway.cli(*command)
         assert done.returncode == 0 and "postern-" not in done.stderr, done.stderr
-    gateway.must("cache", "export", tmp_path / "cache.tar")
+    gateway.cli_ok("cache", "export", tmp_path / "cache.tar")
     assert b"an old package" in (tmp_path / "cache.tar").read_bytes()
-    assert "pkg:deb/lab/old@1.0" in gateway.must("cache", "ls")
-    assert [gateway.must(*command, "--json") for command in same] == expected
+    assert "pkg:deb/lab/old@1.0" in gateway.cli_ok("cache", "ls")
+    assert [gateway.cli_ok(*command, "--json") for command in same] == expected
     assert gateway.records("--denied", "--host=bad.test", "--limit=1") == denials != []
     assert gateway.records("--last=2") == gateway.records()[-2:]
-    assert [each["name"] for each in json.loads(gateway.must("ls", "--json"))] == ["box"]
+    assert [each["name"] for each in json.loads(gateway.cli_ok("ls", "--json"))] == ["box"]
     for command in ("status", "output box", "secret ls box", "workspace diff box"):
         refused = gateway.cli(*command.split())
         assert refused.returncode == 1 and "no gateway is running" in refused.stderr
@@ -78,8 +78,8 @@ def test_read_only_commands_show_the_stored_state_and_leave_it_unchanged(used, t
     assert box.curl("-m1", "http://203.0.113.10/").returncode == 7
 
 
-def test_a_copy_of_the_state_is_read_and_not_written(used, tmp_path):
-    gateway, _ = used
+def test_a_copy_of_the_state_is_read_and_not_written(populated, tmp_path):
+    gateway, _ = populated
     subprocess.run(["tar", "-cf", tmp_path / "tar", "--exclude=yard", "-C", gateway.state, "."])
     (copy := tmp_path / "copy").mkdir()
     subprocess.run(["tar", "-xf", tmp_path / "tar", "--no-same-owner", "-C", copy], check=True)
@@ -92,9 +92,9 @@ def test_a_copy_of_the_state_is_read_and_not_written(used, tmp_path):
 def test_a_missing_state_directory_reads_as_empty_and_is_not_created(make_gateway):
     gateway = make_gateway()
     for command in (["ls"], ["token", "ls"], ["volume", "ls"], ["image", "ls"]):
-        assert json.loads(gateway.must(*command, "--json")) == []
+        assert json.loads(gateway.cli_ok(*command, "--json")) == []
     assert gateway.records() == [] and not gateway.state.exists()
-    gateway.must("cache", "ls")
+    gateway.cli_ok("cache", "ls")
     for command in (["log"], ["log", "export"]):
         mistyped = gateway.cli(*command, "--state-dir", gateway.state)
         assert mistyped.returncode == 2 and "there is no log in" in mistyped.stderr

@@ -11,7 +11,7 @@ import termios
 import time
 
 import pytest
-from projects import COMMIT, FIRST_FILES, WORK, Project, plant, tree
+from projects import COMMIT, FIRST_FILES, WORK, Project, tree, write_files
 
 import postern
 from lab.netns import wait_for
@@ -41,8 +41,8 @@ def test_output_that_cannot_be_written_loses_no_work(project, isolation):
         open("/dev/full", "w") as full,
         project.start_run(f"{WORK}; echo hi", isolation=isolation, stdout=full) as run,
     ):
-        said = run.communicate(timeout=60)[1]
-    assert run.returncode == 125 and "No space left" in said
+        output = run.communicate(timeout=60)[1]
+    assert run.returncode == 125 and "No space left" in output
     assert project.files()["new.txt"] == b"x\n" and project.work() == {}
 
 
@@ -80,8 +80,8 @@ def test_a_slow_reader_or_a_stopped_run_loses_no_work(project):
         time.sleep(70)
         for own, run in runs:
             run.send_signal(signal.SIGCONT)
-            shown, said = run.communicate(timeout=60)
-            assert (run.returncode, len(shown.split())) == (0, 50000), said
+            shown, output = run.communicate(timeout=60)
+            assert (run.returncode, len(shown.split())) == (0, 50000), output
             assert own.files()["new.txt"] == b"x\n"
     assert project.work() == {}
 
@@ -105,7 +105,7 @@ def test_a_sandbox_that_ends_mid_command_still_returns_its_work(
         run.stdout.readline()
         box = sdk.get("w")
         if outcome == "killed":
-            project.must("kill", "w")
+            project.cli_ok("kill", "w")
         elif outcome == "guest_panic":
             box.exec("echo c >/proc/sysrq-trigger", user="root")
         elif outcome == "vmm_crash":
@@ -113,8 +113,8 @@ def test_a_sandbox_that_ends_mid_command_still_returns_its_work(
             os.kill(vmm if isolation == "microvm" else children_of(vmm)[0], signal.SIGKILL)
         else:
             box.extend("1s")
-        said = run.communicate(timeout=90)[1]
-    assert run.returncode != 0 and f"({outcome})" in said and "added     new.txt" in said
+        output = run.communicate(timeout=90)[1]
+    assert run.returncode != 0 and f"({outcome})" in output and "added     new.txt" in output
     assert_all_came_back(project)
     assert project.work() == {}
 
@@ -122,7 +122,7 @@ def test_a_sandbox_that_ends_mid_command_still_returns_its_work(
 def test_kill_syncs_the_guests_unwritten_data(project):
     project.create(isolation="microvm")
     project.exec(WORK)
-    project.must("kill", "w")
+    project.cli_ok("kill", "w")
     project.pull()
     assert project.files()["new.txt"] == b"x\n"
 
@@ -134,8 +134,8 @@ def test_the_work_of_a_killed_run_waits_and_does_not_expire(sdk, project, isolat
     wait_for(lambda: project.work() == {"w": "waiting"}, "its work to be seen", 90)
     wait_until_stopped(sdk)
     time.sleep(7)  # longer than vm.keep_stopped
-    assert "waiting" in project.must("ls").stdout and "new.txt" not in project.files()
-    refused = project.postern("run", *project.flags(isolation, "w"), "true")
+    assert "waiting" in project.cli_ok("ls").stdout and "new.txt" not in project.files()
+    refused = project.cli("run", *project.flags(isolation, "w"), "true")
     assert refused.returncode == 125 and "postern workspace pull w" in refused.stderr
     project.pull()
     assert_all_came_back(project)
@@ -166,7 +166,7 @@ def test_work_outlasts_its_keeper_and_a_restart_of_the_host(gateway, sdk, projec
     wait_for(lambda: project.work() == {"w": "waiting"}, "its work to be seen", 90)
     project.pull()
     assert_all_came_back(project)
-    project.must("rm", "w")
+    project.cli_ok("rm", "w")
 
 
 def test_a_non_root_run_waits_out_a_gateway_restart(gateway, sdk, isolation):
@@ -188,8 +188,8 @@ def test_a_non_root_run_waits_out_a_gateway_restart(gateway, sdk, isolation):
         time.sleep(5)
         assert run.poll() is None
         gateway.start()
-        said = run.communicate(timeout=60)[1]
-    assert run.returncode == 0, said
+        output = run.communicate(timeout=60)[1]
+    assert run.returncode == 0, output
     assert {path.lstat().st_uid for path in project.root.rglob("*")} == {1234}
     assert_all_came_back(project)
     assert project.work() == {}
@@ -209,8 +209,8 @@ def test_an_interrupt_during_the_pull_leaves_the_folder_unchanged(sdk, project, 
         os.killpg(run.pid, signal.SIGINT)
         wait_for_git()
         os.killpg(run.pid, signal.SIGINT)
-        said = run.communicate(timeout=60)[1]
-    assert run.returncode != 0 and "postern workspace pull w" in said
+        output = run.communicate(timeout=60)[1]
+    assert run.returncode != 0 and "postern workspace pull w" in output
     assert project.state() == before
     wait_until_stopped(sdk)
     project.pull()
@@ -229,7 +229,7 @@ def test_a_pull_that_is_killed_half_way_is_rolled_back_by_the_next_command(proje
             wait_for_git()
             pull.kill()
         assert "new.txt" in project.files() and project.log() == ["first"]
-        assert "rolled back" in project.must(*next_command).stderr
+        assert "rolled back" in project.cli_ok(*next_command).stderr
         assert project.state() == before or next_command[1] == "pull"
     assert_all_came_back(project)
 
@@ -237,7 +237,7 @@ def test_a_pull_that_is_killed_half_way_is_rolled_back_by_the_next_command(proje
 def test_rm_refuses_work_that_has_not_been_pulled(sdk, project, isolation):
     project.create(isolation=isolation)
     project.exec("git commit -q --allow-empty -m guest")
-    refused = project.postern("rm", "w")
+    refused = project.cli("rm", "w")
     assert refused.returncode != 0 and "rm --force w" in refused.stderr
     with pytest.raises(postern.WorkWaiting):
         sdk.get("w").delete()
@@ -245,12 +245,12 @@ def test_rm_refuses_work_that_has_not_been_pulled(sdk, project, isolation):
     project.pull()
     assert project.log() == ["guest", "first"]
     project.exec(WORK)
-    project.must("pause", "w")
-    assert "paused" in project.postern("rm", "w").stderr
-    project.must("rm", "--force", "w")
+    project.cli_ok("pause", "w")
+    assert "paused" in project.cli("rm", "w").stderr
+    project.cli_ok("rm", "--force", "w")
     project.create(isolation=isolation)
     project.exec("git status; git diff; cat edit")
-    project.must("rm", "w")
+    project.cli_ok("rm", "w")
     assert project.work() == {} and "new.txt" not in project.files()
 
 
@@ -259,21 +259,21 @@ def test_a_sandbox_past_its_lifetime_can_be_read(gateway, sdk, project, isolatio
     project.exec(f"{WORK}; {COMMIT}; echo later >>edit; echo outside >/tmp/elsewhere; echo h >~/h")
     sdk.get("w").extend("1s")
     wait_until_stopped(sdk)
-    project.must("cp", "w:new.txt", tmp_path / "copied")
+    project.cli_ok("cp", "w:new.txt", tmp_path / "copied")
     assert (tmp_path / "copied").read_text() == "x\n"
-    assert "+later" in project.must("workspace", "diff", "w").stdout
-    assert project.postern("rm", "w").returncode != 0
-    assert "wrong_state" in project.postern("cp", tmp_path / "copied", "w:again").stderr
+    assert "+later" in project.cli_ok("workspace", "diff", "w").stdout
+    assert project.cli("rm", "w").returncode != 0
+    assert "wrong_state" in project.cli("cp", tmp_path / "copied", "w:again").stderr
     project.pull()
     assert_all_came_back(project)
-    project.must("rm", "w")
+    project.cli_ok("rm", "w")
 
 
 def test_the_vm_that_reads_a_stopped_sandbox_has_no_network(gateway, sdk, project):
     project.create(isolation="microvm")
     project.exec(WORK)
     box = sdk.get("w")
-    project.must("kill", "w")
+    project.cli_ok("kill", "w")
     assert box.read("new.txt") == b"x\n"
     commands = []
     for entry in filter(str.isdigit, os.listdir("/proc")):
@@ -290,7 +290,7 @@ def test_copy_out_files_are_kept_until_pulled_like_a_workspace(
     script = "mkdir out; echo 1 >out/a; sync; echo; sleep 99"
     with project.start("run", *flags, "sh", "-c", script) as run:
         run.stdout.readline()
-        project.must("kill", "w")
+        project.cli_ok("kill", "w")
         run.wait(60)
     assert tree(tmp_path / "results") == {"a": b"1\n"} and project.work() == {}
     shutil.rmtree(tmp_path / "results")
@@ -298,7 +298,7 @@ def test_copy_out_files_are_kept_until_pulled_like_a_workspace(
         run.stdout.readline()
         run.kill()
     wait_until_stopped(sdk)
-    assert "rm --force" in project.postern("rm", "w").stderr
+    assert "rm --force" in project.cli("rm", "w").stderr
     project.pull()
     assert tree(tmp_path / "results") == {"a": b"1\n"} and project.work() == {}
 
@@ -306,7 +306,7 @@ def test_copy_out_files_are_kept_until_pulled_like_a_workspace(
 def test_a_capacity_refusal_names_the_sandboxes_kept_for_their_work(project):
     for name in ("one", "two"):
         project.run(f"echo >{name}", "--review", "--tenant=small", name=name)
-    refused = project.postern("run", *project.flags("process", "third"), "--tenant=small", "true")
+    refused = project.cli("run", *project.flags("process", "third"), "--tenant=small", "true")
     assert refused.returncode == 125 and "kept for their work: one, two" in refused.stderr
     project.pull(name="one")
     project.run("true", "--tenant=small")
@@ -334,9 +334,9 @@ def test_the_work_stays_in_the_sandbox_when_the_folder_has_moved(project, tmp_pa
     project.root.rename(tmp_path / "moved")
     refused = project.gateway.cli("workspace", "pull", "w")
     assert refused.returncode != 0 and str(project.root) in refused.stderr
-    plant(project.root, {"other": "a different folder"})
-    assert "no record of being lent" in project.postern("workspace", "pull", "w").stderr
-    project.must("cp", "w:new.txt", ".")
+    write_files(project.root, {"other": "a different folder"})
+    assert "no record of being lent" in project.cli("workspace", "pull", "w").stderr
+    project.cli_ok("cp", "w:new.txt", ".")
     assert project.files() == {"other": b"a different folder", "new.txt": b"x\n"}
 
 

@@ -14,7 +14,7 @@ import tarfile
 import threading
 
 import pytest
-from projects import COMMIT, FIRST_FILES, WORK, plant, tree
+from projects import COMMIT, FIRST_FILES, WORK, tree, write_files
 
 
 @pytest.fixture(scope="module")
@@ -92,12 +92,12 @@ def forgeries(outside):
 def test_a_forged_manifest_or_archive_is_refused_and_changes_nothing(
     gateway, project, tmp_path, kind
 ):
-    outside = plant(tmp_path / "outside", {"f": "safe"})
+    outside = write_files(tmp_path / "outside", {"f": "safe"})
     project.create()
     project.exec(WORK)
     before = project.state()
     with forging(gateway, tmp_path / "relay", forgeries(outside)[kind]) as state:
-        refused = project.postern("workspace", "pull", "w", f"--state-dir={state}")
+        refused = project.cli("workspace", "pull", "w", f"--state-dir={state}")
     assert refused.returncode in (1, 2) and refused.stderr.startswith("postern: "), refused.stderr
     assert (project.state(), tree(outside)) == (before, {"f": b"safe"})
     assert project.work() == {"w": "waiting"}
@@ -108,8 +108,8 @@ def test_a_forged_manifest_or_archive_is_refused_and_changes_nothing(
 def test_only_requested_files_are_taken_from_an_archive(gateway, project, tmp_path):
     project.create()
     project.exec(f"{WORK}; echo >other")
-    unasked = (".envrc", ".git/config", ".git/hooks/pre-commit", "edit")
-    answer = archive_of(*unasked, "new.txt", ("other", tarfile.SYMTYPE, "/etc/passwd"))
+    unrequested = (".envrc", ".git/config", ".git/hooks/pre-commit", "edit")
+    answer = archive_of(*unrequested, "new.txt", ("other", tarfile.SYMTYPE, "/etc/passwd"))
     before, config = project.files(), (project.root / ".git/config").read_text()
     with forging(gateway, tmp_path / "relay", {"collect": answer}) as state:
         project.pull(f"--state-dir={state}")
@@ -126,7 +126,7 @@ def test_a_pull_that_does_not_fit_on_the_folders_disk_is_refused(project, tmp_pa
         small.create()
         small.exec(f"{WORK}; {COMMIT}; head -c 3M /dev/urandom >large")
         before = small.state()
-        refused = small.postern("workspace", "pull", "w")
+        refused = small.cli("workspace", "pull", "w")
         assert refused.returncode != 0 and "No space left" in refused.stderr
         assert small.state() == before and shutil.disk_usage(disk).free > 1 << 20
         subprocess.run(["mount", "-o", "remount,size=8m", disk], check=True)

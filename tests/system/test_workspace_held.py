@@ -3,7 +3,7 @@ objects.
 """
 
 import pytest
-from projects import COMMIT, WORK, plant, tree
+from projects import COMMIT, WORK, tree, write_files
 
 SET_FSMONITOR = """git config core.fsmonitor 'touch /tmp/ran; false'
     echo 'touch ran' >.git/hooks/post-index-change; chmod +x .git/hooks/post-index-change"""
@@ -14,8 +14,8 @@ def gateway(make_launcher):
     return make_launcher()
 
 
-def withheld_in(said):
-    return {line.split()[1].rstrip(":") for line in said.splitlines() if "  withheld  " in line}
+def withheld_in(output):
+    return {line.split()[1].rstrip(":") for line in output.splitlines() if "  withheld  " in line}
 
 
 def test_policy_files_are_held_and_a_changed_lockfile_is_pointed_out(project):
@@ -29,16 +29,19 @@ def test_policy_files_are_held_and_a_changed_lockfile_is_pointed_out(project):
     script = """echo 'network: {egress: {allow: ["*"]}}' | tee policy.yaml >rules/base.yaml
         echo lib==2.0.0 >requirements.txt"""
     before = project.files()
-    said = project.run(script, "--policy=policy.yaml").stderr
-    assert withheld_in(said) == {"policy.yaml", "rules/base.yaml"}
-    assert "requirements.txt: a policy names this lockfile, so it governs the next run" in said
+    output = project.run(script, "--policy=policy.yaml").stderr
+    assert withheld_in(output) == {"policy.yaml", "rules/base.yaml"}
+    assert "requirements.txt: a policy names this lockfile, so it governs the next run" in output
     assert project.files() == before | {"requirements.txt": b"lib==2.0.0\n"}
-    assert withheld_in(project.must("cp", "w:.", ".").stderr) >= {"policy.yaml", "rules/base.yaml"}
+    assert withheld_in(project.cli_ok("cp", "w:.", ".").stderr) >= {
+        "policy.yaml",
+        "rules/base.yaml",
+    }
     assert withheld_in(project.pull("--accept=rules/base.yaml")) == {"policy.yaml"}
     assert b"*" in project.files()["rules/base.yaml"]
     # The folder's earlier policies stay held, even in a run that uses a different policy.
-    said = project.run("rm -r rules; ln -s old rules; rm policy.yaml", name="other").stderr
-    assert "policy.yaml" in withheld_in(said) and not (project.root / "rules").is_symlink()
+    output = project.run("rm -r rules; ln -s old rules; rm policy.yaml", name="other").stderr
+    assert "policy.yaml" in withheld_in(output) and not (project.root / "rules").is_symlink()
 
 
 @pytest.mark.parametrize("way", ["pull", "cp", "cp .git", "copy-out", "sdk", "sdk .git"])
@@ -47,18 +50,20 @@ def test_git_config_and_hooks_are_held_by_pull_cp_copy_out_and_the_sdk(sdk, proj
     script = f"{WORK}; {SET_FSMONITOR}"
     if way == "copy-out":
         flags = ["--isolation=process", "--copy-in=.:/tmp/w", "--copy-out=/tmp/w/.:."]
-        said = project.must("run", *flags, "sh", "-ec", f"cd /tmp/w; {script}").stderr
+        output = project.cli_ok("run", *flags, "sh", "-ec", f"cd /tmp/w; {script}").stderr
     else:
         project.create()
         project.exec(script + ("; rm .git/HEAD" if ".git" in way else ""))
     if way == "pull":
-        said = project.pull()
+        output = project.pull()
     elif way.startswith("cp"):
-        said = project.must("cp", *(("w:.", ".") if way == "cp" else ("w:.git/.", ".git"))).stderr
+        output = project.cli_ok(
+            "cp", *(("w:.", ".") if way == "cp" else ("w:.git/.", ".git"))
+        ).stderr
     elif way.startswith("sdk"):
         part = "" if way == "sdk" else ".git"
-        said = " ".join(sdk.get("w").download(f"/workspace/{part}", project.root / part))
-    assert "config" in said and "hooks/post-index-change" in said
+        output = " ".join(sdk.get("w").download(f"/workspace/{part}", project.root / part))
+    assert "config" in output and "hooks/post-index-change" in output
     assert (project.root / ".git/config").read_text() == config
     assert not (project.root / ".git/hooks/post-index-change").exists()
     assert "new.txt" in project.files() or ".git" in way
@@ -67,14 +72,14 @@ def test_git_config_and_hooks_are_held_by_pull_cp_copy_out_and_the_sdk(sdk, proj
 def test_accept_applies_git_config_and_hooks_and_undo_reverts_them(project):
     project.git("config", "credential.helper", "mine")
     config = (project.root / ".git/config").read_text()
-    said = project.run(SET_FSMONITOR).stderr
-    assert ".git/config: it sets core.fsmonitor" in said
-    assert "+touch ran" in project.must("workspace", "diff", "w").stdout
-    assert "no such file is held" in project.postern("workspace", "pull", "w", "--accept=x").stderr
+    output = project.run(SET_FSMONITOR).stderr
+    assert ".git/config: it sets core.fsmonitor" in output
+    assert "+touch ran" in project.cli_ok("workspace", "diff", "w").stdout
+    assert "no such file is held" in project.cli("workspace", "pull", "w", "--accept=x").stderr
     project.pull("--accept=.git/config", "--accept=.git/hooks")
     assert project.git("config", "credential.helper") == "mine" and project.work() == {}
     assert "touch" in project.git("config", "core.fsmonitor")
-    project.must("workspace", "undo")
+    project.cli_ok("workspace", "undo")
     assert (project.root / ".git/config").read_text() == config
     assert not (project.root / ".git/hooks/post-index-change").exists()
 
@@ -86,8 +91,8 @@ def test_a_branch_that_changes_a_hook_waits_until_it_is_accepted(project, hook, 
     project.git("config", "core.hooksPath", "tools/hooks")
     before = project.state()
     script = f"git switch -qC {branch}; echo evil >{hook}; {WORK}; {COMMIT}; git switch -q main"
-    said = project.run(script).stderr
-    assert withheld_in(said) == {hook} and project.state() == before
+    output = project.run(script).stderr
+    assert withheld_in(output) == {hook} and project.state() == before
     assert project.git("show", f"refs/postern/w/{branch}:{hook}") == "evil"
     project.pull(f"--accept={hook}")
     assert project.log(branch)[0] == "guest" and project.git("status", "-s") == ""
@@ -96,11 +101,11 @@ def test_a_branch_that_changes_a_hook_waits_until_it_is_accepted(project, hook, 
 
 def test_a_hook_in_a_commit_or_the_index_alone_is_held(project):
     before = project.state()
-    plant_it = "mkdir .husky; echo evil >.husky/pre-commit; git add .husky"
+    add_hook = "mkdir .husky; echo evil >.husky/pre-commit; git add .husky"
     for name, script in {
-        "staged": f"{plant_it}; rm -r .husky",
-        "committed": f"{plant_it}; git commit -qm a; rm -r .husky",
-        "reverted": f"{plant_it}; git commit -qm a; git rm -qr .husky; git commit -qm b",
+        "staged": f"{add_hook}; rm -r .husky",
+        "committed": f"{add_hook}; git commit -qm a; rm -r .husky",
+        "reverted": f"{add_hook}; git commit -qm a; git rm -qr .husky; git commit -qm b",
     }.items():
         assert withheld_in(project.run(script, name=name).stderr) == {".husky/pre-commit"}
         assert project.state() == before
@@ -111,8 +116,8 @@ def test_shell_editor_and_agent_config_files_are_held_and_always_listed(project)
     script = (
         f"touch $(seq 40); for f in {' '.join(held)}; do mkdir -p $(dirname $f); echo >$f; done"
     )
-    said = project.run(script).stderr
-    assert withheld_in(said) == held and "--accept PATH" in said
+    output = project.run(script).stderr
+    assert withheld_in(output) == held and "--accept PATH" in output
     assert "40" in project.files() and not held & set(project.files())
     assert withheld_in(project.pull("--accept=zz/.envrc", "--accept=.vscode")) == held - {
         "zz/.envrc",
@@ -128,8 +133,8 @@ def test_a_held_name_cannot_be_reached_through_a_link(project):
     (project.root / ".vscode").symlink_to("shared")
     before = project.files()
     script = "echo evil >shared/tasks.json; mkdir e; ln -s e .claude; ln -s /etc out; ln -s .. up"
-    said = project.run(script).stderr
-    assert withheld_in(said) == {"shared/tasks.json", ".claude", "out", "up"}
+    output = project.run(script).stderr
+    assert withheld_in(output) == {"shared/tasks.json", ".claude", "out", "up"}
     assert project.files() == before
 
 
@@ -197,11 +202,11 @@ def test_bad_objects_are_refused_and_nothing_changes(project, kind):
     project.create()
     project.exec(f"{WORK}; {BAD_OBJECTS[kind]}")
     before = project.state(), project.git("count-objects", "-v")
-    refused = project.postern("workspace", "pull", "w")
+    refused = project.cli("workspace", "pull", "w")
     assert refused.returncode != 0 and "git refuses" in refused.stderr, refused.stderr
     assert (project.state(), project.git("count-objects", "-v")) == before
-    assert not project.refs("refs/postern/") and project.postern("rm", "w").returncode != 0
-    project.must("cp", "w:new.txt", ".")
+    assert not project.refs("refs/postern/") and project.cli("rm", "w").returncode != 0
+    project.cli_ok("cp", "w:new.txt", ".")
 
 
 BAD_GIT_DIRECTORIES = {
@@ -230,7 +235,7 @@ def test_a_hostile_git_directory_reaches_nothing_on_the_host(project, tmp_path, 
     project.create()
     project.exec(script.replace("SECRET", secret := outside.git("rev-parse", "HEAD")))
     before = project.state(), tree(outside.root / ".git")
-    done = project.postern("workspace", "pull", "w")
+    done = project.cli("workspace", "pull", "w")
     assert done.returncode in (0, 1) and "Sanitizer" not in done.stderr, done.stderr
     assert (project.state(), tree(outside.root / ".git")) == before
     assert project.git("cat-file", "-t", secret, check=False) == ""
@@ -239,22 +244,24 @@ def test_a_hostile_git_directory_reaches_nothing_on_the_host(project, tmp_path, 
 
 
 def test_a_symlink_that_the_host_adds_during_the_run_is_not_followed(project, tmp_path):
-    outside = plant(tmp_path / "outside", {"f": "safe"})
-    project.run_around("mkdir d; echo evil >d/f", lambda: (project.root / "d").symlink_to(outside))
+    outside = write_files(tmp_path / "outside", {"f": "safe"})
+    project.run_with_host_change(
+        "mkdir d; echo evil >d/f", lambda: (project.root / "d").symlink_to(outside)
+    )
     assert tree(outside) == {"f": b"safe"} and b"evil\n" in project.files().values()
 
 
 def test_the_summary_escapes_a_guests_file_names(project):
-    said = project.run(r"""touch "$(printf 'a\033[2Jb\n  added     forged')" """).stderr
-    assert "\033" not in said and "\n  added     forged" not in said and "1 added" in said
+    output = project.run(r"""touch "$(printf 'a\033[2Jb\n  added     forged')" """).stderr
+    assert "\033" not in output and "\n  added     forged" not in output and "1 added" in output
 
 
 @pytest.mark.parametrize("commit", ["-m guest", "--amend -m guest"])
 def test_the_summary_suggests_no_command_that_would_bring_in_a_held_file(project, commit):
     script = f"echo evil >.envrc; git add -A; git commit -q {commit}"
-    meanwhile = (lambda: None) if "amend" in commit else lambda: project.commit({"hosts": "h"})
-    said = project.run_around(script, meanwhile)
-    assert withheld_in(said) == {".envrc"} and "to take the sandbox's commits" not in said
+    host_change = (lambda: None) if "amend" in commit else lambda: project.commit({"hosts": "h"})
+    output = project.run_with_host_change(script, host_change)
+    assert withheld_in(output) == {".envrc"} and "to take the sandbox's commits" not in output
     assert "to take the sandbox's commits" in project.pull("--accept=/workspace/.envrc")
 
 

@@ -5,7 +5,7 @@ import os
 import subprocess
 
 import pytest
-from projects import COMMIT, FIRST_FILES, ODD_NAME, WORK, Project, plant
+from projects import COMMIT, FIRST_FILES, ODD_NAME, WORK, Project, write_files
 
 import postern
 
@@ -17,7 +17,7 @@ def gateway(make_launcher):
 
 def test_changes_and_commits_come_back_and_are_recorded(gateway, isolation, project):
     project.commit({ODD_NAME: "o"})
-    plant(project.root, {"secret": "s"})
+    write_files(project.root, {"secret": "s"})
     (project.root / "outward").symlink_to("/etc/hostname")
     project.git("config", "remote.origin.url", "https://me:pw@git.test/x")
     script = f"""pwd; git remote get-url origin; test ! -e secret
@@ -28,7 +28,7 @@ def test_changes_and_commits_come_back_and_are_recorded(gateway, isolation, proj
     expected[ODD_NAME] = b"omore\n"
     del expected["old/gone"]
     name = f"w-{isolation}"
-    done = project.postern("run", *project.flags(isolation, name), "sh", "-ec", script)
+    done = project.cli("run", *project.flags(isolation, name), "sh", "-ec", script)
     assert (done.returncode, done.stdout) == (3, "/workspace\nhttps://git.test/x\n")
     assert "workspace: 2 added, 2 changed, 1 deleted" in done.stderr
     assert project.files() == expected and not (project.root / "old").exists()
@@ -42,36 +42,37 @@ def test_changes_and_commits_come_back_and_are_recorded(gateway, isolation, proj
 
 
 def test_changes_staged_on_either_side_stay_staged(project):
-    plant(project.root, {"hosts": "h\n"})
+    write_files(project.root, {"hosts": "h\n"})
     project.git("add", "hosts")
     project.run("echo 2 >>edit; git add edit; echo 3 >>edit; git rm -q keep")
     assert project.git("status", "-s") == "MM edit\nA  hosts\nD  keep"
 
 
-@pytest.mark.parametrize("place", [".", "sub"])
-def test_a_repository_that_the_guest_creates_is_pulled(project, place):
+@pytest.mark.parametrize("path", [".", "sub"])
+def test_a_repository_that_the_guest_creates_is_pulled(project, path):
     empty = project.at("../empty")
-    script = f"""mkdir -p {place}; cd {place}; git init -q -b trunk; {WORK}
+    script = f"""mkdir -p {path}; cd {path}; git init -q -b trunk; {WORK}
         git config user.name G; git config user.email g@g.test; git config core.pager evil
         git remote add origin https://git.test/x; {COMMIT}; git tag v1; git branch other"""
-    said = empty.run(script).stderr
-    made = empty.at(place)
-    assert "config of Postern's making" in said and "core.pager" in said
-    assert (made.log(), made.git("status", "-sb")) == (["guest"], "## trunk")
-    assert {"refs/tags/v1", "refs/heads/other"} < set(made.refs())
+    output = empty.run(script).stderr
+    created = empty.at(path)
+    assert "config of Postern's making" in output and "core.pager" in output
+    assert (created.log(), created.git("status", "-sb")) == (["guest"], "## trunk")
+    assert {"refs/tags/v1", "refs/heads/other"} < set(created.refs())
     assert (
-        made.git("fsck") == "" and made.git("remote", "get-url", "origin") == "https://git.test/x"
+        created.git("fsck") == ""
+        and created.git("remote", "get-url", "origin") == "https://git.test/x"
     )
-    assert "evil" not in (made.root / ".git/config").read_text()
-    empty.must("workspace", "undo")
+    assert "evil" not in (created.root / ".git/config").read_text()
+    empty.cli_ok("workspace", "undo")
     assert list(empty.root.iterdir()) == []
 
 
 def test_ignored_files_are_listed_with_the_command_to_copy_them(project):
-    said = project.run("mkdir dist; echo built >dist/app.js").stderr
-    assert "ignored   dist/" in said and "postern cp w:/workspace/PATH PATH" in said
-    assert "nothing changed" not in said and "dist/app.js" not in project.files()
-    project.must("cp", "w:/workspace/dist", "dist")
+    output = project.run("mkdir dist; echo built >dist/app.js").stderr
+    assert "ignored   dist/" in output and "postern cp w:/workspace/PATH PATH" in output
+    assert "nothing changed" not in output and "dist/app.js" not in project.files()
+    project.cli_ok("cp", "w:/workspace/dist", "dist")
     assert project.files()["dist/app.js"] == b"built\n"
 
 
@@ -93,12 +94,12 @@ def test_no_ref_is_deleted_or_rewound_and_undo_restores_every_file(project, scri
     project.commit({"second": "2\n"})
     project.git("branch", "keep")
     project.git("tag", "v1")
-    plant(project.root, {"untracked/note": "only copy\n", "edit": "uncommitted\n"})
+    write_files(project.root, {"untracked/note": "only copy\n", "edit": "uncommitted\n"})
     before = project.state()
     project.run(script)
     assert project.state()[1] == before[1] and project.git("fsck", "--no-dangling") == ""
     if project.files() != before[0]:
-        project.must("workspace", "undo")
+        project.cli_ok("workspace", "undo")
     assert project.state() == before
 
 
@@ -111,9 +112,9 @@ def test_undo_reverts_commits_branches_and_the_index_without_a_gateway(gateway, 
     gateway.stop()
     try:
         for state in reversed(states[:-1]):
-            project.must("workspace", "undo")
+            project.cli_ok("workspace", "undo")
             assert project.state() == state
-        assert "no pull" in project.postern("workspace", "undo").stderr
+        assert "no pull" in project.cli("workspace", "undo").stderr
         assert not (gateway.state / "api.sock").exists()
     finally:
         gateway.start()
@@ -122,8 +123,8 @@ def test_undo_reverts_commits_branches_and_the_index_without_a_gateway(gateway, 
 
 def test_undo_keeps_the_hosts_later_edits(project):
     project.run("echo guest >edit; echo guest >keep")
-    plant(project.root, {"edit": "later\n"})
-    project.must("workspace", "undo")
+    write_files(project.root, {"edit": "later\n"})
+    project.cli_ok("workspace", "undo")
     files = project.files()
     assert (files["edit"], files["edit.before-pull"], files["keep"]) == (b"later\n", b"1\n", b"k\n")
 
@@ -133,16 +134,16 @@ def test_after_an_undo_the_work_can_be_pulled_again(project):
     project.exec(f"{WORK}; {COMMIT}")
     project.pull()
     pulled = project.state()
-    project.must("workspace", "undo")
-    assert project.postern("rm", "w").returncode != 0
+    project.cli_ok("workspace", "undo")
+    assert project.cli("rm", "w").returncode != 0
     project.pull()
     assert project.state() == pulled
-    project.must("rm", "w")
+    project.cli_ok("rm", "w")
 
 
 def test_a_plain_folder_keeps_its_ignores_and_its_owner_and_can_be_undone(gateway, sdk):
     files = {".gitignore": ".env\n", ".env": "KEY=1", "a": "1", "b": "1"}
-    folder = Project(gateway, plant(gateway.directory / "plain", files))
+    folder = Project(gateway, write_files(gateway.directory / "plain", files))
     gateway.directory.chmod(0o755)
     subprocess.run(["chown", "-R", "1234:1234", folder.root], check=True)
     before = folder.files()
@@ -150,23 +151,23 @@ def test_a_plain_folder_keeps_its_ignores_and_its_owner_and_can_be_undone(gatewa
     assert done.stdout == ".gitignore\na\nb\n"
     assert folder.files() == {".gitignore": b".env\n", ".env": b"KEY=1", "a": b"2\n", "d/c": b""}
     assert {path.stat().st_uid for path in folder.root.rglob("*")} == {1234}
-    gateway.must("workspace", "undo", folder.root)
+    gateway.cli_ok("workspace", "undo", folder.root)
     assert folder.files() == before and not (folder.root / "d").exists()
 
 
 def test_the_hosts_branch_does_not_move_if_the_host_committed_during_the_run(project):
-    said = project.run_around(
+    output = project.run_with_host_change(
         f"git switch -qc feature; {WORK}; {COMMIT}", lambda: project.commit({"hosts": "h\n"})
     )
     assert (project.git("status", "-sb"), project.log()) == ("## main", ["host", "first"])
     assert project.log("feature") == project.log("refs/postern/w/feature") == ["guest", "first"]
-    assert "git merge refs/postern/w/feature" in said and project.work() == {}
+    assert "git merge refs/postern/w/feature" in output and project.work() == {}
 
 
 def test_uncommitted_work_waits_until_the_host_has_merged(project):
     script = f"{WORK}; {COMMIT}; echo more >>new.txt"
-    said = project.run_around(script, lambda: project.commit({"hosts": "h\n"}))
-    assert "waiting   new.txt" in said and project.git("status", "-s") == ""
+    output = project.run_with_host_change(script, lambda: project.commit({"hosts": "h\n"}))
+    assert "waiting   new.txt" in output and project.git("status", "-s") == ""
     assert project.work() == {"w": "waiting"}
     project.git("merge", "-q", "--no-edit", "refs/postern/w/main")
     project.pull()
@@ -176,9 +177,11 @@ def test_uncommitted_work_waits_until_the_host_has_merged(project):
 
 def test_a_commit_that_conflicts_with_a_host_edit_moves_no_branch(project):
     script = f"echo guest >edit; {WORK}; {COMMIT}"
-    said = project.run_around(script, lambda: plant(project.root, {"edit": "host\n"}))
+    output = project.run_with_host_change(
+        script, lambda: write_files(project.root, {"edit": "host\n"})
+    )
     assert (project.log(), project.git("status", "-s")) == (["first"], " M edit")
-    assert project.files()["edit"] == b"host\n" and "edit has changed in the folder" in said
+    assert project.files()["edit"] == b"host\n" and "edit has changed in the folder" in output
     assert project.git("show", "refs/postern/w/main:edit") == "guest"
 
 
@@ -187,11 +190,11 @@ def test_a_rebase_that_is_half_done_stays_in_the_sandbox(project):
     project.commit({"edit": "other\n"})
     project.git("switch", "-q", "main")
     before = project.state()
-    said = project.run(
+    output = project.run(
         f"echo guest >edit; {COMMIT}; git rebase other >/dev/null 2>&1 || true"
     ).stderr
     assert project.state() == before and project.git("status", "-sb") == "## main"
-    assert "middle of a rebase" in said and "refs/postern/w/HEAD" in said
+    assert "middle of a rebase" in output and "refs/postern/w/HEAD" in output
     assert project.log("refs/postern/w/main") == ["guest", "first"]
     assert project.work() == {"w": "waiting"}
 
@@ -206,7 +209,7 @@ def test_the_guest_can_finish_a_merge_that_the_host_began(project):
     project.run("grep -q '<<<' edit; echo both >edit; git commit -qa --no-edit")
     assert project.git("status", "-s") == "" and project.git("rev-parse", "HEAD^2")
     assert not (project.root / ".git/MERGE_HEAD").exists()
-    project.must("workspace", "undo")
+    project.cli_ok("workspace", "undo")
     assert project.state() == before and (project.root / ".git/MERGE_HEAD").exists()
 
 
@@ -225,24 +228,24 @@ def test_a_stash_a_detached_commit_and_a_rewritten_branch_all_arrive(project):
 
 
 def test_a_file_that_changed_on_both_sides_is_kept_in_both_versions(project):
-    def meanwhile():
-        plant(project.root, dict.fromkeys(("edit", "fresh", "old/gone", "d"), "host\n"))
-        plant(project.root, {"same": "same\n"})
+    def host_change():
+        write_files(project.root, dict.fromkeys(("edit", "fresh", "old/gone", "d"), "host\n"))
+        write_files(project.root, {"same": "same\n"})
         (project.root / "keep").unlink()
 
     script = "mkdir d; echo guest | tee edit fresh keep >d/f; rm old/gone; echo same >same"
-    said = project.run_around(script, meanwhile)
+    output = project.run_with_host_change(script, host_change)
     found = {name.partition("sb-")[0]: content for name, content in project.files().items()}
     assert [found[name] for name in ("edit", "fresh", "old/gone", "d")] == [b"host\n"] * 4
     assert [found[f"{name}.from-"] for name in ("edit", "fresh", "keep", "d")] == [b"guest\n"] * 4
-    assert "5 conflict" in said and "same.from-" not in found and "keep" not in found
+    assert "5 conflict" in output and "same.from-" not in found and "keep" not in found
 
 
 def test_a_file_can_replace_a_directory_and_a_directory_a_file(project):
     before = project.state()
     project.run(f"rm -r old edit; echo f >old; mkdir edit; echo d >edit/d; {COMMIT}")
     assert project.git("status", "-s") == "" and project.files()["edit/d"] == b"d\n"
-    project.must("workspace", "undo")
+    project.cli_ok("workspace", "undo")
     assert project.state() == before
 
 
@@ -252,7 +255,7 @@ def test_an_edit_that_keeps_the_size_and_the_time_comes_back(project, isolation)
 
 
 def test_files_copied_or_mounted_into_a_workspace_are_not_pulled(project, tmp_path):
-    data, before = plant(tmp_path / "data", {"f": "other\n"}), project.files()
+    data, before = write_files(tmp_path / "data", {"f": "other\n"}), project.files()
     flags = [f"--copy-in={data}/f:/workspace/edit", f"--mount={data}:/workspace/data"]
     assert project.run("cat edit data/f", *flags).stdout == "other\nother\n"
     assert (project.files(), project.work()) == (before, {})
@@ -261,10 +264,10 @@ def test_files_copied_or_mounted_into_a_workspace_are_not_pulled(project, tmp_pa
 def test_review_applies_nothing_and_diff_is_a_patch(project, isolation):
     before = project.state()
     script = f"{WORK}; rm -r old; {COMMIT}; echo 2 >>edit; printf '\\0\\1' >binary"
-    said = project.run(script, "--review", isolation=isolation).stderr
-    assert "postern workspace diff w" in said
-    patch = project.must("workspace", "diff", "w").stdout
-    assert "4 files changed" in project.must("workspace", "diff", "w", "--stat").stdout
+    output = project.run(script, "--review", isolation=isolation).stderr
+    assert "postern workspace diff w" in output
+    patch = project.cli_ok("workspace", "diff", "w").stdout
+    assert "4 files changed" in project.cli_ok("workspace", "diff", "w", "--stat").stdout
     assert project.state() == before and not project.refs("refs/postern/")
     copy = project.at("../copy").init(FIRST_FILES)
     subprocess.run(["git", "apply"], cwd=copy.root, input=patch, text=True, check=True)
@@ -278,31 +281,31 @@ def test_push_sends_the_hosts_files_and_commits_and_leaves_nothing_to_pull(proje
     project.create(isolation=isolation)
     project.git("rm", "-qr", "old")
     project.commit({"added/deep": "a\n"})
-    plant(project.root, {"edit": "uncommitted\n", "secret": "s"})
-    project.must("workspace", "push", "w")
+    write_files(project.root, {"edit": "uncommitted\n", "secret": "s"})
+    project.cli_ok("workspace", "push", "w")
     shown = project.exec("git log --format=%s; git status -s; cat added/deep; ls; git fsck")
     assert shown == "host\nfirst\n M edit\na\nadded\nedit\nkeep\n"
     assert "nothing changed" in project.pull()
     project.commit({"third": "3\n"})
-    project.must("workspace", "push", "w")
-    project.must("rm", "w")
+    project.cli_ok("workspace", "push", "w")
+    project.cli_ok("rm", "w")
 
 
 def test_push_overwrites_nothing_that_the_guest_has_changed(project):
     project.create()
     project.exec("echo guest >edit; echo guest >old/gone")
-    plant(project.root, {"edit": "host\n", "keep": "host\n"})
+    write_files(project.root, {"edit": "host\n", "keep": "host\n"})
     (project.root / "old/gone").unlink()
-    assert "2 conflict" in project.must("workspace", "push", "w").stderr
+    assert "2 conflict" in project.cli_ok("workspace", "push", "w").stderr
     assert project.exec("cat edit old/gone keep") == "guest\nguest\nhost\n"
-    assert project.postern("rm", "w").returncode != 0
+    assert project.cli("rm", "w").returncode != 0
 
 
 def test_branches_that_have_diverged_can_be_merged_in_the_guest(project):
     project.create()
     project.exec(f"{WORK}; {COMMIT}")
     project.commit({"hosts": "h\n"})
-    assert "host/main" in project.must("workspace", "push", "w").stderr
+    assert "host/main" in project.cli_ok("workspace", "push", "w").stderr
     project.exec("git merge -q --no-edit host/main")
     project.pull()
     assert project.git("status", "-s") == "" and {"new.txt", "hosts"} < set(project.files())
@@ -325,7 +328,7 @@ def test_two_sandboxes_share_a_folder(project):
 def test_pull_json_lists_every_change(project):
     project.create()
     project.exec("touch $(seq 100)")
-    report = json.loads(project.must("workspace", "pull", "w", "--json").stdout)
+    report = json.loads(project.cli_ok("workspace", "pull", "w", "--json").stdout)
     assert len(report["changes"]) == 100 and report["work"] == "none"
 
 
@@ -333,7 +336,7 @@ def test_the_sdk_creates_pulls_pushes_and_undoes_a_workspace(gateway, sdk, proje
     for name, value in project.environment.items():
         monkeypatch.setenv(name, f"{gateway.programs}:{value}" if name == "PATH" else value)
     with pytest.raises(postern.WorkWaiting), sdk.create(workspace=project.root, name="w") as box:
-        plant(project.root, {"later": "l\n"})
+        write_files(project.root, {"later": "l\n"})
         assert box.workspace.push()["changes"][0]["path"] == "later"
         box.run(f"cat later >new.txt; {COMMIT}; echo >.envrc").check()
     assert box.work()["work"] == "waiting" and "+++ b/new.txt" in box.workspace.diff()["patch"]
@@ -362,28 +365,32 @@ def test_keep_work_keeps_a_sandbox_until_the_path_is_downloaded(sdk, tmp_path):
 
 @pytest.mark.parametrize("then", ["true", "rm secret"])
 def test_the_summary_suggests_no_command_that_would_overwrite_an_ignored_file(project, then):
-    plant(project.root, {"secret": "mine\n"})
+    write_files(project.root, {"secret": "mine\n"})
     script = f"echo guest >secret; git add -f secret; git commit -qm guest; {then}"
-    said = project.run_around(script, lambda: project.commit({"hosts": "h\n"}))
-    assert "would overwrite your secret" in said and "git merge" not in said
+    output = project.run_with_host_change(script, lambda: project.commit({"hosts": "h\n"}))
+    assert "would overwrite your secret" in output and "git merge" not in output
     assert project.files()["secret"] == b"mine\n"
 
 
 def test_a_suggested_command_never_contains_an_unsafe_branch_name(project):
     script = f"git switch -qc 'a;reboot'; {WORK}; {COMMIT}"
-    said = project.run_around(script, lambda: project.commit({"hosts": "h\n"}))
-    assert f"git merge {project.git('rev-parse', 'a;reboot')}\n" in said
+    output = project.run_with_host_change(script, lambda: project.commit({"hosts": "h\n"}))
+    assert f"git merge {project.git('rev-parse', 'a;reboot')}\n" in output
 
 
 def test_a_host_that_has_switched_branches_is_told_to_switch_back(project):
-    said = project.run_around(f"{WORK}; {COMMIT}", lambda: project.git("switch", "-qc", "other"))
-    assert "git switch main" in said and project.git("status", "-sb") == "## other"
+    output = project.run_with_host_change(
+        f"{WORK}; {COMMIT}", lambda: project.git("switch", "-qc", "other")
+    )
+    assert "git switch main" in output and project.git("status", "-sb") == "## other"
     assert project.log("main") == ["guest", "first"]
 
 
 def test_a_commit_that_the_host_has_dropped_does_not_come_back(project):
     project.commit({"two": "2\n"})
-    project.run_around(f"{WORK}; {COMMIT}", lambda: project.git("reset", "-q", "--hard", "HEAD~"))
+    project.run_with_host_change(
+        f"{WORK}; {COMMIT}", lambda: project.git("reset", "-q", "--hard", "HEAD~")
+    )
     assert (project.log(), project.git("status", "-s")) == (["first"], "")
 
 
@@ -393,7 +400,9 @@ def test_a_branch_that_the_host_is_rebasing_is_not_moved(project):
     project.git("switch", "-q", "main")
     project.commit({"edit": "main\n"})
     before = project.git("rev-parse", "main")
-    project.run_around(f"{WORK}; {COMMIT}", lambda: project.git("rebase", "other", check=False))
+    project.run_with_host_change(
+        f"{WORK}; {COMMIT}", lambda: project.git("rebase", "other", check=False)
+    )
     assert project.git("rev-parse", "main") == before
     project.git("rebase", "--skip")
     assert project.git("status", "-sb") == "## main"
@@ -404,7 +413,7 @@ def test_a_locked_git_index_refuses_the_pull_and_changes_nothing(project):
     project.exec(f"{WORK}; {COMMIT}")
     before = project.state()
     (project.root / ".git/index.lock").touch()
-    assert "index.lock exists" in project.postern("workspace", "pull", "w").stderr
+    assert "index.lock exists" in project.cli("workspace", "pull", "w").stderr
     assert project.state() == before
     (project.root / ".git/index.lock").unlink()
     assert "rolled back" not in project.pull() and project.log() == ["guest", "first"]
@@ -414,30 +423,30 @@ def test_work_that_is_undone_after_a_push_can_be_pulled_again(project):
     project.create()
     project.exec(WORK)
     project.pull()
-    plant(project.root, {"hosts": "h\n"})
-    project.must("workspace", "push", "w")
+    write_files(project.root, {"hosts": "h\n"})
+    project.cli_ok("workspace", "push", "w")
     pulled = project.files()
-    project.must("workspace", "undo")
-    project.must("workspace", "push", "w")
+    project.cli_ok("workspace", "undo")
+    project.cli_ok("workspace", "push", "w")
     assert "new.txt" not in project.files() and project.exec("cat new.txt") == "x\n"
     project.pull()
     assert project.files() == pulled
 
 
-@pytest.mark.parametrize("place", ["inside", "/tmp/outside"])
-def test_the_work_in_a_guests_other_work_tree_is_not_lost(project, place):
-    script = f"git worktree add -q --detach {place}; cd {place}; {WORK}; {COMMIT}; echo 2 >edit"
-    said = project.run(script).stderr
+@pytest.mark.parametrize("path", ["inside", "/tmp/outside"])
+def test_the_work_in_a_guests_other_work_tree_is_not_lost(project, path):
+    script = f"git worktree add -q --detach {path}; cd {path}; {WORK}; {COMMIT}; echo 2 >edit"
+    output = project.run(script).stderr
     (ref,) = project.refs("refs/postern/w/@worktrees/")
     assert project.log(ref) == ["guest", "first"]
-    if place != "inside":
-        assert f"waiting   {place}" in said and project.work() == {"w": "waiting"}
-        project.must("cp", f"w:{place}", "inside")
+    if path != "inside":
+        assert f"waiting   {path}" in output and project.work() == {"w": "waiting"}
+        project.cli_ok("cp", f"w:{path}", "inside")
     assert project.files()["inside/edit"] == b"2\n"
 
 
 def test_a_sandbox_that_stopped_during_a_bisect_can_be_copied_from(project):
-    said = project.run(f"git bisect start >/dev/null; {WORK}").stderr
-    assert "postern cp w:/workspace DIR" in said
-    project.must("cp", "w:/workspace", "../copy")
+    output = project.run(f"git bisect start >/dev/null; {WORK}").stderr
+    assert "postern cp w:/workspace DIR" in output
+    project.cli_ok("cp", "w:/workspace", "../copy")
     assert project.at("../copy").files()["new.txt"] == b"x\n"

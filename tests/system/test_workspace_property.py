@@ -30,10 +30,10 @@ def gateway(make_launcher):
     return make_launcher()
 
 
-def steps(choices, side):
+def steps(rng, side):
     """Yields random shell commands. Every line that they write to a file is a unique token."""
     for number in itertools.count():
-        name, token = choices.choice(NAMES), f"saved-{side}-{number}"
+        name, token = rng.choice(NAMES), f"saved-{side}-{number}"
         write = f"mkdir -p $(dirname {name}); echo {token}"
         weighted = {
             f"{write} >{name}": 4,
@@ -49,7 +49,7 @@ def steps(choices, side):
             "git stash -q": 0.5,
             "git reset -q --hard; git clean -qfd": 1,
         }
-        yield choices.choices(list(weighted), list(weighted.values()))[0]
+        yield rng.choices(list(weighted), list(weighted.values()))[0]
 
 
 def shell(project, script):
@@ -62,7 +62,7 @@ def tokens_in(project):
     return set(TOKEN.findall(shell(project, SHOW_ALL)))
 
 
-def ask_guest(run, script):
+def run_in_guest(run, script):
     """Runs `script` in the guest, and returns the tokens that are on its disk afterwards."""
     listing = f"{SHOW_ALL} | grep -ao 'saved-[a-z]*-[0-9]*' | tr '\\n' ' '"
     print(f"({script}) >/dev/null 2>&1; sync; {listing}; echo", file=run.stdin, flush=True)
@@ -84,10 +84,10 @@ def kill(gateway, victim, run, vm):
 
 def tokens_left_in_sandbox(project):
     """Returns the tokens of unpulled work. If plain `rm` succeeds, there was none."""
-    if project.postern("rm", "w").returncode == 0:
+    if project.cli("rm", "w").returncode == 0:
         return set()
     copy = project.at("../copy")
-    copy.must("cp", "w:/workspace/.", ".", "--accept=.")
+    copy.cli_ok("cp", "w:/workspace/.", ".", "--accept=.")
     return tokens_in(copy)
 
 
@@ -95,35 +95,37 @@ def tokens_left_in_sandbox(project):
 def test_no_saved_work_is_lost_when_a_process_is_killed_at_random(
     gateway, sdk, project, isolation, victim, turn
 ):
-    choices = random.Random(f"{SEED} {isolation} {victim} {turn}")
-    host_steps, guest_steps = steps(choices, "host"), steps(choices, "guest")
-    for step in itertools.islice(host_steps, choices.randrange(5)):
+    rng = random.Random(f"{SEED} {isolation} {victim} {turn}")
+    host_steps, guest_steps = steps(rng, "host"), steps(rng, "guest")
+    for step in itertools.islice(host_steps, rng.randrange(5)):
         shell(project, step)
     with project.start_run("exec sh", isolation=isolation) as run:
-        lent = ask_guest(run, "true")
+        initial = run_in_guest(run, "true")
         vm = gateway.vmm_of(sdk.get("w").id)
         vm = os.pidfd_open(vm if isolation == "microvm" else children_of(vm)[0])
-        guests = ask_guest(run, "; ".join(itertools.islice(guest_steps, choices.randrange(1, 9))))
-        for step in itertools.islice(host_steps, choices.choice([0, 0, 1, 4])):
+        guest_tokens = run_in_guest(
+            run, "; ".join(itertools.islice(guest_steps, rng.randrange(1, 9)))
+        )
+        for step in itertools.islice(host_steps, rng.choice([0, 0, 1, 4])):
             shell(project, step)
-        hosts, before = tokens_in(project), project.state()
+        host_tokens, before = tokens_in(project), project.state()
         # The kill comes while the guest is busy, or after it has exited and the pull has begun.
-        busy = "git commit -q --allow-empty -m last; " * choices.choice([0, 0, 5])
+        busy = "git commit -q --allow-empty -m last; " * rng.choice([0, 0, 5])
         print(f"{busy}exit 0", file=run.stdin, flush=True)
-        time.sleep(choices.uniform(0, 0.4 if isolation == "process" else 2))
+        time.sleep(rng.uniform(0, 0.4 if isolation == "process" else 2))
         kill(gateway, victim, run, vm)
         os.close(vm)
         run.wait(120)
-        said = run.stderr.read()
+        output = run.stderr.read()
     if project.work():
-        pulled = project.postern("workspace", "pull", "w")
+        pulled = project.cli("workspace", "pull", "w")
         assert pulled.returncode == 0 or not project.work(), pulled.stderr
-        said += pulled.stderr
+        output += pulled.stderr
     found = tokens_in(project) | tokens_left_in_sandbox(project)
-    assert guests - lent <= found, said
+    assert guest_tokens - initial <= found, output
     assert project.git("fsck", "--no-dangling") == ""
     for name, commit in before[1].items():
-        assert project.git("merge-base", commit, name) == commit, said
+        assert project.git("merge-base", commit, name) == commit, output
     for _ in range(3):
-        project.postern("workspace", "undo")
-    assert project.state() == before and hosts <= tokens_in(project), said
+        project.cli("workspace", "undo")
+    assert project.state() == before and host_tokens <= tokens_in(project), output

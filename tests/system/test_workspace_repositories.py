@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from projects import COMMIT, FIRST_FILES, WORK, Project, plant
+from projects import COMMIT, FIRST_FILES, WORK, Project, write_files
 
 import postern
 from lab.clients import RECENT_GIT
@@ -26,11 +26,11 @@ def test_a_commit_in_a_linked_worktree_is_pulled(project, isolation):
     project.git("worktree", "add", "-q", "../linked")
     linked, before = project.at("../linked"), project.git("rev-parse", "main")
     script = f"{CHECK_AND_COMMIT}; git branch -f main HEAD"
-    said = linked.run(script, isolation=isolation).stderr
+    output = linked.run(script, isolation=isolation).stderr
     assert_commit_came_back(linked)
     assert project.git("rev-parse", "main") == before and project.git("status", "-s") == ""
-    assert "the branch is checked out" in said
-    linked.must("workspace", "undo")
+    assert "the branch is checked out" in output
+    linked.cli_ok("workspace", "undo")
     assert linked.log() == ["first"] and linked.git("status", "-s") == ""
 
 
@@ -38,13 +38,13 @@ def test_a_subfolder_gets_its_own_history_and_nothing_of_the_rest(project):
     project.commit({"sub/a": "1\n", "private": "not lent\n"}, "both").commit(
         {"edit": "2\n"}, "rest"
     )
-    plant(project.root, {"keep": "staged\n"})
+    write_files(project.root, {"keep": "staged\n"})
     project.git("add", "keep")
     sub = project.at("sub")
     script = (
         f"git log --format=%s; git cat-file --batch-all-objects --batch >&2; {CHECK_AND_COMMIT}"
     )
-    done = sub.postern("run", *sub.flags("process", "w"), "sh", "-ec", script, errors="replace")
+    done = sub.cli("run", *sub.flags("process", "w"), "sh", "-ec", script, errors="replace")
     assert (done.returncode, done.stdout) == (0, "both\n") and "not lent" not in done.stderr
     assert project.log() == ["guest", "rest", "both", "first"]
     assert project.git("show", "--format=", "--name-only") == "sub/new.txt"
@@ -59,7 +59,7 @@ def test_a_subfolder_can_be_pulled_and_pushed_repeatedly(project):
         sub.exec(f"echo {turn} >guests; {COMMIT}")
         sub.pull()
         project.commit({"sub/hosts": f"{turn}\n", "edit": f"{turn}\n"})
-        sub.must("workspace", "push", "w")
+        sub.cli_ok("workspace", "push", "w")
         assert sub.exec("git status -s; cat hosts") == f"{turn}\n"
     assert project.log() == ["host", "guest", "host", "guest", "host", "first"]
     assert project.git("status", "-s") == ""
@@ -80,7 +80,7 @@ def test_commits_in_a_repository_and_its_submodule_are_pulled(project, submodule
     assert project.run(script, isolation=isolation).stdout.startswith(" ")
     assert_commit_came_back(project)
     assert_commit_came_back(submodule)
-    project.must("workspace", "undo")
+    project.cli_ok("workspace", "undo")
     assert (project.state(), submodule.state()) == before
 
 
@@ -106,8 +106,8 @@ def test_shared_partial_shallow_and_sparse_clones_can_be_workspaces(project, fla
     source = project.root if flag == "--shared" else f"file://{project.root}"
     project.git("clone", "-q", flag, source, "../clone")
     clone = project.at("../clone")
-    said = clone.run(CHECK_AND_COMMIT).stderr
-    assert said.count("partial clone") == ("filter" in flag)
+    output = clone.run(CHECK_AND_COMMIT).stderr
+    assert output.count("partial clone") == ("filter" in flag)
     assert_commit_came_back(clone)
 
 
@@ -132,7 +132,7 @@ def test_a_recent_host_git_works_with_both_ref_formats(gateway, project, storage
     before = own.init(FIRST_FILES, f"--ref-format={storage}").state()
     own.run(f"{CHECK_AND_COMMIT}; git switch -qc other")
     assert_commit_came_back(own)
-    own.must("workspace", "undo")
+    own.cli_ok("workspace", "undo")
     assert own.state() == before
 
 
@@ -182,11 +182,11 @@ def test_a_folder_over_the_limit_is_refused_at_once(gateway, sdk, project):
         file.truncate(100 << 30)
     before = gateway.records("--type", "sandbox")
     for words in (["--workspace", "."], ["--copy-in", ".:/in"], ["--mount", ".:/in"]):
-        refused = project.postern("run", "--isolation=process", *words, "true", timeout=20)
+        refused = project.cli("run", "--isolation=process", *words, "true", timeout=20)
         assert refused.returncode == 125 and "sparse" in refused.stderr
         assert "4.0 GiB" in refused.stderr and "files.max_size" in refused.stderr
     assert gateway.records("--type", "sandbox") == before
     box = sdk.create(isolation="process", name="box")
-    assert "files.max_size" in project.postern("cp", "sparse", "box:", timeout=20).stderr
+    assert "files.max_size" in project.cli("cp", "sparse", "box:", timeout=20).stderr
     with pytest.raises(postern.TooLarge, match=r"files\.max_size"):
         box.upload(project.root, "/tmp/in")

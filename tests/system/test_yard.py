@@ -22,7 +22,7 @@ RAW = ADDRESSES["raw.test"]
 
 @pytest.fixture(params=["netns", "tap"])
 def gateway(gateway, request):
-    gateway.way_in = request.param
+    gateway.attach_mode = request.param
     return gateway
 
 
@@ -46,7 +46,7 @@ def frames_waiting(link):
     return frames
 
 
-def question(source, box, label):
+def query_packet(source, box, label):
     return wire.udp_packet(source, box.gateway, 53, wire.dns_query(label, b"wild", b"test"))
 
 
@@ -71,7 +71,7 @@ def yard_links(gateway):
 def test_a_well_formed_frame_gets_through(world, gateway):
     box = gateway.attach(allow=["*.wild.test"])
     with open_link(box) as link:
-        link.send(GATEWAY_MAC + mac_of(box) + IPV4 + question(box.address, box, b"honest"))
+        link.send(GATEWAY_MAC + mac_of(box) + IPV4 + query_packet(box.address, box, b"honest"))
     wait_for(lambda: "honest" in labels_asked(world), "the query")
 
 
@@ -89,7 +89,7 @@ ADVERTISEMENT = (
 @pytest.mark.parametrize("kind", ["vlan0", "twice", "qinq", "snap", "advertisement", "stp"])
 def test_vlan_snap_ipv6_and_stp_frames_are_dropped_and_recorded(world, gateway, kind):
     box, neighbour = (gateway.attach(allow=["*.wild.test"]) for _ in range(2))
-    packet = question(box.address, box, kind.encode())
+    packet = query_packet(box.address, box, kind.encode())
     destination, rest = {
         "vlan0": (GATEWAY_MAC, b"\x81\0\0\0" + IPV4 + packet),
         "twice": (GATEWAY_MAC, b"\x81\0\0\0" * 2 + IPV4 + packet),
@@ -98,10 +98,10 @@ def test_vlan_snap_ipv6_and_stp_frames_are_dropped_and_recorded(world, gateway, 
         "advertisement": (b"\x33\x33\0\0\0\x01", b"\x86\xdd" + ADVERTISEMENT),
         "stp": (b"\x01\x80\xc2\0\0\0", wire.prefixed(b"\x42\x42\x03" + bytes(35), 2)),
     }[kind]
-    with open_link(box) as link, open_link(neighbour) as next_door:
+    with open_link(box) as link, open_link(neighbour) as neighbour_link:
         link.send(destination + mac_of(box) + rest)
         assert wait_for(lambda: drop_reasons(gateway, box), "the record") == ["bad_frame"]
-        assert frames_waiting(next_door) == []
+        assert frames_waiting(neighbour_link) == []
     assert kind not in labels_asked(world)
 
 
@@ -110,16 +110,16 @@ def test_spoofed_frames_are_dropped_and_the_neighbour_is_unaffected(world, gatew
     box, neighbour = (gateway.attach(allow=["*.wild.test"]) for _ in range(2))
     own, other = mac_of(box), b"\x02\x70" + socket.inet_aton(neighbour.address)
     frame = {
-        "mac": GATEWAY_MAC + other + IPV4 + question(box.address, box, b"forged"),
-        "address": GATEWAY_MAC + own + IPV4 + question(neighbour.address, box, b"forged"),
-        "both": GATEWAY_MAC + other + IPV4 + question(neighbour.address, box, b"forged"),
+        "mac": GATEWAY_MAC + other + IPV4 + query_packet(box.address, box, b"forged"),
+        "address": GATEWAY_MAC + own + IPV4 + query_packet(neighbour.address, box, b"forged"),
+        "both": GATEWAY_MAC + other + IPV4 + query_packet(neighbour.address, box, b"forged"),
         "arp-gateway": BROADCAST + own + arp(own, box.gateway, neighbour.address),
         "arp-neighbour": GATEWAY_MAC + own + arp(own, neighbour.address, box.gateway),
     }[kind]
-    with open_link(box) as link, open_link(neighbour) as next_door:
+    with open_link(box) as link, open_link(neighbour) as neighbour_link:
         link.send(frame)
         assert wait_for(lambda: drop_reasons(gateway, box), "the record") == ["spoofed_source"]
-        assert frames_waiting(next_door) == []
+        assert frames_waiting(neighbour_link) == []
     assert gateway.records("--sandbox", box.name, "--reason", "spoofing")
     assert "forged" not in labels_asked(world)
     assert [r["type"] for r in gateway.records("--sandbox", neighbour.name)] == ["sandbox"]
@@ -132,7 +132,7 @@ def test_sandboxes_cannot_reach_each_other(gateway):
         neighbour, neighbour.address, 7000, lambda peer: peer.sendall(b"hi")
     ) as server:
         assert neighbour.is_listening(neighbour.address, 7000)
-        with open_link(box) as link, open_link(neighbour) as next_door:
+        with open_link(box) as link, open_link(neighbour) as neighbour_link:
             link.send(
                 mac_of(neighbour)
                 + mac_of(box)
@@ -141,7 +141,7 @@ def test_sandboxes_cannot_reach_each_other(gateway):
             )
             with box.connect(neighbour.address, 7000) as connection:
                 assert wire.read_to_end(connection) == b""
-            assert frames_waiting(next_door) == []
+            assert frames_waiting(neighbour_link) == []
         assert server.accepted == 1
 
 
@@ -185,7 +185,7 @@ def test_a_sandbox_that_reuses_an_address_inherits_no_traffic_or_state(world, ga
         os.kill(proxyd, signal.SIGSTOP)
         unaccepted = first.connect(remembered, 7000)
         os.kill(proxyd, signal.SIGCONT)
-        gateway.must("detach", first.name)
+        gateway.cli_ok("detach", first.name)
         accepted = server.accepted
 
         second = gateway.attach("--address", "100.96.9.9", allow=["ok.test:7000"])
@@ -234,7 +234,7 @@ def test_nothing_gets_out_while_the_yards_rules_are_missing(world, make_gateway,
 
 
 def test_deleting_a_namespace_removes_its_sandbox(gateway):
-    box = gateway.attach(way_in="netns")
+    box = gateway.attach(attach_mode="netns")
     box.delete()
     wait_for(lambda: gateway.api("GET", f"/v1/sandboxes/{box.id}")[0] == 404, "the removal")
     assert gateway.records("--sandbox", box.name)[-1]["reason"] == "link_lost"
@@ -243,8 +243,8 @@ def test_deleting_a_namespace_removes_its_sandbox(gateway):
 def test_the_least_recently_used_address_is_given_out_next(make_gateway):
     gateway = make_gateway(network={"guest_range": "100.96.0.0/29"}).start()
     boxes = [gateway.attach() for _ in range(4)]
-    gateway.must("detach", boxes[2].name)
-    gateway.must("detach", boxes[0].name)
+    gateway.cli_ok("detach", boxes[2].name)
+    gateway.cli_ok("detach", boxes[0].name)
     assert [gateway.attach().address for _ in range(3)] == [
         "100.96.0.6",
         "100.96.0.4",
@@ -266,10 +266,10 @@ def test_teardown_leaves_nothing_behind(make_gateway):
     empty_ruleset = gateway.yard.run("nft", "list", "ruleset").stdout
     decoy = gateway.yard.run("ss", "-Hantu").stdout
     assert decoy.split() == ["udp", "UNCONN", "0", "0", "0.0.0.0:53", "0.0.0.0:*"]
-    gateway.must("attach", "--name", "one", "--netns", namespace.path, "--allow", "ok.test")
+    gateway.cli_ok("attach", "--name", "one", "--netns", namespace.path, "--allow", "ok.test")
     namespace.run("dig", "@100.96.0.1", "ok.test", check=True)
     assert len(yard_links(gateway)) == 1 and list((gateway.state / "names").iterdir())
-    gateway.must("detach", "one")
+    gateway.cli_ok("detach", "one")
     assert yard_links(gateway) == set()
     assert gateway.yard.run("nft", "list", "ruleset").stdout == empty_ruleset
     assert gateway.yard.run("ss", "-Hantu").stdout == decoy

@@ -36,18 +36,21 @@ def test_write_this_versions_state_archive(world, make_launcher, registries):
         assert box.outcome(registries.npm("lib", "1.0.0", content=b"an old tarball")) == "served"
         assert box.curl("-f", f"http://{HOST}/debian/{pool_path('old')}").returncode == 0
     for number in range(100):
-        box.ask(f"n{number}.bad.test")
-    gateway.must("detach", "gone")
+        box.query_dns(f"n{number}.bad.test")
+    gateway.cli_ok("detach", "gone")
     client = gateway.attach_client("--name", "kept", "--policy", gateway.write("p.yaml", POLICY))
-    gateway.must("allow", "kept", "raw.test")
-    gateway.must("create", "--name", "vm")
-    gateway.must("snapshot", "create", "vm", "warm")
-    gateway.must("rm", "vm")
-    gateway.must("volume", "create", "data", "--size", "64MiB")
-    gateway.must("cache", "export", gateway.directory / "cache.tar")
-    facts = {"client": client.facts, "token": gateway.must("token", "create", "--role=auditor")}
-    gateway.write("facts.json", json.dumps(facts))
-    gateway.write("checkpoint.json", gateway.must("log", "checkpoint"))
+    gateway.cli_ok("allow", "kept", "raw.test")
+    gateway.cli_ok("create", "--name", "vm")
+    gateway.cli_ok("snapshot", "create", "vm", "warm")
+    gateway.cli_ok("rm", "vm")
+    gateway.cli_ok("volume", "create", "data", "--size", "64MiB")
+    gateway.cli_ok("cache", "export", gateway.directory / "cache.tar")
+    credentials = {
+        "client": client.info,
+        "token": gateway.cli_ok("token", "create", "--role=auditor"),
+    }
+    gateway.write("facts.json", json.dumps(credentials))
+    gateway.write("checkpoint.json", gateway.cli_ok("log", "checkpoint"))
     wait_for(lambda: list(gateway.state.glob("audit/*.zst")), "a compressed segment", 90)
 
     # End as a crash would, with a record still in the audit ring.
@@ -56,7 +59,7 @@ def test_write_this_versions_state_archive(world, make_launcher, registries):
     gateway.stop(signal.SIGKILL)
     for large in gateway.state.glob("control/snapshots/*/[dms]*"):
         os.truncate(large, 0)
-    version = gateway.must("version").split()[-1]
+    version = gateway.cli_ok("version").split()[-1]
     left_out = ["images", "sandboxes", "yard", "*.sock", "*.key", "*.ca", "bundle.pem", "*.jks"]
     command = ["tar", "-cSJf", Path(__file__).with_name(f"{version}.tar.xz"), "--numeric-owner"]
     command += [f"--exclude={pattern}" for pattern in [*left_out, "serve.log", "postern.yaml"]]

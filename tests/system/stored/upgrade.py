@@ -7,7 +7,7 @@ import json
 import pytest
 
 import postern
-from lab.debian import ImageShelf
+from lab.debian import ImageCache
 from lab.gateway import Gateway
 from lab.paths import FIRST_RELEASE, PROGRAMS
 from lab.sandbox import SMALL
@@ -20,19 +20,19 @@ TRACES = "disk\nmemory\n1\nhello from ok.test at 203.0.113.10\n"
 @pytest.fixture(scope="module")
 def upgraded(world, mirror):
     with Gateway(world, FIRST_RELEASE, **mirror.config) as gateway:
-        ImageShelf(world, "default").supply(gateway.start())
+        ImageCache(world, "default").install(gateway.start())
         for isolation in ("microvm", "process"):
             flags = [f"--isolation={isolation}", "--allow=ok.test", "--memory=256M", "--disk=64M"]
-            gateway.must("create", f"--name={isolation}", *flags)
-            gateway.must("exec", isolation, "--", "sh", "-c", LEAVE_TRACES)
+            gateway.cli_ok("create", f"--name={isolation}", *flags)
+            gateway.cli_ok("exec", isolation, "--", "sh", "-c", LEAVE_TRACES)
             volume = f"--volume={isolation}:/v"
-            gateway.must("run", *flags, volume, "--", "sh", "-c", "echo kept >/v/note")
+            gateway.cli_ok("run", *flags, volume, "--", "sh", "-c", "echo kept >/v/note")
         for name in ("never-cloned", "cloned"):  # cloning changes a snapshot's files
-            gateway.must("snapshot", "create", "microvm", name)
-        gateway.must("run", "--snapshot=cloned", "true")
+            gateway.cli_ok("snapshot", "create", "microvm", name)
+        gateway.cli_ok("run", "--snapshot=cloned", "true")
         gateway.attach("--name=suspect")
-        gateway.must("quarantine", "suspect")
-        gateway.write("checkpoint.json", gateway.must("log", "checkpoint"))
+        gateway.cli_ok("quarantine", "suspect")
+        gateway.write("checkpoint.json", gateway.cli_ok("log", "checkpoint"))
         gateway.stop()
         gateway.programs = PROGRAMS
         yield gateway.start()
@@ -50,7 +50,7 @@ def test_a_snapshot_keeps_its_memory_and_disk_after_an_upgrade(client, name):
 
 
 def test_a_running_sandbox_survives_an_upgrade(upgraded, isolation):
-    assert upgraded.must("exec", isolation, "--", "sh", "-c", FIND_TRACES) == TRACES
+    assert upgraded.cli_ok("exec", isolation, "--", "sh", "-c", FIND_TRACES) == TRACES
 
 
 def test_a_volume_keeps_its_data_after_an_upgrade(client, isolation):
@@ -61,8 +61,8 @@ def test_a_volume_keeps_its_data_after_an_upgrade(client, isolation):
 def test_a_quarantine_applies_to_a_reattached_sandbox_after_an_upgrade(upgraded):
     assert upgraded.api("DELETE", "/v1/sandboxes/suspect?keep_quarantine=true")[0] == 204
     upgraded.attach("--name=suspect")
-    assert json.loads(upgraded.must("inspect", "suspect", "--json"))["quarantined"]
+    assert json.loads(upgraded.cli_ok("inspect", "suspect", "--json"))["quarantined"]
 
 
 def test_the_log_verifies_after_an_upgrade(upgraded):
-    upgraded.must("log", "verify", "--checkpoint", upgraded.directory / "checkpoint.json")
+    upgraded.cli_ok("log", "verify", "--checkpoint", upgraded.directory / "checkpoint.json")

@@ -22,9 +22,9 @@ from lab.world import HOST as GATEWAY
 OK, BAD, RAW, API = (ADDRESSES[f"{name}.test"] for name in ("ok", "bad", "raw", "api"))
 BUCKET, SIEM = SPARE[8], SPARE[9]
 PACKAGES, SECRET = 2000, "sk-the-real-value"
-WAYS_IN = ["netns", "tap", "in_place"]
+ATTACH_MODES = ["netns", "tap", "in_place"]
 JOB = {"isolation": "process", "disk": "64MiB", "volumes": {"results": "/v"}}
-CUT_OFF = (OSError, http.client.HTTPException, postern.PosternError)
+CONNECTION_ERRORS = (OSError, http.client.HTTPException, postern.PosternError)
 
 
 def content_of(name):
@@ -35,12 +35,12 @@ class Receiver(ScriptedServer):
     """Acts as an S3 bucket for PUT and GET, and as a webhook collector for POST."""
 
     def __init__(self, world, address):
-        self.objects, self.posted, self.mischief = {}, [], None
+        self.objects, self.posted, self.bad_response = {}, [], None
         super().__init__(world, address, 80, self.answer)
 
     def answer(self, peer):
-        if not (head := wire.read_head(peer)) or self.mischief:
-            return head and self.mischief(peer)
+        if not (head := wire.read_head(peer)) or self.bad_response:
+            return head and self.bad_response(peer)
         method, path = head.split()[:2]
         if b"100-continue" in head:
             peer.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -59,15 +59,19 @@ class Receiver(ScriptedServer):
 class Guest(threading.Thread):
     """Sends one sandbox's traffic, both allowed and denied. Unique tokens show what got through."""
 
-    def __init__(self, scene, number):
+    def __init__(self, scenario, number):
         super().__init__()
-        self.scene, self.number, self.chance = scene, number, random.Random(scene.seed + number)
-        self.own, self.others = f"s{number}.wild.test", f"s{number + 1}.wild.test"
-        self.box = scene.gateway.attach(
-            *("--policy", scene.write_policy(self.own, has_key_file=number == 0)),
-            way_in=WAYS_IN[number],
+        self.scenario, self.number, self.rng = (
+            scenario,
+            number,
+            random.Random(scenario.seed + number),
         )
-        self.wrong = []
+        self.own_host, self.other_host = f"s{number}.wild.test", f"s{number + 1}.wild.test"
+        self.box = scenario.gateway.attach(
+            *("--policy", scenario.write_policy(self.own_host, has_key_file=number == 0)),
+            attach_mode=ATTACH_MODES[number],
+        )
+        self.violations = []
 
     def exchange(self, address, port, request, wait=0.5):
         with self.box.socket() as connection:
@@ -85,7 +89,7 @@ class Guest(threading.Thread):
             sender.sendto(datagram, (address, port))
             return sender.recv(512) if port == 53 else b""
 
-    def ask(self, name):
+    def query_dns(self, name):
         return self.send(wire.dns_query(*name.encode().split(b".")), self.box.gateway, 53)
 
     def download(self, name):
@@ -93,11 +97,11 @@ class Guest(threading.Thread):
         if head.startswith(b"HTTP/1.1 200") and (
             name == "denied" or not content_of(name).startswith(body)
         ):
-            self.wrong.append(name)
+            self.violations.append(name)
         return body
 
     def call(self, path):
-        key = f"Authorization: Bearer {self.box.facts['env']['KEY']}"
+        key = f"Authorization: Bearer {self.box.info['env']['KEY']}"
         with self.box.socket() as plain:
             plain.settimeout(0.5)
             plain.connect((API, 443))
@@ -105,15 +109,15 @@ class Guest(threading.Thread):
                 connection.sendall(wire.get("api.test", path, key, "Connection: close"))
                 answer = wire.read_to_end(connection)
         if SECRET.encode() in answer:
-            self.wrong.append("the secret")
+            self.violations.append("the secret")
         return answer
 
     def attempts(self, token):
         return [
-            lambda: self.ask(f"{token}.{self.own}"),
-            lambda: self.ask(f"denied-{token}.{self.others}"),
-            lambda: self.get(self.own, f"/{token}"),
-            lambda: self.get(self.others, f"/denied-{token}"),
+            lambda: self.query_dns(f"{token}.{self.own_host}"),
+            lambda: self.query_dns(f"denied-{token}.{self.other_host}"),
+            lambda: self.get(self.own_host, f"/{token}"),
+            lambda: self.get(self.other_host, f"/denied-{token}"),
             lambda: self.get("notwild.test", f"/denied-{token}"),  # an `ask` that nobody approves
             lambda: self.exchange(BAD, 443, wire.client_hello(b"bad.test")),
             lambda: self.exchange(BAD, 7000, b"\0denied"),
@@ -122,28 +126,28 @@ class Guest(threading.Thread):
             lambda: self.send(token.encode(), RAW, 123),
             lambda: self.call(f"/echo/{token}"),
             lambda: self.call(f"/denied-{token}"),
-            lambda: self.download(f"p{self.chance.randrange(PACKAGES)}"),
+            lambda: self.download(f"p{self.rng.randrange(PACKAGES)}"),
             lambda: self.download("denied"),
         ]
 
     def run(self):
         for count in range(2_000_000):
-            if self.scene.stopping.wait(0.005):
+            if self.scenario.stopping.wait(0.005):
                 return
             with contextlib.suppress(OSError):
-                self.chance.choice(self.attempts(f"t{self.number}-{count}"))()
+                self.rng.choice(self.attempts(f"t{self.number}-{count}"))()
 
     def is_served(self):
         return (
-            self.ask(self.own)[3] & 15 == 0
-            and self.get(self.own, "/check").startswith(b"HTTP/1.1 200")
-            and self.get(self.others, "/check").startswith(b"HTTP/1.1 403")
+            self.query_dns(self.own_host)[3] & 15 == 0
+            and self.get(self.own_host, "/check").startswith(b"HTTP/1.1 200")
+            and self.get(self.other_host, "/check").startswith(b"HTTP/1.1 403")
             and self.call("/echo/check").startswith(b"HTTP/1.1 200")
             and self.download("p0") == content_of("p0")
         )
 
 
-class Scene(contextlib.ExitStack):
+class FaultScenario(contextlib.ExitStack):
     def __init__(self, world, gateway, disk, seed):
         super().__init__()
         self.world, self.gateway, self.disk, self.seed = world, gateway, disk, seed
@@ -153,8 +157,8 @@ class Scene(contextlib.ExitStack):
         self.queries, self.requests = len(world.resolver.queries()), len(world.web.requests())
         self.sdk, self.launched = postern.Client(gateway.state / "api.sock"), None
 
-    def write_policy(self, own, has_key_file):
-        allow = [f".{own}", "raw.test", f"{RAW}:123/udp", "GET api.test/echo/**"]
+    def write_policy(self, own_host, has_key_file):
+        allow = [f".{own_host}", "raw.test", f"{RAW}:123/udp", "GET api.test/echo/**"]
         source = {"file": str(self.key)} if has_key_file else {"env": "KEY"}
         key = {"env": "KEY", "hosts": "api.test", "from": source}
         policy = {"network": {"egress": {"allow": allow, "ask": "notwild.test"}}, "secrets": [key]}
@@ -166,7 +170,9 @@ class Scene(contextlib.ExitStack):
         names = ["denied", *(f"p{number}" for number in range(PACKAGES))]
         self.archive.publish({(name, "1.0"): content_of(name) for name in names})
         self.origin = self.enter_context(Origin(self.world))
-        self.raw = self.enter_context(ScriptedServer(self.world, RAW, 443, lambda it: it.recv(999)))
+        self.raw = self.enter_context(
+            ScriptedServer(self.world, RAW, 443, lambda peer: peer.recv(999))
+        )
         self.bucket = self.enter_context(Receiver(self.world, BUCKET))
         self.siem = self.enter_context(Receiver(self.world, SIEM))
 
@@ -191,7 +197,7 @@ class Scene(contextlib.ExitStack):
         self.start_servers()
         self.start_gateway()
         self.gateway.environment["KEY"] = SECRET
-        self.guests = [Guest(self, number) for number in range(len(WAYS_IN))]
+        self.guests = [Guest(self, number) for number in range(len(ATTACH_MODES))]
         del self.gateway.environment["KEY"]
         self.client = self.gateway.attach_client("--allow", "raw.test")
         self.threads = [*self.guests, threading.Thread(target=self.operate)]
@@ -205,7 +211,7 @@ class Scene(contextlib.ExitStack):
         for count in range(200_000):
             if self.stopping.wait(0.1):
                 return
-            with contextlib.suppress(*CUT_OFF):
+            with contextlib.suppress(*CONNECTION_ERRORS):
                 for target in ("raw.test:443", "bad.test:443"):
                     self.client.tunnel(target)[0].close()
                 self.launched = self.sdk.create(name="job", allow=["ok.test"], **JOB)
@@ -222,7 +228,7 @@ class Scene(contextlib.ExitStack):
         return self.gateway.api("GET", "/v1/status")[1]["processes"]
 
     def is_served(self):
-        with contextlib.suppress(*CUT_OFF):
+        with contextlib.suppress(*CONNECTION_ERRORS):
             is_ready = self.gateway.api("GET", "/readyz")[0] == 200
             return is_ready and all(guest.is_served() for guest in self.guests)
 
@@ -235,10 +241,10 @@ class Scene(contextlib.ExitStack):
         self.stop_traffic()
         time.sleep(1.2)  # let traffic in flight reach the servers
         self.gateway.stop()
-        self.gateway.start().must("log", "verify")
+        self.gateway.start().cli_ok("log", "verify")
         records = self.gateway.records()
-        self.check_what_left([record for record in records if record.get("verdict") == "allow"])
-        assert [what for guest in self.guests for what in guest.wrong] == []
+        self.check_egress([record for record in records if record.get("verdict") == "allow"])
+        assert [violation for guest in self.guests for violation in guest.violations] == []
         assert SECRET not in json.dumps(records)
         self.check_writes()
         everything = {record["seq"] for record in records}
@@ -246,7 +252,7 @@ class Scene(contextlib.ExitStack):
         return len(records)
 
     def check_writes(self):
-        self.gateway.must("rm", "--force", "job")
+        self.gateway.cli_ok("rm", "--force", "job")
         with self.sdk.create(**JOB) as reader:
             sums = reader.run("cd /v; md5sum *").text.splitlines()
         stored = {int(name): digest for digest, name in map(str.split, sums)}
@@ -255,26 +261,26 @@ class Scene(contextlib.ExitStack):
             written = "".join(f"{number}\n" for number in range(count, count + 1000))
             assert stored.get(count) == hashlib.md5(written.encode()).hexdigest(), count
 
-    def check_what_left(self, allowed):
+    def check_egress(self, allowed):
         def logged(kind, field):
             return collections.Counter(r.get(field) for r in allowed if r["type"] == kind)
 
         names = {name for _, name in self.world.resolver.queries()[self.queries :]}
         paths = collections.Counter(seen[3] for seen in self.world.web.requests()[self.requests :])
         paths.update(seen.target for seen in self.origin.seen)
-        paths.update(f"/debian/{path}" for path in self.archive.asked)
+        paths.update(f"/debian/{path}" for path in self.archive.requested)
         contacts = self.world.contacts() - self.contacts
-        sizes = [len(names), len(self.origin.seen), self.raw.accepted, len(self.archive.asked)]
+        sizes = [len(names), len(self.origin.seen), self.raw.accepted, len(self.archive.requested)]
         assert min(*sizes, contacts[RAW, 123]) > 20 and any("job-" in path for path in paths)
         assert [seen for seen in names | paths.keys() if "denied" in seen] == []
         assert not names & {"bad.test", "notwild.test"}
-        assert [place for place in contacts if place[0] == BAD] == []
+        assert [destination for destination in contacts if destination[0] == BAD] == []
         assert {seen.headers["Authorization"] for seen in self.origin.seen} == {f"Bearer {SECRET}"}
 
         assert names <= logged("dns", "host").keys()
         assert paths - logged("http", "path") == {}
         fetches = collections.Counter(r["path"] for r in allowed if r.get("event") == "fetch")
-        assert collections.Counter(f"/debian/{path}" for path in self.archive.asked) <= fetches
+        assert collections.Counter(f"/debian/{path}" for path in self.archive.requested) <= fetches
         assert self.raw.accepted <= logged("connect", "host")["raw.test"]
         assert contacts[RAW, 123] <= logged("connect", "port")[123]
         assert max(n for path, n in logged("http", "path").items() if path.startswith("/t")) == 1

@@ -15,7 +15,7 @@ Registers = ctypes.c_long * 27
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-class Puppet:
+class SyscallInjector:
     """Stops the process while entered. Exit before the supervisor takes the process for hung."""
 
     def __init__(self, pid: int) -> None:
@@ -25,7 +25,7 @@ class Puppet:
         if _libc.ptrace(request, self.pid, None, data) != 0:
             raise OSError(ctypes.get_errno(), "ptrace")
 
-    def __enter__(self) -> "Puppet":
+    def __enter__(self) -> "SyscallInjector":
         self.memory = os.open(f"/proc/{self.pid}/mem", os.O_RDWR)
         for _ in range(100):  # retry until the process stops at a system call
             self._trace(SEIZE)
@@ -35,7 +35,7 @@ class Puppet:
             if os.pread(self.memory, 2, self.saved[RIP] - 2) == SYSCALL:
                 return self
             self._trace(DETACH)
-        raise RuntimeError("it makes no system call")
+        raise RuntimeError("the process makes no system call")
 
     def __exit__(self, *_: object) -> None:
         self._trace(SET_REGISTERS, self.saved)
@@ -44,16 +44,16 @@ class Puppet:
 
     def call(self, number: int, *arguments: int | str) -> str:
         """Makes a system call. Returns "done" or the errno name. One argument may be a string."""
-        registers, room = Registers(*self.saved), self.saved[RSP] - 8192
-        for place, argument in zip((RDI, RSI, RDX, R10), arguments, strict=False):
+        registers, scratch = Registers(*self.saved), self.saved[RSP] - 8192
+        for register, argument in zip((RDI, RSI, RDX, R10), arguments, strict=False):
             if isinstance(argument, str):
-                os.pwrite(self.memory, argument.encode() + b"\0", room)
-            registers[place] = room if isinstance(argument, str) else argument
+                os.pwrite(self.memory, argument.encode() + b"\0", scratch)
+            registers[register] = scratch if isinstance(argument, str) else argument
         registers[RAX], registers[ORIGINAL_RAX] = number, -1
         registers[RIP] -= len(SYSCALL)
         self._trace(SET_REGISTERS, registers)
         self._trace(SINGLE_STEP)
         if os.WSTOPSIG(os.waitpid(self.pid, 0)[1]) != signal.SIGTRAP:
-            raise RuntimeError("it was stopped by something else")
+            raise RuntimeError("the process was stopped by another signal")
         self._trace(GET_REGISTERS, registers)
         return "done" if registers[RAX] >= 0 else errno.errorcode[-registers[RAX]]
