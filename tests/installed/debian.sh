@@ -1,12 +1,14 @@
 # shellcheck shell=bash
-# Debian roots for the checks that this machine's own system cannot stand in for. ./dev sources this.
+# Sourced by ./dev. Builds Debian root file systems, for the checks that need another release, a
+# fresh system or systemd.
 
 debian_mirror() {
-    # shellcheck disable=SC2016 # the name is apt's
+    # shellcheck disable=SC2016 # apt expands $(REPO_URI), not the shell
     apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -n 1
 }
 
-# make_root DIRECTORY SUITE PACKAGE...: outside the lab, and only if those have changed.
+# make_root DIRECTORY SUITE PACKAGE...
+# Downloads a root outside the lab. Does nothing if the suite and the packages are unchanged.
 make_root() {
     local root=$1 suite=$2 mirror
     shift 2
@@ -27,7 +29,7 @@ test_on_debian_13() {
     as_root mkdir -p "$root/work/postern"
     sources | tar -cT - | as_root tar -xC "$root/work/postern"
     [[ ! -d ../shared/data ]] || tar -cC .. shared/data | as_root tar -xC "$root/work"
-    # shellcheck disable=SC2016 # they are the inner shell's
+    # shellcheck disable=SC2016 # the inner shell expands these parameters
     in_lab sh -ec 'mount -t proc proc "$1/proc"; mount --rbind /dev "$1/dev"; exec chroot "$@"' - \
         "$root" env -C /work/postern POSTERN_BUILD=/work/postern/build PYTHONPATH=tests sh -ec '
             meson setup build/asan -Db_sanitize=address,undefined -Doptimization=1 -Dwerror=true \
@@ -41,7 +43,8 @@ GUEST_PACKAGES=(
     bind9-dnsutils iputils-ping iptables procps binutils busybox-static
 )
 
-# test_in_guest DEB PYTEST_ARGS...: the guest has no network device, and QEMU runs in the lab.
+# test_in_guest DEB PYTEST_ARGS...
+# Tests the package in an emulated host, which has no network device. QEMU runs in the lab.
 test_in_guest() {
     local deb=$1 root=$BUILD/guest disk=$BUILD/guest.img log=$BUILD/guest.log depends status=0
     shift

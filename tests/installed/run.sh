@@ -1,5 +1,6 @@
 #!/bin/bash
-# In the guest: installs the package, then tests its service, and its programs in a lab.
+# Runs in the guest. Installs the package, tests its service, and then runs some of the system tests
+# against the installed programs.
 set -eu
 cd /lab
 export PYTHONPATH=/lab/tests:/lab/sdk POSTERN_PROGRAMS=/usr/bin HOME=/root
@@ -8,12 +9,12 @@ echo "Linux $(uname -r), $(systemctl --version | head -n 1), $(stat -fc %T /sys/
 dpkg --install postern.deb
 mapfile -t arguments < <(grep . arguments)
 status=0
-# The guest has no network device, so it is a lab as it stands.
+# The guest has no network device, so it counts as a sealed lab.
 mkdir /run/lab
 POSTERN_LAB=sealed python3 -m pytest --tb=short tests/installed || status=1
 ((${#arguments[@]} > 0)) || arguments=(
     tests/system/test_{names,connections,http,tunnels,yard,tap,in_place,confinement,process_isolation}.py
-    # Two ways in of the four, for time's sake, and none of the clients that the guest lacks.
+    # Skip two of the four attach modes to save time, and the clients that the guest lacks.
     -k 'not ([tap or [routed or musl or ssh or psql)'
 )
 python3 -m lab.seal python3 -m pytest --tb=short "${arguments[@]}" || status=1

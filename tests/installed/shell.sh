@@ -1,6 +1,6 @@
 #!/bin/bash
-# In the guest: runs each command that comes on the serial port, and answers with its status, its
-# stdout and its stderr. All text is in base64.
+# Runs in the guest. Reads commands from the serial port, one to a line, and answers each with
+# STATUS,STDOUT,STDERR. The command and its output are in base64.
 stty raw -echo
 echo ready
 while read -r encoded; do

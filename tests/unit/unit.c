@@ -14,13 +14,13 @@ enum {
     SHOWN_MAX = 16384,
 };
 
-static struct registered {
+static struct registered_test {
     char name[160];
     unit_body *body;
 } tests[TESTS_MAX];
 static size_t test_count;
 
-static uint64_t seed, draws;
+static uint64_t seed, random_calls;
 static char directory_path[64];
 static int directory = -1;
 
@@ -38,10 +38,10 @@ void unit_register(const char *file, const char *name, unit_body *body)
 const char *unit_show(struct slice bytes)
 {
     static char shown[4][SHOWN_MAX];
-    static size_t turn;
-    struct buffer out = BUFFER_IN(shown[turn % ARRAY_SIZE(shown)]);
+    static size_t call_count;
+    struct buffer out = BUFFER_IN(shown[call_count % ARRAY_SIZE(shown)]);
 
-    turn++;
+    call_count++;
     for (size_t i = 0; i < bytes.size; i++) {
         uint8_t byte = (uint8_t)bytes.data[i];
         if (byte == '\r' || byte == '\n')
@@ -60,7 +60,7 @@ size_t unit_count_wrong(unit_describer *describe, const struct example *examples
     for (size_t i = 0; i < count; i++) {
         CLEANUP(buffer_free) struct buffer out = BUFFER_UP_TO(SHOWN_MAX);
         struct slice input = slice_of(examples[i].input);
-        /* With no terminator after it, reading past the input's end is caught. */
+        /* The copy has no terminator, so that ASan catches a read past the input's end. */
         CLEANUP(free_pointer) char *exact = malloc(MAX(input.size, 1U));
 
         assert_non_null(exact);
@@ -77,8 +77,8 @@ size_t unit_count_wrong(unit_describer *describe, const struct example *examples
 
 uint32_t unit_random(uint32_t limit)
 {
-    draws++;
-    return (uint32_t)(hash_bytes(SLICE_OF_OBJECT(draws), seed) % limit);
+    random_calls++;
+    return (uint32_t)(hash_bytes(SLICE_OF_OBJECT(random_calls), seed) % limit);
 }
 
 int unit_directory(void)
@@ -105,19 +105,19 @@ void unit_write_file(const char *name, struct slice contents)
 
     if (slice_cut_last(slice_of(name), '/', &parent, NULL)) {
         TEXT_COPY(path, parent);
-        CLEANUP(fd_close) int made = directory_make(unit_directory(), path, 0700);
-        assert_true(made >= 0);
+        CLEANUP(fd_close) int created = directory_make(unit_directory(), path, 0700);
+        assert_true(created >= 0);
     }
     assert_ok(file_write(unit_directory(), name, contents, 0600));
 }
 
-static void run_one(void **state)
+static void run_registered_test(void **state)
 {
-    draws = 0;
-    ((const struct registered *)*state)->body();
+    random_calls = 0;
+    ((const struct registered_test *)*state)->body();
 }
 
-static int clean_up(void **state)
+static int remove_test_directory(void **state)
 {
     (void)state;
     if (directory < 0)
@@ -128,7 +128,7 @@ static int clean_up(void **state)
 
 int main(int argc, char **argv)
 {
-    static struct CMUnitTest chosen[TESTS_MAX];
+    static struct CMUnitTest selected[TESTS_MAX];
     const char *pattern = argc > 1 ? argv[1] : "*";
     const char *seed_text = getenv("POSTERN_SEED");
     size_t count = 0;
@@ -144,11 +144,11 @@ int main(int argc, char **argv)
     }
     for (size_t i = 0; i < test_count; i++)
         if (fnmatch(pattern, tests[i].name, 0) == 0)
-            chosen[count++] =
-                (struct CMUnitTest){tests[i].name, run_one, NULL, clean_up, &tests[i]};
+            selected[count++] = (struct CMUnitTest){tests[i].name, run_registered_test, NULL,
+                                                    remove_test_directory, &tests[i]};
     if (count == 0) {
         fprintf(stderr, "no test matches '%s'; see --list\n", pattern);
         return 2;
     }
-    return _cmocka_run_group_tests(argv[0], chosen, count, NULL, NULL) != 0;
+    return _cmocka_run_group_tests(argv[0], selected, count, NULL, NULL) != 0;
 }
