@@ -13,7 +13,10 @@ status=0
 mkdir /run/lab
 POSTERN_LAB=sealed python3 -m pytest --tb=short tests/installed || status=1
 ((${#arguments[@]} > 0)) || arguments=(
-    tests/system/test_{names,connections,http,tunnels,yard,tap,in_place,confinement,process_isolation}.py
+    tests/system/network/test_{dns,connections,http,tunnels}.py
+    tests/system/attach/test_{yard,tap,in_place}.py
+    tests/system/host/test_confinement.py
+    tests/system/sandbox/test_process_isolation.py
     # Skip two of the four attach modes to save time, and the clients that the guest lacks.
     -k 'not ([tap or [routed or musl or ssh or psql)'
 )
