@@ -2,22 +2,21 @@ programs += {
   'postern-image': {
     'main': files('image/main.c'),
     'sources': files(
-      'cpio.c',
-      'image/contents.c',
       'image/debian.c',
       'image/extract.c',
+      'image/image_store.c',
       'image/import.c',
       'image/kernel.c',
       'image/oci.c',
-      'image/shelf.c',
+      'image/package_list.c',
       'image/sources.c',
+      'protocol/cpio.c',
     ),
     'dependencies': [dependency('libarchive')],
   },
   'postern-keeper': {
     'main': files('keeper/main.c'),
     'sources': files(
-      'cpio.c',
       'keeper/backends/bubblewrap.c',
       'keeper/backends/bubblewrap_mounts.c',
       'keeper/backends/bubblewrap_seccomp.c',
@@ -50,6 +49,7 @@ programs += {
       'keeper/requests.c',
       'keeper/rescue.c',
       'keeper/snapshot_save.c',
+      'protocol/cpio.c',
       'protocol/frame.c',
     ),
   },

@@ -1,9 +1,9 @@
 #!/bin/sh
-# The part of building an image that is Debian's own tools at work. postern-image runs it in an
+# The steps of an image build that use Debian's own tools. postern-image runs this script in an
 # empty directory, in namespaces of its own.
 #
-#   packages                        lists what an image is made of
-#   build SUITE KEYRING ROOTS       makes root/, kernel/ and npm-registry; the last two may be empty
+#   packages                        lists the image's packages
+#   build SUITE KEYRING ROOTS       makes root/, kernel/ and npm-registry; KEYRING, ROOTS may be ''
 #
 # `build` takes its archives from build.list and gives the guest those in guest.list. Without the
 # two files both are mmdebstrap's defaults.
@@ -39,7 +39,7 @@ bootstrap() {
     BOOTSTRAP=$0 mmdebstrap "$@"
 }
 
-# A hook of mmdebstrap's, so that it downloads as the rest was downloaded.
+# Runs as a hook of mmdebstrap, so the kernel is downloaded with the same apt settings as the rest.
 fetch_kernel() {
     mkdir -p kernel/files
     cd kernel
@@ -63,7 +63,7 @@ set_up_trust() {
         install -m 644 "$keyring" "root/etc/apt/trusted.gpg.d/mirror.$suffix"
     fi
     if [ -n "$roots" ]; then
-        # One to a file, and certificates only: the bundle may hold a key as well.
+        # Write one certificate per file, and nothing else: the bundle may hold a key too.
         awk '/-BEGIN CERTIFICATE-/ { file = "root/usr/local/share/ca-certificates/extra-" ++n ".crt" }
              file { print > file }
              /-END CERTIFICATE-/ { close(file); file = "" }' "$roots"
@@ -94,7 +94,7 @@ set_up_apt() {
     in_guest apt-cache gencaches >/dev/null
 }
 
-# The gateway refuses an audit, which would send the list of packages out.
+# The gateway refuses npm's audit request, which would disclose the list of packages.
 set_up_npm() {
     printf 'audit=false\nfund=false\nupdate-notifier=false\n' >>root/etc/npmrc
     in_guest npm config get registry --logs-max=0 >npm-registry
@@ -106,7 +106,7 @@ kernel) fetch_kernel ;;
 build)
     bootstrap "$2" "$3" "$4"
     echo "setting up the user, Python and apt"
-    # mmdebstrap copied the host's. The agent writes each guest's own.
+    # mmdebstrap copied these from the host. The agent writes new ones in each guest.
     rm -f root/etc/resolv.conf root/etc/hostname
     set_up_trust "$3" "$4"
     set_up_user

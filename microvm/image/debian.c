@@ -9,33 +9,33 @@
 #include "lib/base/json.h"
 #include "lib/base/process.h"
 #include "lib/ipc/keeper.h"
+#include "microvm/image/image_store.h"
 #include "microvm/image/kernel.h"
-#include "microvm/image/shelf.h"
 #include "microvm/image/sources.h"
 
-/* What bootstrap.sh makes beside the tree. */
+/* The directory in which bootstrap.sh leaves the kernel's files. */
 #define KERNEL "kernel"
 
 #define TEXT_FILE_MAX (64 * KIB)
 
-struct build {
+struct debian_build {
     const struct config *config;
     json_t *manifest;
 };
 
-static int load(const char *path, struct buffer *contents, struct error *error)
+static int read_file(const char *path, struct buffer *contents, struct error *error)
 {
     int status = file_read(AT_FDCWD, path, contents);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot read %s", path) : 0;
 }
 
-static int save(const char *path, const struct buffer *contents, struct error *error)
+static int write_file(const char *path, const struct buffer *contents, struct error *error)
 {
     int status = file_write(AT_FDCWD, path, buffer_slice(contents), 0644);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", path) : 0;
 }
 
-static int check_inputs(const struct build *build, struct error *error)
+static int check_inputs(const struct debian_build *build, struct error *error)
 {
     static const char *const tools[] = {"mmdebstrap", "mke2fs"};
     const char *keyring = build->config->image.keyring, *roots = build->config->extra_roots;
@@ -58,10 +58,10 @@ static int save_sources(const struct config *config, enum sources_reader reader,
     CLEANUP(buffer_free) struct buffer list = BUFFER_UP_TO(TEXT_FILE_MAX);
     int status = sources_format(config, reader, &list, error);
 
-    return status < 0 ? status : save(path, &list, error);
+    return status < 0 ? status : write_file(path, &list, error);
 }
 
-static int choose_sources(const struct build *build, struct error *error)
+static int write_source_lists(const struct debian_build *build, struct error *error)
 {
     if (build->config->image.mirror[0] == '\0')
         return 0;
@@ -71,8 +71,8 @@ static int choose_sources(const struct build *build, struct error *error)
                       : save_sources(build->config, SOURCES_FOR_GUEST, "guest.list", error);
 }
 
-/* apt and mmdebstrap take the upstream proxy from their variables. */
-static int choose_path(const struct build *build, struct error *error)
+/* apt and mmdebstrap take the upstream proxy from the environment. */
+static int set_proxy_variables(const struct debian_build *build, struct error *error)
 {
     const struct upstream_proxy *proxy = &build->config->upstream_proxy;
     CLEANUP(buffer_free) struct buffer url = BUFFER_UP_TO(4 * KIB);
@@ -93,7 +93,7 @@ static int choose_path(const struct build *build, struct error *error)
     return 0;
 }
 
-static int install_packages(const struct build *build, struct error *error)
+static int install_packages(const struct debian_build *build, struct error *error)
 {
     const struct config *config = build->config;
     char script[PATH_MAX];
@@ -113,32 +113,32 @@ static int install_packages(const struct build *build, struct error *error)
     return 0;
 }
 
-static int write_sources(const struct build *build, struct error *error)
+static int copy_registry_settings(const struct debian_build *build, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer list = BUFFER_UP_TO(TEXT_FILE_MAX), npm = list;
-    int status = load(SHELF_TREE "/etc/apt/sources.list", &list, error);
+    int status = read_file(IMAGE_STORE_TREE "/etc/apt/sources.list", &list, error);
 
     (void)build;
     if (status == 0)
-        status = load(IMAGE_NPM_REGISTRY, &npm, error);
+        status = read_file(IMAGE_NPM_REGISTRY, &npm, error);
     if (status == 0)
-        status = save(SHELF_OUTPUT "/" IMAGE_NPM_REGISTRY, &npm, error);
-    return status < 0 ? status : save(SHELF_OUTPUT "/" IMAGE_APT_SOURCES, &list, error);
+        status = write_file(IMAGE_STORE_OUTPUT "/" IMAGE_NPM_REGISTRY, &npm, error);
+    return status < 0 ? status : write_file(IMAGE_STORE_OUTPUT "/" IMAGE_APT_SOURCES, &list, error);
 }
 
-static int write_kernel(const struct build *build, struct error *error)
+static int write_kernel(const struct debian_build *build, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer bzimage = BUFFER_UP_TO(KERNEL_SIZE_MAX);
     CLEANUP(buffer_free) struct buffer elf = BUFFER_UP_TO(KERNEL_SIZE_MAX);
-    int status = load(KERNEL "/vmlinuz", &bzimage, error);
+    int status = read_file(KERNEL "/vmlinuz", &bzimage, error);
 
     (void)build;
     if (status == 0)
         status = kernel_extract(buffer_slice(&bzimage), &elf, error);
-    return status < 0 ? status : save(SHELF_OUTPUT "/" IMAGE_KERNEL, &elf, error);
+    return status < 0 ? status : write_file(IMAGE_STORE_OUTPUT "/" IMAGE_KERNEL, &elf, error);
 }
 
-static int write_modules(const struct build *build, struct error *error)
+static int write_modules(const struct debian_build *build, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer archive = BUFFER_UP_TO(KERNEL_SIZE_MAX);
     CLEANUP(fd_close) int modules = directory_open(AT_FDCWD, KERNEL "/modules");
@@ -148,13 +148,13 @@ static int write_modules(const struct build *build, struct error *error)
         return FAIL_CAUSE(error, modules, "cannot open the kernel's modules");
 
     int status = kernel_pack_modules(modules, &archive, error);
-    return status < 0 ? status : save(SHELF_OUTPUT "/" IMAGE_MODULES, &archive, error);
+    return status < 0 ? status : write_file(IMAGE_STORE_OUTPUT "/" IMAGE_MODULES, &archive, error);
 }
 
-static int note_kernel(const struct build *build, struct error *error)
+static int record_kernel(const struct debian_build *build, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer version = BUFFER_UP_TO(TEXT_FILE_MAX);
-    const int status = load(KERNEL "/version", &version, error);
+    const int status = read_file(KERNEL "/version", &version, error);
 
     json_object_update_new(
         build->manifest,
@@ -164,17 +164,17 @@ static int note_kernel(const struct build *build, struct error *error)
 
 static const struct {
     const char *progress;
-    int (*run)(const struct build *build, struct error *error);
+    int (*run)(const struct debian_build *build, struct error *error);
 } steps[] = {
-    {NULL, check_inputs},  {NULL, choose_sources},
-    {NULL, choose_path},   {"installing Debian's packages", install_packages},
-    {NULL, write_sources}, {"unpacking the kernel", write_kernel},
-    {NULL, write_modules}, {NULL, note_kernel},
+    {NULL, check_inputs},           {NULL, write_source_lists},
+    {NULL, set_proxy_variables},    {"installing Debian's packages", install_packages},
+    {NULL, copy_registry_settings}, {"unpacking the kernel", write_kernel},
+    {NULL, write_modules},          {NULL, record_kernel},
 };
 
 int debian_install(const struct config *config, json_t *manifest, struct error *error)
 {
-    const struct build build = {config, manifest};
+    const struct debian_build build = {config, manifest};
     int status = 0;
 
     for (size_t i = 0; status == 0 && i < ARRAY_SIZE(steps); i++) {

@@ -1,8 +1,11 @@
-/* Making an image's files from Debian's packages. */
+/* Builds an image's files from Debian's packages, by running bootstrap.sh. */
 #pragma once
 
 #include "lib/base/json.h"
 #include "lib/config/config.h"
 
-/* Makes SHELF_TREE, and the kernel's files in SHELF_OUTPUT. Adds to the manifest. */
+/*
+ * Creates IMAGE_STORE_TREE, writes the kernel's files to IMAGE_STORE_OUTPUT, and adds to
+ * `manifest`.
+ */
 MUST_CHECK int debian_install(const struct config *config, json_t *manifest, struct error *error);

@@ -19,13 +19,13 @@
 
 enum {
     ENTRIES_MAX = 4000000,
-    FD_COMPLAINT = 1,
+    FD_ERROR_TEXT = 1,
 };
 
 typedef int entry_handler(struct archive *reader, struct archive_entry *entry, struct archive *disk,
                           struct error *error);
 
-static int fail_for(struct archive *archive, const char *path, struct error *error)
+static int fail_with_archive_error(struct archive *archive, const char *path, struct error *error)
 {
     const char *cause = archive_error_string(archive);
     return FAIL(error, -EINVAL, "cannot unpack %.300s: %s", path,
@@ -65,7 +65,7 @@ static int apply_whiteout(struct archive *reader, struct archive_entry *entry, s
     return status < 0 ? FAIL_CAUSE(error, status, "cannot remove %.300s", path) : 0;
 }
 
-/* A guest gets its devices from its kernel. */
+/* Skips device nodes, because a guest gets its devices from its own kernel. */
 static int write_entry(struct archive *reader, struct archive_entry *entry, struct archive *disk,
                        struct error *error)
 {
@@ -78,12 +78,12 @@ static int write_entry(struct archive *reader, struct archive_entry *entry, stru
     if (type != AE_IFDIR && path_is_plain(path_of(entry)) && TEXT_COPY(path, path_of(entry)))
         ignore_result(directory_remove(AT_FDCWD, path));
     return archive_read_extract2(reader, entry, disk) < ARCHIVE_OK
-               ? fail_for(reader, archive_entry_pathname(entry), error)
+               ? fail_with_archive_error(reader, archive_entry_pathname(entry), error)
                : 0;
 }
 
-/* In the child, which need free nothing. */
-static int each_entry(entry_handler *handle, struct error *error)
+/* Runs in the child, which need not free memory. */
+static int for_each_entry(entry_handler *handle, struct error *error)
 {
     struct archive *reader = archive_read_new(), *disk = archive_write_disk_new();
     struct archive_entry *entry;
@@ -99,7 +99,7 @@ static int each_entry(entry_handler *handle, struct error *error)
                                              ARCHIVE_EXTRACT_TIME |
                                              ARCHIVE_EXTRACT_SECURE_NODOTDOT);
     if (archive_read_open_fd(reader, STDIN_FILENO, MIB) != ARCHIVE_OK)
-        return fail_for(reader, "it as a tar archive", error);
+        return fail_with_archive_error(reader, "it as a tar archive", error);
     while ((found = archive_read_next_header(reader, &entry)) == ARCHIVE_OK ||
            found == ARCHIVE_WARN) {
         size += MIN((uint64_t)archive_entry_size(entry), UNPACKED_SIZE_MAX);
@@ -109,55 +109,57 @@ static int each_entry(entry_handler *handle, struct error *error)
             return -EINVAL;
     }
     if (found != ARCHIVE_EOF)
-        return fail_for(reader, "the archive", error);
-    return archive_write_close(disk) < ARCHIVE_OK ? fail_for(disk, "its directories", error) : 0;
+        return fail_with_archive_error(reader, "the archive", error);
+    return archive_write_close(disk) < ARCHIVE_OK
+               ? fail_with_archive_error(disk, "its directories", error)
+               : 0;
 }
 
-static int lock_in(const char *directory, struct error *error)
+static int confine_to(const char *directory, struct error *error)
 {
     cap_t kept = cap_from_text("cap_chown,cap_dac_override,cap_fowner,cap_fsetid=ep");
 
     setlocale(LC_CTYPE, "C.UTF-8");
-    return close_range(3, ~0U, 0) < 0 || chroot(directory) < 0 || chdir("/") < 0 || !kept ||
-                   cap_set_proc(kept) < 0
-               ? FAIL_ERRNO(error, "cannot lock the unpacker in")
-               : 0;
+    if (close_range(3, ~0U, 0) < 0 || chroot(directory) < 0 || chdir("/") < 0 || !kept ||
+        cap_set_proc(kept) < 0)
+        return FAIL_ERRNO(error, "cannot lock the unpacker in");
+    return 0;
 }
 
 static _Noreturn void unpack(const char *directory, bool is_layer)
 {
     struct error error;
-    int status = lock_in(directory, &error);
+    int status = confine_to(directory, &error);
 
-    if (status == 0 && is_layer && (status = each_entry(apply_whiteout, &error)) == 0)
+    if (status == 0 && is_layer && (status = for_each_entry(apply_whiteout, &error)) == 0)
         lseek(STDIN_FILENO, 0, SEEK_SET);
     if (status == 0)
-        status = each_entry(write_entry, &error);
+        status = for_each_entry(write_entry, &error);
     if (status < 0)
-        ignore_result(fd_write_all(FD_COMPLAINT, slice_of(error.text)));
+        ignore_result(fd_write_all(FD_ERROR_TEXT, slice_of(error.text)));
     _exit(status < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
 int extract_archive(int archive, const char *directory, bool is_layer, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer complaint = BUFFER_UP_TO(sizeof(struct error));
+    CLEANUP(buffer_free) struct buffer error_text = BUFFER_UP_TO(sizeof(struct error));
     int ends[2];
 
     if (pipe2(ends, O_CLOEXEC) < 0)
         return FAIL_ERRNO(error, "cannot start the unpacker");
 
     const pid_t child = fork();
-    if (child == 0 && dup2(archive, STDIN_FILENO) >= 0 && dup2(ends[1], FD_COMPLAINT) >= 0)
+    if (child == 0 && dup2(archive, STDIN_FILENO) >= 0 && dup2(ends[1], FD_ERROR_TEXT) >= 0)
         unpack(directory, is_layer);
     if (child == 0)
         _exit(EXIT_FAILURE);
     fd_close(&ends[1]);
-    ignore_result(fd_read_all(ends[0], &complaint));
+    ignore_result(fd_read_all(ends[0], &error_text));
     fd_close(&ends[0]);
     if (child > 0 && process_wait(child) == 0)
         return 0;
     text_copy_printable(error->text, sizeof(error->text),
-                        buffer_size(&complaint) ? buffer_slice(&complaint)
-                                                : SLICE("the unpacker failed"));
+                        buffer_size(&error_text) ? buffer_slice(&error_text)
+                                                 : SLICE("the unpacker failed"));
     return -EINVAL;
 }

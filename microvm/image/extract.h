@@ -1,11 +1,14 @@
 /*
- * Unpacks a stranger's tar archive, compressed or not, with its owners and modes. That is done in a
- * child that is locked into the directory, so no path or link can lead out of it.
+ * Unpacks an untrusted tar archive, compressed or not, with its owners and modes. A child process
+ * does the work in a chroot, so no path or link can lead out of the directory.
  */
 #pragma once
 
 #include "lib/base/error.h"
 
-/* A layer must be a file. Its whiteouts remove what earlier layers have put there. */
+/*
+ * A container layer is read twice, so it must be a file. Its whiteouts delete earlier layers'
+ * files.
+ */
 MUST_CHECK int extract_archive(int archive, const char *directory, bool is_layer,
                                struct error *error);

@@ -10,33 +10,37 @@
 #include "lib/files/path.h"
 #include "lib/ipc/keeper.h"
 #include "microvm/image/extract.h"
+#include "microvm/image/image_store.h"
 #include "microvm/image/oci.h"
-#include "microvm/image/shelf.h"
 
-#define OUTER "outer"
-#define DONOR "../" IMAGE_DEFAULT "/"
+#define UPLOAD "outer"
+#define DEFAULT_IMAGE "../" IMAGE_DEFAULT "/"
 
-static int borrow_kernel(json_t *manifest, struct error *error)
+static int link_default_kernel(json_t *manifest, struct error *error)
 {
-    CLEANUP(json_release) json_t *donor = json_load_file(DONOR IMAGE_MANIFEST, 0, NULL);
+    CLEANUP(json_release)
+    json_t *default_manifest = json_load_file(DEFAULT_IMAGE IMAGE_MANIFEST, 0, NULL);
 
-    json_object_set(manifest, "kernel", json_object_get(donor, "kernel"));
-    return link(DONOR IMAGE_KERNEL, SHELF_OUTPUT "/" IMAGE_KERNEL) < 0 ||
-                   link(DONOR IMAGE_MODULES, SHELF_OUTPUT "/" IMAGE_MODULES) < 0 ||
-                   link(DONOR IMAGE_APT_SOURCES, SHELF_OUTPUT "/" IMAGE_APT_SOURCES) < 0 ||
-                   link(DONOR IMAGE_NPM_REGISTRY, SHELF_OUTPUT "/" IMAGE_NPM_REGISTRY) < 0
-               ? FAIL_ERRNO(error, "cannot take the kernel of the image '" IMAGE_DEFAULT "'")
-               : 0;
+    json_object_set(manifest, "kernel", json_object_get(default_manifest, "kernel"));
+    if (link(DEFAULT_IMAGE IMAGE_KERNEL, IMAGE_STORE_OUTPUT "/" IMAGE_KERNEL) < 0 ||
+        link(DEFAULT_IMAGE IMAGE_MODULES, IMAGE_STORE_OUTPUT "/" IMAGE_MODULES) < 0 ||
+        link(DEFAULT_IMAGE IMAGE_APT_SOURCES, IMAGE_STORE_OUTPUT "/" IMAGE_APT_SOURCES) < 0 ||
+        link(DEFAULT_IMAGE IMAGE_NPM_REGISTRY, IMAGE_STORE_OUTPUT "/" IMAGE_NPM_REGISTRY) < 0)
+        return FAIL_ERRNO(error, "cannot take the kernel of the image '" IMAGE_DEFAULT "'");
+    return 0;
 }
 
-/* An archive that ends between two files looks whole, but its sender then closes the socket. */
-static int receive(struct error *error)
+/*
+ * An upload that breaks off between two files looks like a complete archive. The sender then closes
+ * the socket instead of shutting it down, which the empty send() detects.
+ */
+static int receive_upload(struct error *error)
 {
     char rest[64 * KIB];
 
-    if (mkdir(OUTER, 0755) < 0 || fd_set_blocking(STDIN_FILENO, true) < 0)
+    if (mkdir(UPLOAD, 0755) < 0 || fd_set_blocking(STDIN_FILENO, true) < 0)
         return FAIL_ERRNO(error, "cannot receive the archive");
-    if (extract_archive(STDIN_FILENO, OUTER, false, error) < 0)
+    if (extract_archive(STDIN_FILENO, UPLOAD, false, error) < 0)
         return -EINVAL;
     while (read(STDIN_FILENO, rest, sizeof(rest)) > 0)
         continue;
@@ -45,11 +49,11 @@ static int receive(struct error *error)
                : 0;
 }
 
-/* The agent reads each command's first variables from there. */
+/* The agent takes each command's default variables from /etc/environment. */
 static int write_environment(const json_t *variables, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(MIB);
-    CLEANUP(fd_close) int root = directory_open(AT_FDCWD, SHELF_TREE);
+    CLEANUP(fd_close) int root = directory_open(AT_FDCWD, IMAGE_STORE_TREE);
     CLEANUP(fd_close) int etc = path_make(root, SLICE("etc"), (uid_t)-1, 0);
     const json_t *variable;
     size_t i;
@@ -60,19 +64,19 @@ static int write_environment(const json_t *variables, struct error *error)
             buffer_format(&text, "\n%s\n", json_string_value(variable));
     unlinkat(etc, "environment", 0);
 
-    const int status = etc < 0       ? etc
-                       : text.failed ? -EFBIG
-                                     : file_write(etc, "environment", buffer_slice(&text), 0644);
+    int status = etc;
+    if (status >= 0)
+        status = text.failed ? -EFBIG : file_write(etc, "environment", buffer_slice(&text), 0644);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write the image's /etc/environment") : 0;
 }
 
-static int unpack_container(int outer, json_t *manifest, struct error *error)
+static int unpack_container(int upload, json_t *manifest, struct error *error)
 {
     CLEANUP(json_release) json_t *settings = NULL;
 
-    if (mkdir(SHELF_TREE, 0755) < 0)
+    if (mkdir(IMAGE_STORE_TREE, 0755) < 0)
         return FAIL_ERRNO(error, "cannot make the root");
-    if (oci_unpack(outer, SHELF_TREE, &settings, error) < 0)
+    if (oci_unpack(upload, IMAGE_STORE_TREE, &settings, error) < 0)
         return -EINVAL;
     if (!json_object_get(manifest, "user"))
         json_object_set_new(
@@ -85,15 +89,15 @@ static int unpack_container(int outer, json_t *manifest, struct error *error)
 
 int import_archive(json_t *manifest, struct error *error)
 {
-    if (borrow_kernel(manifest, error) < 0 || receive(error) < 0)
+    if (link_default_kernel(manifest, error) < 0 || receive_upload(error) < 0)
         return -EINVAL;
 
-    CLEANUP(fd_close) int outer = directory_open(AT_FDCWD, OUTER);
-    if (oci_is_layout(outer))
-        return unpack_container(outer, manifest, error);
-    if (faccessat(outer, "bin", F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
-        faccessat(outer, "usr", F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+    CLEANUP(fd_close) int upload = directory_open(AT_FDCWD, UPLOAD);
+    if (oci_is_layout(upload))
+        return unpack_container(upload, manifest, error);
+    if (faccessat(upload, "bin", F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+        faccessat(upload, "usr", F_OK, AT_SYMLINK_NOFOLLOW) < 0)
         return FAIL(error, -EINVAL,
                     "the archive has neither an OCI layout nor /bin or /usr at its top");
-    return rename(OUTER, SHELF_TREE) < 0 ? FAIL_ERRNO(error, "cannot make the root") : 0;
+    return rename(UPLOAD, IMAGE_STORE_TREE) < 0 ? FAIL_ERRNO(error, "cannot make the root") : 0;
 }

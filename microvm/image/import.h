@@ -1,11 +1,11 @@
-/* Making an image's files from an archive, with the kernel of the default image. */
+/* Builds an image's files from an uploaded archive, with the kernel of the default image. */
 #pragma once
 
 #include "lib/base/error.h"
 #include "lib/base/json.h"
 
 /*
- * Makes SHELF_TREE from the socket on stdin, and the kernel's files in SHELF_OUTPUT. Adds to the
- * manifest.
+ * Unpacks the socket on stdin into IMAGE_STORE_TREE, links the kernel's files into
+ * IMAGE_STORE_OUTPUT, and adds to `manifest`.
  */
 MUST_CHECK int import_archive(json_t *manifest, struct error *error);

@@ -6,8 +6,8 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "microvm/agent/frame.h"
-#include "microvm/cpio.h"
+#include "microvm/protocol/agent_environment.h"
+#include "microvm/protocol/cpio.h"
 
 /* From the x86 boot protocol. */
 enum {
@@ -29,7 +29,7 @@ static const char *const needed_modules[] = {
     "virtio_net",  "overlay",    "vmw_vsock_virtio_transport",
 };
 
-struct packer {
+struct module_packer {
     int directory;
     struct buffer loadable, built_in; /* paths, one to a line */
     struct buffer *archive;
@@ -42,7 +42,7 @@ static void release_reader(struct archive **reader)
     archive_read_free(*reader);
 }
 
-/* What is not compressed is copied. */
+/* Input that is not compressed is copied unchanged. */
 static int decompress(struct slice packed, struct buffer *plain, struct error *error)
 {
     CLEANUP(release_reader) struct archive *reader = archive_read_new();
@@ -126,7 +126,7 @@ static int read_module(int directory, struct slice path, struct buffer *module, 
     return status < 0 ? FAIL_CONTEXT(error, status, "cannot unpack %s", name) : 0;
 }
 
-/* From the module's .modinfo section, with commas between them. */
+/* Returns the comma-separated names from the module's .modinfo section. */
 static struct slice dependencies_of(struct slice module)
 {
     const struct slice key = SLICE("\0depends=");
@@ -138,7 +138,7 @@ static struct slice dependencies_of(struct slice module)
     return names;
 }
 
-static int pack_module(struct packer *packer, struct slice wanted, struct error *error)
+static int pack_module(struct module_packer *packer, struct slice wanted, struct error *error)
 {
     for (size_t i = 0; i < packer->seen_count; i++)
         if (slice_is(wanted, packer->seen[i]))
@@ -161,15 +161,15 @@ static int pack_module(struct packer *packer, struct slice wanted, struct error 
     while (status == 0 && slice_next(&rest, ',', &dependency))
         status = pack_module(packer, dependency, error);
 
-    char place[2 * MODULE_NAME_MAX];
-    TEXT_FORMAT(place, AGENT_MODULES "/%02zu-%s.ko", packer->packed_count++, name);
-    cpio_add(packer->archive, place, S_IFREG | 0644, buffer_slice(&module));
+    char archive_path[2 * MODULE_NAME_MAX];
+    TEXT_FORMAT(archive_path, AGENT_MODULES "/%02zu-%s.ko", packer->packed_count++, name);
+    cpio_add(packer->archive, archive_path, S_IFREG | 0644, buffer_slice(&module));
     return status;
 }
 
 int kernel_pack_modules(int modules, struct buffer *archive, struct error *error)
 {
-    struct packer packer = {
+    struct module_packer packer = {
         .directory = modules,
         .loadable = BUFFER_UP_TO(4 * MIB),
         .built_in = BUFFER_UP_TO(4 * MIB),

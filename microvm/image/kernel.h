@@ -1,4 +1,4 @@
-/* Turns the files of Debian's kernel package into what a VMM boots. */
+/* Converts the files of Debian's kernel package into the form that a VMM boots. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -6,7 +6,9 @@
 
 #define KERNEL_SIZE_MAX (256 * MIB)
 
-/* Appends the ELF file that a bzImage holds. A guest that need not unpack it starts sooner. */
+/*
+ * Appends the ELF kernel that a bzImage contains. A guest boots sooner if it need not decompress.
+ */
 MUST_CHECK int kernel_extract(struct slice bzimage, struct buffer *elf, struct error *error);
 
 /*

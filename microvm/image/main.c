@@ -1,10 +1,10 @@
 /*
- * postern-image NAME: does one job on a guest image, as root. The job has `action` (build, import
- * or remove), `needed` (see shelf.h), and perhaps `user` and `workdir`. The output is progress, and
- * after a failure the last line is the cause.
+ * postern-image NAME does one job on a guest image, as root. The job is JSON with `action` (build,
+ * import or remove), `needed` (see image_store.h), and optionally `user` and `workdir`. The output
+ * shows progress. After a failure, its last line is the cause.
  *
- * The work is done by the first process of new process and mount namespaces. When that one dies,
- * however it does, the kernel ends every program that it started and undoes every mount.
+ * The builder is process 1 of new pid and mount namespaces. However it dies, the kernel then kills
+ * every program that it started and undoes every mount.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -21,53 +21,60 @@
 #include "lib/ipc/keeper.h"
 #include "lib/ipc/message.h"
 #include "microvm/image/debian.h"
+#include "microvm/image/image_store.h"
 #include "microvm/image/import.h"
-#include "microvm/image/shelf.h"
-#include "microvm/sealed.h"
+#include "microvm/protocol/sealed.h"
 
 enum {
     BUILD_TIMEOUT_MS = 3600000
 };
 
-/* Returns the number of processes that ended within the time: 0 or 1. */
+/* Returns 1 if the process has exited within `ms`, and 0 if not. */
 static int await_exit(int pidfd, int ms)
 {
     return poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, ms);
 }
 
-/* What a new image replaces may have come into use meanwhile, so it stays until the next job. */
-static int work(const struct config *config, const char *name, const json_t *job,
-                struct error *error)
+/*
+ * Prunes before building: a sandbox may start on the old image during the build, so the image that
+ * this job replaces stays until the next job.
+ */
+static int run_action(const struct config *config, const char *name, const json_t *job,
+                      struct error *error)
 {
     const char *action = json_text(job, "action");
     CLEANUP(json_release)
     json_t *manifest = json_pack("{sO* sO*}", "user", json_object_get(job, "user"), "workdir",
                                  json_object_get(job, "workdir"));
-    int status = strcmp(action, "remove") == 0 ? shelf_remove(name, error) : 0;
+    int status = strcmp(action, "remove") == 0 ? image_store_remove(name, error) : 0;
 
-    shelf_tidy(json_object_get(job, "needed"));
+    image_store_prune(json_object_get(job, "needed"));
     if (strcmp(action, "remove") == 0)
         return status;
     status = strcmp(action, "import") == 0 ? import_archive(manifest, error)
                                            : debian_install(config, manifest, error);
-    return status < 0 ? status : shelf_put(name, manifest, error);
+    return status < 0 ? status : image_store_install(name, manifest, error);
 }
 
-static int do_job(const struct config *config, const char *name, struct error *error)
+static int run_job(const struct config *config, const char *name, struct error *error)
 {
     CLEANUP(file_unmap) struct slice text = {0};
     CLEANUP(json_release)
     json_t *job = file_map(KEEPER_FD_PLAN, &text) < 0 ? NULL : json_parse(text, NULL);
     CLEANUP(fd_close) int images = directory_open(AT_FDCWD, ".");
-    int status = !job ? -EBADMSG : images < 0 ? images : directory_remove(images, SHELF_WORK);
+    int status = job ? images : -EBADMSG;
 
+    if (status >= 0)
+        status = directory_remove(images, IMAGE_STORE_WORK);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot start the job");
-    /* Closed to others, since the tree holds setuid programs. */
-    if (mkdir(SHELF_WORK, 0700) < 0 || chdir(SHELF_WORK) < 0 || mkdir(SHELF_OUTPUT, 0755) < 0)
+    /* Only root may enter, because the tree holds setuid programs. */
+    if (mkdir(IMAGE_STORE_WORK, 0700) < 0 || chdir(IMAGE_STORE_WORK) < 0 ||
+        mkdir(IMAGE_STORE_OUTPUT, 0755) < 0)
         return FAIL_ERRNO(error, "cannot make a directory to build in");
-    status = work(config, name, job, error);
-    ignore_result(directory_remove(images, SHELF_WORK)); /* or the next job will */
+    status = run_action(config, name, job, error);
+    /* if this fails, the next job removes it */
+    ignore_result(directory_remove(images, IMAGE_STORE_WORK));
     return status;
 }
 
@@ -82,7 +89,7 @@ static int build_as_init(int parent, const struct config *config, const char *na
         sethostname("localhost", strlen("localhost")) < 0)
         return FAIL_ERRNO(error, "cannot make the builder's namespaces");
     umask(022);
-    return do_job(config, name, error);
+    return run_job(config, name, error);
 }
 
 static _Noreturn void finish(int status, const struct error *error)
@@ -92,7 +99,7 @@ static _Noreturn void finish(int status, const struct error *error)
     _exit(status == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-/* Returns more than zero for a failure that has been reported. */
+/* Returns the builder's exit status. A builder that fails has printed its own error. */
 static int supervise(const struct config *config, const char *name, struct error *error)
 {
     int self = (int)syscall(SYS_pidfd_open, getpid(), 0);

@@ -15,7 +15,7 @@ enum {
     LAYERS_MAX = 256,
 };
 
-/* A blob is checked against its name. */
+/* Opens a file of the archive. A blob's contents must match the digest in its name. */
 static int open_member(int directory, const char *path, struct error *error)
 {
     CLEANUP(fd_close) int file = path_open_in_root(directory, path);
@@ -31,7 +31,7 @@ static int open_member(int directory, const char *path, struct error *error)
     return fd_take(&file);
 }
 
-static json_t *load(int directory, const char *path, struct error *error)
+static json_t *load_json(int directory, const char *path, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(16 * MIB);
     CLEANUP(fd_close) int file = open_member(directory, path, error);
@@ -43,7 +43,7 @@ static json_t *load(int directory, const char *path, struct error *error)
     return value;
 }
 
-static json_t *path_of(const json_t *descriptor)
+static json_t *blob_path_of(const json_t *descriptor)
 {
     struct slice digest = slice_of(json_text(descriptor, "digest"));
 
@@ -51,20 +51,20 @@ static json_t *path_of(const json_t *descriptor)
     return json_sprintf(BLOBS "%.*s", SLICE_ARGS(digest));
 }
 
-static bool suits(const json_t *platform)
+static bool is_supported_platform(const json_t *platform)
 {
     return !platform || (strcmp(json_text(platform, "architecture"), "amd64") == 0 &&
                          strcmp(json_text(platform, "os"), "linux") == 0);
 }
 
-static int choose(const json_t *index, const json_t **chosen, struct error *error)
+static int choose_manifest(const json_t *index, const json_t **chosen, struct error *error)
 {
     const json_t *each;
     size_t i;
 
     *chosen = NULL;
     json_array_foreach(json_object_get(index, "manifests"), i, each) {
-        if (!suits(json_object_get(each, "platform")))
+        if (!is_supported_platform(json_object_get(each, "platform")))
             continue;
         if (*chosen && strcmp(json_text(*chosen, "digest"), json_text(each, "digest")) != 0)
             return FAIL(error, -EINVAL, "the archive has several images; save just one");
@@ -73,62 +73,66 @@ static int choose(const json_t *index, const json_t **chosen, struct error *erro
     return *chosen ? 0 : FAIL(error, -EINVAL, "the archive has no image for linux/amd64");
 }
 
-/* In the form that `docker save` has: {"Config": PATH, "Layers": [PATH]}. */
+/*
+ * Returns the OCI layout's image in the form of `docker save`: {"Config": PATH, "Layers": [PATH]}.
+ */
 static json_t *read_layout(int directory, struct error *error)
 {
-    CLEANUP(json_release) json_t *document = load(directory, "index.json", error);
+    CLEANUP(json_release) json_t *document = load_json(directory, "index.json", error);
     const json_t *chosen, *layer;
     size_t i;
 
     for (int depth = 0; json_object_get(document, "manifests") && depth < INDEX_DEPTH_MAX;
          depth++) {
         CLEANUP(json_release)
-        json_t *path = choose(document, &chosen, error) < 0 ? NULL : path_of(chosen);
+        json_t *path = choose_manifest(document, &chosen, error) < 0 ? NULL : blob_path_of(chosen);
         json_decref(document);
-        document = path ? load(directory, json_string_value(path), error) : NULL;
+        document = path ? load_json(directory, json_string_value(path), error) : NULL;
     }
 
-    json_t *parts = document ? json_pack("{so s[]}", "Config",
-                                         path_of(json_object_get(document, "config")), "Layers")
-                             : NULL;
+    json_t *parts = document
+                        ? json_pack("{so s[]}", "Config",
+                                    blob_path_of(json_object_get(document, "config")), "Layers")
+                        : NULL;
     json_array_foreach(json_object_get(document, "layers"), i, layer)
-        json_array_append_new(json_object_get(parts, "Layers"), path_of(layer));
+        json_array_append_new(json_object_get(parts, "Layers"), blob_path_of(layer));
     return parts;
 }
 
 static json_t *read_docker_list(int directory, struct error *error)
 {
-    CLEANUP(json_release) json_t *list = load(directory, "manifest.json", error);
+    CLEANUP(json_release) json_t *list = load_json(directory, "manifest.json", error);
 
     if (list && json_array_size(list) != 1)
         error_format(error, "the archive has several images; save just one");
     return json_array_size(list) == 1 ? json_incref(json_array_get(list, 0)) : NULL;
 }
 
-static bool has(int directory, const char *name)
+static bool has_file(int directory, const char *name)
 {
     return faccessat(directory, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 bool oci_is_layout(int directory)
 {
-    return has(directory, "oci-layout") ||
-           (has(directory, "manifest.json") && !has(directory, "etc") && !has(directory, "bin"));
+    return has_file(directory, "oci-layout") ||
+           (has_file(directory, "manifest.json") && !has_file(directory, "etc") &&
+            !has_file(directory, "bin"));
 }
 
 int oci_unpack(int directory, const char *tree, json_t **settings, struct error *error)
 {
     CLEANUP(json_release)
     json_t *parts =
-        (has(directory, "oci-layout") ? read_layout : read_docker_list)(directory, error);
+        (has_file(directory, "oci-layout") ? read_layout : read_docker_list)(directory, error);
     CLEANUP(json_release)
-    json_t *config = parts ? load(directory, json_text(parts, "Config"), error) : NULL;
+    json_t *config = parts ? load_json(directory, json_text(parts, "Config"), error) : NULL;
     const json_t *layers = json_object_get(parts, "Layers"), *layer;
     size_t i;
 
     if (!config)
         return -EINVAL;
-    if (!suits(config))
+    if (!is_supported_platform(config))
         return FAIL(error, -EINVAL, "the image is for %.20s/%.20s, and guests are linux/amd64",
                     json_text(config, "os"), json_text(config, "architecture"));
     if (json_array_size(layers) == 0 || json_array_size(layers) > LAYERS_MAX)

@@ -1,4 +1,4 @@
-/* A container image, unpacked from an OCI archive or from one of `docker save`. */
+/* Reads a container image from an unpacked OCI archive, or an unpacked archive of `docker save`. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -6,5 +6,7 @@
 
 bool oci_is_layout(int directory);
 
-/* Puts its layers into `tree`. `settings` gets its Env, User and WorkingDir. */
+/*
+ * Unpacks the layers into `tree`. The caller owns `*settings`, which has Env, User and WorkingDir.
+ */
 MUST_CHECK int oci_unpack(int directory, const char *tree, json_t **settings, struct error *error);

@@ -1,4 +1,4 @@
-/* The apt sources of an image. */
+/* Writes an image's apt sources.list. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -9,6 +9,6 @@ enum sources_reader {
     SOURCES_FOR_GUEST,   /* their http:// forms, at which the package cache answers */
 };
 
-/* Appends the mirror, and the archives that carry its updates. The config must have a mirror. */
+/* Appends the mirror, and the archives that carry its updates. The config must name a mirror. */
 MUST_CHECK int sources_format(const struct config *config, enum sources_reader reader,
                               struct buffer *list, struct error *error);

@@ -7,7 +7,7 @@
 #include "lib/confine/confine.h"
 #include "microvm/keeper/requests.h"
 #include "microvm/keeper/rescue.h"
-#include "microvm/sealed.h"
+#include "microvm/protocol/sealed.h"
 
 /* In the sandbox's directory. It is the keeper's root once the keeper is confined. */
 #define OUTPUT_DIRECTORY "output"

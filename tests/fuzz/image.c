@@ -1,6 +1,6 @@
 /* Files from inside a guest image: its kernel, and its lists of packages. */
-#include "microvm/image/contents.h"
 #include "microvm/image/kernel.h"
+#include "microvm/image/package_list.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scratch.h"
 
@@ -15,7 +15,7 @@ static void fuzz_one(struct slice input)
     scratch_put("var/lib/dpkg/status", input);
     scratch_put("lib/apk/db/installed", input);
 
-    CLEANUP(json_release) json_t *packages = contents_list(scratch_directory());
+    CLEANUP(json_release) json_t *packages = package_list_read(scratch_directory());
     CLEANUP(free_pointer) char *text = json_dumps(packages, 0);
     INVARIANT(text);
 }

@@ -12,7 +12,7 @@
 #include "lib/base/space.h"
 #include "lib/base/text.h"
 #include "lib/files/path.h"
-#include "microvm/cpio.h"
+#include "microvm/protocol/cpio.h"
 
 /* The journal stays on, so that a disk is readable however its guest ended. */
 #define EXT4_FEATURES "^resize_inode,sparse_super2"

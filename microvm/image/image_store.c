@@ -1,4 +1,4 @@
-#include "microvm/image/shelf.h"
+#include "microvm/image/image_store.h"
 
 #include <fcntl.h>
 #include <fts.h>
@@ -13,7 +13,7 @@
 #include "lib/base/process.h"
 #include "lib/base/text.h"
 #include "lib/ipc/keeper.h"
-#include "microvm/image/contents.h"
+#include "microvm/image/package_list.h"
 
 enum {
     BLOCK_SIZE = 4096,
@@ -24,7 +24,7 @@ enum {
 
 static int measure_tree(uint64_t *inodes, uint64_t *blocks)
 {
-    char top[] = SHELF_TREE;
+    char top[] = IMAGE_STORE_TREE;
     FTS *walk = fts_open((char *const[]){top, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
 
     if (!walk)
@@ -41,7 +41,7 @@ static int measure_tree(uint64_t *inodes, uint64_t *blocks)
 
 static int write_root(struct error *error)
 {
-    const char *path = SHELF_OUTPUT "/" IMAGE_ROOT;
+    const char *path = IMAGE_STORE_OUTPUT "/" IMAGE_ROOT;
     uint64_t inodes = SPARE_INODES, blocks = SPARE_BLOCKS;
     char inode_count[24], size[24];
     int status = measure_tree(&inodes, &blocks);
@@ -50,21 +50,22 @@ static int write_root(struct error *error)
         status = file_write(AT_FDCWD, path, (struct slice){0}, 0644);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot start the root file system");
-    /* The tenth is for ext4's own tables. What it does not use stays a hole in the file. */
+    /* The extra tenth is for ext4's own tables. Unused blocks stay holes in the file. */
     blocks += blocks / 10 + inodes * INODE_SIZE / BLOCK_SIZE;
     TEXT_FORMAT(inode_count, "%ju", (uintmax_t)inodes);
     TEXT_FORMAT(size, "%juk", (uintmax_t)(blocks * BLOCK_SIZE / KIB));
     return process_run((const char *const[]){"mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "0",
                                              "-O", "^has_journal,^resize_inode", "-N", inode_count,
-                                             "-d", SHELF_TREE, path, size, NULL},
+                                             "-d", IMAGE_STORE_TREE, path, size, NULL},
                        error);
 }
 
-/* Of the files that a guest runs, one after another. */
-static int take_digest(struct digest *digest, uint64_t *size, struct error *error)
+/* The image's digest covers the kernel, the modules and the root file system, in that order. */
+static int compute_digest(struct digest *digest, uint64_t *size, struct error *error)
 {
-    static const char *const paths[] = {
-        SHELF_OUTPUT "/" IMAGE_KERNEL, SHELF_OUTPUT "/" IMAGE_MODULES, SHELF_OUTPUT "/" IMAGE_ROOT};
+    static const char *const paths[] = {IMAGE_STORE_OUTPUT "/" IMAGE_KERNEL,
+                                        IMAGE_STORE_OUTPUT "/" IMAGE_MODULES,
+                                        IMAGE_STORE_OUTPUT "/" IMAGE_ROOT};
     CLEANUP(hasher_free) struct hasher *hasher = hasher_new();
 
     if (!hasher)
@@ -84,27 +85,27 @@ static int take_digest(struct digest *digest, uint64_t *size, struct error *erro
 
 static int write_manifest(const char *name, json_t *manifest, struct error *error)
 {
-    CLEANUP(fd_close) int tree = directory_open(AT_FDCWD, SHELF_TREE);
-    CLEANUP(json_release) json_t *packages = contents_list(tree);
+    CLEANUP(fd_close) int tree = directory_open(AT_FDCWD, IMAGE_STORE_TREE);
+    CLEANUP(json_release) json_t *packages = package_list_read(tree);
     struct digest digest;
     uint64_t size = 0;
 
-    if (take_digest(&digest, &size, error) < 0)
+    if (compute_digest(&digest, &size, error) < 0)
         return -EIO;
     if (json_object_update_new(
             manifest, json_pack("{si ss ss sI ss+ sI}", "format", IMAGE_FORMAT_VERSION, "name",
                                 name, "created", timestamp_format(clock_wall_us()).text, "size",
                                 (json_int_t)size, "digest", "sha256:", digest_format(&digest).text,
                                 "package_count", (json_int_t)json_array_size(packages))) < 0 ||
-        json_dump_file(packages, SHELF_OUTPUT "/" IMAGE_PACKAGES, JSON_COMPACT) < 0 ||
-        json_dump_file(manifest, SHELF_OUTPUT "/" IMAGE_MANIFEST, JSON_INDENT(2)) < 0)
+        json_dump_file(packages, IMAGE_STORE_OUTPUT "/" IMAGE_PACKAGES, JSON_COMPACT) < 0 ||
+        json_dump_file(manifest, IMAGE_STORE_OUTPUT "/" IMAGE_MANIFEST, JSON_INDENT(2)) < 0)
         return FAIL_ERRNO(error, "cannot write " IMAGE_MANIFEST);
     return 0;
 }
 
 static int sync_output(void)
 {
-    CLEANUP(fd_close) int output = directory_open(AT_FDCWD, SHELF_OUTPUT);
+    CLEANUP(fd_close) int output = directory_open(AT_FDCWD, IMAGE_STORE_OUTPUT);
     CLEANUP(listing_free) struct listing files = {0};
     int status = output < 0 ? output : directory_list(output, "", &files);
 
@@ -116,12 +117,15 @@ static int sync_output(void)
     return status == 0 && fsync(output) < 0 ? errno_code() : status;
 }
 
-/* Gives the image at `place`, if there is one, a second directory, for its snapshots to find. */
-static int retire(const char *place, struct error *error)
+/*
+ * Hard-links the image at `directory`, if there is one, into a directory that is named by its
+ * digest. Snapshots of the image find it there.
+ */
+static int retire(const char *directory, struct error *error)
 {
     static const char *const files[] = {IMAGE_KERNEL, IMAGE_MODULES, IMAGE_ROOT, IMAGE_MANIFEST};
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(MIB);
-    CLEANUP(fd_close) int image = directory_open(AT_FDCWD, place);
+    CLEANUP(fd_close) int image = directory_open(AT_FDCWD, directory);
     CLEANUP(json_release)
     json_t *manifest =
         file_read(image, IMAGE_MANIFEST, &text) < 0 ? NULL : json_parse(buffer_slice(&text), NULL);
@@ -139,39 +143,39 @@ static int retire(const char *place, struct error *error)
     return 0;
 }
 
-/* An earlier image goes where the new one was, and is removed with the rest. */
-int shelf_put(const char *name, json_t *manifest, struct error *error)
+/* The exchange moves a replaced image into the work directory, which is removed after the job. */
+int image_store_install(const char *name, json_t *manifest, struct error *error)
 {
-    char place[PATH_MAX];
+    char directory[PATH_MAX];
 
-    TEXT_FORMAT(place, "../%s", name);
+    TEXT_FORMAT(directory, "../%s", name);
     dprintf(STDOUT_FILENO, "writing the root file system\n");
     if (write_root(error) < 0 || write_manifest(name, manifest, error) < 0 ||
-        retire(place, error) < 0)
+        retire(directory, error) < 0)
         return -EIO;
 
     const int status = sync_output();
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot write the image to the disk");
-    if (renameat2(AT_FDCWD, SHELF_OUTPUT, AT_FDCWD, place,
-                  access(place, F_OK) == 0 ? RENAME_EXCHANGE : RENAME_NOREPLACE) < 0)
+    if (renameat2(AT_FDCWD, IMAGE_STORE_OUTPUT, AT_FDCWD, directory,
+                  access(directory, F_OK) == 0 ? RENAME_EXCHANGE : RENAME_NOREPLACE) < 0)
         return FAIL_ERRNO(error, "cannot put the image in place");
     return 0;
 }
 
-int shelf_remove(const char *name, struct error *error)
+int image_store_remove(const char *name, struct error *error)
 {
-    char place[PATH_MAX];
+    char directory[PATH_MAX];
 
-    TEXT_FORMAT(place, "../%s", name);
-    if (retire(place, error) < 0)
+    TEXT_FORMAT(directory, "../%s", name);
+    if (retire(directory, error) < 0)
         return -EIO;
-    return rename(place, SHELF_TREE) < 0 && errno != ENOENT
+    return rename(directory, IMAGE_STORE_TREE) < 0 && errno != ENOENT
                ? FAIL_ERRNO(error, "cannot remove the image")
                : 0;
 }
 
-void shelf_tidy(const json_t *needed)
+void image_store_prune(const json_t *needed)
 {
     CLEANUP(fd_close) int images = directory_open(AT_FDCWD, "..");
     CLEANUP(listing_free) struct listing all = {0};

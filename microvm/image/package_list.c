@@ -1,13 +1,13 @@
-#include "microvm/image/contents.h"
+#include "microvm/image/package_list.h"
 
 #include "lib/files/path.h"
 #include "lib/package/stanza.h"
 
 #define DATABASE_SIZE_MAX (64 * MIB)
 
-static const struct package_database {
+static const struct package_database_format {
     const char *type, *path;
-    const char *name, *version, *architecture; /* its fields */
+    const char *name, *version, *architecture; /* the names of these fields in a stanza */
 } databases[] = {
     {"deb", "var/lib/dpkg/status", "Package", "Version", "Architecture"},
     {"apk", "lib/apk/db/installed", "P", "V", "A"},
@@ -19,7 +19,7 @@ static json_t *copy_field(struct slice stanza, const char *name)
     return json_sprintf("%.*s", SLICE_ARGS(value));
 }
 
-static json_t *describe(const struct package_database *database, struct slice stanza)
+static json_t *describe(const struct package_database_format *database, struct slice stanza)
 {
     return json_pack("{ss so so so}", "type", database->type, "name",
                      copy_field(stanza, database->name), "version",
@@ -27,7 +27,7 @@ static json_t *describe(const struct package_database *database, struct slice st
                      copy_field(stanza, database->architecture));
 }
 
-json_t *contents_list(int root)
+json_t *package_list_read(int root)
 {
     json_t *all = json_array();
 

@@ -1,4 +1,6 @@
-/* Reads a structure that the supervisor passed as a sealed file. */
+/*
+ * Reads a struct that the supervisor passed to the keeper or the image builder as a sealed memfd.
+ */
 #pragma once
 
 #include <unistd.h>

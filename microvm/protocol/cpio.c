@@ -1,4 +1,4 @@
-#include "microvm/cpio.h"
+#include "microvm/protocol/cpio.h"
 
 static void align(struct buffer *archive)
 {

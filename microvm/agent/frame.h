@@ -1,4 +1,0 @@
-/* For the image builder. */
-#pragma once
-
-#include "microvm/protocol/agent_environment.h"
