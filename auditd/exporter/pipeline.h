@@ -11,7 +11,7 @@
 #include "auditd/exporter/cursor.h"
 #include "auditd/exporter/sink.h"
 #include "lib/audit/log/walk.h"
-#include "lib/ipc/audit.h"
+#include "lib/ipc/message.h"
 
 struct pipeline_report {
     struct export_state state;

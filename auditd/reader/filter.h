@@ -4,7 +4,7 @@
 #include "lib/audit/log/index.h"
 #include "lib/base/clock.h"
 #include "lib/base/json.h"
-#include "lib/ipc/audit.h"
+#include "lib/ipc/message.h"
 
 struct log_filter {
     struct query_message query;

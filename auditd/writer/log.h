@@ -9,7 +9,7 @@
 
 #include "auditd/writer/sync.h"
 #include "auditd/writer/tail.h"
-#include "lib/ipc/audit.h"
+#include "lib/ipc/message.h"
 
 /* A batch ends once this many bytes are pending. */
 #define LOG_BATCH_SIZE (256 * KIB)

@@ -1,7 +1,7 @@
 /* The totals that /metrics shows, which are updated as records are added to the log. */
 #pragma once
 
-#include "lib/ipc/audit.h"
+#include "lib/ipc/message.h"
 
 void log_metrics_add(struct log_counts *counts, const struct record_view *record);
 

@@ -6,6 +6,7 @@ lib_sources += files(
   'digest.c',
   'error.c',
   'file.c',
+  'glob.c',
   'hash.c',
   'json.c',
   'keyed.c',

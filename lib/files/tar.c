@@ -213,7 +213,13 @@ static void write_block(const struct tar_entry *entry, char type, uint64_t size,
                sizeof(header.name));
     slice_copy(slice_of(type == '2' ? entry->target : ""), header.target, sizeof(header.target));
     TEXT_FORMAT(header.mode, "%07o", entry->mode & 0777);
-    TEXT_FORMAT(header.size, "%011" PRIo64, size > OCTAL_SIZE_MAX ? 0 : size);
+    if (size > OCTAL_SIZE_MAX) {
+        struct buffer binary = BUFFER_IN(header.size); /* GNU's form */
+        buffer_add_integer(&binary, 0x80000000U, 4);
+        buffer_add_integer(&binary, size, 8);
+    } else {
+        TEXT_FORMAT(header.size, "%011" PRIo64, size);
+    }
     TEXT_FORMAT(header.modified, "%011" PRIo64, MIN(entry->modified, (uint64_t)OCTAL_SIZE_MAX));
     TEXT_FORMAT(header.checksum, "%06o", checksum_of(header));
     buffer_add(out, SLICE_OF_OBJECT(header));
@@ -229,7 +235,7 @@ void tar_write_header(const struct tar_entry *entry, struct buffer *out)
 {
     static const char types[] = {
         [TAR_FILE] = '0', [TAR_DIRECTORY] = '5', [TAR_SYMLINK] = '2', [TAR_OTHER] = '6'};
-    char storage[3 * PATH_MAX], size[24];
+    char storage[3 * PATH_MAX];
     struct buffer attributes = BUFFER_IN(storage);
 
     if (strlen(entry->path) >= sizeof(((struct ustar_header *)0)->name))
@@ -239,8 +245,6 @@ void tar_write_header(const struct tar_entry *entry, struct buffer *out)
         add_attribute(&attributes, entry->kind == TAR_NOTE ? "comment" : "linkpath", entry->target);
     if (entry->kind != TAR_NOTE && entry->comment[0])
         add_attribute(&attributes, "comment", entry->comment);
-    if (entry->size > OCTAL_SIZE_MAX && TEXT_FORMAT(size, "%" PRIu64, entry->size))
-        add_attribute(&attributes, "size", size);
     if (buffer_size(&attributes) > 0) {
         write_block(entry, entry->kind == TAR_NOTE ? 'g' : 'x', buffer_size(&attributes), out);
         buffer_add(out, buffer_slice(&attributes));

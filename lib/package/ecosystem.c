@@ -60,24 +60,6 @@ struct package_name ecosystem_normalise_glob(enum ecosystem ecosystem, struct sl
     return normalise(ecosystem, glob, "*");
 }
 
-bool package_glob_matches(struct slice glob, struct slice name)
-{
-    struct slice piece = glob;
-
-    if (!slice_cut(glob, '*', &piece, &glob))
-        return slice_equal(glob, name);
-    if (!slice_equal(slice_head(name, piece.size), piece))
-        return false;
-    for (name = slice_skip(name, piece.size); slice_cut(glob, '*', &piece, &glob);) {
-        while (name.size >= piece.size && !slice_equal(slice_head(name, piece.size), piece))
-            name = slice_skip(name, 1);
-        if (name.size < piece.size)
-            return false;
-        name = slice_skip(name, piece.size);
-    }
-    return name.size >= glob.size && slice_equal(slice_skip(name, name.size - glob.size), glob);
-}
-
 bool package_version_is_valid(struct slice version)
 {
     return version.size > 0 && version.size < PACKAGE_VERSION_MAX &&

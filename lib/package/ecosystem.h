@@ -95,6 +95,4 @@ struct package_name ecosystem_normalise(enum ecosystem ecosystem, struct slice n
 /* As ecosystem_normalise(), for a pattern that may contain stars. */
 struct package_name ecosystem_normalise_glob(enum ecosystem ecosystem, struct slice glob);
 
-/* A star in the glob matches any text, including none. */
-bool package_glob_matches(struct slice glob, struct slice name);
 bool package_version_is_valid(struct slice version);

@@ -1,5 +1,6 @@
 #include "lib/package/registry.h"
 
+#include "lib/base/glob.h"
 #include "lib/base/text.h"
 
 bool registry_is_word(struct slice text)
@@ -113,7 +114,7 @@ void registries_add_variables(const struct registries *registries, struct buffer
 bool claims_match(struct slice claims, struct slice name)
 {
     for (struct slice glob; slice_next_word(&claims, &glob);)
-        if (package_glob_matches(glob, name))
+        if (glob_matches(glob, name))
             return true;
     return false;
 }

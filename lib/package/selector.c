@@ -1,5 +1,6 @@
 #include "lib/package/selector.h"
 
+#include "lib/base/glob.h"
 #include "lib/package/purl.h"
 
 static int fill(struct selector *selector, enum ecosystem ecosystem, struct slice name,
@@ -76,8 +77,8 @@ bool selector_matches(const struct selector *selector, enum ecosystem ecosystem,
                       struct slice version)
 {
     return selector->ecosystem == ecosystem &&
-           package_glob_matches(slice_of(selector->glob.text),
-                                slice_of(ecosystem_normalise(ecosystem, name).text)) &&
+           glob_matches(slice_of(selector->glob.text),
+                        slice_of(ecosystem_normalise(ecosystem, name).text)) &&
            (!selector->range[0] ||
             (version.size > 0 &&
              version_range_holds(ecosystem, slice_of(selector->range), version)));

@@ -1,6 +1,7 @@
 #include "lib/policy/environment.h"
 
 #include "lib/base/text.h"
+#include "lib/package/ecosystem.h"
 #include "lib/policy/pattern.h"
 #include "lib/policy/secret.h"
 
@@ -55,19 +56,20 @@ void environment_add_secrets(json_t *variables, const struct policy *policy,
     }
 }
 
+/* `names` is a list separated by spaces, or NULL. */
+static void set_each(json_t *variables, const char *names, const char *value)
+{
+    for (struct slice rest = slice_of(names), name; slice_next_word(&rest, &name);)
+        json_object_setn_new(variables, name.data, name.size, json_string(value));
+}
+
 void environment_add_trust(json_t *variables, const char *bundle_path, const char *java_store_path)
 {
-    static const char *const names[] = {
-        "SSL_CERT_FILE", /* OpenSSL, Python, Go, Ruby, uv */
-        "CURL_CA_BUNDLE",      "GIT_SSL_CAINFO",
-        "REQUESTS_CA_BUNDLE",  "PIP_CERT",
-        "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO",
-        "CONDA_SSL_VERIFY",    "MAMBA_SSL_VERIFY",
-        "AWS_CA_BUNDLE",       "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        json_object_set_new(variables, names[i], json_string(bundle_path));
+    /* OpenSSL, Python, Go, Ruby and uv all read SSL_CERT_FILE. */
+    set_each(variables, "SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO", bundle_path);
+    for (enum ecosystem ecosystem = 0; ecosystem < ECOSYSTEM_COUNT; ecosystem++)
+        set_each(variables, ecosystem_describe(ecosystem)->ca_bundle_variables, bundle_path);
+    set_each(variables, "AWS_CA_BUNDLE GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", bundle_path);
     json_object_set_new(variables, "JAVA_TOOL_OPTIONS",
                         json_sprintf(strchr(java_store_path, ' ')
                                          ? "-Djavax.net.ssl.trustStore=\"%s\""

@@ -1,6 +1,7 @@
 #include "lib/policy/package_decide.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/glob.h"
 #include "lib/package/range.h"
 #include "lib/policy/package_rules.h"
 
@@ -45,7 +46,7 @@ static void match_rules(const struct policy *policy, const char *key, const char
 
     for (struct slice value; keyed_next_match(&rules, &value);) {
         const struct package_rule rule = package_rule_unpack(value);
-        if ((rule.glob.size > 0 && !package_glob_matches(rule.glob, slice_of(name))) ||
+        if ((rule.glob.size > 0 && !glob_matches(rule.glob, slice_of(name))) ||
             !covers(package->ecosystem, &rule, package->version))
             continue;
         if (rule.kind == PACKAGE_RULE_DENY && !found->is_denied)
@@ -88,7 +89,7 @@ static enum reason check_advisories(const struct package_judge *context,
     struct advisory worst;
 
     if (settings->blocked_severity == SEVERITY_NONE || package->part == PART_DESCRIPTION ||
-        package->ecosystem == ECOSYSTEM_CONDA)
+        !ecosystem_describe(package->ecosystem)->osv_feeds[0])
         return REASON_NONE;
     if (advisory_find(context->advisories, package, &worst) &&
         worst.severity >= settings->blocked_severity) {

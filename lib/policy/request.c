@@ -1,5 +1,6 @@
 #include "lib/policy/request.h"
 
+#include "lib/base/glob.h"
 #include "lib/base/text.h"
 #include "lib/package/ecosystem.h"
 
@@ -217,7 +218,7 @@ bool path_matches(struct slice decoded_pattern, const struct request_view *reque
         if (slice_is(wanted, "**")) {
             after_stars = pattern;
             taken_to = path;
-        } else if (!has_more || !package_glob_matches(wanted, take_segment(&path))) {
+        } else if (!has_more || !glob_matches(wanted, take_segment(&path))) {
             if (!after_stars.data)
                 return false;
             take_segment(&taken_to);

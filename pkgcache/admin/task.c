@@ -1,7 +1,7 @@
 #include "pkgcache/admin/task.h"
 
 #include "lib/base/file.h"
-#include "lib/ipc/chore.h"
+#include "lib/ipc/protocol/control_pkgcache.h"
 
 #define INPUT_MAX (32 * MIB)
 #define READ_SIZE (256 * KIB)

@@ -20,19 +20,20 @@ struct http_refusal {
 static const char *write_body(const struct http_refusal *refusal, const char *phrase,
                               const char *advice, struct buffer *body)
 {
-    const uint32_t ecosystem = refusal->registry ? refusal->registry->ecosystem : ECOSYSTEM_COUNT;
+    const struct ecosystem_descriptor *ecosystem =
+        refusal->registry ? ecosystem_describe(refusal->registry->ecosystem) : NULL;
     char text[2 * KIB];
 
-    if (ecosystem != ECOSYSTEM_PYPI && ecosystem != ECOSYSTEM_NPM) {
+    if (!ecosystem || !ecosystem->refusal_member) {
         buffer_format(body, "%s%s%s\n", phrase, advice[0] ? "\n" : "", advice);
         return "text/plain; charset=utf-8";
     }
     TEXT_FORMAT(text, "%s%s%s", phrase, advice[0] ? "; " : "", advice);
     buffer_format(body, "{\"title\":\"%s\",\"%s\":", reason_describe(refusal->reason)->code,
-                  ecosystem == ECOSYSTEM_NPM ? "error" : "detail");
+                  ecosystem->refusal_member);
     buffer_add_json_string(body, slice_of(text));
     buffer_add_text(body, "}\n");
-    return ecosystem == ECOSYSTEM_NPM ? "application/json" : "application/problem+json";
+    return ecosystem->refusal_content_type;
 }
 
 static void send_refusal(struct exchange *exchange, struct http_refusal refusal)

@@ -64,14 +64,6 @@ static void write_script(const struct member *entry, struct buffer *out)
         buffer_format(out, "export %s='%s'\n", name, json_string_value(value));
 }
 
-/* What follows the mirror's URL in a client's configuration. */
-static const char *mirror_suffix(const struct registry *registry)
-{
-    if (registry->ecosystem == ECOSYSTEM_APT)
-        return registry_root_path(&registry->roots[0]).data;
-    return registry->ecosystem == ECOSYSTEM_PYPI ? "/simple" : "";
-}
-
 /* Plain-HTTP URLs of the allowed registries, for clients that cannot be made to trust the CA. */
 static json_t *describe_mirrors(const struct judge *evaluation)
 {
@@ -83,7 +75,7 @@ static json_t *describe_mirrors(const struct judge *evaluation)
         if (decide_registry(evaluation, each).verdict == VERDICT_ALLOW)
             json_object_set_new(mirrors, each->name,
                                 json_sprintf("http://" NAME_OF_GATEWAY MIRROR_PATH "%s%s/",
-                                             each->name, mirror_suffix(each)));
+                                             each->name, registry_mirror_suffix(each)));
     return mirrors;
 }
 

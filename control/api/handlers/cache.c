@@ -8,7 +8,7 @@
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "lib/ipc/chore.h"
+#include "lib/ipc/protocol/control_pkgcache.h"
 
 enum {
     ADMIN_TASK_WAIT_MS = 12 * 3600 * 1000
@@ -62,7 +62,7 @@ static void relay_frames(struct stream_proxy *proxy)
 static void start_task(struct api_call *call, const char *task, json_t *options, const char *type)
 {
     CLEANUP(json_release)
-    json_t *request = json_pack("{ss so}", "chore", task, "wishes",
+    json_t *request = json_pack("{ss so}", "command", task, "options",
                                 options ? json_incref(options) : json_object());
     CLEANUP(free_pointer) char *line = json_dumps(request, JSON_COMPACT);
     CLEANUP(fd_close)

@@ -153,11 +153,12 @@ void guest_config_add_rescue(const struct machine_config *machine, struct buffer
 /* The sandbox cannot see the host's npm settings, so the environment names the registry. */
 static void add_host_settings(const struct config *config, struct buffer *out)
 {
-    const struct registry *npm = registries_find(&config->registries, SLICE("npm"));
-    char text[2 * KIB];
+    char text[2 * KIB] = "";
+    struct buffer lines = BUFFER_IN(text);
 
-    TEXT_FORMAT(text, "LANG=C.UTF-8\nnpm_config_audit=false\n%s%s\n",
-                npm ? "npm_config_registry=" : "", npm ? npm->roots[0].url : "");
+    buffer_add_text(&lines, "LANG=C.UTF-8\n");
+    registries_add_variables(&config->registries, &lines);
+    INVARIANT(buffer_text(&lines));
     add_file(out, "/etc/environment", slice_of(text), false);
     add_file(out, "/etc/nsswitch.conf", SLICE("passwd: files\ngroup: files\nhosts: files dns\n"),
              false);

@@ -1,1 +1,0 @@
-#include "lib/ipc/message.h"

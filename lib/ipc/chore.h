@@ -1,1 +1,0 @@
-#include "lib/ipc/protocol/control_pkgcache.h"
