@@ -1,11 +1,11 @@
 /* bench-decide RULES TARGETS: prints the nanoseconds of CPU that one decision takes. */
-#include "lib/policy/decide.h"
+#include "lib/policy/eval/decide.h"
 
 #include <stdio.h>
 #include <time.h>
 
 #include "lib/base/text.h"
-#include "lib/policy/compile.h"
+#include "lib/policy/compile/compile.h"
 
 enum {
     DECISIONS = 4000000

@@ -21,7 +21,6 @@ programs += {
   'postern-control': {
     'main': files('main.c'),
     'sources': files(
-      'api/call.c',
       'api/handlers/approvals.c',
       'api/handlers/cache.c',
       'api/handlers/common.c',
@@ -45,6 +44,7 @@ programs += {
       'api/routes.c',
       'api/server/auth.c',
       'api/server/call.c',
+      'api/server/problem.c',
       'api/server/server.c',
       'api/server/stream_proxy.c',
       'api/server/tcp_relay.c',

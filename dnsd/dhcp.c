@@ -4,7 +4,7 @@
 #include <netinet/in.h>
 
 #include "lib/base/cursor.h"
-#include "lib/ipc/yard.h"
+#include "lib/ipc/protocol/yard.h"
 
 #define MAGIC 0x63825363
 

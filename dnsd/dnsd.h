@@ -2,9 +2,9 @@
 #pragma once
 
 #include "dnsd/cache.h"
-#include "lib/dns/ledger.h"
+#include "lib/dns/address_map.h"
 #include "lib/net/socket.h"
-#include "lib/worker/roster.h"
+#include "lib/worker/sandbox_table.h"
 
 struct dnsd {
     struct worker worker;

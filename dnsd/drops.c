@@ -12,7 +12,7 @@
 #include "dnsd/packet.h"
 #include "lib/base/cursor.h"
 #include "lib/base/text.h"
-#include "lib/ipc/yard.h"
+#include "lib/ipc/protocol/yard.h"
 
 static void record_drop(struct dns_guest *guest, const struct refused_packet *packet)
 {

@@ -5,7 +5,7 @@
 
 #include "lib/base/cursor.h"
 #include "lib/base/text.h"
-#include "lib/ipc/yard.h"
+#include "lib/ipc/protocol/yard.h"
 
 enum {
     IP_HEADER_MIN = 20,

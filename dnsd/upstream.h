@@ -5,8 +5,8 @@
 #pragma once
 
 #include "dnsd/answer.h"
-#include "lib/base/loop.h"
 #include "lib/config/config.h"
+#include "lib/event/loop.h"
 
 struct upstream_resolvers;
 

@@ -3,7 +3,7 @@
 
 #include <openssl/x509.h>
 
-#include "lib/net/name.h"
+#include "lib/net/hostname.h"
 
 /* Each returns a certificate that the caller frees, or NULL on failure. */
 X509 *certificate_make_ca(EVP_PKEY *key, const char *gateway_name, uint64_t now_us);

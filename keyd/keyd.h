@@ -4,8 +4,8 @@
 #include <openssl/x509.h>
 
 #include "keyd/saved_secrets.h"
-#include "lib/worker/roster.h"
-#include "lib/worker/vault.h"
+#include "lib/worker/sandbox_table.h"
+#include "lib/worker/secret_store.h"
 
 #define PEM_MAX (64 * KIB)
 

@@ -1,11 +1,11 @@
 /*
- * Saves the secrets in a memfd that outlives keyd: see lib/ipc/holder.h. The memfd is an array of
- * slots, and its size is zero while no slot is in use.
+ * Saves the secrets in a memfd that outlives keyd: see lib/ipc/protocol/holder.h. The memfd is an
+ * array of slots, and its size is zero while no slot is in use.
  */
 #pragma once
 
-#include "lib/worker/roster.h"
-#include "lib/worker/vault.h"
+#include "lib/worker/sandbox_table.h"
+#include "lib/worker/secret_store.h"
 
 struct saved_secrets {
     int memfd;

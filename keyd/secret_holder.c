@@ -1,5 +1,6 @@
-/* postern-secret-holder: see lib/ipc/holder.h. It keeps the memfd open, and never parses it. */
-#include "lib/ipc/holder.h"
+/* postern-secret-holder: see lib/ipc/protocol/holder.h. It keeps the memfd open, and never parses
+ * it. */
+#include "lib/ipc/protocol/holder.h"
 
 #include <poll.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 #include "lib/base/file.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 #include "pkgcache/admin/task.h"
 #include "pkgcache/fetch/download.h"
 #include "pkgcache/fetch/feeds.h"

@@ -13,9 +13,9 @@
  */
 #pragma once
 
-#include "lib/base/offload.h"
+#include "lib/event/offload.h"
 #include "lib/worker/resolver.h"
-#include "lib/worker/roster.h"
+#include "lib/worker/sandbox_table.h"
 #include "pkgcache/store/first_seen.h"
 #include "pkgcache/store/store.h"
 #include "pkgcache/verdict_cache.h"

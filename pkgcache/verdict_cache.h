@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "lib/worker/roster.h"
+#include "lib/worker/sandbox_table.h"
 #include "pkgcache/store/store.h"
 
 struct verdict_publisher {

@@ -3,9 +3,9 @@
 #include <malloc.h>
 
 #include "lib/base/file.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 #include "lib/tls/roots.h"
-#include "lib/worker/vault.h"
+#include "lib/worker/secret_store.h"
 #include "proxyd/core/approval.h"
 #include "proxyd/flows.h"
 #include "proxyd/listen/proxy_listener.h"

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/base/process.h"
 #include "lib/base/text.h"
+#include "lib/confine/process.h"
 
 enum {
     DISK_WATCH_MS = 250

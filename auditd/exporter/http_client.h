@@ -2,7 +2,7 @@
 #pragma once
 
 #include "auditd/exporter/sink.h"
-#include "lib/http/easy.h"
+#include "lib/http/libcurl.h"
 
 struct sink_http_client {
     CURL *handle;

@@ -6,7 +6,7 @@
 
 #include <openssl/types.h>
 
-#include "lib/audit/line.h"
+#include "lib/audit/log/line.h"
 #include "lib/config/config.h"
 
 enum {

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "auditd/exporter/http_client.h"
-#include "lib/base/json.h"
 #include "lib/base/text.h"
+#include "lib/formats/json.h"
 
 enum {
     OTLP_SEVERITY_INFO = 9,

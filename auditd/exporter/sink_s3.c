@@ -6,10 +6,10 @@
 #include <openssl/evp.h>
 
 #include "auditd/exporter/http_client.h"
+#include "lib/audit/log/statement.h"
 #include "lib/audit/log/walk.h"
-#include "lib/audit/seal.h"
-#include "lib/base/base64.h"
 #include "lib/base/file.h"
+#include "lib/formats/base64.h"
 
 struct archive_object {
     const struct log_id *log;

@@ -3,7 +3,7 @@
 
 #include "lib/audit/log/index.h"
 #include "lib/base/clock.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 #include "lib/ipc/message.h"
 
 struct log_filter {

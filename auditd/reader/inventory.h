@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/buffer.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 /* A zeroed inventory is empty. */
 struct sandbox_inventory {

@@ -11,7 +11,7 @@
 #include "auditd/reader/verification.h"
 #include "lib/audit/log/segment.h"
 #include "lib/base/file.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 #include "lib/worker/worker.h"
 
 struct log_reader {

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 enum {
     PLOT_STEPS = 120

@@ -1,9 +1,9 @@
 #include "auditd/reader/summary.h"
 
 #include "auditd/reader/plot.h"
-#include "lib/base/json.h"
-#include "lib/policy/advice.h"
-#include "lib/policy/decide.h"
+#include "lib/formats/json.h"
+#include "lib/policy/describe/advice.h"
+#include "lib/policy/eval/decide.h"
 
 enum {
     KEY_MAX = 8192,

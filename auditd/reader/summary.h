@@ -1,8 +1,8 @@
 /* Aggregates records into a summary: hosts, packages, commands, denials, alerts and traffic. */
 #pragma once
 
-#include "lib/audit/line.h"
-#include "lib/net/guard.h"
+#include "lib/audit/log/line.h"
+#include "lib/net/address_filter.h"
 
 struct log_summary;
 

@@ -1,6 +1,6 @@
 #include "auditd/reader/verification.h"
 
-#include "lib/audit/verify.h"
+#include "lib/audit/log/verify.h"
 #include "lib/base/file.h"
 
 struct verification_job {

@@ -6,7 +6,7 @@
 #include "lib/audit/window.h"
 #include "lib/base/hash.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 
 enum {
     /*

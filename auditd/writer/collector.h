@@ -7,7 +7,7 @@
 #include "auditd/writer/alerts.h"
 #include "lib/audit/ring.h"
 #include "lib/config/config.h"
-#include "lib/ipc/role.h"
+#include "lib/ipc/protocol/role.h"
 
 struct collected_ring {
     struct ring ring;

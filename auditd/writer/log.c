@@ -9,8 +9,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/hash.h"
-#include "lib/base/space.h"
 #include "lib/base/text.h"
+#include "lib/storage/space.h"
 
 #define PENDING_MAX (4 * MIB)
 #define SPARE_SEGMENT ".spare"

@@ -10,7 +10,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/base/space.h"
+#include "lib/storage/space.h"
 #include "lib/worker/worker.h"
 
 #define DISK_FULL_BELOW (2 * MIB)

@@ -1,7 +1,7 @@
 /* Syncs the log to disk on a helper thread, and starts a rewrite after a sync has failed. */
 #pragma once
 
-#include "lib/base/offload.h"
+#include "lib/event/offload.h"
 
 struct audit_log;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/audit/log/segment.h"
-#include "lib/audit/seal.h"
+#include "lib/audit/log/statement.h"
 
 struct log_tail {
     struct log_id id;

@@ -12,10 +12,10 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/base/process.h"
-#include "lib/base/space.h"
 #include "lib/base/text.h"
+#include "lib/confine/process.h"
 #include "lib/net/socket.h"
+#include "lib/storage/space.h"
 
 /* The output of a gateway that was started on demand. Each start truncates the file. */
 #define GATEWAY_LOG "gateway.log"

@@ -10,8 +10,8 @@
 #include "cli/base/local_config.h"
 #include "lib/base/file.h"
 #include "lib/base/hash.h"
-#include "lib/base/process.h"
 #include "lib/base/text.h"
+#include "lib/confine/process.h"
 #include "lib/ipc/message.h"
 #include "lib/net/socket.h"
 

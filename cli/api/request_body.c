@@ -3,9 +3,9 @@
 #include "cli/base/local_config.h"
 #include "lib/base/hash.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
-#include "lib/config/yaml.h"
-#include "lib/policy/compile.h"
+#include "lib/formats/units.h"
+#include "lib/formats/yaml.h"
+#include "lib/policy/compile/compile.h"
 
 static int fail_for_text(struct slice text, struct error *error)
 {

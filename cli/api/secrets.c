@@ -8,8 +8,8 @@
 #include "cli/base/local_config.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "lib/policy/describe.h"
-#include "lib/worker/vault.h"
+#include "lib/policy/describe/describe.h"
+#include "lib/worker/secret_store.h"
 
 int secrets_validate_value(struct slice value, const char *origin, json_t **result,
                            struct error *error)

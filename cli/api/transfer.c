@@ -7,7 +7,7 @@
 #include "cli/render/output.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 #include "lib/net/authority.h"
 
 int transfer_open_scratch(struct error *error)

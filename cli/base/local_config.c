@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "lib/policy/compile.h"
-#include "lib/policy/library.h"
+#include "lib/policy/compile/compile.h"
+#include "lib/policy/compile/named_policies.h"
 
 int local_config_read_settings(const struct invocation *invocation, const struct settings **found,
                                struct error *error)

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "lib/base/error.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 enum cli_option {
     OPTION_NETNS,

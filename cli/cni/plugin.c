@@ -4,7 +4,7 @@
 #include "cli/cni/request.h"
 #include "cli/render/output.h"
 #include "cli/sandbox/capabilities.h"
-#include "lib/ipc/yard.h"
+#include "lib/ipc/protocol/yard.h"
 #include "lib/net/address.h"
 
 static bool has_label(const json_t *sandbox, const char *key, const char *value)

@@ -3,7 +3,7 @@
 
 #include <termios.h>
 
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 struct local_terminal {
     bool streams[3]; /* which of stdin, stdout and stderr are the terminal */

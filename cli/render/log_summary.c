@@ -6,7 +6,7 @@
 #include "cli/render/record_text.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 
 enum {
     ROWS_SHOWN = 8

@@ -5,7 +5,7 @@
 
 #include "lib/base/log.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 
 enum {
     COLUMNS_MAX = 12

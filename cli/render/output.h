@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 enum text_colour {
     COLOUR_NONE,

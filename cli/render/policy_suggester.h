@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "lib/base/json.h"
-#include "lib/net/guard.h"
+#include "lib/formats/json.h"
+#include "lib/net/address_filter.h"
 
 struct policy_suggester {
     const struct guard *guard;

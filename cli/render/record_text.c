@@ -4,9 +4,9 @@
 
 #include "cli/render/output.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
-#include "lib/policy/advice.h"
-#include "lib/policy/decide.h"
+#include "lib/formats/units.h"
+#include "lib/policy/describe/advice.h"
+#include "lib/policy/eval/decide.h"
 
 static bool has_field(const json_t *record, const char *key)
 {

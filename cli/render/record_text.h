@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/buffer.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 /* Prints a record as one aligned line on stdout. */
 void record_text_print(const json_t *record);

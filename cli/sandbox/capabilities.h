@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 enum net_capability {
     CAPABILITY_NET_ADMIN = 1,

@@ -11,9 +11,9 @@
 #include "cli/render/output.h"
 #include "cli/workspace/hold/policy_files.h"
 #include "lib/base/log.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 #include "lib/http/websocket.h"
-#include "lib/ipc/keeper.h"
+#include "lib/ipc/protocol/keeper.h"
 
 int launch_build_image(struct invocation *invocation, const char *name, json_t **manifest,
                        struct error *error)

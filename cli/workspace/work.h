@@ -12,7 +12,7 @@
 #pragma once
 
 #include "cli/base/options.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 struct tracked_work {
     struct invocation *invocation;

@@ -8,7 +8,7 @@
 #include "cli/workspace/guest/guest_files.h"
 #include "cli/workspace/pull/pull.h"
 #include "lib/base/log.h"
-#include "lib/ipc/keeper.h"
+#include "lib/ipc/protocol/keeper.h"
 
 enum {
     PULL_TRIES = 4,

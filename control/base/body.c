@@ -1,8 +1,8 @@
 #include "control/base/body.h"
 
 #include "lib/base/text.h"
-#include "lib/base/units.h"
 #include "lib/config/config.h"
+#include "lib/formats/units.h"
 
 int body_check_members(const json_t *object, const char *known, struct error *error)
 {

@@ -3,7 +3,7 @@
 
 #include "lib/audit/record.h"
 #include "lib/base/error.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 /* Returns the member, or NULL if the member is missing or null. */
 static inline json_t *body_get(const json_t *request, const char *key)

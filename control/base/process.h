@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/log.h"
-#include "lib/base/offload.h"
+#include "lib/event/offload.h"
 #include "lib/worker/worker.h"
 
 struct control_process {

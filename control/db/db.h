@@ -8,8 +8,8 @@
 
 #include "control/base/process.h"
 #include "control/db/sync.h"
-#include "lib/base/database.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
+#include "lib/storage/database.h"
 
 struct control_db {
     struct database *database;

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "control/base/waiter.h"
-#include "lib/base/database.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/storage/database.h"
 
 struct db_sync_task {
     struct task task;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/error.h"
-#include "lib/base/offload.h"
+#include "lib/event/offload.h"
 
 struct db_sync {
     /* A separate thread, so that no sync waits behind a policy compilation. */

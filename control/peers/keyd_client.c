@@ -3,8 +3,8 @@
 #include "control/base/waiter.h"
 #include "control/db/sandboxes.h"
 #include "lib/base/file.h"
-#include "lib/policy/describe.h"
-#include "lib/worker/vault.h"
+#include "lib/policy/describe/describe.h"
+#include "lib/worker/secret_store.h"
 
 #define DAY_US ((uint64_t)86400 * 1000000)
 /* The CA is renewed this long before it expires, so that no sandbox outlives its CA. */

@@ -3,7 +3,7 @@
 #include "control/base/waiter.h"
 #include "control/db/policies.h"
 #include "lib/base/file.h"
-#include "lib/policy/compile.h"
+#include "lib/policy/compile/compile.h"
 
 #define WARNINGS_MAX (8 * KIB)
 

@@ -2,8 +2,8 @@
 
 #include "control/resources/disk_quota.h"
 #include "control/vm/work.h"
-#include "lib/base/space.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
+#include "lib/storage/space.h"
 
 /* With less free space than this, a new sandbox could write almost nothing. */
 #define AVAILABLE_MIN (16 * MIB)

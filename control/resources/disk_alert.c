@@ -1,8 +1,8 @@
 #include "control/resources/disk_alert.h"
 
 #include "lib/base/clock.h"
-#include "lib/base/space.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
+#include "lib/storage/space.h"
 
 void disk_alert_check(struct disk_alert *alert, struct control_process *process)
 {

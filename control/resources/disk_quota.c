@@ -1,6 +1,6 @@
 #include "control/resources/disk_quota.h"
 
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 
 static bool belongs_to(const char *owner, const char *tenant)
 {

@@ -19,7 +19,7 @@
 
 #include "lib/base/list.h"
 #include "lib/config/config.h"
-#include "lib/ipc/role.h"
+#include "lib/ipc/protocol/role.h"
 
 /* The workers that serve sandboxes. */
 #define RECONCILER_ROLES                                                                           \

@@ -4,7 +4,7 @@
 #include "control/sandbox/keeper_events.h"
 #include "control/sandbox/lifecycle.h"
 #include "lib/base/file.h"
-#include "lib/worker/tally.h"
+#include "lib/worker/counters.h"
 
 static struct sandbox *sandbox_of_item(const struct reconcile_item *item)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/base/process.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 /* Parses one of an image's JSON files. Returns NULL if the file is missing or invalid. */
 json_t *images_read(struct control_process *process, const char *directory, const char *file);

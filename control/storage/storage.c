@@ -5,7 +5,7 @@
 #include "control/base/id.h"
 #include "control/base/waiter.h"
 #include "lib/base/file.h"
-#include "lib/base/space.h"
+#include "lib/storage/space.h"
 
 static const struct {
     const char *directory, *id_prefix;

@@ -1,6 +1,6 @@
 #include "control/vm/alerts.h"
 
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 
 void vm_alerts_check_load(struct vm *vm, const struct load_message *load)
 {

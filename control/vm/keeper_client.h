@@ -1,7 +1,7 @@
 /* Sends JSON requests to a keeper over a channel, and matches the keeper's replies to them. */
 #pragma once
 
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 #include "lib/ipc/channel.h"
 
 struct keeper_reply {

@@ -3,13 +3,13 @@
  *
  * The table of fields in launch_spec.c drives parsing, defaults, inheritance, storing and
  * reporting. To add an option, add a member here and a row there. If the keeper needs the option,
- * also add it to lib/ipc/keeper.h and to launch_spec_for_keeper().
+ * also add it to lib/ipc/protocol/keeper.h and to launch_spec_for_keeper().
  */
 #pragma once
 
 #include "lib/audit/record.h"
-#include "lib/base/json.h"
-#include "lib/ipc/keeper.h"
+#include "lib/formats/json.h"
+#include "lib/ipc/protocol/keeper.h"
 
 struct launch_spec {
     /* Options: the members of a request. Text and JSON point into `as_given`, or are NULL. */

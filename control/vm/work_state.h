@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 enum {
     WORK_PATHS_MAX = 1024

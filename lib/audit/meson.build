@@ -1,8 +1,10 @@
 lib_sources += files(
-  'line.c',
   'log/index.c',
+  'log/line.c',
   'log/ocsf.c',
   'log/segment.c',
+  'log/statement.c',
+  'log/verify.c',
   'log/walk.c',
   'quota.c',
   'reason.c',
@@ -10,7 +12,5 @@ lib_sources += files(
   'recorder.c',
   'redact.c',
   'ring.c',
-  'seal.c',
-  'verify.c',
   'window.c',
 )

@@ -6,8 +6,8 @@
 
 #include "lib/audit/record.h"
 #include "lib/audit/ring.h"
-#include "lib/base/loop.h"
 #include "lib/base/table.h"
+#include "lib/event/loop.h"
 
 struct recorder {
     struct ring ring;

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "lib/base/json.h"
 #include "lib/config/config.h"
+#include "lib/formats/json.h"
 
 enum {
     REDACTED_PATH_SIZE = 768 /* the limit of a record's `path` field */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/config/config.h"
-#include "lib/config/schema.h"
+#include "lib/formats/schema.h"
 
 /* The target is the struct config. */
 extern const struct key config_audit_keys[], config_alert_keys[];

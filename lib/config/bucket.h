@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/config/config.h"
-#include "lib/config/schema.h"
+#include "lib/formats/schema.h"
 
 /* The target is a struct bucket. */
 node_reader config_read_bucket;

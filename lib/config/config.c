@@ -11,8 +11,8 @@
 #include "lib/config/launcher.h"
 #include "lib/config/proxy.h"
 #include "lib/config/registries.h"
-#include "lib/config/schema.h"
 #include "lib/config/values.h"
+#include "lib/formats/schema.h"
 
 #define AT(member) .offset = offsetof(struct config, member)
 

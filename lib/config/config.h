@@ -5,7 +5,7 @@
 #pragma once
 
 #include "lib/base/error.h"
-#include "lib/net/guard.h"
+#include "lib/net/address_filter.h"
 #include "lib/package/registry.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/postern/postern.yaml"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/config/config.h"
-#include "lib/config/schema.h"
+#include "lib/formats/schema.h"
 
 extern const struct key config_vm_keys[], config_file_keys[];
 

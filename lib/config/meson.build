@@ -9,9 +9,5 @@ lib_sources += files(
   'launcher.c',
   'proxy.c',
   'registries.c',
-  'schema.c',
-  'toml.c',
   'values.c',
-  'yaml.c',
-  'yaml_file.c',
 )

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "lib/config/config.h"
-#include "lib/config/schema.h"
+#include "lib/formats/schema.h"
 
 node_reader config_read_upstream_proxy;

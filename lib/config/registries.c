@@ -1,7 +1,7 @@
 #include "lib/config/registries.h"
 
-#include "lib/base/base64.h"
 #include "lib/config/values.h"
+#include "lib/formats/base64.h"
 
 enum {
     BASIC_TEXT_MAX = 8192 /* a username and a password, in base64 */

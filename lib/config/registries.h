@@ -1,7 +1,7 @@
 /* Reads the config's `registries` section, and `advisories.source`. */
 #pragma once
 
-#include "lib/config/schema.h"
+#include "lib/formats/schema.h"
 
 /* The target of both readers is the struct config. */
 node_reader config_read_registries, config_read_advisory_source;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/config/config.h"
-#include "lib/config/schema.h"
+#include "lib/formats/schema.h"
 
 enum {
     CREDENTIAL_TEXT_MAX = 4096

@@ -2,5 +2,6 @@ lib_sources += files(
   'cgroup.c',
   'confine.c',
   'landlock.c',
+  'process.c',
   'syscalls.c',
 )

@@ -1,4 +1,4 @@
 lib_sources += files(
-  'ledger.c',
+  'address_map.c',
   'query.c',
 )

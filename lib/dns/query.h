@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/buffer.h"
-#include "lib/net/name.h"
+#include "lib/net/hostname.h"
 
 enum {
     DNS_TYPE_A = 1,

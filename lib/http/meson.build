@@ -1,8 +1,8 @@
 lib_sources += files(
   'body.c',
   'client.c',
-  'easy.c',
   'head.c',
+  'libcurl.c',
   'range.c',
   'scrubber.c',
   'server.c',

@@ -4,9 +4,9 @@
 #include <openssl/evp.h>
 #include <wslay/wslay.h>
 
-#include "lib/base/base64.h"
 #include "lib/base/hash.h"
 #include "lib/base/text.h"
+#include "lib/formats/base64.h"
 
 #define OUTPUT_MAX (8 * MIB)
 

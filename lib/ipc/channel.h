@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/list.h"
-#include "lib/base/loop.h"
+#include "lib/event/loop.h"
 #include "lib/ipc/message.h"
 
 /*

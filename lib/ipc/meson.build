@@ -2,7 +2,7 @@ lib_sources += files(
   'channel.c',
   'exec.c',
   'message.c',
-  'role.c',
+  'protocol/role.c',
 )
 
 lib_sources += custom_target(

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "lib/net/address.h"
-#include "lib/net/name.h"
+#include "lib/net/hostname.h"
 
 struct authority {
     struct name name; /* empty if the host is an IP address */

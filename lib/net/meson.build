@@ -1,9 +1,9 @@
 lib_sources += files(
   'address.c',
+  'address_filter.c',
   'authority.c',
-  'guard.c',
-  'meter.c',
-  'name.c',
+  'hostname.c',
+  'rate_limiter.c',
   'socket.c',
   'socket_memory.c',
   'socks.c',

@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "lib/base/loop.h"
 #include "lib/base/slice.h"
+#include "lib/event/loop.h"
 
 MUST_CHECK int socket_set_option(int fd, int level, int option, int value);
 void socket_reset_on_close(int fd);

@@ -10,7 +10,7 @@
 #include <sys/types.h>
 
 #include "lib/base/buffer.h"
-#include "lib/net/meter.h"
+#include "lib/net/rate_limiter.h"
 #include "lib/net/socket_memory.h"
 
 struct stream;

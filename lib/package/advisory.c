@@ -1,6 +1,6 @@
 #include "lib/package/advisory.h"
 
-#include "lib/base/keyed.h"
+#include "lib/storage/keyed.h"
 
 const char *severity_name(enum severity severity)
 {

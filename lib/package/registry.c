@@ -1,7 +1,7 @@
 #include "lib/package/registry.h"
 
-#include "lib/base/glob.h"
 #include "lib/base/text.h"
+#include "lib/formats/glob.h"
 
 bool registry_is_word(struct slice text)
 {

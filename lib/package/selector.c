@@ -1,6 +1,6 @@
 #include "lib/package/selector.h"
 
-#include "lib/base/glob.h"
+#include "lib/formats/glob.h"
 #include "lib/package/purl.h"
 
 static int fill(struct selector *selector, enum ecosystem ecosystem, struct slice name,

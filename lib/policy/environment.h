@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 #include "lib/policy/policy.h"
 
 /* Each adds to a JSON object. The first also adds git settings that send the placeholders. */

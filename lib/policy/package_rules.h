@@ -1,13 +1,13 @@
 /*
  * The compiled form of the lists in a policy's `packages` section. They are one keyed file
- * (lib/base/keyed.h) inside the policy's strings. The key is the ecosystem and the package name,
+ * (lib/storage/keyed.h) inside the policy's strings. The key is the ecosystem and the package name,
  * and all of an ecosystem's globs share the name "*".
  */
 #pragma once
 
-#include "lib/base/keyed.h"
 #include "lib/package/advisory.h"
 #include "lib/policy/policy.h"
+#include "lib/storage/keyed.h"
 
 enum package_rule_kind {
     PACKAGE_RULE_DENY,

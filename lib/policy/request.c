@@ -1,7 +1,7 @@
 #include "lib/policy/request.h"
 
-#include "lib/base/glob.h"
 #include "lib/base/text.h"
+#include "lib/formats/glob.h"
 #include "lib/package/ecosystem.h"
 
 /* Stands for %2F or a backslash in a decoded path, which can contain no other control character. */

@@ -1,7 +1,7 @@
 /* Extracts the server name (SNI) from a TLS ClientHello, without consuming it. No I/O. */
 #pragma once
 
-#include "lib/net/name.h"
+#include "lib/net/hostname.h"
 
 /* The largest ClientHello, counting its record headers. */
 #define TLS_HELLO_MAX (64 * KIB)

@@ -4,9 +4,9 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
-#include "lib/base/base64.h"
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
+#include "lib/formats/base64.h"
 
 #define ROOTS_MAX (16 * MIB)
 

@@ -1,9 +1,9 @@
 lib_sources += files(
   'connector.c',
-  'delivery.c',
+  'counters.c',
+  'package_record.c',
   'resolver.c',
-  'roster.c',
-  'tally.c',
-  'vault.c',
+  'sandbox_table.c',
+  'secret_store.c',
   'worker.c',
 )

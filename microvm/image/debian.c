@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/base/json.h"
-#include "lib/base/process.h"
-#include "lib/ipc/keeper.h"
+#include "lib/confine/process.h"
+#include "lib/formats/json.h"
+#include "lib/ipc/protocol/keeper.h"
 #include "microvm/image/image_store.h"
 #include "microvm/image/kernel.h"
 #include "microvm/image/sources.h"

@@ -1,8 +1,8 @@
 /* Builds an image's files from Debian's packages, by running bootstrap.sh. */
 #pragma once
 
-#include "lib/base/json.h"
 #include "lib/config/config.h"
+#include "lib/formats/json.h"
 
 /*
  * Creates IMAGE_STORE_TREE, writes the kernel's files to IMAGE_STORE_OUTPUT, and adds to

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/base/process.h"
 #include "lib/base/text.h"
+#include "lib/confine/process.h"
 #include "lib/files/path.h"
 
 #define UNPACKED_SIZE_MAX (64 * GIB)

@@ -10,9 +10,9 @@
 #include "lib/base/clock.h"
 #include "lib/base/digest.h"
 #include "lib/base/file.h"
-#include "lib/base/process.h"
 #include "lib/base/text.h"
-#include "lib/ipc/keeper.h"
+#include "lib/confine/process.h"
+#include "lib/ipc/protocol/keeper.h"
 #include "microvm/image/package_list.h"
 
 enum {

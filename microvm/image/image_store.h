@@ -5,7 +5,7 @@
 #pragma once
 
 #include "lib/base/error.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 /* A gateway runs one builder at a time, so anything found here was left by a killed builder. */
 #define IMAGE_STORE_WORK ".building"

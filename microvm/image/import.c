@@ -8,7 +8,7 @@
 
 #include "lib/base/file.h"
 #include "lib/files/path.h"
-#include "lib/ipc/keeper.h"
+#include "lib/ipc/protocol/keeper.h"
 #include "microvm/image/extract.h"
 #include "microvm/image/image_store.h"
 #include "microvm/image/oci.h"

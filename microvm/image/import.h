@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/error.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 /*
  * Unpacks the socket on stdin into IMAGE_STORE_TREE, links the kernel's files into

@@ -17,9 +17,9 @@
 #include <sys/syscall.h>
 
 #include "lib/base/file.h"
-#include "lib/base/process.h"
-#include "lib/ipc/keeper.h"
+#include "lib/confine/process.h"
 #include "lib/ipc/message.h"
+#include "lib/ipc/protocol/keeper.h"
 #include "microvm/image/debian.h"
 #include "microvm/image/image_store.h"
 #include "microvm/image/import.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/error.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 bool oci_is_layout(int directory);
 

@@ -1,5 +1,5 @@
 /*
- * Holds a sandbox to its share of the host's disk (lib/base/space.h).
+ * Holds a sandbox to its share of the host's disk (lib/storage/space.h).
  *
  * A guest's disks are sparse files, so they offer more space than the host may have. A write that
  * the host cannot store is lost after the guest has accepted it. The keeper therefore keeps sending
@@ -7,7 +7,7 @@
  * replies with the guest's use, which includes its page cache.
  *
  * The last free gigabyte is exclusive: keepers reserve their parts of it in a shared table
- * (lib/base/promises.h). Space beyond that is offered to every guest, because the limits are
+ * (lib/storage/reservations.h). Space beyond that is offered to every guest, because the limits are
  * renewed faster than the space can be filled.
  *
  * A guest's root user can undo the limit, so a guest that grows well past its share is stopped.
@@ -15,7 +15,7 @@
  */
 #pragma once
 
-#include "lib/base/promises.h"
+#include "lib/storage/reservations.h"
 #include "microvm/keeper/boot/launch.h"
 #include "microvm/keeper/exec/job.h"
 #include "microvm/keeper/lifecycle.h"

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/ipc/keeper.h"
+#include "lib/ipc/protocol/keeper.h"
 
 /* The initramfs directory of kernel modules, whose names sort in load order. */
 #define AGENT_MODULES "modules"

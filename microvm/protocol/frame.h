@@ -11,7 +11,7 @@
 #pragma once
 
 #include "lib/ipc/exec.h"
-#include "lib/ipc/keeper.h"
+#include "lib/ipc/protocol/keeper.h"
 
 #define FRAME_DATA_MAX EXEC_DATA_MAX
 #define FRAME_PAYLOAD_MAX (EXEC_ENCODED_MAX + KIB)

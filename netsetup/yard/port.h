@@ -3,7 +3,7 @@
 
 #include "lib/base/text.h"
 #include "lib/ipc/message.h"
-#include "lib/ipc/yard.h"
+#include "lib/ipc/protocol/yard.h"
 #include "netsetup/kernel/rtnl.h"
 
 struct yard_port {

@@ -3,7 +3,7 @@
  * The second removes the objects that no entry refers to, or that have been unused for too long.
  */
 #include "lib/base/clock.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 #include "pkgcache/admin/task.h"
 #include "pkgcache/store/known_hashes.h"
 

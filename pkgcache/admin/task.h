@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 #include "lib/net/stream.h"
 #include "lib/package/selector.h"
 #include "pkgcache/pkgcache.h"

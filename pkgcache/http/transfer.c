@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/buffer.h"
-#include "lib/http/easy.h"
+#include "lib/http/libcurl.h"
 #include "lib/worker/connector.h"
 #include "pkgcache/http/trust.h"
 #include "pkgcache/index/decompress.h"

@@ -9,7 +9,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
-#include "lib/base/loop.h"
+#include "lib/event/loop.h"
 
 /* Called with a finished handle's `owner`, after the handle has left the pool. */
 typedef void transfer_pool_handler(void *owner, CURLcode result);

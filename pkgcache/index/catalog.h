@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/base/keyed.h"
+#include "lib/storage/keyed.h"
 #include "pkgcache/index/source_sink.h"
 #include "pkgcache/store/first_seen.h"
 #include "pkgcache/store/store.h"

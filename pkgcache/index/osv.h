@@ -1,7 +1,7 @@
 /* Compiles a zip of OSV records into the table that lib/package/advisory.h searches. */
 #pragma once
 
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 #include "lib/package/advisory.h"
 #include "pkgcache/index/catalog.h"
 

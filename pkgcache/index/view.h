@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "lib/policy/package_decide.h"
+#include "lib/policy/eval/decide_package.h"
 #include "pkgcache/index/catalog.h"
 
 enum {

@@ -5,7 +5,7 @@
 
 #include "lib/base/file.h"
 #include "lib/http/range.h"
-#include "lib/worker/delivery.h"
+#include "lib/worker/package_record.h"
 
 /* This much of a streamed file is held back until the file's hash has been verified. */
 #define WITHHELD_SIZE (64 * KIB)

@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "lib/package/lockfile.h"
+#include "lib/package/client/lockfile.h"
 #include "lib/package/purl.h"
 #include "pkgcache/fetch/job.h"
 #include "pkgcache/index/view.h"

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "lib/base/database.h"
+#include "lib/storage/database.h"
 
 enum {
     FORMAT_VERSION = 1,

@@ -7,7 +7,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/space.h"
+#include "lib/storage/space.h"
 #include "pkgcache/store/temp_file.h"
 
 #define ENTRY_COLUMNS                                                                              \

@@ -9,12 +9,12 @@
  */
 #pragma once
 
-#include "lib/base/database.h"
 #include "lib/base/digest.h"
-#include "lib/base/promises.h"
 #include "lib/base/table.h"
 #include "lib/package/checksum.h"
 #include "lib/package/registry.h"
+#include "lib/storage/database.h"
+#include "lib/storage/reservations.h"
 
 enum {
     URL_MAX = REGISTRY_URL_MAX + 3 * PACKAGE_PATH_MAX,

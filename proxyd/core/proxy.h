@@ -17,13 +17,13 @@
 #pragma once
 
 #include "lib/audit/window.h"
-#include "lib/dns/ledger.h"
-#include "lib/net/meter.h"
+#include "lib/dns/address_map.h"
+#include "lib/net/rate_limiter.h"
 #include "lib/net/socket.h"
 #include "lib/net/socket_memory.h"
 #include "lib/policy/secret.h"
 #include "lib/worker/resolver.h"
-#include "lib/worker/roster.h"
+#include "lib/worker/sandbox_table.h"
 
 struct proxy {
     struct worker worker;

@@ -1,6 +1,6 @@
 #include "proxyd/core/proxy_auth.h"
 
-#include "lib/base/base64.h"
+#include "lib/formats/base64.h"
 
 struct proxy_sandbox *proxy_auth_by_password(struct proxy *proxy, struct slice user,
                                              struct slice password)

@@ -2,8 +2,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
-#include "lib/policy/advice.h"
+#include "lib/formats/units.h"
+#include "lib/policy/describe/advice.h"
 
 /* The largest size of a `close` record, not counting the names in it. */
 #define CLOSE_FIXED_SIZE 220

@@ -1,7 +1,7 @@
 #include "proxyd/core/refusal.h"
 
 #include "lib/base/text.h"
-#include "lib/policy/advice.h"
+#include "lib/policy/describe/advice.h"
 #include "lib/tls/hello.h"
 #include "proxyd/core/proxy_auth.h"
 

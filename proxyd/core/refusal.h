@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/http/exchange.h"
-#include "lib/policy/decide.h"
+#include "lib/policy/eval/decide.h"
 
 /*
  * Sends a whole HTTP response. The cause is also in the reason phrase, because some clients show

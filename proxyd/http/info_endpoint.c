@@ -4,8 +4,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "lib/policy/advice.h"
-#include "lib/policy/describe.h"
+#include "lib/policy/describe/advice.h"
+#include "lib/policy/describe/describe.h"
 #include "lib/policy/environment.h"
 #include "lib/tls/trust.h"
 

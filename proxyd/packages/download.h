@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/base/offload.h"
+#include "lib/event/offload.h"
 #include "lib/http/exchange.h"
 #include "proxyd/core/downstream.h"
 #include "proxyd/packages/verdict_cache.h"

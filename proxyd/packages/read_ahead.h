@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/base/offload.h"
+#include "lib/event/offload.h"
 
 struct read_ahead;
 

@@ -2,8 +2,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/policy/package_decide.h"
-#include "lib/worker/delivery.h"
+#include "lib/policy/eval/decide_package.h"
+#include "lib/worker/package_record.h"
 
 enum {
     VERDICTS_MAX = 4096,

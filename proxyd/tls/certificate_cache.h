@@ -6,7 +6,7 @@
 
 #include <openssl/x509.h>
 
-#include "lib/worker/roster.h"
+#include "lib/worker/sandbox_table.h"
 
 struct server_certificate {
     X509 *x509;

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "lib/base/base64.h"
+#include "lib/formats/base64.h"
 
 static void add_credentials(struct proxied_request *storage, const struct upstream_proxy *proxy,
                             struct http_head *request)

@@ -10,8 +10,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/base/process.h"
 #include "lib/base/text.h"
+#include "lib/confine/process.h"
 #include "supervisor/processes/environment.h"
 #include "supervisor/state/records.h"
 

@@ -1,7 +1,7 @@
 #include "supervisor/processes/environment.h"
 
 #include "lib/base/clock.h"
-#include "lib/base/process.h"
+#include "lib/confine/process.h"
 
 const char *const *child_environment(void)
 {

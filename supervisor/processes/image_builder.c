@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "lib/base/process.h"
-#include "lib/ipc/keeper.h"
+#include "lib/confine/process.h"
+#include "lib/ipc/protocol/keeper.h"
 
 /* The descriptors of MESSAGE_IMAGE_BUILD. */
 enum {

@@ -8,8 +8,8 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/base/process.h"
-#include "lib/ipc/keeper.h"
+#include "lib/confine/process.h"
+#include "lib/ipc/protocol/keeper.h"
 #include "lib/net/socket.h"
 #include "supervisor/processes/environment.h"
 

@@ -11,9 +11,9 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/base/process.h"
 #include "lib/base/text.h"
-#include "lib/ipc/holder.h"
+#include "lib/confine/process.h"
+#include "lib/ipc/protocol/holder.h"
 #include "lib/net/socket.h"
 #include "supervisor/processes/environment.h"
 

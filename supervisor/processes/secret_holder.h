@@ -1,4 +1,5 @@
-/* Starts postern-secret-holder, which keeps secrets across a restart: see lib/ipc/holder.h. */
+/* Starts postern-secret-holder, which keeps secrets across a restart: see
+ * lib/ipc/protocol/holder.h. */
 #pragma once
 
 #include "supervisor/state/directory.h"

@@ -6,8 +6,8 @@
 
 #include "lib/base/file.h"
 #include "lib/confine/cgroup.h"
-#include "lib/ipc/keeper.h"
-#include "lib/worker/tally.h"
+#include "lib/ipc/protocol/keeper.h"
+#include "lib/worker/counters.h"
 
 struct usage usage_measure(const struct state_directory *state,
                            const struct memory_files *memory_files, const char *id)

@@ -1,7 +1,7 @@
 #include "supervisor/settings/policy_files.h"
 
 #include "lib/base/file.h"
-#include "lib/policy/library.h"
+#include "lib/policy/compile/named_policies.h"
 
 enum {
     TICKS_PER_POLL = 2 /* while no change is pending */

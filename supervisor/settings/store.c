@@ -7,7 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/config/clients.h"
 #include "lib/config/host.h"
-#include "lib/ipc/keeper.h"
+#include "lib/ipc/protocol/keeper.h"
 #include "netsetup/kernel/netlink.h"
 
 static int seal_copies(struct settings_store *store)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/base/loop.h"
+#include "lib/event/loop.h"
 #include "supervisor/settings/recipients.h"
 #include "supervisor/state/directory.h"
 

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "lib/config/config.h"
-#include "lib/ipc/role.h"
+#include "lib/ipc/protocol/role.h"
 
 struct state_directory {
     char path[CONFIG_PATH_MAX]; /* absolute */

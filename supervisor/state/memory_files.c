@@ -13,9 +13,9 @@
 #include "lib/base/digest.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/base/process.h"
 #include "lib/base/text.h"
-#include "lib/worker/tally.h"
+#include "lib/confine/process.h"
+#include "lib/worker/counters.h"
 
 #define RING_SUFFIX ".ring"
 #define PARTIAL ".partial"

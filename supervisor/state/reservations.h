@@ -1,11 +1,11 @@
 /*
- * The file that holds the keepers' disk reservations (lib/base/promises.h). Keepers outlive the
- * gateway, and must share one table with the keepers of the next gateway. So the file stays in
+ * The file that holds the keepers' disk reservations (lib/storage/reservations.h). Keepers outlive
+ * the gateway, and must share one table with the keepers of the next gateway. So the file stays in
  * /dev/shm for as long as any sandbox exists.
  */
 #pragma once
 
-#include "lib/base/promises.h"
+#include "lib/storage/reservations.h"
 #include "supervisor/state/memory_files.h"
 
 struct reservation_file {

@@ -4,7 +4,7 @@
 #include "lib/audit/record.h"
 #include "lib/audit/ring.h"
 #include "lib/base/cursor.h"
-#include "lib/dns/ledger.h"
+#include "lib/dns/address_map.h"
 #include "lib/ipc/message.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scratch.h"

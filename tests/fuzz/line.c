@@ -2,8 +2,8 @@
 #include "auditd/reader/csv.h"
 #include "auditd/reader/summary.h"
 #include "lib/audit/log/ocsf.h"
-#include "lib/audit/seal.h"
-#include "lib/base/json.h"
+#include "lib/audit/log/statement.h"
+#include "lib/formats/json.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool is_json(struct slice text)

@@ -1,5 +1,5 @@
 /* Whatever a lockfile is read as can be read back as pins. Each order of versions is one. */
-#include "lib/package/lockfile.h"
+#include "lib/package/client/lockfile.h"
 #include "lib/package/selector.h"
 #include "tests/fuzz/fuzz.h"
 

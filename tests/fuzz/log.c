@@ -5,8 +5,8 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include "lib/audit/log/verify.h"
 #include "lib/audit/log/walk.h"
-#include "lib/audit/verify.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scratch.h"
 

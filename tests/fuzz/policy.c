@@ -1,6 +1,6 @@
 /* Any text is a sound policy or an error, and a sound one judges lookups as it does connections. */
-#include "lib/policy/compile.h"
-#include "lib/policy/decide.h"
+#include "lib/policy/compile/compile.h"
+#include "lib/policy/eval/decide.h"
 #include "tests/fuzz/fuzz.h"
 
 static void fuzz_one(struct slice input)

@@ -2,7 +2,7 @@
  * none. */
 #include "lib/audit/record.h"
 
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool formats(struct slice body)

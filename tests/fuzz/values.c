@@ -1,8 +1,8 @@
 /* Sizes, times, hashes, purls and keys: what is read and then written reads back the same. */
-#include "lib/audit/seal.h"
-#include "lib/base/base64.h"
+#include "lib/audit/log/statement.h"
 #include "lib/base/clock.h"
-#include "lib/base/units.h"
+#include "lib/formats/base64.h"
+#include "lib/formats/units.h"
 #include "lib/package/checksum.h"
 #include "lib/package/purl.h"
 #include "lib/package/selector.h"

@@ -8,7 +8,7 @@ from lab.paths import ROOT
 
 TABLES = {
     "reasons": ("lib/audit/reason.c", r'\[REASON_\w+\] =\s+\{"(\w+)"', "records.md"),
-    "problems": ("control/api/call.c", r'\[PROBLEM_\w+\] = \{"(\w+)"', "api.md"),
+    "problems": ("control/api/server/problem.c", r'\[PROBLEM_\w+\] = \{"(\w+)"', "api.md"),
     "routes": ("control/api/routes.c", r'\{"([A-Z]+", "/[^"]+)"', "api.md"),
     "commands": ("cli/commands/commands.c", r'\n    \{"([a-z ]+)",', "commands.md"),
 }

@@ -52,7 +52,7 @@ def test_every_request_fits_firecrackers_schema(make_launcher, tmp_path):
         used.add(route.split("/{")[0])
     sent = re.findall(
         r'"(/(?!proc)[a-z][a-z/-]+?)(?:/%s|/yard)?"',
-        (ROOT / "microvm/keeper/firecracker.c").read_text(),
+        (ROOT / "microvm/keeper/backends/firecracker.c").read_text(),
     )
     assert used == set(sent)
     with pytest.raises(postern.StartFailed, match="too many vCPUs"):

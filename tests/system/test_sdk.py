@@ -19,7 +19,7 @@ def test_it_has_every_route_and_an_exception_for_every_code():
     assert {re.sub("{.*?}", "{}", route) for _, route in OPERATIONS if "/v1/" in route} == set(
         re.findall(r'"(/v1/[^"]+)"', SOURCE)
     )
-    codes = re.findall(r'\] = \{"(\w+)"', (ROOT / "control/api/call.c").read_text())
+    codes = re.findall(r'\] = \{"(\w+)"', (ROOT / "control/api/server/problem.c").read_text())
     assert len(codes) > 10
     for code in codes:
         assert type(postern.ApiError.of({"code": code})) is getattr(

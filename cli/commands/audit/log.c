@@ -8,11 +8,11 @@
 #include "cli/render/log_summary.h"
 #include "cli/render/output.h"
 #include "cli/render/record_text.h"
-#include "lib/audit/line.h"
+#include "lib/audit/log/line.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 #include "lib/net/authority.h"
 
 #define TARGET_MAX (16 * KIB)

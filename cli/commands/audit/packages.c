@@ -4,7 +4,7 @@
 #include "cli/api/client.h"
 #include "cli/commands/commands.h"
 #include "cli/render/output.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 
 static void print_items(const json_t *items, const char *heading, const char *key,
                         const char *second_heading, const char *second_key)

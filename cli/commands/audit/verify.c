@@ -9,10 +9,10 @@
 #include "cli/api/client.h"
 #include "cli/commands/commands.h"
 #include "cli/render/output.h"
-#include "lib/audit/verify.h"
+#include "lib/audit/log/verify.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
-#include "lib/config/yaml.h"
+#include "lib/formats/yaml.h"
 #include "lib/tls/trust.h"
 
 #define CHECKPOINT_FILE_MAX (256 * MIB)

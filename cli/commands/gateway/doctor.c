@@ -8,14 +8,14 @@
 #include "cli/commands/commands.h"
 #include "cli/render/output.h"
 #include "lib/base/file.h"
-#include "lib/base/process.h"
-#include "lib/base/space.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
 #include "lib/config/config.h"
 #include "lib/confine/cgroup.h"
 #include "lib/confine/landlock.h"
-#include "lib/ipc/keeper.h"
+#include "lib/confine/process.h"
+#include "lib/formats/units.h"
+#include "lib/ipc/protocol/keeper.h"
+#include "lib/storage/space.h"
 
 enum check_result {
     CHECK_OK,

@@ -7,7 +7,7 @@
 #include "cli/api/gateway.h"
 #include "cli/commands/commands.h"
 #include "lib/base/file.h"
-#include "lib/base/process.h"
+#include "lib/confine/process.h"
 
 /*
  * Any command may have started an on-demand gateway while the service was restarting. Stop that

@@ -4,7 +4,7 @@
 #include "cli/api/client.h"
 #include "cli/commands/commands.h"
 #include "cli/render/output.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 
 static void print_label(const char *label)
 {

@@ -8,8 +8,8 @@
 #include "cli/commands/commands.h"
 #include "cli/render/output.h"
 #include "lib/base/text.h"
-#include "lib/policy/advice.h"
-#include "lib/policy/describe.h"
+#include "lib/policy/describe/advice.h"
+#include "lib/policy/describe/describe.h"
 #include "lib/policy/secret.h"
 
 static int compile_operand(const struct invocation *invocation, struct policy **policy,

@@ -4,7 +4,7 @@
 #include "cli/commands/commands.h"
 #include "cli/render/output.h"
 #include "cli/render/policy_suggester.h"
-#include "lib/policy/describe.h"
+#include "lib/policy/describe/describe.h"
 
 static int read_records(struct invocation *invocation, struct policy_suggester *suggester,
                         struct error *error)

@@ -6,11 +6,11 @@
 #include "cli/commands/commands.h"
 #include "cli/exec/exec_client.h"
 #include "cli/render/output.h"
-#include "lib/base/base64.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
+#include "lib/formats/base64.h"
+#include "lib/formats/units.h"
 #include "lib/ipc/exec.h"
 
 static int get_resource(struct invocation *invocation, const char *rest, json_t **reply,

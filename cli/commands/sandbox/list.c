@@ -5,7 +5,7 @@
 #include "cli/workspace/work.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 
 #define COLUMNS "name id tenant state address enforcement policy age source"
 

@@ -9,9 +9,9 @@
 #include "cli/commands/commands.h"
 #include "cli/render/output.h"
 #include "lib/base/file.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 #include "lib/net/authority.h"
-#include "lib/package/lockfile.h"
+#include "lib/package/client/lockfile.h"
 
 typedef void line_handler(const json_t *line, void *context);
 

@@ -8,7 +8,7 @@
 #include "cli/sandbox/derive_image.h"
 #include "cli/sandbox/launch.h"
 #include "lib/base/file.h"
-#include "lib/ipc/keeper.h"
+#include "lib/ipc/protocol/keeper.h"
 #include "lib/net/authority.h"
 
 static void print_images(json_t *images)

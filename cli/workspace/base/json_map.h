@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 static inline json_t *json_bytes(struct slice bytes)
 {

@@ -9,7 +9,7 @@
 
 #include "cli/base/interrupt.h"
 #include "lib/base/file.h"
-#include "lib/base/process.h"
+#include "lib/confine/process.h"
 
 /* A few crafted objects from a guest can expand to billions of files. */
 #define GIT_MEMORY_MAX (8 * GIB)

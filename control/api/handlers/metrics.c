@@ -10,7 +10,7 @@
 #include "control/resources/pool.h"
 #include "control/sandbox/report.h"
 #include "control/sandbox/sandbox.h"
-#include "lib/base/space.h"
+#include "lib/storage/space.h"
 
 struct metrics_page {
     struct buffer text;

@@ -12,8 +12,8 @@
 #include "control/sandbox/lifecycle.h"
 #include "control/sandbox/sandbox.h"
 #include "lib/base/file.h"
-#include "lib/policy/compile.h"
-#include "lib/policy/describe.h"
+#include "lib/policy/compile/compile.h"
+#include "lib/policy/describe/describe.h"
 
 enum {
     LIVE_RULES_MAX = 4096,

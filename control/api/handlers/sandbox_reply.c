@@ -3,7 +3,7 @@
 #include "control/sandbox/lifecycle.h"
 #include "control/sandbox/report.h"
 #include "lib/base/file.h"
-#include "lib/policy/describe.h"
+#include "lib/policy/describe/describe.h"
 #include "lib/tls/trust.h"
 
 enum {

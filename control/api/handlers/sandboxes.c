@@ -26,7 +26,7 @@
 #include "control/vm/vm.h"
 #include "control/vm/work.h"
 #include "control/vm/work_state.h"
-#include "lib/policy/compile.h"
+#include "lib/policy/compile/compile.h"
 
 void sandboxes_list(struct api_call *call)
 {

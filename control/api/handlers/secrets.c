@@ -10,9 +10,9 @@
 #include "control/sandbox/report.h"
 #include "control/sandbox/sandbox.h"
 #include "lib/base/clock.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 #include "lib/tls/trust.h"
-#include "lib/worker/vault.h"
+#include "lib/worker/secret_store.h"
 
 static void wait_for_keyd(struct api_call *call, struct keyd_request *request,
                           call_result_step *next)

@@ -11,7 +11,7 @@
 #include "control/resources/pool.h"
 #include "control/sandbox/sandbox.h"
 #include "lib/base/clock.h"
-#include "lib/base/space.h"
+#include "lib/storage/space.h"
 
 /*
  * Appends each process to `processes`, which may be NULL. One that is being restarted has a null

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "lib/base/error.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 /* docs/api.md lists every one. */
 enum api_problem {

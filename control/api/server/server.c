@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "lib/base/file.h"
-#include "lib/config/yaml.h"
+#include "lib/formats/yaml.h"
 #include "lib/http/server.h"
 
 #define BODY_MAX (2 * YAML_SIZE_MAX) /* the largest policy, escaped as a JSON string */

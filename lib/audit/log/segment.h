@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "lib/audit/line.h"
+#include "lib/audit/log/line.h"
 #include "lib/base/error.h"
 
 #define SEGMENT_SUFFIX ".jsonl"

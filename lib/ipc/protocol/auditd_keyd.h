@@ -1,7 +1,7 @@
 /* Messages with which auditd has keyd sign a statement about the log. */
 #pragma once
 
-#include "lib/audit/seal.h"
+#include "lib/audit/log/statement.h"
 
 #define AUDITD_KEYD_MESSAGES(MESSAGE)                                                              \
     MESSAGE(MESSAGE_SEAL, FROM_AUDITD, seal)                                                       \

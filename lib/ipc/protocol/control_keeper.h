@@ -5,7 +5,7 @@
 #pragma once
 
 #include "lib/base/error.h"
-#include "lib/ipc/keeper.h"
+#include "lib/ipc/protocol/keeper.h"
 
 #define CONTROL_KEEPER_MESSAGES(MESSAGE)                                                           \
     MESSAGE(MESSAGE_VM_STATE, FROM_KEEPER, vm)                                                     \

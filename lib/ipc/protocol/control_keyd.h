@@ -3,7 +3,7 @@
 
 #include "lib/base/digest.h"
 #include "lib/base/error.h"
-#include "lib/ipc/role.h"
+#include "lib/ipc/protocol/role.h"
 
 #define CONTROL_KEYD_MESSAGES(MESSAGE)                                                             \
     /*                                                                                             \

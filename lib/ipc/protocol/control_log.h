@@ -1,9 +1,9 @@
 /* Messages between control and the log's processes: auditd, the reader and the exporter. */
 #pragma once
 
-#include "lib/audit/seal.h"
+#include "lib/audit/log/statement.h"
 #include "lib/config/config.h"
-#include "lib/ipc/role.h"
+#include "lib/ipc/protocol/role.h"
 
 #define CONTROL_LOG_MESSAGES(MESSAGE)                                                              \
     MESSAGE(MESSAGE_FLUSH, FROM_CONTROL, flush)                                                    \

@@ -1,7 +1,7 @@
 /* Messages about approvals: proxyd holds a connection or request, and control asks a person. */
 #pragma once
 
-#include "lib/ipc/role.h"
+#include "lib/ipc/protocol/role.h"
 #include "lib/net/authority.h"
 
 #define CONTROL_PROXYD_MESSAGES(MESSAGE)                                                           \

@@ -6,8 +6,8 @@
 
 #include "lib/audit/record.h"
 #include "lib/base/digest.h"
-#include "lib/ipc/role.h"
-#include "lib/policy/decide.h"
+#include "lib/ipc/protocol/role.h"
+#include "lib/policy/eval/decide.h"
 
 #define CONTROL_WORKER_MESSAGES(MESSAGE)                                                           \
     /*                                                                                             \

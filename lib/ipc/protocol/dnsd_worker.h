@@ -3,7 +3,7 @@
 
 #include "lib/audit/record.h"
 #include "lib/net/address.h"
-#include "lib/net/name.h"
+#include "lib/net/hostname.h"
 
 #define DNSD_WORKER_MESSAGES(MESSAGE)                                                              \
     MESSAGE(MESSAGE_RESOLVE, FROM_PROXYD | FROM_PKGCACHE, resolve)                                 \

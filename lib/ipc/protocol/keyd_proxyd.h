@@ -1,8 +1,8 @@
 /* Messages with which proxyd has keyd sign the certificates that guests are shown. */
 #pragma once
 
-#include "lib/ipc/role.h"
-#include "lib/net/name.h"
+#include "lib/ipc/protocol/role.h"
+#include "lib/net/hostname.h"
 
 #define KEYD_PROXYD_MESSAGES(MESSAGE)                                                              \
     MESSAGE(MESSAGE_LEAF_ASK, FROM_PROXYD, leaf)                                                   \

@@ -6,8 +6,8 @@
 
 #include "lib/base/digest.h"
 #include "lib/config/config.h"
-#include "lib/ipc/role.h"
-#include "lib/policy/decide.h"
+#include "lib/ipc/protocol/role.h"
+#include "lib/policy/eval/decide.h"
 
 #define PKGCACHE_PROXYD_MESSAGES(MESSAGE)                                                          \
     MESSAGE(MESSAGE_PACKAGE_ASK, FROM_PROXYD, ask)                                                 \

@@ -6,9 +6,9 @@
 
 #include "lib/audit/record.h"
 #include "lib/base/error.h"
-#include "lib/ipc/keeper.h"
-#include "lib/ipc/role.h"
-#include "lib/policy/decide.h"
+#include "lib/ipc/protocol/keeper.h"
+#include "lib/ipc/protocol/role.h"
+#include "lib/policy/eval/decide.h"
 
 #define SUPERVISOR_CONTROL_MESSAGES(MESSAGE)                                                       \
     /* Descriptor: the named policies, as sealed JSON. */                                          \

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/policy/decide.h"
+#include "lib/policy/eval/decide.h"
 
 #define SUPERVISOR_FILES_MESSAGES(MESSAGE)                                                         \
     /* The archive of one feed, below the config's advisories.source. */                           \

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/config/config.h"
-#include "lib/ipc/role.h"
+#include "lib/ipc/protocol/role.h"
 
 #define SUPERVISOR_WORKER_MESSAGES(MESSAGE)                                                        \
     /* The first message. Descriptors: enum hello_descriptor. */                                   \

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "lib/base/json.h"
-#include "lib/package/lockfile.h"
+#include "lib/formats/json.h"
+#include "lib/package/client/lockfile.h"
 
 /* The state of reading one lockfile. A format's function keeps `line` current, for errors. */
 struct lockfile_reader {

@@ -1,7 +1,7 @@
-#include "lib/package/lockfile.h"
+#include "lib/package/client/lockfile.h"
 
 #include "lib/base/text.h"
-#include "lib/config/yaml.h"
+#include "lib/formats/yaml.h"
 #include "lib/package/client/client.h"
 
 static bool is_pin(enum ecosystem ecosystem, struct slice name, struct slice version)

@@ -2,7 +2,7 @@
  * Reads the TOML lockfiles that have a [[package]] table for each package: uv's, Poetry's and
  * Cargo's.
  */
-#include "lib/config/toml.h"
+#include "lib/formats/toml.h"
 #include "lib/package/client/client.h"
 
 static int add_files(struct lockfile_reader *reader, const json_t *files)

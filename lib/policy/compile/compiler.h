@@ -1,8 +1,8 @@
 /* The state of a compilation, which the parsers of a policy's sections share. */
 #pragma once
 
-#include "lib/base/json.h"
-#include "lib/config/yaml.h"
+#include "lib/formats/json.h"
+#include "lib/formats/yaml.h"
 #include "lib/policy/compile/builder.h"
 #include "lib/policy/compile/package_syntax.h"
 

@@ -1,7 +1,7 @@
 /* Parses the rules in a policy's `network.egress` section. */
 #pragma once
 
-#include "lib/config/schema.h"
+#include "lib/formats/schema.h"
 
 /* Each reads a list of rules, or a single rule, into a struct policy_compiler. */
 node_reader network_read_allow, network_read_deny, network_read_ask;

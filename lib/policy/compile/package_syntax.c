@@ -1,7 +1,7 @@
 #include "lib/policy/compile/package_syntax.h"
 
 #include "lib/base/clock.h"
-#include "lib/package/lockfile.h"
+#include "lib/package/client/lockfile.h"
 #include "lib/package/selector.h"
 #include "lib/policy/compile/compiler.h"
 #include "lib/policy/package_rules.h"

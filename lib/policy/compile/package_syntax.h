@@ -1,10 +1,10 @@
 /* Parses a policy's `packages` section. */
 #pragma once
 
-#include "lib/base/json.h"
-#include "lib/base/keyed.h"
-#include "lib/config/schema.h"
+#include "lib/formats/json.h"
+#include "lib/formats/schema.h"
 #include "lib/policy/compile/builder.h"
+#include "lib/storage/keyed.h"
 
 /* The section as compiled so far. */
 struct package_section {

@@ -2,7 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 #include "lib/policy/compile/compiler.h"
 
 enum {

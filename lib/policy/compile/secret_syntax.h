@@ -1,7 +1,7 @@
 /* Parses a policy's `secrets` section, and the --secret flag. */
 #pragma once
 
-#include "lib/config/schema.h"
+#include "lib/formats/schema.h"
 
 /* Each reads into a struct policy_compiler. The flag's value is VAR@HOST[,HOST]. */
 node_reader secrets_read_list, secrets_read_flag;

@@ -1,7 +1,7 @@
 #include "lib/policy/compile/syntax.h"
 
 #include "lib/base/text.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 #include "lib/policy/compile/network_syntax.h"
 #include "lib/policy/compile/secret_syntax.h"
 

@@ -1,7 +1,7 @@
 /* Finds rules that override one another, by asking the matcher which rule would decide. */
 #include <string.h>
 
-#include "lib/policy/describe.h"
+#include "lib/policy/describe/describe.h"
 #include "lib/policy/eval/match.h"
 
 /* Returns a port that both the pattern and the rule cover, or 0. */

@@ -1,7 +1,7 @@
 /* Shared by the evaluator's own files. Other code includes decide.h. */
 #pragma once
 
-#include "lib/policy/decide.h"
+#include "lib/policy/eval/decide.h"
 #include "lib/policy/eval/match.h"
 
 enum place destination_classify(const struct name *name);

@@ -10,7 +10,7 @@
 
 #include "lib/base/cursor.h"
 #include "lib/base/error.h"
-#include "lib/ipc/keeper.h"
+#include "lib/ipc/protocol/keeper.h"
 
 struct limited_disk {
     int file;    /* any file on the file system, or -1 if the guest has no such disk */

@@ -12,9 +12,9 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/base/json.h"
-#include "lib/base/process.h"
 #include "lib/base/text.h"
+#include "lib/confine/process.h"
+#include "lib/formats/json.h"
 #include "microvm/keeper/backends/bubblewrap_mounts.h"
 #include "microvm/keeper/backends/bubblewrap_seccomp.h"
 #include "microvm/protocol/agent_environment.h"

@@ -10,11 +10,11 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/base/process.h"
 #include "lib/base/text.h"
 #include "lib/confine/confine.h"
 #include "lib/confine/landlock.h"
-#include "lib/ipc/yard.h"
+#include "lib/confine/process.h"
+#include "lib/ipc/protocol/yard.h"
 #include "microvm/keeper/backends/qmp.h"
 #include "microvm/keeper/backends/vmm.h"
 #include "microvm/protocol/agent_environment.h"

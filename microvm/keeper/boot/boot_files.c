@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/base/json.h"
-#include "lib/base/process.h"
-#include "lib/base/space.h"
 #include "lib/base/text.h"
+#include "lib/confine/process.h"
 #include "lib/files/path.h"
+#include "lib/formats/json.h"
+#include "lib/storage/space.h"
 #include "microvm/protocol/cpio.h"
 
 /* The journal stays on, so that a disk is readable however its guest ended. */

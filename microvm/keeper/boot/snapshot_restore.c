@@ -14,10 +14,10 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/base/process.h"
-#include "lib/base/promises.h"
 #include "lib/base/text.h"
+#include "lib/confine/process.h"
 #include "lib/files/path.h"
+#include "lib/storage/reservations.h"
 #include "microvm/keeper/boot/boot_files.h"
 #include "microvm/keeper/guest/agent_call.h"
 

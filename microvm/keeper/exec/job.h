@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "lib/base/json.h"
 #include "lib/confine/cgroup.h"
+#include "lib/formats/json.h"
 #include "lib/ipc/channel.h"
 #include "microvm/keeper/exec/output_ring.h"
 #include "microvm/keeper/guest/agent_connection.h"

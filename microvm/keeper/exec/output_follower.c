@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "lib/base/base64.h"
+#include "lib/formats/base64.h"
 
 #define CHUNK_SIZE (48 * KIB)
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "lib/base/text.h"
-#include "lib/base/units.h"
+#include "lib/formats/units.h"
 #include "microvm/keeper/files/tar_sanitizer.h"
 #include "microvm/keeper/files/transfer_job.h"
 #include "microvm/protocol/transfer.h"

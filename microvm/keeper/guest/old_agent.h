@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/ipc/keeper.h"
+#include "lib/ipc/protocol/keeper.h"
 
 #define AGENT_COPY_PATH "/run/postern-agent"
 

@@ -6,7 +6,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 #include "pkgcache/request/handler.h"
 
 #define LINE_SIZE_MAX (2 * MIB)

@@ -3,7 +3,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 
 /* Go's own limit is 500 MiB. */
 #define MODULE_SIZE_MAX (512 * MIB)

@@ -1,5 +1,5 @@
 #include "lib/base/clock.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 #include "pkgcache/ecosystems/npm/packument.h"
 #include "pkgcache/index/json_walk.h"
 

@@ -1,4 +1,4 @@
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 #include "pkgcache/ecosystems/pypi/page.h"
 
 struct pypi_link {

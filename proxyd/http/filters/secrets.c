@@ -1,8 +1,8 @@
 /* Secret injection: replaces the placeholders in a request's headers with the secrets' values. */
 #include "proxyd/http/filters/secrets.h"
 
-#include "lib/base/base64.h"
-#include "lib/worker/vault.h"
+#include "lib/formats/base64.h"
+#include "lib/worker/secret_store.h"
 #include "proxyd/http/filters/table.h"
 
 #define BASIC_MAX ((size_t)2 * SECRET_VALUE_MAX)

@@ -3,8 +3,8 @@
 #include <sys/eventfd.h>
 
 #include "lib/base/file.h"
-#include "lib/policy/compile.h"
-#include "lib/worker/vault.h"
+#include "lib/policy/compile/compile.h"
+#include "lib/worker/secret_store.h"
 #include "proxyd/core/approval.h"
 #include "proxyd/flows.h"
 #include "proxyd/tls/handshake.h"

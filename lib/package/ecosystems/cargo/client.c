@@ -1,6 +1,6 @@
 /* Cargo.lock, and source replacement in Cargo's settings. */
 #include "lib/package/client/client.h"
-#include "lib/config/toml.h"
+#include "lib/formats/toml.h"
 
 static bool is_registry(const json_t *source)
 {

@@ -1,6 +1,6 @@
 /* The settings of conda and mamba. */
 #include "lib/package/client/client.h"
-#include "lib/config/yaml.h"
+#include "lib/formats/yaml.h"
 
 /* Uses channel_alias, the server for all channels, or else the first channel that is a URL. */
 static void find_registry_url(struct slice text, struct buffer *url)

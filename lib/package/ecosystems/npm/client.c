@@ -1,6 +1,6 @@
 /* The lockfiles of npm (versions 1 to 3), pnpm (5 to 9) and Yarn (all), and .npmrc. */
 #include "lib/package/client/client.h"
-#include "lib/config/yaml.h"
+#include "lib/formats/yaml.h"
 
 #define MODULES "node_modules/"
 

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "lib/base/json.h"
 #include "lib/base/text.h"
+#include "lib/formats/json.h"
 #include "tests/unit/unit.h"
 
 TEST(any_byte_at_any_place_comes_back_from_a_json_string)

@@ -1,11 +1,11 @@
-#include "lib/dns/ledger.h"
+#include "lib/dns/address_map.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "lib/net/guard.h"
+#include "lib/net/address_filter.h"
 #include "tests/unit/unit.h"
 
 static struct name name_for(unsigned number)

@@ -1,3 +1,3 @@
 lib_tests += files(
-  'lasting_test.c',
+  'compatibility_test.c',
 )

@@ -1,4 +1,4 @@
-#include "lib/net/guard.h"
+#include "lib/net/address_filter.h"
 
 #include "tests/unit/unit.h"
 

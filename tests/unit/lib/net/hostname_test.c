@@ -1,4 +1,4 @@
-#include "lib/net/name.h"
+#include "lib/net/hostname.h"
 
 #include "tests/unit/unit.h"
 

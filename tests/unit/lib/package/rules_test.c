@@ -1,5 +1,5 @@
 #include "lib/package/advisory.h"
-#include "lib/package/lockfile.h"
+#include "lib/package/client/lockfile.h"
 #include "lib/package/selector.h"
 #include "tests/unit/unit.h"
 

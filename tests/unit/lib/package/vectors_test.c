@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "lib/base/file.h"
-#include "lib/base/json.h"
+#include "lib/formats/json.h"
 #include "lib/package/ecosystems/apt/version.h"
 #include "lib/package/ecosystems/maven/version.h"
 #include "lib/package/ecosystems/pypi/version.h"

@@ -1,7 +1,7 @@
 #include "lib/policy/request.h"
 
-#include "lib/policy/compile.h"
-#include "lib/policy/decide.h"
+#include "lib/policy/compile/compile.h"
+#include "lib/policy/eval/decide.h"
 #include "lib/policy/secret.h"
 #include "tests/unit/unit.h"
 

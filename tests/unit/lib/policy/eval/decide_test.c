@@ -1,6 +1,6 @@
-#include "lib/policy/decide.h"
+#include "lib/policy/eval/decide.h"
 
-#include "lib/policy/compile.h"
+#include "lib/policy/compile/compile.h"
 #include "tests/unit/unit.h"
 
 static const struct guard address_filter;

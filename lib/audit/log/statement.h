@@ -1,0 +1,67 @@
+/*
+ * Signed statements about the log, which keyd signs with the audit key.
+ *
+ * A checkpoint states that line number `length` of a log has the hash `head`, and is written as the
+ * very next line. A prune record states the same about the last of the lines that are about to be
+ * removed. docs/audit.md gives the signed text, which is a stored format.
+ */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "lib/audit/log/line.h"
+#include "lib/base/error.h"
+
+#define SEAL_PUBLIC_KEYS "audit.pem" /* in the trust directory (lib/tls/trust.h) */
+
+struct public_key {
+    uint8_t bytes[32]; /* Ed25519 */
+};
+
+struct log_id {
+    uint8_t bytes[16];
+};
+
+struct seal {
+    uint32_t type; /* RECORD_CHECKPOINT or RECORD_PRUNE */
+    struct log_id log;
+    uint64_t length;
+    struct digest head;
+    uint64_t interval_ms; /* until the next checkpoint is due; 0 for a prune record */
+    /* Filled in by the signer. */
+    uint64_t time_us;
+    struct public_key key;
+    uint8_t signature[64];
+};
+
+struct statement_field_text {
+    char text[96];
+};
+
+struct statement_field_text statement_format_key(const struct public_key *key);
+struct statement_field_text statement_format_log_id(const struct log_id *log);
+
+MUST_CHECK int seal_sign(struct seal *statement, EVP_PKEY *key);
+/*
+ * Verifies the signature against the statement's own `key`. The caller decides whether to trust
+ * that key.
+ */
+bool seal_is_signed(const struct seal *statement);
+
+/* Starts the statement's record. The caller must log it with the statement's `time_us`. */
+void statement_begin_record(const struct seal *statement, struct record *record);
+MUST_CHECK int seal_from_line(const struct line *line, struct seal *statement);
+
+enum {
+    KEY_RING_MAX = 16
+};
+
+struct key_ring {
+    size_t count;
+    struct public_key keys[KEY_RING_MAX];
+};
+
+/* Adds the keys in `text`: PEM, or base64 as in a checkpoint with one key on each line. */
+MUST_CHECK int key_ring_read(struct key_ring *ring, struct slice text, struct error *error);
+void key_ring_add(struct key_ring *ring, const struct public_key *key);
+bool key_ring_has(const struct key_ring *ring, const struct public_key *key);

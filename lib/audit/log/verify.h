@@ -1,0 +1,59 @@
+/*
+ * Verifies a log's hash chain, signatures and indexes from its files alone, in short steps. A fault
+ * in the log is a result, not an error.
+ */
+#pragma once
+
+#include "lib/audit/log/index.h"
+#include "lib/audit/log/statement.h"
+#include "lib/base/clock.h"
+#include "lib/formats/json.h"
+
+struct verifier {
+    /* Set by the caller. If `keys` is empty, the first key that the log names is trusted. */
+    int directory;
+    struct key_ring keys;
+    const struct seal *kept; /* checkpoints kept outside the log, sorted by `length` */
+    size_t kept_count;
+
+    struct segment_list segments;
+    size_t segments_read;
+    struct segment_reader reader;
+    uint64_t line_number;
+    struct hasher *hasher;
+    unsigned work; /* done in this step, in lines */
+
+    /* The current segment's stored index, if it has one, and the index rebuilt from its lines. */
+    struct segment_index index;
+    struct segment_index_builder *index_builder;
+    struct segment_name bad_index_segment; /* the first segment whose index is wrong */
+
+    uint64_t first_seq, seq; /* the range of lines verified so far */
+    struct digest first_prev, head;
+    /* the latest checkpoint; the prune record that explains `first_seq` */
+    struct seal checkpoint, prune;
+    struct log_id log;
+    bool has_log_id, ends_in_stop, is_torn;
+    /*
+     * When the next checkpoint was due, and the earliest and latest times of the lines after that.
+     */
+    struct timestamp due, first_late, last_late;
+    bool has_restarted;
+    size_t kept_checked, kept_pruned;
+
+    const char *kind; /* the kind of fault; NULL while none has been found */
+    char fault[256];
+    uint64_t suspect_first, suspect_last;
+};
+
+/*
+ * The caller zeroes the verifier and sets its members first, and releases it whatever the result.
+ */
+MUST_CHECK int verifier_start(struct verifier *verifier, struct error *error);
+void verifier_release(struct verifier *verifier);
+
+/* Returns 1 while there is more to check. Fails only if the files cannot be read. */
+MUST_CHECK int verifier_step(struct verifier *verifier, struct error *error);
+
+/* Returns the result as new JSON, in the form that docs/openapi.yaml describes. */
+json_t *verifier_describe(const struct verifier *verifier);

@@ -1,0 +1,5 @@
+lib_sources += files(
+  'loop.c',
+  'offload.c',
+  'scheduler.c',
+)

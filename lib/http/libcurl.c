@@ -1,0 +1,45 @@
+#include "lib/http/libcurl.h"
+
+#include "lib/base/buffer.h"
+#include "lib/base/text.h"
+
+bool easy_add_line(struct curl_slist **list, const char *line)
+{
+    struct curl_slist *longer = line ? curl_slist_append(*list, line) : NULL;
+
+    *list = longer ? longer : *list;
+    return longer != NULL;
+}
+
+bool easy_add_header(struct curl_slist **headers, const char *name, struct slice value)
+{
+    CLEANUP(buffer_free) struct buffer line = BUFFER_SENSITIVE(CREDENTIALS_MAX);
+
+    buffer_format(&line, "%s: %.*s", name, SLICE_ARGS(value));
+    return value.size == 0 || easy_add_line(headers, buffer_text(&line));
+}
+
+bool easy_use_proxy(CURL *handle, const struct upstream_proxy *proxy)
+{
+    struct slice user = {0}, password = {0};
+    char name[sizeof(proxy->credentials)];
+
+    slice_cut(slice_of(proxy->credentials), ':', &user, &password);
+    TEXT_COPY(name, user);
+    return !curl_easy_setopt(handle, CURLOPT_PROXY, authority_format(&proxy->server, 0).text) &&
+           (!password.data || (!curl_easy_setopt(handle, CURLOPT_PROXYUSERNAME, name) &&
+                               !curl_easy_setopt(handle, CURLOPT_PROXYPASSWORD, password.data)));
+}
+
+bool easy_sign(CURL *handle, struct curl_slist **headers, const struct bucket *bucket,
+               const char *body_hash)
+{
+    char scope[64];
+
+    TEXT_FORMAT(scope, "aws:amz:%s:s3", bucket->region);
+    return easy_add_header(headers, "x-amz-content-sha256", slice_of(body_hash)) &&
+           easy_add_header(headers, "x-amz-security-token", slice_of(bucket->keys.session)) &&
+           !curl_easy_setopt(handle, CURLOPT_AWS_SIGV4, scope) &&
+           !curl_easy_setopt(handle, CURLOPT_USERNAME, bucket->keys.access) &&
+           !curl_easy_setopt(handle, CURLOPT_PASSWORD, bucket->keys.secret);
+}

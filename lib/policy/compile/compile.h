@@ -1,0 +1,49 @@
+/*
+ * The policy compiler: turns a policy's source into a compiled policy. The source is a JSON
+ * object, which is stored as it is in the database and the log. Every member is optional. The
+ * API's caller supplies these:
+ *
+ *     file, text              a policy file's name and contents
+ *     files                   {PATH: TEXT}, of parents given by path, and of lockfiles
+ *     pins                    {PATH: TEXT}, replaces a compiled lockfile; see lockfile.h
+ *     extends                 [NAME]
+ *     allow, deny, packages   [TEXT], as flags give them
+ *     ask, secret             the same
+ *     mode
+ *
+ * The gateway adds these:
+ *
+ *     named        {NAME: {file, text, pins}}, for the site and shipped policies that it uses
+ *     live         [{allow or deny: RULE, by_tenant}], oldest first
+ *     tenant       the author, if that is not the operator
+ *     quarantine
+ */
+#pragma once
+
+#include "lib/base/buffer.h"
+#include "lib/base/error.h"
+#include "lib/formats/json.h"
+#include "lib/policy/policy.h"
+
+#define POLICY_CALLERS_MEMBERS "file text files pins extends allow deny ask packages secret mode"
+
+/*
+ * Returns the source's canonical text, whose SHA-256 is the policy's digest. Release it with
+ * free().
+ */
+char *policy_source_text(const json_t *source);
+
+/* Says where `extends` may look outside the source. Whatever is found is copied into the source. */
+struct policy_context {
+    const json_t *library;   /* the named policies, from which `named` is rebuilt */
+    bool reads_files;        /* with the caller's rights, so never set in the gateway */
+    bool skips_names;        /* ignore named parents, to fill in only `files` */
+    struct buffer *warnings; /* gets one warning on each line, as far as they fit */
+};
+
+/*
+ * Compiles `source`, and adds to it the files that it needed. `context` may be NULL. Release the
+ * policy with free(). Safe on any thread that owns `source`.
+ */
+MUST_CHECK int policy_compile(json_t *source, const struct policy_context *context,
+                              struct policy **policy, struct error *error);

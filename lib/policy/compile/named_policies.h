@@ -1,0 +1,30 @@
+/*
+ * Named policies: those shipped with Postern, and the site's own from the config's policy_dir,
+ * which override them.
+ *
+ * The set is a JSON object that maps each name to {file, text} or {file, error}. A policy that
+ * lists lockfiles also has `pins` and `lockfiles`. A policy that the config refers to by its path
+ * is keyed by that path.
+ */
+#pragma once
+
+#include "lib/config/config.h"
+#include "lib/formats/json.h"
+
+/*
+ * Reads the files without compiling them. The caller owns the result. Fails if the site's directory
+ * exists but cannot be listed.
+ */
+MUST_CHECK int library_read(const struct config *config, json_t **policies, struct error *error);
+
+/*
+ * Returns a number that changes when a site policy or lockfile changes, even by a swapped symlink.
+ */
+uint64_t library_signature(const struct config *config, const json_t *lockfiles);
+/*
+ * Returns a new array of the paths of the lockfiles that the policies list, for the function above.
+ */
+json_t *library_lockfiles(const json_t *policies);
+
+/* Returns the name of the policy that is in this file. */
+struct slice named_policy_name_of(struct slice path);

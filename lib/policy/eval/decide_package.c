@@ -1,0 +1,225 @@
+#include "lib/policy/eval/decide_package.h"
+
+#include "lib/base/clock.h"
+#include "lib/formats/glob.h"
+#include "lib/package/range.h"
+#include "lib/policy/package_rules.h"
+
+/* The rules of one layer that match a package. */
+struct package_matches {
+    struct package_rule denial;
+    bool is_denied, is_listed, is_pinned;
+    uint64_t excepted_until_us;
+    unsigned pinned_kinds, matched_kinds;
+};
+
+static bool covers(enum ecosystem ecosystem, const struct package_rule *rule, struct slice version)
+{
+    if (version.size == 0)
+        return rule->kind != PACKAGE_RULE_DENY || rule->versions.size == 0;
+    if (rule->kind == PACKAGE_RULE_PIN)
+        return ecosystem_describe(ecosystem)->compare(version, rule->versions) == 0;
+    return version_range_holds(ecosystem, rule->versions, version);
+}
+
+static void apply_pin(const struct package_rule *pin, const struct package *package,
+                      struct package_matches *found)
+{
+    const enum package_part part = package->part == PART_SIDECAR ? PART_CODE : package->part;
+
+    found->is_pinned |= part != PART_CODE || pin->part == PART_CODE || package->version.size == 0;
+    for (struct slice rest = pin->note, word; pin->part == part && slice_next_word(&rest, &word);) {
+        struct checksums pinned;
+        pinned.kinds = 0;
+        checksums_add_named(&pinned, word);
+        found->pinned_kinds |= pinned.kinds;
+        if (!checksums_differ(&pinned, &package->checksums))
+            found->matched_kinds |= pinned.kinds;
+    }
+}
+
+static void match_rules(const struct policy *policy, const char *key, const char *name,
+                        const struct package *package, struct package_matches *found)
+{
+    const struct package_key rule_key = package_rule_key(package->ecosystem, key);
+    struct keyed_search rules = keyed_search(policy_package_rules(policy), slice_of(rule_key.text));
+
+    for (struct slice value; keyed_next_match(&rules, &value);) {
+        const struct package_rule rule = package_rule_unpack(value);
+        if ((rule.glob.size > 0 && !glob_matches(rule.glob, slice_of(name))) ||
+            !covers(package->ecosystem, &rule, package->version))
+            continue;
+        if (rule.kind == PACKAGE_RULE_DENY && !found->is_denied)
+            found->denial = rule;
+        if (rule.kind == PACKAGE_RULE_PIN)
+            apply_pin(&rule, package, found);
+        found->is_denied |= rule.kind == PACKAGE_RULE_DENY;
+        found->is_listed |= rule.kind == PACKAGE_RULE_ONLY;
+        found->excepted_until_us = MAX(found->excepted_until_us, rule.until_us);
+    }
+}
+
+static void expire_at(struct package_decision *decision, uint64_t time_us)
+{
+    decision->until_us = MIN(decision->until_us, time_us);
+}
+
+static enum reason check_hash(const struct package_matches *found, const struct package *package,
+                              struct package_decision *decision)
+{
+    const unsigned shared = found->pinned_kinds & package->checksums.kinds;
+
+    if (shared == 0 || package->version.size == 0) {
+        decision->needs_file |= found->pinned_kinds != 0 && package->version.size > 0;
+        return REASON_NONE;
+    }
+    if (found->matched_kinds >> checksum_strongest(shared) & 1)
+        return REASON_NONE;
+    TEXT_FORMAT(decision->detail, "it has %.60s",
+                checksums_format(&package->checksums, checksum_strongest(shared)).text);
+    return REASON_HASH_NOT_PINNED;
+}
+
+static enum reason check_advisories(const struct package_judge *context,
+                                    const struct package_settings *settings,
+                                    const struct package *package,
+                                    struct package_decision *decision)
+{
+    const uint64_t stale_us = context->advisories_us + settings->advisory_age_ms * 1000;
+    struct advisory worst;
+
+    if (settings->blocked_severity == SEVERITY_NONE || package->part == PART_DESCRIPTION ||
+        !ecosystem_describe(package->ecosystem)->osv_feeds[0])
+        return REASON_NONE;
+    if (advisory_find(context->advisories, package, &worst) &&
+        worst.severity >= settings->blocked_severity) {
+        TEXT_FORMAT(decision->detail, "%.*s (%s)", SLICE_ARGS(worst.id),
+                    severity_name(worst.severity));
+        return REASON_ADVISORY;
+    }
+    if (settings->allows_stale)
+        return REASON_NONE;
+    if (context->advisories_us > 0 && context->now_us < stale_us) {
+        expire_at(decision, stale_us);
+        return REASON_NONE;
+    }
+    if (context->advisories_us > 0)
+        TEXT_FORMAT(decision->detail, "they are from %.19sZ",
+                    timestamp_format(context->advisories_us).text);
+    else
+        TEXT_FORMAT(decision->detail, "there are none; see advisories.source in the config");
+    return REASON_ADVISORIES_STALE;
+}
+
+static enum reason check_age(uint64_t now_us, const struct package_settings *settings,
+                             const struct package *package, struct package_decision *decision)
+{
+    const bool is_known = package->published_us > 0;
+    const uint64_t since_us = is_known ? package->published_us : package->first_seen_us;
+    const uint64_t allowed_from_us = (since_us ? since_us : now_us) + settings->min_age_ms * 1000;
+
+    /* An index entry with no date does not count against a version: each file is checked later. */
+    if (settings->min_age_ms == 0 || (since_us == 0 && package->part == PART_MENTION) ||
+        (!is_known && settings->unknown_age == UNKNOWN_AGE_ALLOW))
+        return REASON_NONE;
+    if (!is_known && settings->unknown_age == UNKNOWN_AGE_DENY)
+        return REASON_AGE_UNKNOWN;
+    if (now_us >= allowed_from_us)
+        return REASON_NONE;
+    expire_at(decision, allowed_from_us);
+    TEXT_FORMAT(decision->detail, "%s %.16sZ, allowed from %.16sZ",
+                is_known ? "published" : "first seen",
+                timestamp_format(allowed_from_us - settings->min_age_ms * 1000).text,
+                timestamp_format(allowed_from_us).text);
+    return REASON_TOO_YOUNG;
+}
+
+static enum reason check_lists(const struct package_matches *found,
+                               const struct package_settings *settings, enum ecosystem ecosystem,
+                               struct package_decision *decision)
+{
+    if (found->is_denied) {
+        TEXT_FORMAT(decision->rule, "deny %.*s (%.*s)", SLICE_ARGS(found->denial.written),
+                    SLICE_ARGS(found->denial.source));
+        TEXT_COPY(decision->detail, found->denial.written);
+        return REASON_PACKAGE_DENIED;
+    }
+    if ((settings->listed_ecosystems >> ecosystem & 1) && !found->is_listed)
+        return REASON_PACKAGE_NOT_LISTED;
+    return (settings->locked_ecosystems >> ecosystem & 1) && !found->is_pinned
+               ? REASON_NOT_IN_LOCKFILE
+               : REASON_NONE;
+}
+
+static enum reason evaluate_layer(const struct package_judge *context, const struct policy *policy,
+                                  const struct package *package, struct package_decision *decision)
+{
+    const struct package_settings *settings = &policy->packages;
+    const struct package_name name = ecosystem_normalise(package->ecosystem, package->name);
+    struct package_matches found = {0};
+
+    match_rules(policy, name.text, name.text, package, &found);
+    match_rules(policy, "*", name.text, package, &found);
+
+    enum reason reason = name.text[0] ? check_hash(&found, package, decision) : REASON_BAD_REQUEST;
+    if (reason == REASON_NONE && found.excepted_until_us > context->now_us) {
+        expire_at(decision, found.excepted_until_us);
+        return REASON_NONE;
+    }
+    if (reason == REASON_NONE)
+        reason = check_lists(&found, settings, package->ecosystem, decision);
+    if (package->version.size == 0)
+        return reason;
+    if (reason == REASON_NONE)
+        reason = check_advisories(context, settings, package, decision);
+    if (reason == REASON_NONE)
+        reason = check_age(context->now_us, settings, package, decision);
+    return reason;
+}
+
+/* The sandbox's own layer comes last, so that observe mode cannot hide a ceiling's denial. */
+void decide_package(const struct package_judge *context, const struct package *package,
+                    struct package_decision *decision)
+{
+    decision->verdict = VERDICT_ALLOW;
+    decision->reason = REASON_NONE;
+    decision->needs_file = false;
+    decision->until_us = UINT64_MAX;
+    decision->rule[0] = decision->detail[0] = '\0';
+    for (size_t layer = LAYER_COUNT; layer-- > 0 && decision->reason == REASON_NONE;) {
+        const struct policy *policy = context->layers[layer];
+        if (!policy || !policy->packages.has_rules)
+            continue;
+
+        const bool only_observes = layer == LAYER_OWN && policy->observes;
+        const bool needed_file = decision->needs_file;
+        decision->reason = evaluate_layer(context, policy, package, decision);
+        decision->needs_file = only_observes ? needed_file : decision->needs_file;
+        if (decision->reason == REASON_NONE)
+            continue;
+        decision->verdict = only_observes ? VERDICT_WOULD_DENY : VERDICT_DENY;
+        if (layer != LAYER_OWN)
+            text_format(decision->detail + strlen(decision->detail),
+                        sizeof(decision->detail) - strlen(decision->detail),
+                        "%sby the operator's ceiling", decision->detail[0] ? ", " : "");
+    }
+}
+
+struct package_demands package_demands(const struct policy *const layers[LAYER_COUNT])
+{
+    struct package_demands limits = {.file_size_max = UNLIMITED, .total_size_max = UNLIMITED};
+
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+        if (!layers[layer])
+            continue;
+
+        const struct package_settings *settings = &layers[layer]->packages;
+        limits.has_rules |= settings->has_rules;
+        limits.offline |= settings->offline;
+        limits.needs_advisories |= settings->blocked_severity != SEVERITY_NONE;
+        limits.needs_age |= settings->min_age_ms > 0;
+        limits.file_size_max = MIN(limits.file_size_max, settings->file_size_max);
+        limits.total_size_max = MIN(limits.total_size_max, settings->total_size_max);
+    }
+    return limits;
+}

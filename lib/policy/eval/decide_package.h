@@ -1,0 +1,32 @@
+/* The evaluator's rules for packages. Like the rest of it, they are pure and safe on any thread. */
+#pragma once
+
+#include "lib/package/advisory.h"
+#include "lib/policy/eval/decide.h"
+
+struct package_judge {
+    const struct policy *layers[LAYER_COUNT];
+    uint64_t now_us;
+    struct slice advisories; /* the advisory table for the package's ecosystem */
+    uint64_t advisories_us;  /* when that table was last known to be current; 0 if there is none */
+};
+
+struct package_decision {
+    enum verdict verdict;
+    enum reason reason;
+    bool needs_file;   /* the file must be fetched to compare it with a pinned hash */
+    uint64_t until_us; /* the time at which the decision may change by itself */
+    char rule[320], detail[160];
+};
+
+/* If the package has no version, this decides whether any version could be allowed. */
+void decide_package(const struct package_judge *context, const struct package *package,
+                    struct package_decision *decision);
+
+/* The effective limits on packages: the strictest of all the layers' settings. */
+struct package_demands {
+    bool has_rules, offline, needs_advisories, needs_age;
+    uint64_t file_size_max, total_size_max;
+};
+
+struct package_demands package_demands(const struct policy *const layers[LAYER_COUNT]);

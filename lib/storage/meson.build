@@ -1,0 +1,6 @@
+lib_sources += files(
+  'database.c',
+  'keyed.c',
+  'reservations.c',
+  'space.c',
+)

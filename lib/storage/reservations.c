@@ -1,0 +1,82 @@
+#include "lib/storage/reservations.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+
+#define AMOUNT_MAX (GIB * MIB / 4) /* so that no sum overflows */
+
+enum {
+    SLOTS = 1 << 14,
+    LIFETIME_MS = 60000,
+};
+
+/* Keepers outlive an upgrade and go on using this table, so its layout must not change. */
+struct promises_file {
+    _Atomic uint64_t slots_in_use; /* no entry from this index on has ever been set */
+    struct reservation_entry {
+        _Atomic uint64_t unwritten, headroom, expires_ms;
+    } entries[SLOTS];
+};
+
+int promises_allocate(int fd)
+{
+    return -posix_fallocate(fd, 0, sizeof(struct promises_file));
+}
+
+int promises_map(struct promises *promises, int fd)
+{
+    const bool is_writable = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
+    void *mapping = mmap(NULL, sizeof(struct promises_file),
+                         is_writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED, fd, 0);
+
+    if (mapping == MAP_FAILED)
+        return errno_code();
+    promises->file = mapping;
+    return 0;
+}
+
+void promises_set(const struct promises *promises, uint32_t slot, struct promise promise)
+{
+    struct promises_file *file = promises->file;
+
+    if (!file || slot >= SLOTS)
+        return;
+    for (uint64_t seen = file->slots_in_use; seen <= slot;)
+        if (atomic_compare_exchange_weak(&file->slots_in_use, &seen, slot + 1))
+            break;
+    /* Headroom turns into unwritten data. Store that first, so that no reader misses both. */
+    file->entries[slot].expires_ms = clock_now_ms() + LIFETIME_MS;
+    file->entries[slot].unwritten = promise.unwritten;
+    file->entries[slot].headroom = promise.headroom;
+}
+
+struct promise promises_sum(const struct promises *promises, uint32_t except_slot)
+{
+    const uint64_t in_use = promises->file ? promises->file->slots_in_use : 0;
+    const uint64_t now_ms = clock_now_ms();
+    struct promise sum = {0};
+
+    for (uint32_t slot = 0; slot < MIN(in_use, (uint64_t)SLOTS); slot++) {
+        const struct reservation_entry *entry = &promises->file->entries[slot];
+        if (slot == except_slot || entry->expires_ms < now_ms)
+            continue;
+        const uint64_t headroom = entry->headroom;
+        const uint64_t unwritten = entry->unwritten;
+        sum.headroom += MIN(headroom, AMOUNT_MAX);
+        sum.unwritten += MIN(unwritten, AMOUNT_MAX);
+    }
+    return sum;
+}
+
+struct disk_space promises_measure_rest(const struct promises *promises, int fd)
+{
+    const struct promise promised = promises_sum(promises, 0);
+    struct disk_space space = space_measure(fd);
+
+    space.available -= MIN(promised.unwritten + promised.headroom, space.available);
+    return space;
+}

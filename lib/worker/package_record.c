@@ -1,0 +1,28 @@
+#include "lib/worker/package_record.h"
+
+#include "lib/base/text.h"
+
+int delivery_record(struct recorder *recorder, const struct member *member,
+                    const struct delivery *delivery)
+{
+    char digest[sizeof("sha256:") + sizeof(struct digest_hex)] = "sha256:";
+    struct record record;
+
+    record_begin(&record, RECORD_PACKAGE, &member->identity);
+    record_add_number(&record, FIELD_FLOW, delivery->flow);
+    record_add_text(&record, FIELD_EVENT, delivery->is_metadata ? "metadata" : NULL);
+    record_add_verdict(&record, delivery->verdict, delivery->reason);
+    record_add_text(&record, FIELD_RULE, delivery->rule);
+    record_add_text(&record, FIELD_POLICY, member->judge.layers[LAYER_OWN]->short_digest);
+    record_add_text(&record, FIELD_METHOD, delivery->is_head ? "HEAD" : NULL);
+    record_add_text(&record, FIELD_PURL, delivery->purl);
+    record_add_text(&record, FIELD_REGISTRY, delivery->registry);
+    if (delivery->digest) {
+        text_to_hex(digest + strlen(digest), SLICE_OF_OBJECT(*delivery->digest));
+        record_add_text(&record, FIELD_DIGEST, digest);
+        record_add_number(&record, FIELD_SIZE, delivery->size);
+        record_add_text(&record, FIELD_CACHE, delivery->missed ? "miss" : "hit");
+    }
+    record_add_text(&record, FIELD_DETAIL, delivery->detail);
+    return recorder_write(recorder, &record);
+}

@@ -1,0 +1,22 @@
+/* The `package` record for a guest's request, which both pkgcache and proxyd write. */
+#pragma once
+
+#include "lib/worker/sandbox_table.h"
+
+struct delivery {
+    uint64_t flow;
+    const char *purl, *registry;
+    bool is_metadata, is_head;
+
+    enum verdict verdict;
+    enum reason reason;
+    const char *rule, *detail; /* each may be NULL */
+
+    const struct digest *digest; /* NULL if no file is sent */
+    uint64_t size;
+    bool missed;
+};
+
+/* If this fails, the file must not be sent. */
+MUST_CHECK int delivery_record(struct recorder *recorder, const struct member *member,
+                               const struct delivery *delivery);

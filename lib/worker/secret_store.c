@@ -1,0 +1,64 @@
+#include "lib/worker/secret_store.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/http/scrubber.h"
+
+void vault_remove(struct table *vault, struct secret *secret)
+{
+    table_remove(vault, &secret->entry);
+    explicit_bzero(secret->value, secret->size);
+    free(secret);
+}
+
+int vault_take(struct table *vault, const struct secret_message *message)
+{
+    struct table_entry *old = table_find(vault, SLICE_OF_OBJECT(message->key));
+    size_t size = MIN(message->size, sizeof(message->value));
+
+    if (old)
+        vault_remove(vault, CONTAINER_OF(old, struct secret, entry));
+    if (!message->is_present)
+        return 0;
+
+    struct secret *secret = malloc(sizeof(*secret) + size);
+    if (!secret)
+        return -ENOMEM;
+    *secret = (struct secret){.key = message->key, .expires_us = message->expires_us, .size = size};
+    if (table_add(vault, &secret->entry, SLICE_OF_OBJECT(secret->key)) < 0) {
+        free(secret);
+        return -ENOMEM;
+    }
+    memcpy(secret->value, message->value, size);
+    return 0;
+}
+
+void vault_clear(struct table *vault, const struct handle *handle)
+{
+    LIST_EACH(link, &vault->by_use)
+        if (!handle || handle_equal(secret_of(link)->key.handle, *handle))
+            vault_remove(vault, secret_of(link));
+}
+
+const struct secret *vault_find(const struct table *vault, struct handle handle,
+                                const struct digest *binding)
+{
+    const struct secret_key key = {handle, *binding};
+    const struct table_entry *entry = table_find(vault, SLICE_OF_OBJECT(key));
+    const struct secret *secret = entry ? CONTAINER_OF(entry, struct secret, entry) : NULL;
+
+    return secret && (secret->expires_us == 0 || clock_wall_us() < secret->expires_us) ? secret
+                                                                                       : NULL;
+}
+
+const char *secret_check_value(struct slice *value)
+{
+    *value = slice_trim(*value);
+    slice_strip_prefix(value, UTF8_BYTE_ORDER_MARK);
+    if (value->size < SCRUBBER_TELLING_SIZE || value->size > SECRET_VALUE_MAX)
+        return "a secret's value must have from 4 to 8192 bytes";
+    for (size_t i = 0; i < value->size; i++)
+        if ((uint8_t)value->data[i] < ' ' || value->data[i] == 0x7f)
+            return "a secret's value must be one line of text, since it goes in a header";
+    return NULL;
+}

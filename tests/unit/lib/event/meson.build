@@ -1,0 +1,3 @@
+lib_tests += files(
+  'scheduler_test.c',
+)

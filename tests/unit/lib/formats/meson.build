@@ -1,0 +1,3 @@
+lib_tests += files(
+  'units_test.c',
+)

@@ -1,0 +1,3 @@
+lib_tests += files(
+  'database_test.c',
+)
