@@ -27,7 +27,7 @@ static struct policy *make_policy(uint64_t rules)
 
 int main(int argc, char **argv)
 {
-    static const struct guard guard;
+    static const struct address_filter guard;
     static const struct registries registries;
     static struct authority targets[100000];
     uint64_t rules, count, allowed = 0;
@@ -39,7 +39,7 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
 
     CLEANUP(free_pointer) struct policy *policy = make_policy(rules);
-    const struct judge judge = {{policy}, &guard, &registries, .udp = false};
+    const struct eval_context judge = {{policy}, &guard, &registries, .udp = false};
     for (unsigned i = 0; i < count; i++) {
         TEXT_FORMAT(text, "api.%s%06u.test:443", i % 2 ? "site" : "none",
                     (unsigned)(i / 2 * 7919ULL % rules));

@@ -132,10 +132,10 @@ static void ask(int fd, uint64_t name_number)
 {
     char text[64], message[512];
     struct buffer query = BUFFER_IN(message);
-    struct name name;
+    struct hostname name;
 
     TEXT_FORMAT(text, "n%u.wild.test", (unsigned)name_number);
-    check(name_parse(slice_of(text), &name) == 0, "a bad name");
+    check(hostname_parse(slice_of(text), &name) == 0, "a bad name");
     dns_query_write(&name, DNS_TYPE_A, (uint16_t)name_number, &query);
     check(fd_write_all(fd, buffer_slice(&query)) == 0, "cannot ask");
     check(read(fd, message, sizeof(message)) > 12 && message[7] > 0, "no answer came");

@@ -106,7 +106,7 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         /* Callers have waited in the listen queue until the kernel matched the database. */
         control->process.is_serving = true;
         server_start(&program->server);
-    } else if (message->type == MESSAGE_LIBRARY) {
+    } else if (message->type == MESSAGE_NAMED_POLICIES) {
         policy_refresh_replace_library(&control->refresh, message->descriptors[0]);
     } else if (message->type != MESSAGE_STOP && message->type != MESSAGE_SETTINGS) {
         if (from->role == ROLE_PROXYD)
@@ -168,7 +168,7 @@ static int start(struct control_main *program, struct error *error)
     if (status < 0)
         return status;
 
-    CLEANUP(fd_close) int library = fd_take(&worker->hello.descriptors[HELLO_LIBRARY]);
+    CLEANUP(fd_close) int library = fd_take(&worker->hello.descriptors[HELLO_NAMED_POLICIES]);
 
     process->started_us = clock_wall_us();
     connect_subsystems(control);
@@ -181,7 +181,7 @@ static int start(struct control_main *program, struct error *error)
                          fd_take(&worker->hello.descriptors[HELLO_EXTRA]),
                          fd_take(&worker->hello.descriptors[HELLO_LISTEN_TCP]), error);
     if (status == 0)
-        status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS | RIGHT_PAIRS, error);
+        status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS | RIGHT_SOCKETPAIR, error);
     if (status == 0)
         status = db_open(&control->db, process, error);
     if (status == 0 && !control_is_read_only(process))

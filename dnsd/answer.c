@@ -107,7 +107,7 @@ static int flatten(const ldns_pkt *packet, const ldns_rdf *query_name, uint16_t 
     return 0;
 }
 
-int answer_parse(struct slice message, const struct name *name, uint16_t type,
+int answer_parse(struct slice message, const struct hostname *name, uint16_t type,
                  struct dns_answer **answer)
 {
     ldns_pkt *packet = NULL;

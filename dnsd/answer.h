@@ -25,5 +25,5 @@ static inline struct slice answer_records(const struct dns_answer *answer)
  * Keeps only the records of `type` at the end of the name's CNAME chain. Fails with -EBADMSG if the
  * message is not a usable reply to this question. The caller frees the answer with free().
  */
-MUST_CHECK int answer_parse(struct slice message, const struct name *name, uint16_t type,
+MUST_CHECK int answer_parse(struct slice message, const struct hostname *name, uint16_t type,
                             struct dns_answer **answer);

@@ -6,7 +6,7 @@
 
 struct dns_cache_key {
     uint16_t type;
-    char text[NAME_LENGTH_MAX];
+    char text[HOSTNAME_LENGTH_MAX];
 };
 
 struct dns_cache_entry {
@@ -18,7 +18,7 @@ struct dns_cache_entry {
     char key[];
 };
 
-static struct slice make_key(struct dns_cache_key *key, const struct name *name, uint16_t type)
+static struct slice make_key(struct dns_cache_key *key, const struct hostname *name, uint16_t type)
 {
     key->type = type;
     memcpy(key->text, name->text, name->length);
@@ -45,8 +45,8 @@ static void remove_entry(struct dns_cache_entry *entry)
     free(entry);
 }
 
-const struct dns_answer *cache_find(struct dns_cache *cache, const struct name *name, uint16_t type,
-                                    uint32_t *remaining_ms)
+const struct dns_answer *cache_find(struct dns_cache *cache, const struct hostname *name,
+                                    uint16_t type, uint32_t *remaining_ms)
 {
     struct dns_cache_key key;
     struct dns_cache_entry *entry = find_entry(cache, make_key(&key, name, type));
@@ -92,7 +92,7 @@ static void on_answer(void *owner, struct dns_answer *answer)
 }
 
 static struct dns_cache_entry *start_fetch(struct dns_cache *cache, struct slice key,
-                                           const struct name *name, uint16_t type)
+                                           const struct hostname *name, uint16_t type)
 {
     struct dns_cache_entry *entry = calloc(1, sizeof(*entry) + key.size);
     if (!entry)
@@ -111,7 +111,7 @@ static struct dns_cache_entry *start_fetch(struct dns_cache *cache, struct slice
     return entry;
 }
 
-int cache_fetch(struct dns_cache *cache, const struct name *name, uint16_t type,
+int cache_fetch(struct dns_cache *cache, const struct hostname *name, uint16_t type,
                 struct dns_cache_waiter *waiter)
 {
     struct dns_cache_key storage;

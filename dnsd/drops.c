@@ -16,8 +16,8 @@
 
 static void record_drop(struct dns_guest *guest, const struct refused_packet *packet)
 {
-    const struct member *member = &guest->member;
-    struct name name;
+    const struct sandbox_entry *member = &guest->member;
+    struct hostname name;
     const struct address address = address_from_ipv4(packet->address);
     struct record record;
     char detail[64];
@@ -28,30 +28,30 @@ static void record_drop(struct dns_guest *guest, const struct refused_packet *pa
     if (packet->address != 0)
         record_add_address(&record, &address);
     if (packet->reason == REASON_PROTOCOL_NOT_ALLOWED &&
-        ledger_find(&guest->ledger, packet->address, &name) == 0)
-        record_add_slice(&record, FIELD_HOST, name_slice(&name));
+        address_map_find(&guest->ledger, packet->address, &name) == 0)
+        record_add_slice(&record, FIELD_HOST, hostname_slice(&name));
     if (packet->port != 0)
         record_add_number(&record, FIELD_PORT, packet->port);
     if (packet->reason == REASON_SPOOFED_SOURCE) {
         TEXT_FORMAT(detail, "from %s", ipv4_format(packet->claimed_source).text);
         record_add_text(&record, FIELD_DETAIL, detail);
     }
-    recorder_fold(&guest->dnsd->worker.recorder, &record);
+    recorder_coalesce(&guest->dnsd->worker.recorder, &record);
 }
 
 /* The firewall refuses DHCP, so a request arrives by nflog. The reply goes only to its own port. */
 static bool answer_dhcp(const struct dns_guest *guest, struct slice packet)
 {
     const struct config *config = &guest->dnsd->worker.settings->config;
-    const struct dhcp_lease lease = {guest->member.entrance.address, config_gateway_address(config),
-                                     config->guests.size};
+    const struct dhcp_lease lease = {guest->member.attachment.address,
+                                     config_gateway_address(config), config->guests.size};
     const struct sockaddr_ll port = {.sll_family = AF_PACKET,
                                      .sll_protocol = htons(ETH_P_IP),
                                      .sll_ifindex = yard_link_index(guest->member.handle)};
     char storage[DHCP_FRAME_MAX];
     struct buffer frame = BUFFER_IN(storage);
 
-    if (!link_is_in_yard(guest->member.entrance.kind) || !dhcp_answer(packet, &lease, &frame))
+    if (!link_is_in_yard(guest->member.attachment.kind) || !dhcp_answer(packet, &lease, &frame))
         return false;
     if (buffer_size(&frame) > 0)
         sendto(guest->dnsd->packet_socket, storage, buffer_size(&frame), MSG_DONTWAIT,
@@ -81,9 +81,9 @@ static int on_packet(const struct nlmsghdr *message, void *owner)
                 mnl_attr_get_payload(attribute), mnl_attr_get_payload_len(attribute)};
 
     struct cursor mark = cursor_over(values[NFULA_MARK]);
-    struct member *member = source->guest
-                                ? &source->guest->member
-                                : roster_find_mark(&source->dnsd->roster, cursor_u32(&mark));
+    struct sandbox_entry *member =
+        source->guest ? &source->guest->member
+                      : sandbox_table_find_mark(&source->dnsd->roster, cursor_u32(&mark));
     if (!member)
         return MNL_CB_OK;
 

@@ -12,16 +12,16 @@ enum {
 struct dns_guest *guest_query_identify_client(struct dnsd *dnsd, const struct sockaddr_in *peer)
 {
     const struct address address = address_from_ipv4(ntohl(peer->sin_addr.s_addr));
-    struct member *member = roster_find_source(&dnsd->roster, &address);
+    struct sandbox_entry *member = sandbox_table_find_source(&dnsd->roster, &address);
     struct record record;
 
     if (member)
         return CONTAINER_OF(member, struct dns_guest, member);
     record_begin(&record, RECORD_DNS, NULL);
     record_add_verdict(&record, VERDICT_DENY, REASON_UNKNOWN_CLIENT);
-    record_end_fold(&record); /* source addresses are easily forged, so coalesce them all */
+    record_end_coalesce_key(&record); /* source addresses are easily forged, so coalesce them all */
     record_add_text(&record, FIELD_CLIENT, address_format(&address).text);
-    recorder_fold(&dnsd->worker.recorder, &record);
+    recorder_coalesce(&dnsd->worker.recorder, &record);
     return NULL;
 }
 
@@ -30,7 +30,7 @@ struct dns_guest *guest_query_identify_client(struct dnsd *dnsd, const struct so
  */
 static bool is_standalone_client(const struct guest_query *query)
 {
-    return link_is_advisory(query->guest->member.entrance.kind);
+    return link_is_standalone(query->guest->member.attachment.kind);
 }
 
 static void write_reply(const struct guest_query *query, const struct dns_reply *reply,
@@ -48,7 +48,7 @@ static void write_code(const struct guest_query *query, enum dns_code code, stru
 static void begin_record(const struct guest_query *query, const struct decision *decision,
                          struct record *record)
 {
-    const struct member *member = &query->guest->member;
+    const struct sandbox_entry *member = &query->guest->member;
     const struct dns_query *message = &query->message;
 
     record_begin(record, RECORD_DNS, &member->identity);
@@ -56,11 +56,11 @@ static void begin_record(const struct guest_query *query, const struct decision 
     if (is_standalone_client(query))
         record_add_text(record, FIELD_CLIENT, ipv4_format(query->client).text);
     if (message->name.length > 0) {
-        record_add_slice(record, FIELD_HOST, name_slice(&message->name));
+        record_add_slice(record, FIELD_HOST, hostname_slice(&message->name));
     } else if (message->question_size > 0) {
         char storage[4 * DNS_QUESTION_MAX];
         struct buffer shown = BUFFER_IN(storage);
-        dns_query_show_name(message, &shown);
+        dns_query_format_name(message, &shown);
         record_add_slice(record, FIELD_HOST, buffer_slice(&shown));
     }
     if (message->question_size > 0)
@@ -75,7 +75,7 @@ static void record_coalesced(const struct guest_query *query, const struct decis
 
     begin_record(query, decision, &record);
     record_add_text(&record, FIELD_CACHE, cache);
-    recorder_fold(&query->guest->dnsd->worker.recorder, &record);
+    recorder_coalesce(&query->guest->dnsd->worker.recorder, &record);
 }
 
 static void add_address(struct buffer *records, uint32_t ipv4)
@@ -94,7 +94,7 @@ static void write_stand_in(const struct guest_query *query, uint32_t ttl, struct
         write_code(query, DNS_NOERROR, out);
         return;
     }
-    if (ledger_bind_stand_in(&query->guest->ledger, &query->message.name, &address) < 0) {
+    if (address_map_bind_stand_in(&query->guest->ledger, &query->message.name, &address) < 0) {
         write_code(query, DNS_SERVFAIL, out);
         return;
     }
@@ -106,10 +106,10 @@ static void write_stand_in(const struct guest_query *query, uint32_t ttl, struct
 static bool claim_real_address(const struct guest_query *query, uint32_t ipv4, bool exclusive)
 {
     struct dns_guest *guest = query->guest;
-    const struct judge *context = &guest->member.judge;
+    const struct eval_context *context = &guest->member.judge;
     const struct guest_range *guests = &guest->dnsd->worker.settings->config.guests;
     const struct address address = address_from_ipv4(ipv4);
-    enum address_class class = guard_classify(context->guard, &address);
+    enum address_class class = address_filter_classify(context->address_filter, &address);
 
     if (is_standalone_client(query))
         return class == ADDRESS_PUBLIC ||
@@ -118,7 +118,7 @@ static bool claim_real_address(const struct guest_query *query, uint32_t ipv4, b
                  1U << LAYER_OWN));
     return class == ADDRESS_PUBLIC && !ipv4_is_stand_in(ipv4) &&
            ipv4 - guests->first >= guests->size &&
-           ledger_bind(&guest->ledger, ipv4, &query->message.name, exclusive) == 0;
+           address_map_bind(&guest->ledger, ipv4, &query->message.name, exclusive) == 0;
 }
 
 /*
@@ -187,12 +187,12 @@ static struct decision evaluate_policy(const struct guest_query *query, bool *ex
  */
 static bool strip_apt_srv_prefix(struct dns_query *message, const struct decision *decision)
 {
-    struct slice host = name_slice(&message->name);
-    struct name name;
+    struct slice host = hostname_slice(&message->name);
+    struct hostname name;
 
     if (message->type != DNS_TYPE_SRV || decision->reason != REASON_NOT_ALLOWED ||
         !(slice_strip_prefix(&host, "_http._tcp.") || slice_strip_prefix(&host, "_https._tcp.")) ||
-        name_parse(host, &name) < 0)
+        hostname_parse(host, &name) < 0)
         return false;
     message->name = name;
     return true;
@@ -206,7 +206,7 @@ static bool needs_no_upstream(const struct guest_query *query, const struct deci
 {
     const struct dns_query *message = &query->message;
 
-    return decision->registry || decision->asks || decision->place != PLACE_OUTSIDE ||
+    return decision->registry || decision->asks || decision->destination != DESTINATION_EXTERNAL ||
            !is_forwarded_type(message->type) ||
            (message->type == DNS_TYPE_A && !is_standalone_client(query) &&
             config_uses_proxy(&query->guest->dnsd->worker.settings->config,
@@ -221,8 +221,8 @@ static void refuse(const struct guest_query *query, const struct decision *decis
 
     record_coalesced(query, decision, NULL);
     if (query->message.name.length > 0)
-        tally_note_denial(&query->guest->member.tally, true, decision,
-                          &(struct authority){.name = query->message.name});
+        counters_add_denial(&query->guest->member.counters, true, decision,
+                            &(struct authority){.name = query->message.name});
     write_reply(
         query,
         &(struct dns_reply){.code = code, .blocked = reason_describe(decision->reason)->code}, out);
@@ -235,11 +235,11 @@ static void refuse(const struct guest_query *query, const struct decision *decis
 static bool charge_name_limits(struct guest_query *query, const struct decision *decision,
                                bool asks_upstream, struct buffer *out)
 {
-    struct member *member = &query->guest->member;
+    struct sandbox_entry *member = &query->guest->member;
     enum reason exceeded = query->recorded
                                ? REASON_NONE
-                               : tally_admit_name(&member->tally, &member->judge, decision,
-                                                  &query->message.name, asks_upstream);
+                               : counters_admit_name(&member->counters, &member->judge, decision,
+                                                     &query->message.name, asks_upstream);
 
     if (exceeded != REASON_NONE)
         refuse(query, &(struct decision){.reason = exceeded}, out);

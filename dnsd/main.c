@@ -4,14 +4,14 @@
 #include "dnsd/worker_query.h"
 #include "lib/base/file.h"
 
-static int on_sandbox_added(void *owner, struct member *member, int *descriptors)
+static int on_sandbox_added(void *owner, struct sandbox_entry *member, int *descriptors)
 {
     struct dns_guest *guest = CONTAINER_OF(member, struct dns_guest, member);
 
     guest->dnsd = owner;
     guest->ledger =
-        (struct ledger){.directory = guest->dnsd->worker.home, .id = member->identity.id};
-    if (link_is_advisory(member->entrance.kind))
+        (struct address_map){.directory = guest->dnsd->worker.home, .id = member->identity.id};
+    if (link_is_standalone(member->attachment.kind))
         return 0;
     if (descriptors[LINK_DNS_UDP] < 0 || descriptors[LINK_DNS_TCP] < 0)
         return -EMFILE;
@@ -22,7 +22,7 @@ static int on_sandbox_added(void *owner, struct member *member, int *descriptors
     return 0;
 }
 
-static void on_sandbox_removed(void *owner, struct member *member)
+static void on_sandbox_removed(void *owner, struct sandbox_entry *member)
 {
     struct dns_guest *guest = CONTAINER_OF(member, struct dns_guest, member);
 
@@ -30,21 +30,21 @@ static void on_sandbox_removed(void *owner, struct member *member)
     watch_close(&guest->nflog);
     udp_close(guest);
     tcp_close(guest);
-    ledger_close(&guest->ledger);
-    recorder_flush_folds_of(&guest->dnsd->worker.recorder, &member->identity);
+    address_map_close(&guest->ledger);
+    recorder_flush_coalesced(&guest->dnsd->worker.recorder, &member->identity);
 }
 
-static const struct roster_calls roster_calls = {sizeof(struct dns_guest), on_sandbox_added, NULL,
-                                                 on_sandbox_removed};
+static const struct sandbox_table_callbacks sandbox_table_callbacks = {
+    sizeof(struct dns_guest), on_sandbox_added, NULL, on_sandbox_removed};
 
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct dnsd *dnsd = owner;
 
     if (from->role == ROLE_CONTROL)
-        roster_handle(&dnsd->roster, message);
+        sandbox_table_handle_message(&dnsd->roster, message);
     /* Until the sandbox table is complete, dnsd cannot tell which sandbox sent a packet. */
-    if (message->type == MESSAGE_ROSTER_END) {
+    if (message->type == MESSAGE_SANDBOX_LIST_END) {
         drops_start(dnsd);
         watch_want(&dnsd->shared_udp, WATCH_READ);
         if (dnsd->shared_tcp_fd >= 0)
@@ -61,14 +61,14 @@ static int start(struct dnsd *dnsd, struct error *error)
     if (status < 0)
         return status;
 
-    roster_init(&dnsd->roster, worker, &roster_calls);
+    sandbox_table_init(&dnsd->roster, worker, &sandbox_table_callbacks);
     int *descriptors = worker->hello.descriptors;
     if (descriptors[HELLO_EXTRA] >= 0)
         drops_open(dnsd, fd_take(&descriptors[HELLO_EXTRA]));
     if (descriptors[HELLO_LISTEN_UDP] >= 0)
         udp_open_shared(dnsd, fd_take(&descriptors[HELLO_LISTEN_UDP]));
     dnsd->shared_tcp_fd = fd_take(&descriptors[HELLO_LISTEN_TCP]);
-    dnsd->packet_socket = fd_take(&descriptors[HELLO_FRAMES]);
+    dnsd->packet_socket = fd_take(&descriptors[HELLO_PACKET_SOCKET]);
     status =
         upstreams_open(&dnsd->cache.upstreams, worker->loop, &worker->settings->config.dns, error);
     return status < 0 ? status : worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK, error);

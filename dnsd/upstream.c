@@ -43,7 +43,7 @@ struct upstream_attempt {
 /* It is freed once its handler has been called and c-ares has finished every attempt. */
 struct upstream_query {
     struct upstream_resolvers *upstreams;
-    struct name name;
+    struct hostname name;
     uint16_t type;
     upstream_handler *handler; /* NULL once it has been called */
     void *owner;
@@ -165,8 +165,8 @@ static void advance(void *owner)
     }
 }
 
-int upstreams_query(struct upstream_resolvers *upstreams, const struct name *name, uint16_t type,
-                    upstream_handler *handler, void *owner)
+int upstreams_query(struct upstream_resolvers *upstreams, const struct hostname *name,
+                    uint16_t type, upstream_handler *handler, void *owner)
 {
     struct upstream_query *query = upstreams->queries < QUERIES_MAX ? malloc(sizeof(*query)) : NULL;
     if (!query)

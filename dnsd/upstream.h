@@ -18,5 +18,5 @@ MUST_CHECK int upstreams_open(struct upstream_resolvers **upstreams, struct even
                               const struct dns_upstreams *servers, struct error *error);
 
 /* If this succeeds, the handler is called exactly once, later, from the event loop. */
-MUST_CHECK int upstreams_query(struct upstream_resolvers *upstreams, const struct name *name,
+MUST_CHECK int upstreams_query(struct upstream_resolvers *upstreams, const struct hostname *name,
                                uint16_t type, upstream_handler *handler, void *owner);

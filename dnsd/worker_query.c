@@ -34,7 +34,7 @@ static void on_fetched(struct dns_cache_waiter *waiter, const struct dns_answer 
 }
 
 static int record_and_fetch(struct dnsd *dnsd, struct channel *requester,
-                            const struct resolve_message *message, const struct name *name,
+                            const struct resolve_message *message, const struct hostname *name,
                             uint16_t type, struct error *error)
 {
     struct record record;
@@ -42,7 +42,7 @@ static int record_and_fetch(struct dnsd *dnsd, struct channel *requester,
     record_begin(&record, RECORD_DNS, &message->identity);
     record_add_text(&record, FIELD_EVENT, "dial");
     record_add_verdict(&record, VERDICT_ALLOW, REASON_NONE);
-    record_add_slice(&record, FIELD_HOST, name_slice(name));
+    record_add_slice(&record, FIELD_HOST, hostname_slice(name));
     record_add_text(&record, FIELD_QUERY, dns_type_format(type).text);
     record_add_text(&record, FIELD_CACHE, "miss");
     if (recorder_write(&dnsd->worker.recorder, &record) < 0)
@@ -64,12 +64,12 @@ void worker_query_resolve(struct dnsd *dnsd, struct channel *requester,
 {
     struct resolve_message message = *query;
     uint16_t type = query->ipv6 ? DNS_TYPE_AAAA : DNS_TYPE_A;
-    struct name name;
+    struct hostname name;
     uint32_t ttl_ms;
     struct error error;
 
     message.count = 0;
-    if (name_parse(slice_of(query->name), &name) < 0)
+    if (hostname_parse(slice_of(query->name), &name) < 0)
         return;
 
     const struct dns_answer *cached = cache_find(&dnsd->cache, &name, type, &ttl_ms);

@@ -52,26 +52,26 @@ int audit_signer_open(struct keyd *keyd, struct error *error)
     if (load(keyd, error) < 0)
         return -EINVAL;
     write_pem(keyd->audit_key, false, &public_key);
-    ignore_result(file_read(keyd->worker.trust, SEAL_PUBLIC_KEYS, &all));
+    ignore_result(file_read(keyd->worker.trust, AUDIT_PUBLIC_KEYS_FILE, &all));
     if (!buffer_text(&public_key))
         return FAIL_MEMORY(error);
     if (!slice_contains(buffer_slice(&all), buffer_text(&public_key)))
         buffer_add(&all, buffer_slice(&public_key));
 
-    const int status = publish_file(keyd->worker.trust, SEAL_PUBLIC_KEYS, &all, 0644);
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot write " SEAL_PUBLIC_KEYS) : 0;
+    const int status = publish_file(keyd->worker.trust, AUDIT_PUBLIC_KEYS_FILE, &all, 0644);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot write " AUDIT_PUBLIC_KEYS_FILE) : 0;
 }
 
 /* keyd sets the time itself, so that a compromised auditd cannot backdate a checkpoint. */
 void audit_signer_handle(struct keyd *keyd, struct peer *auditd, struct message *message)
 {
-    struct seal_message *request = &message->body.seal;
+    struct sign_message *request = &message->body.sign;
 
     if (message->type == MESSAGE_OPENED) {
-        channel_send(&auditd->channel, MESSAGE_SEALED, &(struct seal_message){0});
-    } else if (message->type == MESSAGE_SEAL) {
+        channel_send(&auditd->channel, MESSAGE_SIGNED, &(struct sign_message){0});
+    } else if (message->type == MESSAGE_SIGN) {
         request->seal.time_us = clock_wall_us();
-        if (seal_sign(&request->seal, keyd->audit_key) == 0)
-            channel_send(&auditd->channel, MESSAGE_SEALED, request);
+        if (statement_sign(&request->seal, keyd->audit_key) == 0)
+            channel_send(&auditd->channel, MESSAGE_SIGNED, request);
     }
 }

@@ -78,7 +78,7 @@ static int add_authority(struct keyd *keyd, uint32_t first_generation, struct sl
     BIO_reset(input);
     authority->certificate = PEM_read_bio_X509(input, NULL, NULL, NULL);
     BIO_free(input);
-    authority->chain = BUFFER_UP_TO(LEAF_CHAIN_MAX - 2 * KIB);
+    authority->chain = BUFFER_UP_TO(CERTIFICATE_CHAIN_MAX - 2 * KIB);
     roots_add_pem(&authority->chain, pem);
     list_append(&keyd->authorities, &authority->link);
 
@@ -134,7 +134,7 @@ static int generate_authority(struct keyd *keyd, uint32_t first_generation, stru
     char name[32];
 
     generate_ca_pem(keyd, &pem);
-    TEXT_FORMAT(name, "%s" SUFFIX, trust_name_for(first_generation).text);
+    TEXT_FORMAT(name, "%s" SUFFIX, trust_format_directory(first_generation).text);
 
     int status = publish_file(keyd->worker.home, name, &pem, 0600);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot keep a new CA")
@@ -143,7 +143,7 @@ static int generate_authority(struct keyd *keyd, uint32_t first_generation, stru
 
 static int load_generated(struct keyd *keyd, struct error *error)
 {
-    CLEANUP(listing_free) struct listing files = {0};
+    CLEANUP(listing_free) struct directory_listing files = {0};
     int status = directory_list(keyd->worker.home, SUFFIX, &files);
 
     if (status < 0)
@@ -168,7 +168,7 @@ static int load_generated(struct keyd *keyd, struct error *error)
 /* Writes the public files of each CA in the list, and removes those of any other CA. */
 static int publish_all(struct keyd *keyd, struct error *error)
 {
-    CLEANUP(listing_free) struct listing published = {0};
+    CLEANUP(listing_free) struct directory_listing published = {0};
     int status = 0;
 
     LIST_EACH(link, &keyd->authorities)
@@ -180,8 +180,9 @@ static int publish_all(struct keyd *keyd, struct error *error)
     for (size_t i = 0; i < published.count; i++) {
         bool is_wanted = false;
         LIST_EACH(link, &keyd->authorities)
-            is_wanted |= strcmp(published.names[i],
-                                trust_name_for(authority_of(link)->first_generation).text) == 0;
+            is_wanted |=
+                strcmp(published.names[i],
+                       trust_format_directory(authority_of(link)->first_generation).text) == 0;
         if (!is_wanted)
             publish_remove_authority(keyd, published.names[i]);
     }
@@ -197,7 +198,7 @@ int authorities_open(struct keyd *keyd, struct error *error)
 
 static void erase(struct keyd *keyd, struct certificate_authority *authority)
 {
-    const struct trust_name name = trust_name_for(authority->first_generation);
+    const struct trust_directory_name name = trust_format_directory(authority->first_generation);
     char file[32];
 
     TEXT_FORMAT(file, "%s" SUFFIX, name.text);
@@ -261,20 +262,20 @@ void authorities_prune(struct keyd *keyd)
     }
 }
 
-static bool is_inspected(const struct member *member, const struct authority *target)
+static bool is_inspected(const struct sandbox_entry *member, const struct authority *target)
 {
     struct decision decision = decide_connection(&member->judge, target);
     return decision_allows(&decision) && decision.inspects;
 }
 
-void authorities_sign(struct keyd *keyd, struct leaf_message *request)
+void authorities_sign(struct keyd *keyd, struct certificate_message *request)
 {
-    const struct member *member = roster_find(&keyd->roster, request->handle);
+    const struct sandbox_entry *member = sandbox_table_find(&keyd->roster, request->handle);
     const struct certificate_authority *authority =
         find_for_generation(keyd, request->handle.generation);
     const unsigned char *next = (const unsigned char *)request->der;
     struct authority target = {.port = (uint16_t)request->port};
-    bool is_permitted = member && name_parse(slice_of(request->name), &target.name) == 0 &&
+    bool is_permitted = member && hostname_parse(slice_of(request->name), &target.name) == 0 &&
                         is_inspected(member, &target);
     EVP_PKEY *key = is_permitted
                         ? d2i_PUBKEY(NULL, &next, (long)MIN(request->size, sizeof(request->der)))

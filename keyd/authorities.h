@@ -19,7 +19,7 @@ void authorities_prune(struct keyd *keyd);
  * Replaces the request with its answer, a certificate chain. The chain is empty unless the
  * sandbox's policy inspects that name.
  */
-void authorities_sign(struct keyd *keyd, struct leaf_message *request);
+void authorities_sign(struct keyd *keyd, struct certificate_message *request);
 
 /* The expiry, in microseconds, of the CA that new sandboxes get. Guests reject it after that. */
 uint64_t authorities_find_expiry(struct keyd *keyd);

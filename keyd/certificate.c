@@ -80,10 +80,10 @@ X509 *certificate_make_ca(EVP_PKEY *key, const char *gateway_name, uint64_t now_
     return sign(certificate, certificate, key, extensions, ARRAY_SIZE(extensions));
 }
 
-X509 *certificate_make_leaf(X509 *issuer, EVP_PKEY *issuer_key, const struct name *name,
+X509 *certificate_make_leaf(X509 *issuer, EVP_PKEY *issuer_key, const struct hostname *name,
                             EVP_PKEY *key, uint64_t now_us)
 {
-    char alternative[sizeof("DNS:") + NAME_LENGTH_MAX];
+    char alternative[sizeof("DNS:") + HOSTNAME_LENGTH_MAX];
     const struct x509_extension_value extensions[] = {
         {NID_basic_constraints, "critical,CA:FALSE"},
         {NID_key_usage, "critical,digitalSignature"},

@@ -7,5 +7,5 @@
 
 /* Each returns a certificate that the caller frees, or NULL on failure. */
 X509 *certificate_make_ca(EVP_PKEY *key, const char *gateway_name, uint64_t now_us);
-X509 *certificate_make_leaf(X509 *issuer, EVP_PKEY *issuer_key, const struct name *name,
+X509 *certificate_make_leaf(X509 *issuer, EVP_PKEY *issuer_key, const struct hostname *name,
                             EVP_PKEY *key, uint64_t now_us);

@@ -11,7 +11,7 @@
 
 struct keyd {
     struct worker worker;
-    struct roster roster;
+    struct sandbox_table roster;
     struct timer tick;
 
     /* authorities.c */
@@ -29,6 +29,6 @@ struct keyd {
 
 /* keyd's entry for one sandbox. */
 struct keyd_sandbox {
-    struct member member;
+    struct sandbox_entry member;
     struct list subscriptions; /* to the files that hold its secrets */
 };

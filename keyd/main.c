@@ -6,13 +6,14 @@
 #include "keyd/secrets.h"
 #include "lib/base/file.h"
 
-static void apply_policy(struct keyd *keyd, struct member *member, const struct policy *policy)
+static void apply_policy(struct keyd *keyd, struct sandbox_entry *member,
+                         const struct policy *policy)
 {
     secrets_retain(keyd, member->handle, policy);
     secret_files_subscribe(keyd, CONTAINER_OF(member, struct keyd_sandbox, member), policy);
 }
 
-static void on_sandbox_updated(void *keyd, struct member *member,
+static void on_sandbox_updated(void *keyd, struct sandbox_entry *member,
                                int *descriptors) // NOLINT(readability-non-const-parameter)
 {
     (void)descriptors;
@@ -20,7 +21,7 @@ static void on_sandbox_updated(void *keyd, struct member *member,
     apply_policy(keyd, member, member->judge.layers[LAYER_OWN]);
 }
 
-static void on_sandbox_removed(void *keyd, struct member *member)
+static void on_sandbox_removed(void *keyd, struct sandbox_entry *member)
 {
     apply_policy(keyd, member, NULL);
 }
@@ -40,7 +41,8 @@ static void rotate(struct keyd *keyd, const struct rotation_message *request,
 {
     done->status = authorities_rotate(keyd, request, &done->error);
     for (uint32_t index = 0; index < WORKERS_MAX && request->withdraws; index++)
-        channel_send(worker_channel(&keyd->worker, ROLE_PROXYD, index), MESSAGE_LEAVES_VOID, NULL);
+        channel_send(worker_channel(&keyd->worker, ROLE_PROXYD, index),
+                     MESSAGE_CERTIFICATES_INVALIDATE, NULL);
 }
 
 static void serve_control(struct keyd *keyd, struct peer *control, struct message *message)
@@ -58,11 +60,11 @@ static void serve_control(struct keyd *keyd, struct peer *control, struct messag
     } else if (message->type == MESSAGE_ROTATE) {
         done.serial = message->body.rotation.serial;
         rotate(keyd, &message->body.rotation, &done);
-    } else if (message->type == MESSAGE_OPENED || message->type == MESSAGE_ROSTER_END) {
-        keyd->knows_every_sandbox = message->type == MESSAGE_ROSTER_END;
+    } else if (message->type == MESSAGE_OPENED || message->type == MESSAGE_SANDBOX_LIST_END) {
+        keyd->knows_every_sandbox = message->type == MESSAGE_SANDBOX_LIST_END;
     }
-    roster_handle(&keyd->roster, message);
-    if (message->type == MESSAGE_ROSTER_END)
+    sandbox_table_handle_message(&keyd->roster, message);
+    if (message->type == MESSAGE_SANDBOX_LIST_END)
         secrets_drop_unclaimed(keyd);
     if (message->type == MESSAGE_OPENED || message->type == MESSAGE_ROTATE)
         channel_send(&control->channel, MESSAGE_CA_EXPIRY,
@@ -84,18 +86,18 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         serve_control(keyd, from, message);
     } else if (message->type == MESSAGE_FILE) {
         secret_files_read(keyd, message->body.file.path, message->descriptors[0]);
-    } else if (message->type == MESSAGE_LEAF_ASK) {
-        authorities_sign(keyd, &message->body.leaf);
-        channel_send(&from->channel, MESSAGE_LEAF, &message->body.leaf);
+    } else if (message->type == MESSAGE_CERTIFICATE_REQUEST) {
+        authorities_sign(keyd, &message->body.certificate);
+        channel_send(&from->channel, MESSAGE_CERTIFICATE, &message->body.certificate);
     } else if (message->type == MESSAGE_STOP) {
-        vault_clear(&keyd->store, NULL);
+        secret_store_clear(&keyd->store, NULL);
     }
 }
 
 static int start(struct keyd *keyd, struct error *error)
 {
-    static const struct roster_calls calls = {sizeof(struct keyd_sandbox), NULL, on_sandbox_updated,
-                                              on_sandbox_removed};
+    static const struct sandbox_table_callbacks calls = {sizeof(struct keyd_sandbox), NULL,
+                                                         on_sandbox_updated, on_sandbox_removed};
     struct worker *worker = &keyd->worker;
     int status = worker_init(worker, ROLE_KEYD, on_message, keyd, error);
     if (status < 0)
@@ -103,12 +105,12 @@ static int start(struct keyd *keyd, struct error *error)
 
     if (saved_secrets_open(&keyd->saved, fd_take(&worker->hello.descriptors[HELLO_EXTRA])) < 0)
         return FAIL_MEMORY(error);
-    roster_init(&keyd->roster, worker, &calls);
+    sandbox_table_init(&keyd->roster, worker, &calls);
     timer_init(&keyd->tick, worker->loop, on_tick, keyd);
     timer_start(&keyd->tick, HEARTBEAT_MS);
     /* before confinement hides OpenSSL's config file */
     OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL);
-    confine_to_ram();
+    confine_lock_memory();
     status = authorities_load_configured(keyd, error);
     if (status == 0)
         status = worker_confine(worker, RIGHT_WRITE_HOME, error);

@@ -94,7 +94,7 @@ static int write_files(int directory, struct slice anchor, struct slice roots)
 /* A new directory is filled under a temporary name, so that readers never see it incomplete. */
 int publish_authority(const struct keyd *keyd, uint32_t first_generation, struct slice anchor)
 {
-    const struct trust_name name = trust_name_for(first_generation);
+    const struct trust_directory_name name = trust_format_directory(first_generation);
     bool is_new = faccessat(keyd->worker.trust, name.text, F_OK, 0) < 0;
     CLEANUP(fd_close)
     int directory = directory_make(keyd->worker.trust, is_new ? PARTIAL : name.text, 0755);

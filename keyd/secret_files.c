@@ -27,7 +27,7 @@ struct secret_subscription {
 static void request_file(struct keyd *keyd, struct secret_file *file)
 {
     table_touch(&keyd->files, &file->entry);
-    channel_send(worker_channel(&keyd->worker, ROLE_SUPERVISOR, 0), MESSAGE_FILE_ASK,
+    channel_send(worker_channel(&keyd->worker, ROLE_SUPERVISOR, 0), MESSAGE_FILE_REQUEST,
                  &file->request);
 }
 

@@ -36,7 +36,7 @@ int main(int count, char **arguments)
     struct error error = {.text = "this program is part of 'postern serve', which starts it"};
     uint64_t uid;
 
-    confine_to_ram();
+    confine_lock_memory();
     if (count != 2 || slice_to_number(slice_of(arguments[1]), 10, UINT32_MAX, &uid) < 0 ||
         prctl(PR_SET_DUMPABLE, 0) < 0 ||
         confine_process(

@@ -13,8 +13,8 @@ static const struct policy_secret *find_binding(const struct policy *policy,
 
 static struct channel *proxyd_of(struct keyd *keyd, struct handle handle)
 {
-    const struct member *member = roster_find(&keyd->roster, handle);
-    bool is_advisory = !member || link_is_advisory(member->entrance.kind);
+    const struct sandbox_entry *member = sandbox_table_find(&keyd->roster, handle);
+    bool is_advisory = !member || link_is_standalone(member->attachment.kind);
 
     return worker_channel(
         &keyd->worker, ROLE_PROXYD,
@@ -50,7 +50,7 @@ static uint64_t earlier(uint64_t a_us, uint64_t b_us)
 int secrets_put(struct keyd *keyd, const struct secret_key *key, struct slice value,
                 uint64_t expires_us)
 {
-    const struct member *member = roster_find(&keyd->roster, key->handle);
+    const struct sandbox_entry *member = sandbox_table_find(&keyd->roster, key->handle);
     const struct policy_secret *wanted =
         member ? find_binding(member->judge.layers[LAYER_OWN], &key->binding) : NULL;
 
@@ -64,16 +64,16 @@ int secrets_put(struct keyd *keyd, const struct secret_key *key, struct slice va
                                  lifetime_us ? clock_wall_us() + lifetime_us : 0);
     slice_copy(value, message.value, sizeof(message.value));
 
-    int status = vault_take(&keyd->store, &message);
+    int status = secret_store_apply(&keyd->store, &message);
     explicit_bzero(message.value, sizeof(message.value));
 
-    const struct secret *kept = vault_find(&keyd->store, key->handle, &key->binding);
+    const struct secret *kept = secret_store_find(&keyd->store, key->handle, &key->binding);
     const int save_status = saved_secrets_put(&keyd->saved, member->identity.id, key, kept);
     announce(keyd, key, kept);
     return status < 0 ? status : save_status;
 }
 
-void secrets_restore(struct keyd *keyd, const struct member *member)
+void secrets_restore(struct keyd *keyd, const struct sandbox_entry *member)
 {
     const struct policy *policy = member->judge.layers[LAYER_OWN];
 
@@ -81,9 +81,9 @@ void secrets_restore(struct keyd *keyd, const struct member *member)
         struct secret_message message = {.key = {member->handle, policy->secrets[i].binding}};
         if (!table_find(&keyd->store, SLICE_OF_OBJECT(message.key)) &&
             saved_secrets_get(&keyd->saved, member->identity.id, &message) &&
-            vault_take(&keyd->store, &message) == 0)
+            secret_store_apply(&keyd->store, &message) == 0)
             announce(keyd, &message.key,
-                     vault_find(&keyd->store, member->handle, &message.key.binding));
+                     secret_store_find(&keyd->store, member->handle, &message.key.binding));
         explicit_bzero(message.value, message.size);
     }
 }
@@ -107,7 +107,7 @@ static void discard(struct keyd *keyd, struct secret *secret)
 {
     saved_secrets_retain(&keyd->saved, is_other_key, &secret->key);
     announce(keyd, &secret->key, NULL);
-    vault_remove(&keyd->store, secret);
+    secret_store_remove(&keyd->store, secret);
 }
 
 void secrets_retain(struct keyd *keyd, struct handle handle, const struct policy *policy)

@@ -8,7 +8,7 @@
 #include "pkgcache/s3/bucket.h"
 #include "pkgcache/s3/uploader.h"
 
-static void on_sandbox_removed(void *cache, struct member *entry)
+static void on_sandbox_removed(void *cache, struct sandbox_entry *entry)
 {
     struct cache_sandbox *sandbox = CONTAINER_OF(entry, struct cache_sandbox, entry);
 
@@ -17,13 +17,13 @@ static void on_sandbox_removed(void *cache, struct member *entry)
 }
 
 /* Starts loading advisories early, so that the load overlaps with the sandbox's boot. */
-static void on_sandbox_updated(void *cache, struct member *entry,
+static void on_sandbox_updated(void *cache, struct sandbox_entry *entry,
                                int *descriptors) // NOLINT: the callback's type is fixed
 {
     const struct registries *registries = entry->judge.registries;
 
     (void)descriptors;
-    if (!package_demands(entry->judge.layers).needs_advisories)
+    if (!package_effective_limits(entry->judge.layers).needs_advisories)
         return;
     for (size_t i = 0; i < registries->count; i++)
         if (policy_lists_registry(entry->judge.layers[LAYER_OWN], registries->all[i].name))
@@ -36,23 +36,23 @@ static void on_message(void *owner, struct peer *from, struct message *message)
 
     if (from->role == ROLE_PROXYD)
         verdict_cache_handle_proxyd(&cache->verdicts, from, message);
-    if (message->type == MESSAGE_CHORE)
+    if (message->type == MESSAGE_ADMIN_TASK)
         admin_task_start(cache, fd_take(&message->descriptors[0]));
     else if (message->type == MESSAGE_ADVISORIES)
         feeds_handle(cache, message);
     else if (message->type == MESSAGE_SETTINGS)
         verdict_cache_invalidate(&cache->verdicts);
     else if (from->role == ROLE_CONTROL)
-        roster_handle(&cache->sandboxes, message);
+        sandbox_table_handle_message(&cache->sandboxes, message);
     else if (from->role == ROLE_DNSD)
-        resolver_handle(&cache->resolver, message);
+        resolver_handle_message(&cache->resolver, message);
     else if (from->role == ROLE_PROXYD)
         requests_handle(cache, from, message);
 }
 
 static int start(struct pkgcache *cache, struct error *error)
 {
-    static const struct roster_calls callbacks = {
+    static const struct sandbox_table_callbacks callbacks = {
         sizeof(struct cache_sandbox), .update = on_sandbox_updated, .leave = on_sandbox_removed};
     static struct s3_uploader uploader;
     struct worker *worker = &cache->worker;
@@ -62,11 +62,11 @@ static int start(struct pkgcache *cache, struct error *error)
 
     const struct config *config = cache_config(cache);
     json_object_seed(0); /* reads /dev/urandom, which the chroot will hide */
-    roster_init(&cache->sandboxes, worker, &callbacks);
+    sandbox_table_init(&cache->sandboxes, worker, &callbacks);
     resolver_init(&cache->resolver, worker);
     if (!worker_is_read_only(worker)) {
         s3_uploader_start(&uploader, cache);
-        if (promises_map(&cache->store.promises, worker->hello.descriptors[HELLO_EXTRA]) < 0)
+        if (reservations_map(&cache->store.promises, worker->hello.descriptors[HELLO_EXTRA]) < 0)
             return FAIL_MEMORY(error);
     }
     verdict_cache_init(&cache->verdicts, worker, &cache->store);

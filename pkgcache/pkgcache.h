@@ -31,7 +31,7 @@ enum helper_thread {
 
 struct pkgcache {
     struct worker worker;
-    struct roster sandboxes;
+    struct sandbox_table sandboxes;
     struct resolver resolver;
     struct offload helpers[HELPER_COUNT];
     struct cache_store store;
@@ -48,7 +48,7 @@ struct pkgcache {
 };
 
 struct cache_sandbox {
-    struct member entry;
+    struct sandbox_entry entry;
     struct list pins; /* see request/document_pins.h */
 };
 

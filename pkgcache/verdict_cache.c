@@ -20,14 +20,14 @@ void verdict_cache_init(struct verdict_publisher *publisher, struct worker *work
 void verdict_cache_offer(struct verdict_publisher *publisher, const struct verdict_offer *offer,
                          struct package_answer_message *answer)
 {
-    struct precedent_terms *terms = &answer->terms;
+    struct verdict_scope *terms = &answer->scope;
 
     if (!offer->validity.is_confirmed || offer->validity.until_us == 0 ||
         !TEXT_COPY(answer->purl, slice_of(offer->purl)))
         return;
     terms->since_us = clock_wall_us();
     terms->until_us = MIN(offer->validity.until_us, terms->since_us + LIFETIME_US);
-    terms->grounds = judge_package_grounds(&offer->sandbox->judge);
+    terms->grounds = eval_package_policy_key(&offer->sandbox->judge);
     terms->is_metadata = offer->is_metadata;
     TEXT_COPY(terms->registry, slice_of(offer->registry));
     publisher->has_published = true;
@@ -41,7 +41,7 @@ void verdict_cache_invalidate(struct verdict_publisher *publisher)
     publisher->serial++;
     for (uint32_t index = 0; index < WORKERS_MAX; index++)
         if (channel_send(worker_channel(publisher->worker, ROLE_PROXYD, index),
-                         MESSAGE_PRECEDENTS_VOID, &publisher->serial) == -ENOTCONN)
+                         MESSAGE_VERDICTS_INVALIDATE, &publisher->serial) == -ENOTCONN)
             publisher->acknowledged[index] = publisher->serial;
 }
 
@@ -79,11 +79,11 @@ static void note_acknowledgement(struct verdict_publisher *publisher, uint32_t i
 void verdict_cache_handle_proxyd(struct verdict_publisher *publisher, const struct peer *from,
                                  const struct message *message)
 {
-    const struct followed_message *hits = &message->body.followed;
+    const struct cache_hits_message *hits = &message->body.cache_hits;
 
     switch (message->type) {
-    case MESSAGE_PRECEDENTS_FOLLOWED: /* so that eviction sees the files that proxyd has served */
-        for (size_t i = 0; i < MIN(hits->count, (uint32_t)FOLLOWED_MAX); i++)
+    case MESSAGE_CACHE_HITS: /* so that eviction sees the files that proxyd has served */
+        for (size_t i = 0; i < MIN(hits->count, (uint32_t)CACHE_HITS_MAX); i++)
             store_note_use(publisher->store, &hits->files[i]);
         break;
     case MESSAGE_VERDICTS_INVALIDATED:

@@ -52,7 +52,7 @@ void verdict_cache_init(struct verdict_publisher *publisher, struct worker *work
 /* An allowed package file, which is about to be sent whole. */
 struct verdict_offer {
     struct verdict_validity validity;
-    const struct member *sandbox;
+    const struct sandbox_entry *sandbox;
     const char *purl, *registry;
     bool is_metadata;
 };

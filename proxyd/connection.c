@@ -470,7 +470,7 @@ static void start_handshake_deadline(struct downstream *client)
 static void await_client(struct client_connection *connection)
 {
     start_handshake_deadline(&connection->client);
-    stream_hand_over(&connection->client.stream, on_client_ready, connection);
+    stream_set_handler(&connection->client.stream, on_client_ready, connection);
     stream_want(&connection->client.stream, WATCH_READ);
 }
 
@@ -482,8 +482,8 @@ static void enter_tunnel(struct client_connection *connection, bool is_new)
 
     if (is_new) {
         connection->tunnel = (struct tunnel){.client = client, .origin = origin};
-        stream_hand_over(&client->stream, on_client_ready, connection);
-        stream_hand_over(origin, on_origin_ready, connection);
+        stream_set_handler(&client->stream, on_client_ready, connection);
+        stream_set_handler(origin, on_origin_ready, connection);
     }
     connection->tunnel.is_sniffing = is_sniffing;
 
@@ -593,7 +593,7 @@ struct client_connection *connection_new(const struct flow_info *flow, int fd)
     struct stream *stream = &connection->client.stream;
     stream_open(stream, flow_loop(flow), fd, on_client_ready, connection);
     proxy_sandbox_charge(flow->sandbox, &stream->watch);
-    socket_memory_join(&stream->memory, &flow->sandbox->sockets, fd);
+    socket_memory_attach(&stream->memory, &flow->sandbox->sockets, fd);
     return connection;
 }
 

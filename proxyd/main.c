@@ -30,7 +30,7 @@ struct proxyd {
     int listener_fd; /* of listen.proxy, until `listener` opens; negative if there is none */
 };
 
-static int on_sandbox_added(void *owner, struct member *entry, int *descriptors)
+static int on_sandbox_added(void *owner, struct sandbox_entry *entry, int *descriptors)
 {
     struct proxy *proxy = &((struct proxyd *)owner)->proxy;
     struct proxy_sandbox *sandbox = proxy_sandbox_of(entry);
@@ -38,14 +38,14 @@ static int on_sandbox_added(void *owner, struct member *entry, int *descriptors)
     sandbox->proxy = proxy;
     list_append(&proxy->sandboxes, &sandbox->in_proxy);
     sandbox->address_map =
-        (struct ledger){.directory = proxy->worker.home, .id = entry->identity.id};
-    meter_init(&sandbox->rate_limiter, proxy->worker.loop, &entry->tally.file->uploaded,
-               &entry->tally.file->downloaded);
-    sandbox->upload_counted = entry->tally.file->uploaded;
+        (struct address_map){.directory = proxy->worker.home, .id = entry->identity.id};
+    rate_limiter_init(&sandbox->rate_limiter, proxy->worker.loop, &entry->counters.file->uploaded,
+                      &entry->counters.file->downloaded);
+    sandbox->upload_counted = entry->counters.file->uploaded;
     sandbox->window_budget = WINDOW_BUDGET;
     sandbox->sockets = (struct socket_budget){.connection_count = &sandbox->slot_count,
                                               .draining_total = &proxy->draining_count};
-    if (link_is_advisory(entry->entrance.kind))
+    if (link_is_standalone(entry->attachment.kind))
         return 0;
     if (descriptors[LINK_TCP] < 0)
         return -EMFILE;
@@ -67,19 +67,19 @@ static void make_placeholders(struct proxy_sandbox *sandbox)
     for (uint32_t i = 0; i < policy->secret_count; i++) {
         INVARIANT(sandbox->placeholders);
         sandbox->placeholders[i] = placeholder_for(
-            &sandbox->entry.entrance.token, policy_strings(policy) + policy->secrets[i].variable);
+            &sandbox->entry.attachment.token, policy_strings(policy) + policy->secrets[i].variable);
     }
 }
 
-static void on_sandbox_updated(void *owner, struct member *entry, int *descriptors)
+static void on_sandbox_updated(void *owner, struct sandbox_entry *entry, int *descriptors)
 {
     struct proxy_sandbox *sandbox = proxy_sandbox_of(entry);
-    struct meter *limiter = &sandbox->rate_limiter;
+    struct rate_limiter *limiter = &sandbox->rate_limiter;
 
     (void)owner;
-    limiter->up.limit = judge_limit(&entry->judge, LIMIT_UPLOAD, UNLIMITED);
-    limiter->down.limit = judge_limit(&entry->judge, LIMIT_DOWNLOAD, UNLIMITED);
-    limiter->up.rate = limiter->down.rate = judge_limit(&entry->judge, LIMIT_BANDWIDTH, 0);
+    limiter->up.limit = eval_limit(&entry->judge, LIMIT_UPLOAD, UNLIMITED);
+    limiter->down.limit = eval_limit(&entry->judge, LIMIT_DOWNLOAD, UNLIMITED);
+    limiter->up.rate = limiter->down.rate = eval_limit(&entry->judge, LIMIT_BANDWIDTH, 0);
     sandbox->udp_policy_context = entry->judge;
     sandbox->udp_policy_context.udp = true;
     make_placeholders(sandbox);
@@ -89,7 +89,7 @@ static void on_sandbox_updated(void *owner, struct member *entry, int *descripto
     udp_listeners_open(sandbox, descriptors + LINK_RELAYS);
 }
 
-static void on_sandbox_removed(void *owner, struct member *entry)
+static void on_sandbox_removed(void *owner, struct sandbox_entry *entry)
 {
     struct proxy_sandbox *sandbox = proxy_sandbox_of(entry);
     struct proxy *proxy = &((struct proxyd *)owner)->proxy;
@@ -100,22 +100,22 @@ static void on_sandbox_removed(void *owner, struct member *entry)
     socket_budget_reset_draining(&sandbox->sockets);
     approvals_recheck(sandbox);
     udp_listeners_close(sandbox);
-    vault_clear(&proxy->secret_store, &entry->handle);
+    secret_store_clear(&proxy->secret_store, &entry->handle);
     certificate_cache_invalidate(&proxy->tls->certificates, &entry->handle);
     free(sandbox->placeholders);
-    meter_stop(&sandbox->rate_limiter);
-    ledger_close(&sandbox->address_map);
-    recorder_flush_folds_of(&proxy->worker.recorder, &entry->identity);
+    rate_limiter_stop(&sandbox->rate_limiter);
+    address_map_close(&sandbox->address_map);
+    recorder_flush_coalesced(&proxy->worker.recorder, &entry->identity);
 }
 
 static void handle_keyd(struct proxy *proxy, const struct message *message)
 {
     if (message->type == MESSAGE_SECRET)
-        ignore_result(vault_take(&proxy->secret_store, &message->body.secret));
+        ignore_result(secret_store_apply(&proxy->secret_store, &message->body.secret));
     /* keyd has exited: drop the secrets that it sent, because keyd alone decides which are valid.
      */
     if (message->type == MESSAGE_CLOSED)
-        vault_clear(&proxy->secret_store, NULL);
+        secret_store_clear(&proxy->secret_store, NULL);
     certificate_cache_handle_message(&proxy->tls->certificates, message);
 }
 
@@ -125,15 +125,15 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     struct proxy *proxy = &proxyd->proxy;
 
     /* Open listen.proxy only once every sandbox is known, or it would reject valid tokens. */
-    if (message->type == MESSAGE_ROSTER_END && proxyd->listener_fd >= 0)
+    if (message->type == MESSAGE_SANDBOX_LIST_END && proxyd->listener_fd >= 0)
         proxy_listener_open(&proxyd->listener, proxy, fd_take(&proxyd->listener_fd));
     if (message->type == MESSAGE_APPROVAL_ANSWER ||
         (message->type == MESSAGE_OPENED && from->role == ROLE_CONTROL))
         approvals_handle_message(proxy, message);
     if (from->role == ROLE_CONTROL)
-        roster_handle(&proxy->sandbox_table, message);
+        sandbox_table_handle_message(&proxy->sandbox_table, message);
     else if (from->role == ROLE_DNSD)
-        resolver_handle(&proxy->resolver, message);
+        resolver_handle_message(&proxy->resolver, message);
     else if (from->role == ROLE_KEYD)
         handle_keyd(proxy, message);
     else if (from->role == ROLE_PKGCACHE)
@@ -149,7 +149,7 @@ static void on_message(void *owner, struct peer *from, struct message *message)
 
 static int start(struct proxyd *proxyd, struct error *error)
 {
-    static const struct roster_calls sandbox_calls = {
+    static const struct sandbox_table_callbacks sandbox_calls = {
         sizeof(struct proxy_sandbox), on_sandbox_added, on_sandbox_updated, on_sandbox_removed};
     struct proxy *proxy = &proxyd->proxy;
     struct worker *worker = &proxy->worker;
@@ -164,7 +164,7 @@ static int start(struct proxyd *proxyd, struct error *error)
     proxy->tls = &proxyd->tls;
     proxy->packages = &proxyd->packages;
     proxy->descriptor_limit = fd_raise_limit();
-    roster_init(&proxy->sandbox_table, worker, &sandbox_calls);
+    sandbox_table_init(&proxy->sandbox_table, worker, &sandbox_calls);
     resolver_init(&proxy->resolver, worker);
     pipe_pool_init(proxy->pipes, PIPES_MAX / worker->settings->config.workers);
     flows_init_sweep(proxy);
@@ -178,7 +178,7 @@ static int start(struct proxyd *proxyd, struct error *error)
     if (status < 0)
         return status;
     proxy->cache_descriptors = proxy->packages->verdicts.capacity;
-    confine_to_ram();
+    confine_lock_memory();
     status = roots_read(worker->settings->config.extra_roots, &proxy->dialer->tls.roots, error);
     if (status < 0)
         return status;

@@ -159,8 +159,8 @@ static void reload_policies(struct supervisor *supervisor)
     if (policy_files_read(&supervisor->policy_files, config_of(supervisor), &error) < 0)
         gateway_record_alert(&supervisor->recorder, REASON_BAD_CONFIG, error.text);
     else
-        channel_send_with(children_control_channel(&supervisor->children), MESSAGE_LIBRARY, NULL,
-                          &supervisor->policy_files.sealed, 1);
+        channel_send_with(children_control_channel(&supervisor->children), MESSAGE_NAMED_POLICIES,
+                          NULL, &supervisor->policy_files.sealed, 1);
 }
 
 static void reload_config(struct supervisor *supervisor)
@@ -210,7 +210,7 @@ static void on_request(void *owner, struct child_process *child, struct message 
     case MESSAGE_LINK_REMOVE:
     case MESSAGE_LINK_MEASURE:
     case MESSAGE_RESCUE_START:
-    case MESSAGE_LEDGER_SAVE:
+    case MESSAGE_ADDRESS_MAP_SAVE:
         link_service_handle(&supervisor->link_service, message);
         break;
     case MESSAGE_SWEEP:
@@ -223,10 +223,10 @@ static void on_request(void *owner, struct child_process *child, struct message 
     case MESSAGE_IDLE:
         begin_stopping(supervisor, EXIT_SUCCESS);
         break;
-    case MESSAGE_FILE_ASK:
+    case MESSAGE_FILE_REQUEST:
         descriptors_send_secret_file(&child->channel, &message->body.file);
         break;
-    case MESSAGE_ADVISORIES_ASK:
+    case MESSAGE_ADVISORIES_REQUEST:
         descriptors_send_advisories(&child->channel, config_of(supervisor), message->body.serial);
         break;
     default:

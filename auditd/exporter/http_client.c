@@ -36,7 +36,7 @@ static bool is_loopback(const struct authority *server)
     static const struct address ipv6 = {{[15] = 1}};
 
     if (server->name.length > 0)
-        return slice_is(name_slice(&server->name), "localhost");
+        return slice_is(hostname_slice(&server->name), "localhost");
     return address_is_ipv4(&server->address) ? address_to_ipv4(&server->address) >> 24 == 127
                                              : address_equal(&server->address, &ipv6);
 }
@@ -47,7 +47,7 @@ static bool choose_proxy(const struct export_sink *sink, CURL *handle)
 
     return is_loopback(server) || !config_uses_proxy(sink->config, server)
                ? !curl_easy_setopt(handle, CURLOPT_PROXY, "")
-               : easy_use_proxy(handle, &sink->config->upstream_proxy);
+               : libcurl_set_proxy(handle, &sink->config->upstream_proxy);
 }
 
 static struct sink_http_client *create_client(const struct export_sink *sink)

@@ -42,7 +42,7 @@ static void raise_alert(struct exporter *exporter, const struct export_pipeline 
 
     TEXT_FORMAT(detail, "%s: %s", pipeline->sink.settings->name, cause);
     record_begin_alert(&record, NULL, reason, detail);
-    recorder_note(&exporter->worker.recorder, &record);
+    recorder_write_best_effort(&exporter->worker.recorder, &record);
     log_line("%s: %s", reason_describe(reason)->meaning, detail);
 }
 
@@ -134,7 +134,7 @@ static int start(struct exporter *exporter, struct error *error)
     install_resolver_files(worker);
     if (status == 0)
         status = worker_confine(
-            worker, RIGHT_WRITE_HOME | RIGHT_NETWORK | RIGHT_THREADS | RIGHT_PAIRS, error);
+            worker, RIGHT_WRITE_HOME | RIGHT_NETWORK | RIGHT_THREADS | RIGHT_SOCKETPAIR, error);
     for (size_t i = 0; status == 0 && i < exporter->pipeline_count; i++)
         if ((status = pipeline_start(&exporter->pipelines[i])) < 0)
             return FAIL_CAUSE(error, status, "cannot start a thread");

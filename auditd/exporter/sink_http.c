@@ -18,9 +18,9 @@ static int post(struct export_sink *sink, const char *type, struct slice body, s
 
     for (struct slice rest = slice_of(sink->secrets->headers), line;
          is_ready && slice_next(&rest, '\n', &line);)
-        is_ready = TEXT_COPY(text, line) && easy_add_line(&client->headers, text);
-    if (!is_ready || !easy_add_header(&client->headers, "Content-Type", slice_of(type)) ||
-        !easy_add_line(&client->headers, "Expect:"))
+        is_ready = TEXT_COPY(text, line) && libcurl_add_line(&client->headers, text);
+    if (!is_ready || !libcurl_add_header(&client->headers, "Content-Type", slice_of(type)) ||
+        !libcurl_add_line(&client->headers, "Expect:"))
         return FAIL_MEMORY(error);
 
     const int status = sink_http_send(client, sink->secrets->url, body, error);

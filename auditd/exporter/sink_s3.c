@@ -30,17 +30,17 @@ static void add_segment(uint64_t first_seq, struct buffer *batch)
     buffer_format(batch, "%" PRIu64 "\n", first_seq);
 }
 
-static int parse_checkpoint(struct slice bytes, struct seal *checkpoint)
+static int parse_checkpoint(struct slice bytes, struct signed_statement *checkpoint)
 {
     struct line line;
 
     return line_read(bytes, &line) < 0 || line.type != RECORD_CHECKPOINT
                ? -EINVAL
-               : seal_from_line(&line, checkpoint);
+               : statement_from_line(&line, checkpoint);
 }
 
 /* Finds any checkpoint from `first_seq` on. The caller only needs the log id in it. */
-static int find_checkpoint(int directory, uint64_t first_seq, struct seal *checkpoint)
+static int find_checkpoint(int directory, uint64_t first_seq, struct signed_statement *checkpoint)
 {
     CLEANUP(log_walk_end) struct log_walk walk;
     struct slice bytes;
@@ -58,7 +58,7 @@ static int find_checkpoint(int directory, uint64_t first_seq, struct seal *check
 static int send_object(struct export_sink *sink, const struct archive_object *object,
                        bool only_if_new, struct error *error)
 {
-    const struct bucket *bucket = &sink->secrets->bucket;
+    const struct s3_bucket *bucket = &sink->secrets->bucket;
     const struct slice contents = object->contents;
     struct sink_http_client *client = sink_http_prepare(sink);
     char storage[KIB], md5_text[32];
@@ -73,10 +73,11 @@ static int send_object(struct export_sink *sink, const struct archive_object *ob
         md5_text[0] = '\0';
     if (!client || !buffer_text(&url) ||
         curl_easy_setopt(client->handle, CURLOPT_CUSTOMREQUEST, "PUT") ||
-        !easy_add_line(&client->headers, "Content-Type: application/octet-stream") ||
-        !easy_add_header(&client->headers, "Content-MD5", slice_of(md5_text)) ||
-        (only_if_new && !easy_add_line(&client->headers, "If-None-Match: *")) ||
-        !easy_sign(client->handle, &client->headers, bucket, digest_format(&object->hash).text))
+        !libcurl_add_line(&client->headers, "Content-Type: application/octet-stream") ||
+        !libcurl_add_header(&client->headers, "Content-MD5", slice_of(md5_text)) ||
+        (only_if_new && !libcurl_add_line(&client->headers, "If-None-Match: *")) ||
+        !libcurl_sign_aws(client->handle, &client->headers, bucket,
+                          digest_format(&object->hash).text))
         return FAIL_MEMORY(error);
     if (sink_http_send(client, buffer_text(&url), contents, error) == 0)
         return 0;
@@ -89,8 +90,9 @@ static int send_object(struct export_sink *sink, const struct archive_object *ob
  * A log that is restored from a backup goes on to write different records under the same names. The
  * archive may be the only copy of the earlier records, so a second version goes under resent/.
  */
-static int put_without_overwrite(struct export_sink *sink, const struct seal *checkpoint,
-                                 const char *name, struct slice contents, struct error *error)
+static int put_without_overwrite(struct export_sink *sink,
+                                 const struct signed_statement *checkpoint, const char *name,
+                                 struct slice contents, struct error *error)
 {
     struct archive_object object = {&checkpoint->log, name, contents, digest_of(contents)};
     char other_name[160];
@@ -109,7 +111,7 @@ static int put_segment(struct export_sink *sink, uint64_t first_seq, struct erro
 {
     CLEANUP(segment_close) struct segment_reader reader = SEGMENT_READER_NONE;
     CLEANUP(file_unmap) struct slice contents = {0};
-    struct seal checkpoint;
+    struct signed_statement checkpoint;
     int status = segment_open(&reader, sink->log, first_seq);
 
     if (status == 0)
@@ -124,7 +126,7 @@ static int put_segment(struct export_sink *sink, uint64_t first_seq, struct erro
 
 static int put_checkpoint(struct export_sink *sink, struct slice line, struct error *error)
 {
-    struct seal checkpoint;
+    struct signed_statement checkpoint;
     char name[64];
 
     if (parse_checkpoint(line, &checkpoint) < 0)

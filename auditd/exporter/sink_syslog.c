@@ -48,11 +48,11 @@ static void add_message(const struct export_sink *sink, const struct line *line,
                 SLICE_ARGS(slice_head(line->time, 32)),
                 SLICE_ARGS(is_plain ? slice_head(line->gateway, 64) : SLICE("-")),
                 SLICE_ARGS(slice_head(line->type_name, 32)));
-    if (!sink->settings->frames_by_line)
+    if (!sink->settings->newline_framing)
         buffer_format(batch, "%zu ", strlen(head) + body.size);
     buffer_add_text(batch, head);
     buffer_add(batch, body);
-    buffer_add_text(batch, sink->settings->frames_by_line ? "\n" : "");
+    buffer_add_text(batch, sink->settings->newline_framing ? "\n" : "");
 }
 
 static int disconnect(struct export_sink *sink, int status)

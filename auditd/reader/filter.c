@@ -24,7 +24,7 @@ struct segment_index_query log_filter_index_query(const struct log_filter *filte
     index_query.host = slice_of(query->host);
     index_query.types = query->types;
     index_query.denials =
-        query->verdicts && !(query->verdicts >> VERDICT_ALLOW & 1) && !query->also;
+        query->verdicts && !(query->verdicts >> VERDICT_ALLOW & 1) && !query->extra_types;
     index_query.packages = query->package[0] || query->digest[0];
     index_query.since_us = query->since_us;
     return log_filter_has_labels(filter) ? for_labels : index_query;
@@ -81,7 +81,7 @@ static bool matches_verdict(const struct query_message *query, const struct line
         if ((query->verdicts >> verdict & 1) &&
             line_equals(line, FIELD_VERDICT, verdict_name(verdict)))
             return true;
-    return query->also >> line->type & 1;
+    return query->extra_types >> line->type & 1;
 }
 
 static bool matches_text(const char *wanted, const struct line *line, enum field field)

@@ -126,7 +126,7 @@ void reader_job_start(struct reader_job *job, struct reader_jobs *jobs,
     struct http_head head = {.status = 200, .phrase = SLICE("OK"), .chunked = true};
 
     *job = (struct reader_job){
-        .queue = &jobs->queues[hash_bytes(slice_of(tenant), 0) % JOB_QUEUES],
+        .queue = &jobs->queues[hash_stable(slice_of(tenant), 0) % JOB_QUEUES],
         .jobs = jobs,
         .ops = ops,
         .output = BUFFER_UP_TO(STEP_OUTPUT_MAX + KIB),

@@ -100,7 +100,7 @@ static void end_lookback_range(struct query_job *query_job)
 
 static void output_line(struct query_job *query_job, const struct line *line, struct buffer *out)
 {
-    const enum query_form format = query_job->filter.query.form;
+    const enum query_format format = query_job->filter.query.format;
 
     if (query_job->lookback.seqs) {
         query_job->lookback.seqs[query_job->lookback.found++ % query_job->lookback.wanted] =
@@ -108,20 +108,20 @@ static void output_line(struct query_job *query_job, const struct line *line, st
         return;
     }
     query_job->sent++;
-    if (format == FORM_SUMMARY) {
+    if (format == QUERY_FORMAT_SUMMARY) {
         summary_add(query_job->summary, line);
-    } else if (format == FORM_INVENTORY || format == FORM_SBOM) {
+    } else if (format == QUERY_FORMAT_INVENTORY || format == QUERY_FORMAT_SBOM) {
         inventory_add(&query_job->inventory, line->bytes);
-    } else if (format == FORM_CSV) {
+    } else if (format == QUERY_FORMAT_CSV) {
         csv_write(line, out);
-    } else if (format == FORM_OCSF) {
+    } else if (format == QUERY_FORMAT_OCSF) {
         ocsf_write(line, out);
         buffer_add_text(out, "\n");
     } else {
-        if (format == FORM_EVENTS)
+        if (format == QUERY_FORMAT_EVENTS)
             buffer_format(out, "id: %" PRIu64 "\ndata: ", line->seq);
         buffer_add(out, line->bytes);
-        buffer_add_text(out, format == FORM_EVENTS ? "\n\n" : "\n");
+        buffer_add_text(out, format == QUERY_FORMAT_EVENTS ? "\n\n" : "\n");
     }
 }
 
@@ -133,10 +133,11 @@ static int finish(struct query_job *query_job, struct buffer *out)
         end_lookback_range(query_job);
         return JOB_CONTINUES;
     }
-    if (query->form == FORM_SUMMARY)
+    if (query->format == QUERY_FORMAT_SUMMARY)
         summary_write(query_job->summary, out);
-    else if (query->form == FORM_INVENTORY || query->form == FORM_SBOM)
-        inventory_write(&query_job->inventory, query->sandbox, query->form == FORM_SBOM, out);
+    else if (query->format == QUERY_FORMAT_INVENTORY || query->format == QUERY_FORMAT_SBOM)
+        inventory_write(&query_job->inventory, query->sandbox, query->format == QUERY_FORMAT_SBOM,
+                        out);
     return JOB_DONE;
 }
 
@@ -148,7 +149,7 @@ static int step(struct reader_job *job, struct buffer *out)
     struct slice bytes;
     struct line line;
 
-    if (query->form == FORM_CSV && !query_job->has_heading)
+    if (query->format == QUERY_FORMAT_CSV && !query_job->has_heading)
         csv_write_heading(out);
     query_job->has_heading = true;
     while (buffer_size(out) < STEP_OUTPUT && clock_now_ms() < deadline_ms) {
@@ -174,11 +175,14 @@ static int step(struct reader_job *job, struct buffer *out)
 void query_job_start(struct reader_jobs *jobs, const struct query_message *query, int client)
 {
     static const struct reader_job_ops ops = {step, release};
-    static const char *const types[FORM_COUNT] = {
-        [FORM_LINES] = "application/jsonl",    [FORM_EVENTS] = "text/event-stream",
-        [FORM_OCSF] = "application/jsonl",     [FORM_CSV] = "text/csv; charset=utf-8",
-        [FORM_INVENTORY] = "application/json", [FORM_SBOM] = "application/vnd.cyclonedx+json",
-        [FORM_SUMMARY] = "application/json",
+    static const char *const types[QUERY_FORMAT_COUNT] = {
+        [QUERY_FORMAT_LINES] = "application/jsonl",
+        [QUERY_FORMAT_EVENTS] = "text/event-stream",
+        [QUERY_FORMAT_OCSF] = "application/jsonl",
+        [QUERY_FORMAT_CSV] = "text/csv; charset=utf-8",
+        [QUERY_FORMAT_INVENTORY] = "application/json",
+        [QUERY_FORMAT_SBOM] = "application/vnd.cyclonedx+json",
+        [QUERY_FORMAT_SUMMARY] = "application/json",
     };
     struct query_job *query_job =
         reader_jobs_have_room(jobs) ? calloc(1, sizeof(*query_job)) : NULL;
@@ -192,14 +196,15 @@ void query_job_start(struct reader_jobs *jobs, const struct query_message *query
     log_walk_start(&query_job->walk, jobs->directory, NULL, 0);
     query_job->lookback =
         (struct query_lookback){last ? calloc(last, sizeof(uint64_t)) : NULL, last, 0, last};
-    query_job->summary = query->form == FORM_SUMMARY ? summary_new(&jobs->settings->guard) : NULL;
-    if (query->form >= FORM_COUNT || (last && !query_job->lookback.seqs) ||
-        (query->form == FORM_SUMMARY && !query_job->summary)) {
+    query_job->summary =
+        query->format == QUERY_FORMAT_SUMMARY ? summary_new(&jobs->settings->guard) : NULL;
+    if (query->format >= QUERY_FORMAT_COUNT || (last && !query_job->lookback.seqs) ||
+        (query->format == QUERY_FORMAT_SUMMARY && !query_job->summary)) {
         release(&query_job->job);
         fd_close(&client);
         return;
     }
-    reader_job_start(&query_job->job, jobs, &ops, client, query->tenant, types[query->form]);
+    reader_job_start(&query_job->job, jobs, &ops, client, query->tenant, types[query->format]);
     if (last)
         look_back_from(query_job, last_seq_of(query, false));
     else

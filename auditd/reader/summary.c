@@ -22,7 +22,7 @@ enum summary_list {
 };
 
 struct log_summary {
-    const struct guard *address_filter;
+    const struct address_filter *address_filter;
     json_t *lists[LIST_COUNT]; /* objects keyed by key_for() */
     json_t *recent;            /* for each sandbox, the keys of its denials, least recent first */
     uint64_t records, denied, omitted, files, bytes_up, bytes_down, package_bytes;
@@ -34,7 +34,7 @@ struct log_summary {
 
 #define FIELDS(...) ((const enum field[]){__VA_ARGS__, FIELD_COUNT})
 
-struct log_summary *summary_new(const struct guard *address_filter)
+struct log_summary *summary_new(const struct address_filter *address_filter)
 {
     struct log_summary *summary = calloc(1, sizeof(*summary));
 
@@ -155,7 +155,7 @@ static struct advice advise(const struct log_summary *summary, const struct line
 {
     struct authority target = {.port = (uint16_t)line_number(line, FIELD_PORT)};
     char registry[REGISTRY_WORD_MAX];
-    const bool is_named = name_parse(line_text(line, FIELD_HOST), &target.name) == 0;
+    const bool is_named = hostname_parse(line_text(line, FIELD_HOST), &target.name) == 0;
 
     if (!is_named && !line_has(line, FIELD_PURL) &&
         (line_has(line, FIELD_HOST) ||
@@ -168,7 +168,8 @@ static struct advice advise(const struct log_summary *summary, const struct line
 
     struct advice advice = advice_for_denial(reason, &target, registry);
     if (line_equals(line, FIELD_PROTOCOL, "udp") ||
-        (!is_named && guard_classify(summary->address_filter, &target.address) != ADDRESS_PUBLIC))
+        (!is_named &&
+         address_filter_classify(summary->address_filter, &target.address) != ADDRESS_PUBLIC))
         advice.rule[0] = '\0';
     return advice;
 }

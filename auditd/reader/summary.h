@@ -7,7 +7,7 @@
 struct log_summary;
 
 /* Borrows the address filter. Returns NULL if out of memory. */
-struct log_summary *summary_new(const struct guard *address_filter);
+struct log_summary *summary_new(const struct address_filter *address_filter);
 void summary_free(struct log_summary *summary);
 
 void summary_add(struct log_summary *summary, const struct line *line);

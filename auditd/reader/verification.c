@@ -5,39 +5,39 @@
 
 struct verification_job {
     struct reader_job job;
-    struct verifier verifier;
+    struct log_verifier verifier;
 };
 
 static void release(struct reader_job *job)
 {
     struct verification_job *verification = CONTAINER_OF(job, struct verification_job, job);
 
-    verifier_release(&verification->verifier);
+    log_verifier_release(&verification->verifier);
     free(verification);
 }
 
-static int begin(struct verifier *verifier, const struct reader_jobs *jobs, struct error *error)
+static int begin(struct log_verifier *verifier, const struct reader_jobs *jobs, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer keys = BUFFER_UP_TO(64 * KIB);
-    const int status = file_read(jobs->trust, SEAL_PUBLIC_KEYS, &keys);
+    const int status = file_read(jobs->trust, AUDIT_PUBLIC_KEYS_FILE, &keys);
 
     verifier->directory = jobs->directory;
     if (status < 0 || key_ring_read(&verifier->keys, buffer_slice(&keys), error) < 0)
-        return FAIL(error, -EINVAL, "cannot read the public key in " SEAL_PUBLIC_KEYS);
-    return verifier_start(verifier, error);
+        return FAIL(error, -EINVAL, "cannot read the public key in " AUDIT_PUBLIC_KEYS_FILE);
+    return log_verifier_start(verifier, error);
 }
 
 static int step(struct reader_job *job, struct buffer *out)
 {
-    struct verifier *verifier = &CONTAINER_OF(job, struct verification_job, job)->verifier;
+    struct log_verifier *verifier = &CONTAINER_OF(job, struct verification_job, job)->verifier;
     struct error error;
     int status = verifier->hasher ? 0 : begin(verifier, job->jobs, &error);
 
-    if (status == 0 && (status = verifier_step(verifier, &error)) > 0)
+    if (status == 0 && (status = log_verifier_step(verifier, &error)) > 0)
         return JOB_CONTINUES;
 
     CLEANUP(json_release)
-    json_t *result = status == 0 ? verifier_describe(verifier)
+    json_t *result = status == 0 ? log_verifier_describe(verifier)
                                  : json_pack("{sb ss ss}", "verified", false, "kind", "unreadable",
                                              "fault", error.text);
     buffer_add_json_line(out, result);

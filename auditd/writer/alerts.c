@@ -20,7 +20,7 @@ enum {
 struct alert_counters {
     struct table_entry entry;
     char id[sizeof(((struct identity *)0)->id)];
-    struct window windows[BURST_COUNT];
+    struct alert_window windows[RATE_ALERT_COUNT];
     uint32_t long_names[NAMES_REMEMBERED];
 };
 
@@ -51,11 +51,11 @@ static struct alert_counters *get_counters(struct alert_monitor *alerts, struct 
     return NULL;
 }
 
-static void add_alert(struct audit_log *log, enum burst burst, uint64_t time_us,
+static void add_alert(struct audit_log *log, enum rate_alert burst, uint64_t time_us,
                       const struct record_view *cause, uint64_t count)
 {
-    static const enum reason reasons[BURST_COUNT] = {REASON_DENIAL_BURST, REASON_PRIVATE_ATTEMPT,
-                                                     REASON_SPOOFING, REASON_DNS_TUNNEL};
+    static const enum reason reasons[RATE_ALERT_COUNT] = {
+        REASON_DENIAL_BURST, REASON_PRIVATE_ATTEMPT, REASON_SPOOFING, REASON_DNS_TUNNEL};
     static const enum field copied[] = {FIELD_SANDBOX, FIELD_SANDBOX_NAME, FIELD_TENANT,
                                         FIELD_HOST,    FIELD_ADDRESS,      FIELD_PORT};
     struct record record;
@@ -66,7 +66,7 @@ static void add_alert(struct audit_log *log, enum burst burst, uint64_t time_us,
         record_add_slice(&record, copied[i], record_text(cause, copied[i]));
     record_add_reason(&record, reasons[burst]);
     TEXT_FORMAT(detail, "%" PRIu64 " within %s", count,
-                units_format_duration(log->config->alerts.bursts[burst].span_ms).text);
+                units_format_duration(log->config->alerts.rates[burst].window_ms).text);
     record_add_text(&record, FIELD_DETAIL, count > 1 ? detail : "");
     log_add_internal(log, time_us, &record);
 }
@@ -94,7 +94,7 @@ static bool is_private_attempt(const struct settings *settings, const struct rec
         (address_to_ipv4(&address) == 0 || ipv4_is_stand_in(address_to_ipv4(&address)) ||
          address_to_ipv4(&address) == config_gateway_address(&settings->config)))
         return false;
-    return guard_classify(&settings->guard, &address) != ADDRESS_PUBLIC;
+    return address_filter_classify(&settings->guard, &address) != ADDRESS_PUBLIC;
 }
 
 static bool has_long_name(const struct record_view *record)
@@ -108,7 +108,7 @@ static bool has_long_name(const struct record_view *record)
 
 static bool is_new_name(struct alert_counters *counters, struct slice name)
 {
-    const uint32_t hash = (uint32_t)hash_bytes(name, (uintptr_t)counters);
+    const uint32_t hash = (uint32_t)hash_stable(name, (uintptr_t)counters);
 
     for (size_t i = 0; i < NAMES_REMEMBERED; i++)
         if (counters->long_names[i] == hash)
@@ -144,17 +144,19 @@ void alert_monitor_observe(struct alert_monitor *alerts, struct audit_log *log, 
     const struct alert_settings *settings = &alerts->settings->config.alerts;
     const uint64_t reason = record_number(record, FIELD_REASON),
                    weight = record_event_count(record);
-    const uint64_t weights[BURST_COUNT] = {
-        [BURST_DENIALS] = is_denial ? weight : 0,
-        [BURST_PRIVATE] = is_denial && is_private_attempt(alerts->settings, record) ? weight : 0,
-        [BURST_SPOOFING] = reason == REASON_SPOOFED_SOURCE ? weight : 0,
-        [BURST_TUNNEL] = reason == REASON_NAME_LIMIT || reason == REASON_NAME_RATE ||
-                         (is_long && is_new_name(counters, record_text(record, FIELD_HOST))),
+    const uint64_t weights[RATE_ALERT_COUNT] = {
+        [RATE_ALERT_DENIALS] = is_denial ? weight : 0,
+        [RATE_ALERT_PRIVATE_ADDRESSES] =
+            is_denial && is_private_attempt(alerts->settings, record) ? weight : 0,
+        [RATE_ALERT_SPOOFING] = reason == REASON_SPOOFED_SOURCE ? weight : 0,
+        [RATE_ALERT_DNS_TUNNEL] =
+            reason == REASON_NAME_LIMIT || reason == REASON_NAME_RATE ||
+            (is_long && is_new_name(counters, record_text(record, FIELD_HOST))),
     };
 
-    for (enum burst burst = 0; burst < BURST_COUNT; burst++) {
-        const uint64_t count = window_add(&counters->windows[burst], &settings->bursts[burst],
-                                          settings->repeat_ms, time_us, weights[burst]);
+    for (enum rate_alert burst = 0; burst < RATE_ALERT_COUNT; burst++) {
+        const uint64_t count = alert_window_add(&counters->windows[burst], &settings->rates[burst],
+                                                settings->repeat_ms, time_us, weights[burst]);
         if (count > 0)
             add_alert(log, burst, time_us, record, count);
     }

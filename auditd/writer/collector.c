@@ -34,7 +34,7 @@ static int open_source(struct collected_ring *source, int directory, const char 
 int collector_open(struct ring_collector *collector, int directory, const struct settings *settings,
                    struct error *error)
 {
-    CLEANUP(listing_free) struct listing files = {0};
+    CLEANUP(listing_free) struct directory_listing files = {0};
     int status = directory_list(directory, ".ring", &files);
 
     collector->alerts.settings = settings;

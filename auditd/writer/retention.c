@@ -10,7 +10,7 @@ enum {
     FIRST_ROUND_MS = 500, /* stay out of the way while the gateway starts */
 };
 
-static void run_round(struct task *task)
+static void run_round(struct offload_task *task)
 {
     struct retention *retention = CONTAINER_OF(task, struct retention, task);
     const int directory = retention->log->directory;
@@ -24,7 +24,7 @@ static void run_round(struct task *task)
     }
 }
 
-static void finish_round(struct task *task)
+static void finish_round(struct offload_task *task)
 {
     struct retention *retention = CONTAINER_OF(task, struct retention, task);
 
@@ -41,7 +41,7 @@ static void finish_round(struct task *task)
 
 int retention_start(struct retention *retention, struct event_base *loop)
 {
-    retention->task = (struct task){.work = run_round, .done = finish_round};
+    retention->task = (struct offload_task){.work = run_round, .done = finish_round};
     retention->due_ms = clock_now_ms() + FIRST_ROUND_MS;
     return offload_init(&retention->offload, loop);
 }
@@ -59,13 +59,13 @@ static void start_round(struct retention *retention)
 
     retention->limits = (struct maintenance_limits){
         config->audit.retention_ms, size_max - (size_max ? log_segment_size(config) : 0),
-        config->audit.pack_after_ms};
+        config->audit.compress_after_ms};
     retention->to_remove = retention->prune_seq ? retention->report.to_prune.first_seq : 0;
     retention->prune_seq = 0;
     retention->needs_round = false;
     retention->segments_seen = retention->log->tail.segments_closed;
     retention->due_ms = clock_now_ms() + MIN(round_interval_ms(config->audit.retention_ms),
-                                             round_interval_ms(config->audit.pack_after_ms));
+                                             round_interval_ms(config->audit.compress_after_ms));
     retention->is_busy = offload_submit(&retention->offload, &retention->task) == 0;
 }
 

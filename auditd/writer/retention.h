@@ -23,7 +23,7 @@ struct retention {
     uint64_t prune_seq;
 
     /* The helper thread owns these while `is_busy`. */
-    struct task task;
+    struct offload_task task;
     struct maintenance_limits limits;
     uint64_t to_remove;
     struct maintenance_report new_report;

@@ -15,24 +15,25 @@ enum {
 
 void signer_client_handle(struct signer_client *signer, const struct message *message)
 {
-    signer->is_ready = message->type == MESSAGE_SEALED;
+    signer->is_ready = message->type == MESSAGE_SIGNED;
     signer->failed_ms = 0;
 }
 
-static int request_signature(struct signer_client *signer, struct seal *statement, unsigned wait_ms)
+static int request_signature(struct signer_client *signer, struct signed_statement *statement,
+                             unsigned wait_ms)
 {
-    const struct seal_message request = {++signer->serial, *statement};
+    const struct sign_message request = {++signer->serial, *statement};
     struct pollfd reply = {signer->keyd->watch.fd, POLLIN, 0};
     struct message message;
 
-    if (channel_send(signer->keyd, MESSAGE_SEAL, &request) < 0)
+    if (channel_send(signer->keyd, MESSAGE_SIGN, &request) < 0)
         return -ENOTCONN;
     /* Late replies to requests that timed out may arrive before the reply to this one. */
     while (poll(&reply, 1, (int)wait_ms) > 0 &&
            channel_receive(reply.fd, ROLE_KEYD, MSG_DONTWAIT, &message) == 0) {
         message_release(&message);
-        if (message.type == MESSAGE_SEALED && message.body.seal.serial == request.serial) {
-            *statement = message.body.seal.seal;
+        if (message.type == MESSAGE_SIGNED && message.body.sign.serial == request.serial) {
+            *statement = message.body.sign.seal;
             return 0;
         }
     }
@@ -52,7 +53,7 @@ static void add_failure_alert(struct audit_log *log)
  * has been failing for ALERT_AFTER_MS.
  */
 static int try_request_signature(struct signer_client *signer, struct audit_log *log,
-                                 struct seal *statement)
+                                 struct signed_statement *statement)
 {
     const bool should_try = signer->is_ready && (signer->failed_ms == 0 ||
                                                  clock_now_ms() > signer->failed_ms + RETRY_MS);
@@ -76,21 +77,21 @@ static int try_request_signature(struct signer_client *signer, struct audit_log 
 /* Uses the wall clock, as a verifier does. A step of the clock in either direction counts. */
 bool signer_client_is_due(const struct signer_client *signer, const struct audit_log *log)
 {
-    const struct seal *last = &signer->checkpoint;
+    const struct signed_statement *last = &signer->checkpoint;
     const uint64_t now_us = clock_wall_us();
 
     return last->interval_ms != log->config->audit.checkpoint_ms ||
            MAX(now_us, last->time_us) - MIN(now_us, last->time_us) >= last->interval_ms * 1000;
 }
 
-static struct seal unsigned_checkpoint(const struct audit_log *log)
+static struct signed_statement unsigned_checkpoint(const struct audit_log *log)
 {
-    return (struct seal){RECORD_CHECKPOINT, log->tail.id, log->tail.seq, log->tail.head,
-                         .interval_ms = log->config->audit.checkpoint_ms};
+    return (struct signed_statement){RECORD_CHECKPOINT, log->tail.id, log->tail.seq, log->tail.head,
+                                     .interval_ms = log->config->audit.checkpoint_ms};
 }
 
 static void add_checkpoint(struct signer_client *signer, struct audit_log *log,
-                           const struct seal *statement)
+                           const struct signed_statement *statement)
 {
     struct record record;
 
@@ -101,7 +102,7 @@ static void add_checkpoint(struct signer_client *signer, struct audit_log *log,
 
 int signer_client_add_checkpoint(struct signer_client *signer, struct audit_log *log)
 {
-    struct seal statement = unsigned_checkpoint(log);
+    struct signed_statement statement = unsigned_checkpoint(log);
     const int status = try_request_signature(signer, log, &statement);
 
     if (status == 0)
@@ -112,7 +113,7 @@ int signer_client_add_checkpoint(struct signer_client *signer, struct audit_log 
 int signer_client_add_prune(struct signer_client *signer, struct audit_log *log, uint64_t length,
                             const struct digest *head, const char *why)
 {
-    struct seal statement = {RECORD_PRUNE, log->tail.id, length, .head = *head};
+    struct signed_statement statement = {RECORD_PRUNE, log->tail.id, length, .head = *head};
     const int status = try_request_signature(signer, log, &statement);
     struct record record;
 
@@ -133,7 +134,7 @@ void signer_client_add_stop(struct signer_client *signer, struct audit_log *log)
     record_add_text(&record, FIELD_DETAIL, "postern " POSTERN_VERSION);
     log_add_internal(log, clock_wall_us(), &record);
 
-    struct seal statement = unsigned_checkpoint(log);
+    struct signed_statement statement = unsigned_checkpoint(log);
     if (request_signature(signer, &statement, STOP_REPLY_TIMEOUT_MS) == 0)
         add_checkpoint(signer, log, &statement);
     else

@@ -17,7 +17,7 @@ struct signer_client {
     uint64_t failed_ms, failing_since_ms;
     bool has_alerted;
 
-    struct seal checkpoint; /* the latest */
+    struct signed_statement checkpoint; /* the latest */
     char checkpoint_line[sizeof(((struct log_state_message *)0)->checkpoint_line)];
 };
 

@@ -12,7 +12,7 @@ enum {
 };
 
 struct log_sync_task {
-    struct task task;
+    struct offload_task task;
     struct audit_log *log;
     int file, status;
     uint64_t seq; /* the last line that this task makes durable */
@@ -31,7 +31,7 @@ static void set_sync_failure(struct audit_log *log, int status)
     log_sync_soon(log);
 }
 
-static void sync_file(struct task *task)
+static void sync_file(struct offload_task *task)
 {
     struct log_sync_task *sync = CONTAINER_OF(task, struct log_sync_task, task);
 
@@ -50,7 +50,7 @@ static void release(struct log_sync_task *sync)
 }
 
 /* A successful sync does not clear an earlier failure: only a rewrite does (rewrite.h). */
-static void finish_sync(struct task *task)
+static void finish_sync(struct offload_task *task)
 {
     struct log_sync_task *sync = CONTAINER_OF(task, struct log_sync_task, task);
     struct audit_log *log = sync->log;
@@ -62,7 +62,7 @@ static void finish_sync(struct task *task)
     release(sync);
 }
 
-static void rewrite_files(struct task *task)
+static void rewrite_files(struct offload_task *task)
 {
     struct log_sync_task *sync = CONTAINER_OF(task, struct log_sync_task, task);
 
@@ -70,7 +70,7 @@ static void rewrite_files(struct task *task)
         rewrite_segments(sync->log->directory, sync->synced_seq, &sync->head, &sync->is_intact);
 }
 
-static void finish_rewrite(struct task *task)
+static void finish_rewrite(struct offload_task *task)
 {
     struct log_sync_task *sync = CONTAINER_OF(task, struct log_sync_task, task);
     struct audit_log *log = sync->log;
@@ -100,8 +100,8 @@ void log_sync_start(struct audit_log *log)
         return;
     }
     *sync = (struct log_sync_task){
-        .task = rewrites ? (struct task){.work = rewrite_files, .done = finish_rewrite}
-                         : (struct task){.work = sync_file, .done = finish_sync},
+        .task = rewrites ? (struct offload_task){.work = rewrite_files, .done = finish_rewrite}
+                         : (struct offload_task){.work = sync_file, .done = finish_sync},
         .log = log,
         .file = fd_duplicate(log->tail.file),
         .seq = is_written ? log->tail.seq : 0,

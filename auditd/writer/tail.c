@@ -65,11 +65,12 @@ static bool read_log_id(struct segment_reader *reader, struct log_id *id)
 {
     struct slice bytes;
     struct line line;
-    struct seal statement;
+    struct signed_statement statement;
 
     reader->needle = SLICE("\"type\":\"checkpoint\"");
     for (int status; (status = segment_next_line(reader, &bytes)) > 0 || status == -EAGAIN;) {
-        if (status > 0 && line_read(bytes, &line) == 0 && seal_from_line(&line, &statement) == 0) {
+        if (status > 0 && line_read(bytes, &line) == 0 &&
+            statement_from_line(&line, &statement) == 0) {
             *id = statement.log;
             return true;
         }

@@ -149,13 +149,13 @@ static int read_body_part(struct api_response *response)
     struct slice input = buffer_slice(&response->input), rest = input, data;
     int part = http_body_next(&response->framing, &rest, &data);
 
-    if (part == HTTP_PIECE_DATA)
+    if (part == HTTP_BODY_DATA)
         buffer_add(&response->body, data);
     buffer_consume(&response->input, input.size - rest.size);
-    response->ended = part == HTTP_PIECE_END;
+    response->ended = part == HTTP_BODY_END;
     if (response->body.failed)
         return -ENOMEM;
-    return part == HTTP_PIECE_NONE ? read_more(response) : MIN(part, 0);
+    return part == HTTP_BODY_NEED_INPUT ? read_more(response) : MIN(part, 0);
 }
 
 int response_next_item(struct api_response *response, char end, struct slice *item,

@@ -150,7 +150,7 @@ static int start_gateway(struct invocation *invocation, struct error *error)
     CLEANUP(fd_close)
     int log = open_in_state(invocation, GATEWAY_LOG, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
     const char *environment[64];
-    const struct launch launch = {
+    const struct process_options launch = {
         .arguments = arguments,
         .environment = environment,
         .descriptors = (const int[]){-1, log, log},
@@ -162,7 +162,7 @@ static int start_gateway(struct invocation *invocation, struct error *error)
      * Pass on only these variables: the gateway outlives this command, and must not keep the
      * secrets in the caller's environment.
      */
-    process_choose_variables(
+    process_filter_environment(
         "PATH= HOME= TMPDIR= APT_CONFIG= SSL_CERT_ http_proxy= https_proxy= no_proxy= "
         "ASAN_OPTIONS= UBSAN_OPTIONS= " CLOCK_TEST_VARIABLE "=",
         environment, ARRAY_SIZE(environment));

@@ -49,7 +49,7 @@ int read_only_gateway_start(struct invocation *invocation, struct error *error)
     if (local_config_read_settings(invocation, &settings, error) == -EINVAL)
         return -EINVAL;
 
-    const int status = process_find_sibling("postern-supervisor", path, sizeof(path), error);
+    const int status = process_find_own_program("postern-supervisor", path, sizeof(path), error);
     if (status < 0)
         return status;
 
@@ -58,7 +58,7 @@ int read_only_gateway_start(struct invocation *invocation, struct error *error)
         return FAIL_CAUSE(error, listener, "cannot make a socket in /dev/shm");
 
     const char *mode = invocation->without_gateway == READ_CACHE ? "read-cache" : "read";
-    const struct launch launch = {
+    const struct process_options launch = {
         .arguments =
             (const char *const[]){path, invocation->state_directory,
                                   invocation->config ? invocation->config : "", mode, NULL},

@@ -74,7 +74,7 @@ static int copy_pairs(const struct invocation *invocation, enum cli_option optio
 /* The gateway never opens a file for a client, so embed the files that the policy refers to. */
 static int add_extended_files(json_t *source, struct error *error)
 {
-    const struct policy_context context = {.reads_files = true, .skips_names = true};
+    const struct policy_compile_options context = {.reads_files = true, .skips_names = true};
     CLEANUP(free_pointer) struct policy *policy = NULL;
 
     if (!strcasestr(json_text(source, "text"), "extends") &&

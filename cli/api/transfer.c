@@ -56,11 +56,10 @@ int transfer_measure(struct transfer_size *size, struct slice path, uint64_t fil
     return 0;
 }
 
-int transfer_measure_file(void *context, const struct found_file *file, struct error *error)
+int transfer_measure_file(void *context, const struct walk_entry *file, struct error *error)
 {
     return transfer_measure(context, slice_of(file->path),
-                            S_ISREG(file->facts.st_mode) ? (uint64_t)file->facts.st_size : 0,
-                            error);
+                            S_ISREG(file->info.st_mode) ? (uint64_t)file->info.st_size : 0, error);
 }
 
 int transfer_measure_tree(const char *local, struct transfer_size *size, struct error *error)
@@ -88,17 +87,17 @@ int transfer_call(const struct remote_path *remote, const char *format, struct a
     return strcmp(response->code, "wrong_state") == 0 ? -EBUSY : status;
 }
 
-struct packer transfer_packer_to(int socket)
+struct tar_packer transfer_packer_to(int socket)
 {
-    struct packer packer = PACKER_TO(socket);
+    struct tar_packer packer = PACKER_TO(socket);
 
     packer.write = client_send_chunk;
     return packer;
 }
 
-static int pack_supported_file(void *packer, const struct found_file *file, struct error *error)
+static int pack_supported_file(void *packer, const struct walk_entry *file, struct error *error)
 {
-    const mode_t mode = file->facts.st_mode;
+    const mode_t mode = file->info.st_mode;
     char remark[KIB];
 
     if (S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode))
@@ -110,7 +109,7 @@ static int pack_supported_file(void *packer, const struct found_file *file, stru
 
 static int send_tree(void *source, int socket, struct error *error)
 {
-    CLEANUP(packer_free) struct packer packer = transfer_packer_to(socket);
+    CLEANUP(packer_free) struct tar_packer packer = transfer_packer_to(socket);
     const int status = walk_tree(source, pack_supported_file, &packer, error);
 
     return status < 0 ? status : pack_finish(&packer, error);
@@ -147,7 +146,7 @@ int transfer_unpack(struct api_response *response, struct unpacker *unpacker, st
 {
     int status = 0;
 
-    unpacker->note = print_note;
+    unpacker->on_note = print_note;
     for (struct slice data; status == 0 && !response->ended;) {
         status = interrupt_received() ? FAIL(error, -EINTR, "interrupted")
                                       : next_data(response, &data, error);

@@ -47,7 +47,7 @@ MUST_CHECK int transfer_call(const struct remote_path *remote, const char *forma
                              struct api_request request, struct api_response *response,
                              struct error *error);
 /* Returns a tar packer that writes HTTP chunks, for use in a request's `produce` callback. */
-struct packer transfer_packer_to(int socket);
+struct tar_packer transfer_packer_to(int socket);
 /* Feeds the rest of the response body to the unpacker. */
 MUST_CHECK int transfer_unpack(struct api_response *response, struct unpacker *unpacker,
                                struct error *error);

@@ -18,7 +18,7 @@ int local_config_read_settings(const struct invocation *invocation, const struct
         return -EINVAL;
     settings.guard.treated_as_public = settings.config.public_ranges;
 
-    int status = guard_read_host(&settings.config.public_ranges, &settings.guard.host);
+    int status = address_filter_read_host(&settings.config.public_ranges, &settings.guard.host);
     is_read = status == 0;
     return status < 0 ? FAIL_CAUSE(error, status, "cannot read this host's addresses") : 0;
 }
@@ -31,7 +31,7 @@ int local_config_read_policies(const struct invocation *invocation, const json_t
     int status = local_config_read_settings(invocation, &settings, error);
 
     if (status == 0 && !policies)
-        status = library_read(&settings->config, &policies, error);
+        status = named_policies_read(&settings->config, &policies, error);
     *found = policies;
     return status;
 }
@@ -41,7 +41,7 @@ bool local_config_is_policy_file(const struct invocation *invocation, const char
     const json_t *policies;
     struct error ignored;
 
-    if (config_is_path(slice_of(reference)) || strcmp(reference, "-") == 0)
+    if (config_is_policy_path(slice_of(reference)) || strcmp(reference, "-") == 0)
         return true;
     return access(reference, F_OK) == 0 &&
            local_config_read_policies(invocation, &policies, &ignored) == 0 &&
@@ -53,8 +53,8 @@ int local_config_compile_policy(const struct invocation *invocation, const json_
 {
     CLEANUP(buffer_free) struct buffer lines = BUFFER_UP_TO(64 * KIB);
     CLEANUP(json_release) json_t *copy = json_copy((json_t *)source);
-    struct policy_context context = {.warnings = &lines};
-    int status = local_config_read_policies(invocation, &context.library, error);
+    struct policy_compile_options context = {.warnings = &lines};
+    int status = local_config_read_policies(invocation, &context.named_policies, error);
 
     if (status == 0)
         status = policy_compile(copy, &context, policy, error);

@@ -64,10 +64,11 @@ static int read_policy(const struct cni_plugin *plugin, json_t **source, struct 
     char chosen[CONFIG_REFERENCE_MAX];
 
     TEXT_COPY(chosen, cni_argument("POSTERN_POLICY"));
-    if (config_is_path(slice_of(chosen)))
+    if (config_is_policy_path(slice_of(chosen)))
         return FAIL(error, -EINVAL,
                     "POSTERN_POLICY takes the name of a site or shipped policy, not a path");
-    if (configured && (!reference || (config_is_path(slice_of(reference)) && reference[0] != '/')))
+    if (configured &&
+        (!reference || (config_is_policy_path(slice_of(reference)) && reference[0] != '/')))
         return FAIL(
             error, -EINVAL,
             "the plugin's policy must be a policy's name, or the absolute path of its file");

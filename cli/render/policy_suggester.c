@@ -11,7 +11,7 @@ enum {
     SIBLINGS_MIN = 4, /* this many names with the same parent and ports become a wildcard */
 };
 
-void suggester_init(struct policy_suggester *suggester, const struct guard *guard)
+void suggester_init(struct policy_suggester *suggester, const struct address_filter *guard)
 {
     *suggester = (struct policy_suggester){guard, json_object(), json_object(), json_object()};
 }
@@ -45,8 +45,8 @@ static bool read_target(const json_t *record, struct authority *target)
 {
     *target = (struct authority){.port = (uint16_t)json_count(record, "port")};
     if (json_object_get(record, "host"))
-        return name_parse(slice_of(json_text(record, "host")), &target->name) == 0 &&
-               !slice_is(name_slice(&target->name), NAME_OF_GATEWAY);
+        return hostname_parse(slice_of(json_text(record, "host")), &target->name) == 0 &&
+               !slice_is(hostname_slice(&target->name), NAME_OF_GATEWAY);
     return address_parse(slice_of(json_text(record, "address")), &target->address) == 0;
 }
 
@@ -88,7 +88,7 @@ static void add_connection(struct policy_suggester *suggester, const json_t *rec
 
 static bool is_public(const struct policy_suggester *suggester, const struct address *address)
 {
-    return guard_classify(suggester->guard, address) == ADDRESS_PUBLIC;
+    return address_filter_classify(suggester->guard, address) == ADDRESS_PUBLIC;
 }
 
 static void add_close_record(struct policy_suggester *suggester, const json_t *record,
@@ -109,7 +109,7 @@ static void add_denial(struct policy_suggester *suggester, const json_t *record,
                        const struct authority *target, enum reason reason)
 {
     struct authority_text where = authority_format(target, 0);
-    char text[NAME_LENGTH_MAX + 128];
+    char text[HOSTNAME_LENGTH_MAX + 128];
 
     if (reason == REASON_PRIVATE_ADDRESS && target->name.length > 0)
         TEXT_FORMAT(text,
@@ -133,11 +133,11 @@ static enum reason find_blocking_reason(const struct policy_suggester *suggester
         return REASON_NONE;
     if (reason != REASON_NOT_ALLOWED && reason != REASON_REGISTRY_NOT_ALLOWED)
         return reason;
-    if (slice_ends_with(name_slice(&target->name), "." NAME_OF_GATEWAY))
+    if (slice_ends_with(hostname_slice(&target->name), "." NAME_OF_GATEWAY))
         return REASON_SPECIAL_ADDRESS;
     if (target->name.length > 0 || is_public(suggester, &target->address))
         return REASON_NONE;
-    return guard_classify(suggester->guard, &target->address) == ADDRESS_PRIVATE
+    return address_filter_classify(suggester->guard, &target->address) == ADDRESS_PRIVATE
                ? REASON_PRIVATE_ADDRESS
                : REASON_SPECIAL_ADDRESS;
 }
@@ -154,7 +154,7 @@ void suggester_add_record(struct policy_suggester *suggester, const json_t *reco
     enum reason blocking_reason = find_blocking_reason(suggester, record, &target);
     if (blocking_reason != REASON_NONE)
         add_denial(suggester, record, &target, blocking_reason);
-    else if (registry_is_word(slice_of(registry)))
+    else if (registry_name_is_valid(slice_of(registry)))
         json_object_set_new(suggester->registries, registry, json_true());
     else if (field_equals(record, "type", "close"))
         add_close_record(suggester, record, &target);
@@ -185,7 +185,8 @@ static bool is_search_list_expansion(const json_t *hosts, struct slice name)
  * Finds the wildcard that covers a host and its siblings. Returns false if there is none, as when
  * the parent is a public suffix, whose names have many owners.
  */
-static bool find_wildcard(const char *name, const json_t *host, char wildcard[NAME_LENGTH_MAX + 1])
+static bool find_wildcard(const char *name, const json_t *host,
+                          char wildcard[HOSTNAME_LENGTH_MAX + 1])
 {
     struct pattern pattern;
     struct error ignored;
@@ -194,7 +195,7 @@ static bool find_wildcard(const char *name, const json_t *host, char wildcard[NA
     return !json_object_get(host, "private") && !json_object_get(host, "refused") &&
            count_ports(host) > 0 && slice_cut(slice_of(name), '.', NULL, &parent) &&
            slice_contains(parent, ".") &&
-           text_format(wildcard, NAME_LENGTH_MAX + 1, "*.%s", parent.data) &&
+           text_format(wildcard, HOSTNAME_LENGTH_MAX + 1, "*.%s", parent.data) &&
            pattern_parse(slice_of(wildcard), &pattern, &ignored) == 0 &&
            pattern.scope == SCOPE_BELOW && pattern_breadth(&pattern) == BREADTH_ONE_OWNER;
 }
@@ -235,7 +236,7 @@ static json_t *make_rules(json_t *hosts)
 {
     CLEANUP(buffer_free) struct buffer key = BUFFER_UP_TO(4 * KIB);
     CLEANUP(json_release) json_t *groups = json_object();
-    char wildcard[NAME_LENGTH_MAX + 1], comment[40];
+    char wildcard[HOSTNAME_LENGTH_MAX + 1], comment[40];
     json_t *rules = json_object(), *host;
     const char *name;
 

@@ -28,7 +28,7 @@ static void add_host_port(const json_t *record, struct buffer *out)
 {
     const char *host = json_text(record, has_field(record, "host") ? "host" : "address");
     uint64_t port = json_count(record, "port");
-    char host_port[NAME_LENGTH_MAX + 16];
+    char host_port[HOSTNAME_LENGTH_MAX + 16];
 
     if (port == 0 || (port_is_web((uint16_t)port) && has_field(record, "path")))
         TEXT_FORMAT(host_port, "%s", host);
@@ -70,7 +70,7 @@ void record_text_add_denial(const json_t *record, struct buffer *out)
     enum reason reason = reason_find(slice_of(json_text(record, "reason")));
     struct authority target = {.port = (uint16_t)json_count(record, "port")};
     bool known = has_field(record, "host")
-                     ? name_parse(slice_of(json_text(record, "host")), &target.name) == 0
+                     ? hostname_parse(slice_of(json_text(record, "host")), &target.name) == 0
                      : address_parse(slice_of(json_text(record, "address")), &target.address) == 0;
 
     buffer_add_text(out, strcmp(json_text(record, "verdict"), "would_deny") == 0 ? "would deny"

@@ -25,7 +25,7 @@ static unsigned capabilities_of_process(int proc, const char *pid)
 unsigned capabilities_in_namespace(const char *path)
 {
     CLEANUP(fd_close) int proc = directory_open(AT_FDCWD, "/proc");
-    CLEANUP(listing_free) struct listing entries = {0};
+    CLEANUP(listing_free) struct directory_listing entries = {0};
     struct stat wanted, found;
     unsigned capabilities = 0;
     char link[64];

@@ -26,7 +26,7 @@ static bool is_unchanged(const struct unpacker *unpacker)
     const struct local_file existing =
         local_file_examine(unpacker->parent, slice_of(unpacker->name));
     const struct local_file incoming =
-        local_file_examine(unpacker->parent, slice_of(unpacker->draft));
+        local_file_examine(unpacker->parent, slice_of(unpacker->temp_name));
 
     return existing.kind == incoming.kind && manifest_kind_has_contents(incoming.kind) &&
            (existing.mode & S_IXUSR) == (incoming.mode & S_IXUSR) &&
@@ -46,8 +46,9 @@ static const char *find_hold_reason(struct copy_out_state *context, struct slice
         is_in_git ? path_below(destination, path_parent(above)) : path_last(destination);
     const char *reason = hold_find_reason(&context->hold, path, is_link);
 
-    return reason ? reason
-                  : held_explain(slice_of(path_join(destination_tail.data, path).text), is_link);
+    return reason
+               ? reason
+               : held_file_reason(slice_of(path_join(destination_tail.data, path).text), is_link);
 }
 
 static int keep_unless_held(struct unpacker *unpacker, struct slice path)
@@ -63,7 +64,7 @@ static int keep_unless_held(struct unpacker *unpacker, struct slice path)
         return 0;
     }
     context->copy->copied++;
-    return unpack_rename_draft(unpacker);
+    return unpack_commit_temp_file(unpacker);
 }
 
 static int open_hold(struct copy_out_state *context, const struct remote_path *remote,
@@ -99,7 +100,7 @@ static int open_destination(const struct remote_path *remote, const struct copy_
     else
         TEXT_FORMAT(destination, is_named ? "%s" : "%s/", copy->local);
 
-    const int status = unpack_onto(unpacker, destination, error);
+    const int status = unpack_set_destination(unpacker, destination, error);
     if (is_named && !unpacker->top[0])
         TEXT_COPY(unpacker->top, renames ? path_last(local) : path_last(asked));
     return status;
@@ -120,8 +121,8 @@ int copy_out(const struct remote_path *remote, struct copy_out *copy, struct err
     if (open_destination(remote, copy, &unpacker, error) < 0 ||
         open_hold(&context, remote, unpacker.directory, error) < 0)
         return -EIO;
-    unpacker.distrusts_links = true;
-    unpacker.on_draft = keep_unless_held;
+    unpacker.rejects_escaping_links = true;
+    unpacker.on_temp_file = keep_unless_held;
     unpacker.context = &context;
     status = transfer_unpack(&response, &unpacker, error);
     return status == -ENOENT ? -EIO : status;

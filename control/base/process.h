@@ -49,7 +49,7 @@ static inline void control_finish_event(struct control_process *process)
 /* Records an event that happens whether or not the audit log has room. */
 static inline void control_note_record(struct control_process *process, struct record *record)
 {
-    recorder_note(&process->worker.recorder, record);
+    recorder_write_best_effort(&process->worker.recorder, record);
 }
 
 /* Records an action that must not go ahead if this fails. */

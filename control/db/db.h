@@ -23,7 +23,7 @@ MUST_CHECK int db_open(struct control_db *db, struct control_process *process, s
 /* SQLite's description of the last failure. */
 static inline const char *db_failure(struct control_db *db)
 {
-    return database_failure(db->database);
+    return database_error_message(db->database);
 }
 
 /* Parses the first column of each row into a new JSON array, and releases `rows`. */

@@ -50,7 +50,7 @@ int db_sandbox_insert(struct control_db *db, const struct db_sandbox *row, uint3
                    SQL_TEXT(row->launch)));
 
     if (status == 0)
-        *generation = (uint32_t)database_last_row(db->database);
+        *generation = (uint32_t)database_last_row_id(db->database);
     return status;
 }
 

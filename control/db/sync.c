@@ -9,7 +9,7 @@
 #include "lib/storage/database.h"
 
 struct db_sync_task {
-    struct task task;
+    struct offload_task task;
     struct db_sync *sync;
     int status;
     struct list waiters;
@@ -27,7 +27,7 @@ int db_sync_open(struct db_sync *sync, struct database *database, struct event_b
     return status < 0 ? FAIL_CAUSE(error, status, "cannot prepare a helper thread") : 0;
 }
 
-static void sync_journal(struct task *task)
+static void sync_journal(struct offload_task *task)
 {
     struct db_sync_task *job = CONTAINER_OF(task, struct db_sync_task, task);
 
@@ -36,7 +36,7 @@ static void sync_journal(struct task *task)
         job->status = errno_code();
 }
 
-static void finish_sync(struct task *task)
+static void finish_sync(struct offload_task *task)
 {
     struct db_sync_task *job = CONTAINER_OF(task, struct db_sync_task, task);
 

@@ -106,7 +106,7 @@ static void complete_requests(struct keyd_client *keyd, const struct done_messag
 void keyd_client_handle(struct keyd_client *keyd, struct message *message)
 {
     if (message->type == MESSAGE_SECRET) {
-        ignore_result(vault_take(&keyd->secrets, &message->body.secret));
+        ignore_result(secret_store_apply(&keyd->secrets, &message->body.secret));
     } else if (message->type == MESSAGE_CA_EXPIRY) {
         keyd->ca_expires_us = message->body.serial;
         check_ca(keyd);
@@ -115,7 +115,7 @@ void keyd_client_handle(struct keyd_client *keyd, struct message *message)
     } else if (message->type == MESSAGE_DONE) {
         complete_requests(keyd, &message->body.done);
     } else if (message->type == MESSAGE_CLOSED) {
-        vault_clear(&keyd->secrets, NULL);
+        secret_store_clear(&keyd->secrets, NULL);
         complete_requests(keyd, &(struct done_message){keyd->last_serial,
                                                        -EPIPE,
                                                        {.text = "keyd has stopped; try again"}});
@@ -167,8 +167,8 @@ json_t *keyd_client_describe_secrets(struct keyd_client *keyd, const struct sand
     size_t i;
 
     json_array_foreach(secrets, i, each) {
-        const struct secret *known = vault_find(&keyd->secrets, sandbox->link.handle,
-                                                &sandbox->policy->head.secrets[i].binding);
+        const struct secret *known = secret_store_find(&keyd->secrets, sandbox->link.handle,
+                                                       &sandbox->policy->head.secrets[i].binding);
         json_object_update_new(each, json_pack("{sb ss?}", "available", known != NULL, "until",
                                                known && known->expires_us
                                                    ? timestamp_format(known->expires_us).text

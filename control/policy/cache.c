@@ -34,7 +34,8 @@ static int compile_with(struct cached_policy *cached, const json_t *library, str
     CLEANUP(json_release) json_t *source = json_loads(cached->source, JSON_DECODE_ANY, NULL);
 
     buffer_clear(&cached->warnings);
-    if (policy_compile(source, &(struct policy_context){library, .warnings = &cached->warnings},
+    if (policy_compile(source,
+                       &(struct policy_compile_options){library, .warnings = &cached->warnings},
                        policy, error) < 0)
         return -EINVAL;
 
@@ -48,7 +49,7 @@ static int compile_with(struct cached_policy *cached, const json_t *library, str
 }
 
 /* Runs on the helper thread. */
-static void compile(struct task *task)
+static void compile(struct offload_task *task)
 {
     struct cached_policy *cached = CONTAINER_OF(task, struct cached_policy, task);
     CLEANUP(free_pointer) struct policy *policy = NULL;
@@ -87,7 +88,7 @@ static void compile_next(struct policy_cache *cache)
     cache->is_compiling = false;
 }
 
-static void finish_compiling(struct task *task)
+static void finish_compiling(struct offload_task *task)
 {
     struct cached_policy *cached = CONTAINER_OF(task, struct cached_policy, task);
     struct policy_cache *cache = cached->cache;

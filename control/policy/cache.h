@@ -36,7 +36,7 @@ struct cached_policy {
     struct list waiters; /* resumed when `compiled` is set */
 
     /* The helper thread owns the remaining members until `compiled` is set. */
-    struct task task;
+    struct offload_task task;
     json_t *library;
     char *source;         /* once compiled, includes the named policies that it extends */
     struct digest digest; /* of `source` */

@@ -5,12 +5,12 @@
 /* A tap's guest may have a fixed address, which can be any that the yard is able to route. */
 static bool suits_tap(const struct config *config, uint32_t ipv4)
 {
-    static const struct guard fixed_ranges_only;
+    static const struct address_filter fixed_ranges_only;
     const struct address address = address_from_ipv4(ipv4);
 
     return ipv4 != config_gateway_address(config) && ipv4 < IPV4(224, 0, 0, 0) &&
            !ipv4_is_stand_in(ipv4) &&
-           (guard_classify(&fixed_ranges_only, &address) != ADDRESS_SPECIAL ||
+           (address_filter_classify(&fixed_ranges_only, &address) != ADDRESS_SPECIAL ||
             ipv4 >> 16 == IPV4(169, 254, 0, 0) >> 16);
 }
 

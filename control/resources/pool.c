@@ -71,7 +71,7 @@ static void start_spare(struct vm_pool *pool, struct sandbox_spec *spec, const j
 }
 
 /* Marks the spares that one configured pool wants, and starts one more if the pool is short. */
-static void fill(struct vm_pool *pool, const struct pool *wanted, bool may_start)
+static void fill(struct vm_pool *pool, const struct vm_pool_settings *wanted, bool may_start)
 {
     struct sandbox_registry *registry = pool->registry;
     CLEANUP(json_release)

@@ -86,7 +86,7 @@ struct keeper_client_request *snapshot_take(struct sandbox *sandbox, const char 
     CLEANUP(fd_close) int state = create_in(directory, SNAPSHOT_STATE);
     CLEANUP(fd_close) int memory = create_in(directory, SNAPSHOT_MEMORY);
     CLEANUP(fd_close) int disk = create_in(directory, SNAPSHOT_DISK);
-    CLEANUP(fd_close) int address_map = create_in(directory, SNAPSHOT_LEDGER);
+    CLEANUP(fd_close) int address_map = create_in(directory, SNAPSHOT_ADDRESS_MAP);
     struct keeper_client_request *request = NULL;
 
     if (state >= 0 && memory >= 0 && disk >= 0 && address_map >= 0)
@@ -96,8 +96,8 @@ struct keeper_client_request *snapshot_take(struct sandbox *sandbox, const char 
         ignore_result(storage_remove(storage, STORAGE_SNAPSHOT, id, NULL));
         return NULL;
     }
-    channel_send_with(control_supervisor(storage->process), MESSAGE_LEDGER_SAVE, &sandbox->link,
-                      &address_map, 1);
+    channel_send_with(control_supervisor(storage->process), MESSAGE_ADDRESS_MAP_SAVE,
+                      &sandbox->link, &address_map, 1);
     request->on_complete = on_snapshot_written;
     request->owner = sandbox;
     request->context = json_incref(metadata);

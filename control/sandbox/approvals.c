@@ -25,7 +25,7 @@ static void build_record(const struct approval_entry *approval, const char *even
     record_add_text(record, FIELD_EVENT, event);
     record_add_text(record, FIELD_RULE, approval->question.rule);
     if (target.name.length > 0)
-        record_add_slice(record, FIELD_HOST, name_slice(&target.name));
+        record_add_slice(record, FIELD_HOST, hostname_slice(&target.name));
     else
         record_add_address(record, &target.address);
     record_add_number(record, FIELD_PORT, target.port);
@@ -96,7 +96,7 @@ void approvals_handle(struct approval_set *set, const struct peer *from,
     const struct approval_message *body = &message->body.approval;
     const bool is_withdrawal = message->type == MESSAGE_APPROVAL_WITHDRAW;
 
-    if (message->type == MESSAGE_APPROVAL_ASK)
+    if (message->type == MESSAGE_APPROVAL_REQUEST)
         on_question(set, from->index, body);
     if (!is_withdrawal && message->type != MESSAGE_CLOSED)
         return;

@@ -22,7 +22,7 @@ static void warm_up_spare(struct vm *vm)
 
 static bool is_paused(enum vm_state state)
 {
-    return state == VM_PAUSED || state == VM_DOZING;
+    return state == VM_PAUSED || state == VM_IDLE_PAUSED;
 }
 
 static void record_state_change(struct sandbox *sandbox, enum vm_state before)
@@ -43,7 +43,7 @@ static void record_state_change(struct sandbox *sandbox, enum vm_state before)
     if (report->reason != REASON_NONE)
         record_add_reason(&record, report->reason);
     record_add_text(&record, FIELD_DETAIL,
-                    report->state == VM_DOZING ? "it was idle" : report->detail);
+                    report->state == VM_IDLE_PAUSED ? "it was idle" : report->detail);
     control_note_record(sandbox->registry->process, &record);
 }
 
@@ -109,8 +109,8 @@ static void on_keeper_message(void *owner, struct message *message)
         on_state_report(sandbox, &message->body.vm);
     else if (message->type == MESSAGE_VM_LOAD)
         vm_alerts_check_load(sandbox->vm, &message->body.load);
-    else if (message->type == MESSAGE_ORDER_DONE)
-        keeper_client_handle_reply(&sandbox->vm->keeper, &message->body.order_done);
+    else if (message->type == MESSAGE_KEEPER_REPLY)
+        keeper_client_handle_reply(&sandbox->vm->keeper, &message->body.keeper_reply);
     else if (message->type == MESSAGE_EXEC_ENDED && message->body.exec.exec == WARM_UP_EXEC)
         sandbox->is_warm = true;
     else if (message->type == MESSAGE_EXEC_ENDED)

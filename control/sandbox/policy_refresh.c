@@ -48,7 +48,7 @@ static void compile_ceiling(struct policy_refresh *refresh, const char *tenant,
 static json_t *describe_source(const struct source_range *source)
 {
     return json_pack("{ss ss ss*}", "name", source->name, "source",
-                     range_format(&source->range).text, "tenant",
+                     ip_range_format(&source->range).text, "tenant",
                      source->tenant[0] ? source->tenant : NULL);
 }
 

@@ -29,7 +29,7 @@ static struct quarantine_key key_of(const json_t *request)
     return key;
 }
 
-static bool is_configured(const struct config *config, const struct range *range)
+static bool is_configured(const struct config *config, const struct ip_range *range)
 {
     for (uint32_t i = 0; i < config->sources.count; i++)
         if (memcmp(&config->sources.all[i].range, range, sizeof(*range)) == 0)
@@ -44,11 +44,11 @@ static bool is_configured(const struct config *config, const struct range *range
 static bool inherits_quarantine(const void *context, const char *quarantined)
 {
     const struct source_match *source = context;
-    struct range now, before;
+    struct ip_range now, before;
 
-    return range_parse(slice_of(source->range), &now) == 0 &&
-           range_parse(slice_of(quarantined), &before) == 0 &&
-           (range_contains(&now, &before.first) || range_contains(&before, &now.first)) &&
+    return ip_range_parse(slice_of(source->range), &now) == 0 &&
+           ip_range_parse(slice_of(quarantined), &before) == 0 &&
+           (ip_range_contains(&now, &before.first) || ip_range_contains(&before, &now.first)) &&
            (!is_configured(source->config, &before) || strcmp(source->range, quarantined) == 0);
 }
 

@@ -20,7 +20,7 @@ static uint32_t worker_index(const struct reconcile_item *item, enum role role)
 {
     const struct sandbox *sandbox = sandbox_of_item(item);
 
-    if (!role_describe(role)->sharded || link_is_advisory(sandbox->link.kind))
+    if (!role_describe(role)->sharded || link_is_standalone(sandbox->link.kind))
         return 0;
     return handle_shard(sandbox->link.handle, control_config(sandbox->registry->process)->workers);
 }
@@ -34,14 +34,14 @@ static bool worker_is_up(void *registry, enum role role, uint32_t index)
 static void describe_policy_in_link(struct sandbox *sandbox)
 {
     const struct cached_policy *layers[LAYER_COUNT];
-    struct judge evaluation = {0};
+    struct eval_context evaluation = {0};
 
     sandbox_find_layers(sandbox, layers);
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
         evaluation.layers[layer] = layers[layer] ? &layers[layer]->head : NULL;
     sandbox->link.udp = sandbox->policy->head.udp;
     sandbox->link.quarantined = sandbox->policy->head.quarantined;
-    sandbox->link.names_max = tally_names_needed(&evaluation);
+    sandbox->link.names_max = counters_names_needed(&evaluation);
 }
 
 static void ensure_link(struct reconcile_item *item)
@@ -87,7 +87,7 @@ static bool role_needs_descriptor(enum role role, enum link_descriptor descripto
 {
     if (descriptor == LINK_KEEPER)
         return false;
-    if (descriptor == LINK_TALLY)
+    if (descriptor == LINK_COUNTERS)
         return role != ROLE_KEYD;
     if (descriptor == LINK_TCP || descriptor >= LINK_RELAYS)
         return role == ROLE_PROXYD;
@@ -117,8 +117,8 @@ static void notify_worker(struct reconcile_item *item, enum role role, uint32_t 
         .handle = sandbox->link.handle,
         .serial = item->serial,
         .identity = sandbox->link.identity,
-        .entrance = {sandbox->link.kind, sandbox->link.address, sandbox_token_digest(sandbox),
-                     sandbox->range},
+        .attachment = {sandbox->link.kind, sandbox->link.address, sandbox_token_digest(sandbox),
+                       sandbox->range},
     };
     int descriptors[MESSAGE_DESCRIPTORS_MAX];
 
@@ -128,13 +128,13 @@ static void notify_worker(struct reconcile_item *item, enum role role, uint32_t 
     if (listeners)
         describe_layers(sandbox, &message, descriptors);
     channel_send_with(channel_to(sandbox->registry, role, index),
-                      listeners ? MESSAGE_SANDBOX : MESSAGE_SANDBOX_GONE, &message, descriptors,
+                      listeners ? MESSAGE_SANDBOX : MESSAGE_SANDBOX_REMOVE, &message, descriptors,
                       ARRAY_SIZE(descriptors));
 }
 
 static void send_end_of_list(void *registry, enum role role, uint32_t index)
 {
-    channel_send(channel_to(registry, role, index), MESSAGE_ROSTER_END, NULL);
+    channel_send(channel_to(registry, role, index), MESSAGE_SANDBOX_LIST_END, NULL);
 }
 
 static void on_idle(struct reconcile_item *item)

@@ -122,7 +122,8 @@ static void describe_attachment(const struct sandbox *sandbox, json_t *descripti
         json_object_set_new(description, link->kind == LINK_TAP ? "tap" : "interface",
                             json_string(link->device));
     if (link->kind == LINK_SOURCE)
-        json_object_set_new(description, "source", json_string(range_format(&sandbox->range).text));
+        json_object_set_new(description, "source",
+                            json_string(ip_range_format(&sandbox->range).text));
     if (sandbox->vm)
         vm_describe(sandbox->vm, description);
 }
@@ -159,7 +160,7 @@ json_t *sandbox_locate_trust_file(const struct control_process *process, uint32_
     if (trust_find(process->worker.trust, generation, &first) < 0)
         return NULL;
     return json_sprintf("%s/" TRUST_DIRECTORY "/%s/%s", process->worker.settings->state_directory,
-                        trust_name_for(first).text, file);
+                        trust_format_directory(first).text, file);
 }
 
 void sandbox_add_environment(const struct sandbox *sandbox, json_t *variables)

@@ -40,9 +40,9 @@ struct sandbox {
     struct sandbox_registry *registry;
     struct table_entry by_id;
     struct link_message link; /* the handle, identity and attachment, as the supervisor gets them */
-    char *settings;     /* the creating request in canonical JSON, with the policy as a digest */
-    struct range range; /* of a source */
-    char token[40];     /* a proxy client's password, and the seed of the sandbox's placeholders */
+    char *settings;        /* the creating request in canonical JSON, with the policy as a digest */
+    struct ip_range range; /* of a source */
+    char token[40]; /* a proxy client's password, and the seed of the sandbox's placeholders */
     uint64_t created_us;
     struct vm *vm; /* NULL for an attached sandbox */
 

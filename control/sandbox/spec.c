@@ -160,7 +160,7 @@ int sandbox_spec_parse(const json_t *request, struct sandbox_spec *spec, struct 
     if (status < 0 || spec->link.kind == LINK_CLIENT)
         return status;
     if (spec->link.kind == LINK_SOURCE)
-        return range_parse(slice_of(json_text(request, "source")), &spec->range) < 0
+        return ip_range_parse(slice_of(json_text(request, "source")), &spec->range) < 0
                    ? FAIL(error, -EINVAL, "source is not an address range")
                    : 0;
     if (spec->link.kind != LINK_VM)

@@ -6,7 +6,7 @@
 
 struct sandbox_spec {
     struct link_message link;  /* the name is empty and the address is 0 unless they were given */
-    struct range range;        /* only for LINK_SOURCE */
+    struct ip_range range;     /* only for LINK_SOURCE */
     struct launch_spec launch; /* only for LINK_VM */
 };
 

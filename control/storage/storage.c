@@ -15,7 +15,7 @@ static const struct {
 };
 
 struct storage_removal {
-    struct task task;
+    struct offload_task task;
     struct storage_path path;
     struct list waiters;
 };
@@ -42,7 +42,7 @@ uint64_t storage_measure(enum storage_kind kind, const char *id)
 {
     const struct storage_path path = storage_locate(kind, id);
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path.text);
-    CLEANUP(listing_free) struct listing files = {0};
+    CLEANUP(listing_free) struct directory_listing files = {0};
     uint64_t used = space_used_by(AT_FDCWD, path.text);
 
     ignore_result(directory_list(directory, "", &files));
@@ -76,7 +76,7 @@ int storage_check_quota(struct vm_storage *storage, enum storage_kind kind, cons
 }
 
 /* Runs on the helper thread. */
-static void remove_files(struct task *task)
+static void remove_files(struct offload_task *task)
 {
     const char *path = CONTAINER_OF(task, struct storage_removal, task)->path.text;
     const int status = directory_remove(AT_FDCWD, path);
@@ -85,7 +85,7 @@ static void remove_files(struct task *task)
         log_line("cannot remove %s: %s", path, strerror(-status));
 }
 
-static void finish_removal(struct task *task)
+static void finish_removal(struct offload_task *task)
 {
     struct storage_removal *removal = CONTAINER_OF(task, struct storage_removal, task);
 
@@ -116,7 +116,7 @@ int storage_open(struct vm_storage *storage, struct error *error)
 {
     CLEANUP(fd_close) int volumes = directory_make(AT_FDCWD, STORE_VOLUMES, 0700);
     CLEANUP(fd_close) int snapshots = directory_make(AT_FDCWD, STORE_SNAPSHOTS, 0700);
-    CLEANUP(listing_free) struct listing ids = {0};
+    CLEANUP(listing_free) struct directory_listing ids = {0};
     int status = MIN(volumes, snapshots);
 
     if (status >= 0)

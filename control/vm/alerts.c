@@ -4,20 +4,20 @@
 
 void vm_alerts_check_load(struct vm *vm, const struct load_message *load)
 {
-    static const enum reason reasons[GAUGE_COUNT] = {REASON_CPU_PRESSURE, REASON_MEMORY_PRESSURE,
-                                                     REASON_DISK_PRESSURE};
+    static const enum reason reasons[VM_RESOURCE_COUNT] = {
+        REASON_CPU_PRESSURE, REASON_MEMORY_PRESSURE, REASON_DISK_PRESSURE};
     const struct alert_settings *settings = &control_config(vm->set->process)->alerts;
     const uint64_t now_ms = clock_now_ms();
     char detail[80];
 
-    for (enum gauge gauge = 0; gauge < GAUGE_COUNT && !vm->spec.is_spare; gauge++) {
-        const struct threshold *threshold = &settings->pressures[gauge];
+    for (enum vm_resource gauge = 0; gauge < VM_RESOURCE_COUNT && !vm->spec.is_spare; gauge++) {
+        const struct alert_threshold *threshold = &settings->resources[gauge];
         struct vm_pressure *pressure = &vm->alerts.pressures[gauge];
         if (threshold->amount == 0 || load->percents[gauge] < threshold->amount)
             pressure->since_ms = 0;
         else if (pressure->since_ms == 0)
             pressure->since_ms = now_ms;
-        if (pressure->since_ms == 0 || now_ms < pressure->since_ms + threshold->span_ms ||
+        if (pressure->since_ms == 0 || now_ms < pressure->since_ms + threshold->window_ms ||
             now_ms < pressure->quiet_until_ms)
             continue;
         pressure->quiet_until_ms = now_ms + settings->repeat_ms;

@@ -84,8 +84,8 @@ bool execs_are_running(struct vm *vm)
 
 int64_t execs_prepare(struct vm *vm, json_t *request, struct error *error)
 {
-    if (count_unfinished(vm) >= EXECS_AT_ONCE)
-        return FAIL(error, -EDQUOT, "a sandbox runs up to %d commands at once", EXECS_AT_ONCE);
+    if (count_unfinished(vm) >= EXECS_RUNNING_MAX)
+        return FAIL(error, -EDQUOT, "a sandbox runs up to %d commands at once", EXECS_RUNNING_MAX);
     vm->execs.count++;
     work_note_activity(&vm->work);
     if (vm_save(vm) < 0)
@@ -184,13 +184,13 @@ void execs_note_end(struct vm *vm, const struct exec_message *report)
     if (is_first_report)
         control_note_record(vm->set->process, &record);
     ignore_result(save(vm, description));
-    if (is_first_report && vm->execs.count > EXECS_KEPT)
-        db_execs_prune(vm->set->db, vm->link->handle.generation, EXECS_KEPT);
+    if (is_first_report && vm->execs.count > EXECS_KEPT_MAX)
+        db_execs_prune(vm->set->db, vm->link->handle.generation, EXECS_KEPT_MAX);
     waiters_resume(&vm->execs.waiters, NULL);
 }
 
 /* Aborts the stored running commands up to number `last`, except those in `spared` (or NULL). */
-static void abort_running(struct vm *vm, uint64_t last, const uint32_t spared[EXECS_AT_ONCE],
+static void abort_running(struct vm *vm, uint64_t last, const uint32_t spared[EXECS_RUNNING_MAX],
                           enum reason reason)
 {
     CLEANUP(json_release) json_t *running = load(vm, 0, true);
@@ -200,7 +200,7 @@ static void abort_running(struct vm *vm, uint64_t last, const uint32_t spared[EX
     json_array_foreach(running, i, description) {
         const uint32_t number = (uint32_t)json_count(description, "id");
         bool is_spared = number > last;
-        for (size_t slot = 0; spared && slot < EXECS_AT_ONCE; slot++)
+        for (size_t slot = 0; spared && slot < EXECS_RUNNING_MAX; slot++)
             is_spared |= spared[slot] == number;
         if (!is_spared)
             execs_note_end(vm, &(struct exec_message){number, -1, .reason = reason,

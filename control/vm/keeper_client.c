@@ -23,7 +23,7 @@ struct keeper_client_request *keeper_client_send(struct keeper_client *client, j
         all[i + 1] = descriptors[i];
     request->serial = ++client->last_serial;
     list_append(&client->requests, &request->link);
-    channel_send_with(&client->channel, MESSAGE_ORDER, &request->serial, all, count + 1);
+    channel_send_with(&client->channel, MESSAGE_KEEPER_REQUEST, &request->serial, all, count + 1);
     return request;
 }
 
@@ -45,7 +45,7 @@ static void complete(struct keeper_client_request *request, struct keeper_reply 
 }
 
 void keeper_client_handle_reply(struct keeper_client *client,
-                                const struct order_done_message *message)
+                                const struct keeper_reply_message *message)
 {
     LIST_EACH(link, &client->requests) {
         struct keeper_client_request *request =

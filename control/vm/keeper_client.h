@@ -40,7 +40,7 @@ struct keeper_client_request *keeper_client_send_simple(struct keeper_client *cl
                                                         const char *name);
 
 void keeper_client_handle_reply(struct keeper_client *client,
-                                const struct order_done_message *message);
+                                const struct keeper_reply_message *message);
 
 /* Completes every pending request with this failure. */
 void keeper_client_fail_requests(struct keeper_client *client, int status, const char *cause);

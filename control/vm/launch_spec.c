@@ -240,9 +240,9 @@ void launch_spec_describe_for_snapshot(const struct launch_spec *spec, json_t *s
 }
 
 void launch_spec_for_keeper(const struct launch_spec *spec, const char *sandbox_name,
-                            struct plan *out)
+                            struct keeper_launch_spec *out)
 {
-    *out = (struct plan){
+    *out = (struct keeper_launch_spec){
         .isolation = spec->isolation,
         .vmm = spec->vmm,
         .accel = spec->accel,
@@ -253,12 +253,12 @@ void launch_spec_for_keeper(const struct launch_spec *spec, const char *sandbox_
         .volume_count = spec->volume_count,
         .mount_count = spec->mount_count,
         .volume_growth_max = spec->volume_growth_max,
-        .terms = {.expires_us = spec->expires_us,
-                  .idle_ms = spec->idle_pause_ms,
-                  .pids = (uint32_t)spec->pids,
-                  .ephemeral = spec->ephemeral},
+        .limits = {.expires_us = spec->expires_us,
+                   .idle_ms = spec->idle_pause_ms,
+                   .pids = (uint32_t)spec->pids,
+                   .ephemeral = spec->ephemeral},
     };
-    TEXT_COPY(out->terms.name, slice_of(sandbox_name));
+    TEXT_COPY(out->limits.name, slice_of(sandbox_name));
     TEXT_COPY(out->image, slice_of(spec->image_directory));
     TEXT_COPY(out->digest, slice_of(spec->digest));
     TEXT_COPY(out->snapshot, slice_of(spec->snapshot_id));

@@ -33,7 +33,7 @@ struct launch_spec {
     char snapshot_id[24];
     uint64_t snapshot_format; /* that the guest's agent belongs to; 0 means format 1 */
     enum vmm_kind vmm;
-    enum accel accel;
+    enum vm_accel accel;
     bool inherits_mounts; /* a clone of a snapshot that has mounts */
     uint64_t lifetime_ms; /* 0 for no limit */
     uint64_t expires_us;  /* 0 for never */
@@ -91,7 +91,7 @@ void launch_spec_describe_for_snapshot(const struct launch_spec *spec, json_t *s
 
 /* Fills in the fixed binary layout that a keeper is started with. */
 void launch_spec_for_keeper(const struct launch_spec *spec, const char *sandbox_name,
-                            struct plan *out);
+                            struct keeper_launch_spec *out);
 
 const char *launch_isolation_name(enum isolation isolation);
 

@@ -10,7 +10,7 @@
 enum {
     RESCUE_IDLE_MS = 30000,
     RESCUE_CPU_MILLIS = 1000,
-    RESCUE_PIDS = 2 * EXECS_AT_ONCE,
+    RESCUE_PIDS = 2 * EXECS_RUNNING_MAX,
 };
 
 static void fail_rescue(struct vm *vm, const char *cause)
@@ -27,9 +27,9 @@ static void on_message(void *owner, struct message *message)
     struct vm *vm = owner;
     const struct vm_message *report = &message->body.vm;
 
-    if (message->type == MESSAGE_ORDER_DONE) {
+    if (message->type == MESSAGE_KEEPER_REPLY) {
         vm->rescue.last_used_ms = clock_now_ms();
-        keeper_client_handle_reply(&vm->rescue.keeper, &message->body.order_done);
+        keeper_client_handle_reply(&vm->rescue.keeper, &message->body.keeper_reply);
     } else if (message->type == MESSAGE_VM_STATE && report->state == VM_ENDED) {
         fail_rescue(vm,
                     report->detail[0] ? report->detail : reason_describe(report->reason)->meaning);
@@ -77,7 +77,7 @@ static bool make_room(struct vm_set *set)
 }
 
 /* A rescue has the sandbox's image, volumes and mounts, but boots from cold with small limits. */
-static int describe_rescue(const struct vm *vm, struct plan *out, struct error *error)
+static int describe_rescue(const struct vm *vm, struct keeper_launch_spec *out, struct error *error)
 {
     const struct config *config = control_config(vm->set->process);
     CLEANUP(launch_spec_release) struct launch_spec spec = launch_spec_share(&vm->spec);
@@ -103,7 +103,7 @@ static int describe_rescue(const struct vm *vm, struct plan *out, struct error *
 static int start_rescue(struct vm *vm, struct error *error)
 {
     struct control_process *process = vm->set->process;
-    struct plan for_keeper;
+    struct keeper_launch_spec for_keeper;
     int ends[2];
 
     if (!make_room(vm->set))

@@ -122,7 +122,7 @@ struct keeper_client_request *vm_set_lifetime(struct vm *vm, uint64_t lifetime_m
 void vm_open_launch_files(struct vm *vm, int descriptors[2])
 {
     const struct launch_spec *spec = &vm->spec;
-    struct plan for_keeper;
+    struct keeper_launch_spec for_keeper;
     char path[128];
 
     /*
@@ -130,7 +130,7 @@ void vm_open_launch_files(struct vm *vm, int descriptors[2])
      */
     set_expiry(vm, spec->lifetime_ms > 0 ? spec->lifetime_ms + VM_BOOT_WAIT_MS : 0);
     launch_spec_for_keeper(spec, vm->link->identity.name, &for_keeper);
-    TEXT_FORMAT(path, STORE_SNAPSHOTS "/%s/" SNAPSHOT_LEDGER, spec->snapshot_id);
+    TEXT_FORMAT(path, STORE_SNAPSHOTS "/%s/" SNAPSHOT_ADDRESS_MAP, spec->snapshot_id);
     descriptors[0] = file_seal("plan", SLICE_OF_OBJECT(for_keeper));
     descriptors[1] = spec->snapshot_id[0] ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 }
@@ -142,7 +142,7 @@ const char *vm_state_name(const struct vm *vm)
         return "stopped";
     case VM_PAUSED:
         return "paused";
-    case VM_DOZING:
+    case VM_IDLE_PAUSED:
         return "idle";
     default:
         return "running";

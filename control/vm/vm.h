@@ -50,7 +50,7 @@ struct vm {
     struct vm_alerts {
         struct vm_pressure {
             uint64_t since_ms, quiet_until_ms;
-        } pressures[GAUGE_COUNT];
+        } pressures[VM_RESOURCE_COUNT];
         bool has_reported_long_run;
     } alerts;
 };

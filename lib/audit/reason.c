@@ -5,7 +5,7 @@
 #define MALFORMED 400, "http_request_error"
 #define INTERNAL 503, "proxy_internal_error"
 
-static const struct reason_facts reasons[REASON_COUNT] = {
+static const struct reason_info reasons[REASON_COUNT] = {
     [REASON_NONE] = {"unknown", "the cause is not known", INTERNAL},
     [REASON_NOT_ALLOWED] = {"not_allowed", "no rule allows it", DENIED},
     [REASON_DENIED_BY_RULE] = {"denied_by_rule", "a deny rule covers it", DENIED},
@@ -206,7 +206,7 @@ const char *verdict_name(enum verdict verdict)
     return verdict == VERDICT_WOULD_DENY ? "would_deny" : "deny";
 }
 
-const struct reason_facts *reason_describe(unsigned reason)
+const struct reason_info *reason_describe(unsigned reason)
 {
     return &reasons[reason < REASON_COUNT ? reason : REASON_NONE];
 }

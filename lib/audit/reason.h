@@ -122,7 +122,7 @@ enum reason {
     REASON_COUNT,
 };
 
-struct reason_facts {
+struct reason_info {
     const char *code;
     const char *meaning;
     unsigned http_status;     /* of a refusal for this reason */
@@ -132,6 +132,6 @@ struct reason_facts {
 const char *verdict_name(enum verdict verdict);
 
 /* Never returns NULL: a number that is out of range is described as REASON_NONE. */
-const struct reason_facts *reason_describe(unsigned reason);
+const struct reason_info *reason_describe(unsigned reason);
 /* Returns REASON_NONE for an unknown code. */
 enum reason reason_find(struct slice code);

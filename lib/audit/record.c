@@ -192,7 +192,7 @@ void record_add_verdict(struct record *record, enum verdict verdict, enum reason
     record_add_reason(record, reason);
 }
 
-void record_end_fold(struct record *record)
+void record_end_coalesce_key(struct record *record)
 {
     record->coalesce_key_size = buffer_size(&record->body);
 }

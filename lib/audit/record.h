@@ -108,7 +108,7 @@ struct identity {
 
 struct record {
     struct buffer body;
-    size_t coalesce_key_size; /* see record_end_fold(); 0 means the whole body */
+    size_t coalesce_key_size; /* see record_end_coalesce_key(); 0 means the whole body */
     char storage[RECORD_SIZE_MAX];
 };
 
@@ -130,7 +130,7 @@ void record_add_verdict(struct record *record, enum verdict verdict, enum reason
  * Ends the part of the record that is compared to find repeats. Fields added afterwards are ignored
  * in that comparison, and are missing from the coalesced record.
  */
-void record_end_fold(struct record *record);
+void record_end_coalesce_key(struct record *record);
 
 const char *record_type_name(enum record_type type);
 /* Returns the type with that name, or -ENOENT. */

@@ -96,7 +96,7 @@ void recorder_write_last(struct recorder *recorder, const struct record *record,
         count_loss(recorder);
 }
 
-void recorder_note(struct recorder *recorder, const struct record *record)
+void recorder_write_best_effort(struct recorder *recorder, const struct record *record)
 {
     if (write_and_wake(recorder, record) < 0)
         count_loss(recorder);
@@ -164,7 +164,7 @@ void recorder_close(struct recorder *recorder)
             CONTAINER_OF(link, struct coalesce_group, entry.by_use)->repeats;
 }
 
-void recorder_flush_folds_of(struct recorder *recorder, const struct identity *identity)
+void recorder_flush_coalesced(struct recorder *recorder, const struct identity *identity)
 {
     LIST_EACH(link, &recorder->groups.by_use) {
         struct coalesce_group *group = CONTAINER_OF(link, struct coalesce_group, entry.by_use);
@@ -222,7 +222,7 @@ static void count_throttled(struct recorder *recorder, const struct record_view 
         count_loss(recorder);
 }
 
-void recorder_fold(struct recorder *recorder, const struct record *record)
+void recorder_coalesce(struct recorder *recorder, const struct record *record)
 {
     const struct slice body = buffer_slice(&record->body);
     const struct slice key =
@@ -252,12 +252,13 @@ void recorder_fold(struct recorder *recorder, const struct record *record)
     quota->denial_tokens -= is_denial;
 }
 
-int recorder_park(struct recorder *recorder, const struct record *record, size_t open_count)
+int recorder_write_pending(struct recorder *recorder, const struct record *record,
+                           size_t open_count)
 {
     if (admit_gating_record(recorder, record)) {
         const int ticket =
             record_quota_may_take_slot(&recorder->ring, open_count)
-                ? ring_park(&recorder->ring, clock_wall_us(), buffer_slice(&record->body))
+                ? ring_add_pending(&recorder->ring, clock_wall_us(), buffer_slice(&record->body))
                 : -ENOSPC;
         if (ticket >= 0)
             return ticket;

@@ -42,7 +42,7 @@ MUST_CHECK int recorder_write_first(struct recorder *recorder, const struct reco
 void recorder_write_last(struct recorder *recorder, const struct record *record, size_t reserved);
 
 /* Writes a record that no traffic depends on. If the ring is full, the loss is counted. */
-void recorder_note(struct recorder *recorder, const struct record *record);
+void recorder_write_best_effort(struct recorder *recorder, const struct record *record);
 
 /*
  * Writes a record that is likely to repeat, such as a denial or a cached answer. The first is
@@ -50,17 +50,17 @@ void recorder_note(struct recorder *recorder, const struct record *record);
  * Records over the sandbox's quota are counted in the same way, but keep only their verdict and
  * reason.
  */
-void recorder_fold(struct recorder *recorder, const struct record *record);
+void recorder_coalesce(struct recorder *recorder, const struct record *record);
 /* Writes one sandbox's counts now, so that its records are complete by the time it is removed. */
-void recorder_flush_folds_of(struct recorder *recorder, const struct identity *identity);
+void recorder_flush_coalesced(struct recorder *recorder, const struct identity *identity);
 
 /*
  * Stores a record durably now, as a pending record that recorder_complete() finishes later. Returns
  * the ticket for that call. When slots are scarce and the sandbox's `open_count` is high, the
  * record is written at once and is never completed.
  */
-MUST_CHECK int recorder_park(struct recorder *recorder, const struct record *record,
-                             size_t open_count);
+MUST_CHECK int recorder_write_pending(struct recorder *recorder, const struct record *record,
+                                      size_t open_count);
 
 struct http_outcome {
     unsigned status;               /* the HTTP status, or 0 */

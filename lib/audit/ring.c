@@ -65,7 +65,7 @@ int ring_create(int directory, const char *name, size_t capacity)
     return failure ? -failure : fd_take(&fd);
 }
 
-int ring_create_unread(void)
+int ring_create_discarding(void)
 {
     CLEANUP(fd_close) int fd = memfd_create("ring", MFD_CLOEXEC);
 
@@ -213,7 +213,7 @@ void ring_release(struct ring *ring, size_t size)
     ring->reserved -= entry_size_for(size);
 }
 
-int ring_park(struct ring *ring, uint64_t time_us, struct slice body)
+int ring_add_pending(struct ring *ring, uint64_t time_us, struct slice body)
 {
     size_t ticket = ring->free_slot_hint;
 

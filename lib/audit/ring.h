@@ -42,7 +42,7 @@ struct ring_entry {
 /* Opens a ring's file, or creates it with room for `capacity` bytes. Returns a descriptor. */
 MUST_CHECK int ring_create(int directory, const char *name, size_t capacity);
 /* Creates a ring in memory, for a producer whose records are discarded. Returns a descriptor. */
-MUST_CHECK int ring_create_unread(void);
+MUST_CHECK int ring_create_discarding(void);
 MUST_CHECK int ring_map(struct ring *ring, int fd);
 void ring_unmap(struct ring *ring);
 
@@ -58,7 +58,7 @@ MUST_CHECK int ring_write(struct ring *ring, uint64_t time_us, struct slice body
 MUST_CHECK int ring_reserve(struct ring *ring, size_t size);
 void ring_release(struct ring *ring, size_t size);
 /* Stores a pending record, and reserves room for its finished form. Returns a ticket. */
-MUST_CHECK int ring_park(struct ring *ring, uint64_t time_us, struct slice body);
+MUST_CHECK int ring_add_pending(struct ring *ring, uint64_t time_us, struct slice body);
 /* Writes the pending record followed by `addition`, and frees its slot. */
 void ring_complete_pending(struct ring *ring, int ticket, struct slice addition);
 /* Writes the pending records that an earlier producer left behind. */

@@ -1,9 +1,9 @@
 #include "lib/audit/window.h"
 
-uint64_t window_add(struct window *window, const struct threshold *threshold, uint64_t repeat_ms,
-                    uint64_t time_us, uint64_t amount)
+uint64_t alert_window_add(struct alert_window *window, const struct alert_threshold *threshold,
+                          uint64_t repeat_ms, uint64_t time_us, uint64_t amount)
 {
-    const uint64_t span_us = threshold->span_ms * 1000;
+    const uint64_t span_us = threshold->window_ms * 1000;
 
     if (amount == 0 || threshold->amount == 0)
         return 0;

@@ -229,7 +229,7 @@ static int remove_below(int parent, const char *name, unsigned depth)
     if (depth == REMOVE_DEPTH_MAX || (info.stx_attributes & STATX_ATTR_MOUNT_ROOT))
         return -EBUSY;
 
-    CLEANUP(listing_free) struct listing listing = {0};
+    CLEANUP(listing_free) struct directory_listing listing = {0};
     int status = directory_list(fd, "", &listing);
     for (size_t i = 0; status == 0 && i < listing.count; i++)
         status = remove_below(fd, listing.names[i], depth + 1);
@@ -248,7 +248,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-static int listing_add(struct listing *listing, const char *name)
+static int listing_add(struct directory_listing *listing, const char *name)
 {
     /* The array doubles whenever its count is a power of two. */
     if ((listing->count & (listing->count - 1)) == 0) {
@@ -264,9 +264,9 @@ static int listing_add(struct listing *listing, const char *name)
     return 0;
 }
 
-int directory_list(int directory, const char *suffix, struct listing *listing)
+int directory_list(int directory, const char *suffix, struct directory_listing *listing)
 {
-    struct listing found = {0};
+    struct directory_listing found = {0};
     int fd = directory_open(directory, ".");
     if (fd < 0)
         return fd;
@@ -301,10 +301,10 @@ int directory_list(int directory, const char *suffix, struct listing *listing)
     return 0;
 }
 
-void listing_free(struct listing *listing)
+void listing_free(struct directory_listing *listing)
 {
     for (size_t i = 0; i < listing->count; i++)
         free(listing->names[i]);
     free(listing->names);
-    *listing = (struct listing){0};
+    *listing = (struct directory_listing){0};
 }

@@ -54,11 +54,11 @@ MUST_CHECK int directory_make(int parent, const char *path, mode_t mode);
 /* Removes a file or a whole tree, without following links or entering other mounts. */
 MUST_CHECK int directory_remove(int parent, const char *name);
 
-struct listing {
+struct directory_listing {
     char **names;
     size_t count;
 };
 
 /* Lists the names in a directory that end in `suffix`, in byte order. */
-MUST_CHECK int directory_list(int directory, const char *suffix, struct listing *listing);
-void listing_free(struct listing *listing);
+MUST_CHECK int directory_list(int directory, const char *suffix, struct directory_listing *listing);
+void listing_free(struct directory_listing *listing);

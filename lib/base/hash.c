@@ -69,7 +69,7 @@ static uint64_t mix(uint64_t value)
     return value ^ value >> 29;
 }
 
-uint64_t hash_bytes(struct slice bytes, uint64_t seed)
+uint64_t hash_stable(struct slice bytes, uint64_t seed)
 {
     uint64_t state = mix(seed ^ bytes.size), word;
 

@@ -18,7 +18,7 @@ uint64_t hash_keyed(const struct hash_key *key, struct slice bytes);
  * A fast hash with no resistance to chosen inputs. Its values are stored, in the log's indexes and
  * the cache's catalogs for example, so the function must never change.
  */
-uint64_t hash_bytes(struct slice bytes, uint64_t seed);
+uint64_t hash_stable(struct slice bytes, uint64_t seed);
 
 /* Both use the kernel's random generator. */
 void random_fill(void *out, size_t size);

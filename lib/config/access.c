@@ -3,7 +3,7 @@
 #include "lib/base/text.h"
 #include "lib/config/values.h"
 
-static int read_name(const struct node *node, void *target, struct error *error)
+static int read_name(const struct yaml_node *node, void *target, struct error *error)
 {
     if (node->text.size == 0 || !ascii_is_alphanumeric(node->text.data[0]) ||
         !slice_is_alphanumeric_or(node->text, "._-"))
@@ -14,12 +14,12 @@ static int read_name(const struct node *node, void *target, struct error *error)
 
 struct parsed_source {
     struct source_range source;
-    const struct node *range;
+    const struct yaml_node *range;
 };
 
-static int read_source(const struct node *node, void *target, struct error *error)
+static int read_source(const struct yaml_node *node, void *target, struct error *error)
 {
-    static const struct key keys[] = {
+    static const struct schema_key keys[] = {
         {"range", schema_keep_node, .offset = offsetof(struct parsed_source, range)},
         {"policy", config_read_policy_reference,
          .offset = offsetof(struct parsed_source, source.policy)},
@@ -38,7 +38,7 @@ static int read_source(const struct node *node, void *target, struct error *erro
     if (config_read_range(parsed.range, &source->range, error) < 0)
         return -EINVAL;
     if (!source->name[0])
-        TEXT_FORMAT(source->name, "source-%s", range_format(&source->range).text);
+        TEXT_FORMAT(source->name, "source-%s", ip_range_format(&source->range).text);
     for (char *separator; (separator = strpbrk(source->name, "/:"));)
         *separator = '_';
     for (uint32_t i = 0; i < config->sources.count; i++)
@@ -51,19 +51,19 @@ static int read_source(const struct node *node, void *target, struct error *erro
     return 0;
 }
 
-int config_read_sources(const struct node *node, void *config, struct error *error)
+int config_read_sources(const struct yaml_node *node, void *config, struct error *error)
 {
     return schema_read_list(node, read_source, config, error);
 }
 
-static int read_sandbox_count(const struct node *node, void *target, struct error *error)
+static int read_sandbox_count(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_number(node, 0, SANDBOXES_MAX, target, error);
 }
 
-int config_read_quota(const struct node *node, void *target, struct error *error)
+int config_read_quota(const struct yaml_node *node, void *target, struct error *error)
 {
-    static const struct key keys[] = {
+    static const struct schema_key keys[] = {
         {"sandboxes", read_sandbox_count, .offset = offsetof(struct quota, sandboxes)},
         {"snapshots", read_sandbox_count, .offset = offsetof(struct quota, snapshots)},
         {"volumes", read_sandbox_count, .offset = offsetof(struct quota, volumes)},
@@ -75,9 +75,9 @@ int config_read_quota(const struct node *node, void *target, struct error *error
     return schema_read_map(node, keys, target, error);
 }
 
-int config_read_tenants(const struct node *node, void *target, struct error *error)
+int config_read_tenants(const struct yaml_node *node, void *target, struct error *error)
 {
-    static const struct key keys[] = {
+    static const struct schema_key keys[] = {
         {"ceiling", config_read_policy_reference, .offset = offsetof(struct tenant, ceiling)},
         {"limits", config_read_quota, .offset = offsetof(struct tenant, quota)},
         {0},
@@ -86,7 +86,7 @@ int config_read_tenants(const struct node *node, void *target, struct error *err
 
     if (node->kind != NODE_MAP)
         return FAIL_AT(node, error, "expected tenants by name, such as 'acme: {ceiling: strict}'");
-    for (const struct node *member = node->first; member; member = member->next) {
+    for (const struct yaml_node *member = node->first; member; member = member->next) {
         if (config->tenants.count == TENANTS_MAX)
             return FAIL_AT(member->key, error, "more than %d tenants", TENANTS_MAX);
 

@@ -8,9 +8,9 @@
 #include "lib/formats/schema.h"
 
 /* The target is the struct config. */
-node_reader config_read_sources, config_read_tenants;
+schema_reader config_read_sources, config_read_tenants;
 /* The target is a struct quota. */
-node_reader config_read_quota;
+schema_reader config_read_quota;
 
 /* Checks the rules that involve several of the listen, tls and sources keys. */
 MUST_CHECK int config_check_access(const struct config *config, struct error *error);

@@ -7,13 +7,13 @@
 #include "lib/config/values.h"
 
 #define AT(member) .offset = offsetof(struct config, member)
-#define IN_THRESHOLD(member) .offset = offsetof(struct threshold, member)
+#define IN_THRESHOLD(member) .offset = offsetof(struct alert_threshold, member)
 
 #define MINUTE_MS 60000ULL
 #define DAY_MS (1440 * MINUTE_MS)
 
 /* Accepts "never" and the other usual YAML words for turning something off. */
-static bool is_off(const struct node *node)
+static bool is_off(const struct yaml_node *node)
 {
     static const char *const words[] = {"off", "false", "no", "never", "none"};
 
@@ -24,7 +24,7 @@ static bool is_off(const struct node *node)
 }
 
 /* Requires a unit: a bare "90" would parse as seconds, but the author probably means days. */
-static int read_age(const struct node *node, void *target, struct error *error)
+static int read_age(const struct yaml_node *node, void *target, struct error *error)
 {
     uint64_t *ms = target;
 
@@ -40,7 +40,7 @@ static int read_age(const struct node *node, void *target, struct error *error)
     return FAIL_AT(node, error, "it must be from 1s to 36500d, or never");
 }
 
-static int read_size_within(const struct node *node, uint64_t minimum, uint64_t maximum,
+static int read_size_within(const struct yaml_node *node, uint64_t minimum, uint64_t maximum,
                             const char *range, uint64_t *size, struct error *error)
 {
     if (schema_read_size(node, size, error) < 0)
@@ -50,12 +50,12 @@ static int read_size_within(const struct node *node, uint64_t minimum, uint64_t 
     return FAIL_AT(node, error, "'%s' is out of range; it must be %s", node->text.data, range);
 }
 
-static int read_segment_size(const struct node *node, void *target, struct error *error)
+static int read_segment_size(const struct yaml_node *node, void *target, struct error *error)
 {
     return read_size_within(node, 4 * KIB, GIB, "from 4KiB to 1GiB", target, error);
 }
 
-static int read_log_size(const struct node *node, void *target, struct error *error)
+static int read_log_size(const struct yaml_node *node, void *target, struct error *error)
 {
     *(uint64_t *)target = 0;
     return is_off(node) ? 0
@@ -63,17 +63,17 @@ static int read_log_size(const struct node *node, void *target, struct error *er
                                            "16KiB or more, such as 50GiB", target, error);
 }
 
-static int read_on_full(const struct node *node, void *target, struct error *error)
+static int read_on_full(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_choice(node, "deny drop", target, error);
 }
 
-static int read_command_detail(const struct node *node, void *target, struct error *error)
+static int read_command_detail(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_choice(node, "full program", target, error);
 }
 
-static int read_redaction(const struct node *node, void *target, struct error *error)
+static int read_redaction(const struct yaml_node *node, void *target, struct error *error)
 {
     struct config *config = target;
     char message[128];
@@ -98,15 +98,15 @@ static int read_redaction(const struct node *node, void *target, struct error *e
     return FAIL_AT(node, error, "'%s' is not a regular expression: %s", pattern, message);
 }
 
-static int read_redactions(const struct node *node, void *target, struct error *error)
+static int read_redactions(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_list(node, read_redaction, target, error);
 }
 
-const struct key config_audit_keys[] = {
+const struct schema_key config_audit_keys[] = {
     {"retention", read_age, AT(audit.retention_ms)},
     {"max_size", read_log_size, AT(audit.size_max)},
-    {"compress_after", read_age, AT(audit.pack_after_ms)},
+    {"compress_after", read_age, AT(audit.compress_after_ms)},
     {"segment_size", read_segment_size, AT(audit.segment_size)},
     {"checkpoint_interval", config_read_timeout, AT(audit.checkpoint_ms)},
     {"on_full", read_on_full, AT(audit.drops)},
@@ -116,7 +116,7 @@ const struct key config_audit_keys[] = {
     {0},
 };
 
-static int read_number(const struct node *node, uint32_t maximum, uint64_t *amount,
+static int read_number(const struct yaml_node *node, uint32_t maximum, uint64_t *amount,
                        struct error *error)
 {
     uint32_t number;
@@ -127,15 +127,15 @@ static int read_number(const struct node *node, uint32_t maximum, uint64_t *amou
     return 0;
 }
 
-static int read_count(const struct node *node, void *target, struct error *error)
+static int read_count(const struct yaml_node *node, void *target, struct error *error)
 {
     return read_number(node, INT32_MAX, target, error);
 }
 
-static int read_percent(const struct node *node, void *target, struct error *error)
+static int read_percent(const struct yaml_node *node, void *target, struct error *error)
 {
     struct slice digits = slice_trim(node->text);
-    struct node bare = *node;
+    struct yaml_node bare = *node;
     char text[32];
 
     slice_strip_suffix(&digits, "%");
@@ -144,14 +144,14 @@ static int read_percent(const struct node *node, void *target, struct error *err
     return read_number(&bare, 100, target, error);
 }
 
-static int read_upload_size(const struct node *node, void *target, struct error *error)
+static int read_upload_size(const struct yaml_node *node, void *target, struct error *error)
 {
     return read_size_within(node, KIB, INT64_MAX, "1KiB or more, such as 500MiB", target, error);
 }
 
 /* Reads a map of `keys`, an on/off word, or a bare value for `keys[0]`, which is the amount. */
-static int read_threshold(const struct node *node, const struct key *keys, struct threshold *target,
-                          struct error *error)
+static int read_threshold(const struct yaml_node *node, const struct schema_key *keys,
+                          struct alert_threshold *target, struct error *error)
 {
     if (node->kind == NODE_MAP)
         return schema_read_map(node, keys, target, error);
@@ -161,39 +161,41 @@ static int read_threshold(const struct node *node, const struct key *keys, struc
     return is_off(node) ? 0 : keys[0].read(node, &target->amount, error);
 }
 
-static int read_rate_alert(const struct node *node, void *target, struct error *error)
+static int read_rate_alert(const struct yaml_node *node, void *target, struct error *error)
 {
-    static const struct key keys[] = {{"count", read_count, IN_THRESHOLD(amount)},
-                                      {"within", config_read_timeout, IN_THRESHOLD(span_ms)},
-                                      {0}};
+    static const struct schema_key keys[] = {
+        {"count", read_count, IN_THRESHOLD(amount)},
+        {"within", config_read_timeout, IN_THRESHOLD(window_ms)},
+        {0}};
     return read_threshold(node, keys, target, error);
 }
 
-static int read_upload_alert(const struct node *node, void *target, struct error *error)
+static int read_upload_alert(const struct yaml_node *node, void *target, struct error *error)
 {
-    static const struct key keys[] = {{"size", read_upload_size, IN_THRESHOLD(amount)},
-                                      {"within", config_read_timeout, IN_THRESHOLD(span_ms)},
-                                      {0}};
+    static const struct schema_key keys[] = {
+        {"size", read_upload_size, IN_THRESHOLD(amount)},
+        {"within", config_read_timeout, IN_THRESHOLD(window_ms)},
+        {0}};
     return read_threshold(node, keys, target, error);
 }
 
-static int read_resource_alert(const struct node *node, void *target, struct error *error)
+static int read_resource_alert(const struct yaml_node *node, void *target, struct error *error)
 {
-    static const struct key keys[] = {{"percent", read_percent, IN_THRESHOLD(amount)},
-                                      {"for", config_read_timeout, IN_THRESHOLD(span_ms)},
-                                      {0}};
+    static const struct schema_key keys[] = {{"percent", read_percent, IN_THRESHOLD(amount)},
+                                             {"for", config_read_timeout, IN_THRESHOLD(window_ms)},
+                                             {0}};
     return read_threshold(node, keys, target, error);
 }
 
-const struct key config_alert_keys[] = {
-    {"denials", read_rate_alert, AT(alerts.bursts[BURST_DENIALS])},
-    {"private_addresses", read_rate_alert, AT(alerts.bursts[BURST_PRIVATE])},
-    {"spoofing", read_rate_alert, AT(alerts.bursts[BURST_SPOOFING])},
-    {"dns_tunnel", read_rate_alert, AT(alerts.bursts[BURST_TUNNEL])},
+const struct schema_key config_alert_keys[] = {
+    {"denials", read_rate_alert, AT(alerts.rates[RATE_ALERT_DENIALS])},
+    {"private_addresses", read_rate_alert, AT(alerts.rates[RATE_ALERT_PRIVATE_ADDRESSES])},
+    {"spoofing", read_rate_alert, AT(alerts.rates[RATE_ALERT_SPOOFING])},
+    {"dns_tunnel", read_rate_alert, AT(alerts.rates[RATE_ALERT_DNS_TUNNEL])},
     {"upload", read_upload_alert, AT(alerts.upload)},
-    {"cpu", read_resource_alert, AT(alerts.pressures[GAUGE_CPU])},
-    {"memory", read_resource_alert, AT(alerts.pressures[GAUGE_MEMORY])},
-    {"disk", read_resource_alert, AT(alerts.pressures[GAUGE_DISK])},
+    {"cpu", read_resource_alert, AT(alerts.resources[VM_RESOURCE_CPU])},
+    {"memory", read_resource_alert, AT(alerts.resources[VM_RESOURCE_MEMORY])},
+    {"disk", read_resource_alert, AT(alerts.resources[VM_RESOURCE_DISK])},
     {"long_run", read_age, AT(alerts.long_run_ms)},
     {"repeat", config_read_timeout, AT(alerts.repeat_ms)},
     {0},
@@ -203,14 +205,14 @@ void config_set_audit_defaults(struct config *config)
 {
     config->audit.segment_size = 64 * MIB;
     config->audit.checkpoint_ms = MINUTE_MS;
-    config->audit.pack_after_ms = DAY_MS;
+    config->audit.compress_after_ms = DAY_MS;
     config->alerts = (struct alert_settings){
-        .bursts = {[BURST_DENIALS] = {100, MINUTE_MS},
-                   [BURST_PRIVATE] = {1, MINUTE_MS},
-                   [BURST_SPOOFING] = {1, MINUTE_MS},
-                   [BURST_TUNNEL] = {20, MINUTE_MS}},
+        .rates = {[RATE_ALERT_DENIALS] = {100, MINUTE_MS},
+                  [RATE_ALERT_PRIVATE_ADDRESSES] = {1, MINUTE_MS},
+                  [RATE_ALERT_SPOOFING] = {1, MINUTE_MS},
+                  [RATE_ALERT_DNS_TUNNEL] = {20, MINUTE_MS}},
         .upload = {500 * MIB, 10 * MINUTE_MS},
-        .pressures = {{90, 10 * MINUTE_MS}, {90, MINUTE_MS}, {90, MINUTE_MS}},
+        .resources = {{90, 10 * MINUTE_MS}, {90, MINUTE_MS}, {90, MINUTE_MS}},
         .long_run_ms = DAY_MS / 2,
         .repeat_ms = 10 * MINUTE_MS,
     };

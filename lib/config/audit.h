@@ -5,6 +5,6 @@
 #include "lib/formats/schema.h"
 
 /* The target is the struct config. */
-extern const struct key config_audit_keys[], config_alert_keys[];
+extern const struct schema_key config_audit_keys[], config_alert_keys[];
 
 void config_set_audit_defaults(struct config *config);

@@ -14,7 +14,7 @@ struct parsed_bucket {
 };
 
 /* SigV4 signs the path as written, so allow only paths that need no escaping or normalization. */
-static int read_url(const struct node *node, void *target, struct error *error)
+static int read_url(const struct yaml_node *node, void *target, struct error *error)
 {
     const struct slice text = slice_trim(node->text);
     struct registry_root *location = target;
@@ -29,7 +29,7 @@ static int read_url(const struct node *node, void *target, struct error *error)
     return 0;
 }
 
-static const struct key bucket_keys[] = {
+static const struct schema_key bucket_keys[] = {
     {"url", read_url, AT(location)},
     {"region", config_read_word, AT(region)},
     {"access_key", config_read_credential, AT(access_key)},
@@ -42,11 +42,11 @@ static const struct key bucket_keys[] = {
     {0},
 };
 
-int config_read_bucket(const struct node *node, void *target, struct error *error)
+int config_read_bucket(const struct yaml_node *node, void *target, struct error *error)
 {
     struct parsed_bucket parsed = {.region = "us-east-1"};
-    struct bucket *bucket = target;
-    struct bucket_keys *keys = &bucket->keys;
+    struct s3_bucket *bucket = target;
+    struct s3_keys *keys = &bucket->keys;
 
     if (schema_read_map(node, bucket_keys, &parsed, error) < 0)
         return -EINVAL;

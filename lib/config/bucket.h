@@ -4,5 +4,5 @@
 #include "lib/config/config.h"
 #include "lib/formats/schema.h"
 
-/* The target is a struct bucket. */
-node_reader config_read_bucket;
+/* The target is a struct s3_bucket. */
+schema_reader config_read_bucket;

@@ -65,12 +65,12 @@ static void add_public_aliases(struct registry *registry)
 {
     const struct ecosystem_descriptor *descriptor = ecosystem_describe(registry->ecosystem);
     const bool is_public = slice_is(slice_of(descriptor->public_url), registry->roots[0].url);
-    struct name name;
+    struct hostname name;
 
     for (struct slice rest = slice_of(descriptor->public_hosts), host;
          slice_next_word(&rest, &host);)
         if ((is_public || slice_is_nocase(slice_of(registry->name), descriptor->name)) &&
-            name_parse(host, &name) == 0)
+            hostname_parse(host, &name) == 0)
             registry_add_host(registry, &name);
     if (is_public && descriptor->public_sum_database && !registry->sum_database.url[0])
         ignore_result(registry_root_parse(slice_of(descriptor->public_sum_database),
@@ -88,8 +88,8 @@ void clients_complete_registries(int root, const char *home, struct registries *
         add_public_aliases(&registries->all[i]);
 }
 
-void clients_note_guests_url(enum ecosystem ecosystem, struct slice url, const char *found_in,
-                             struct registries *registries)
+void clients_add_guest_url(enum ecosystem ecosystem, struct slice url, const char *found_in,
+                           struct registries *registries)
 {
     struct registry *registry = find_default(registries, ecosystem);
     struct url parsed;

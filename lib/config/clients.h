@@ -16,5 +16,5 @@ void clients_complete_registries(int root, const char *home, struct registries *
  * Notes that guests will ask at this URL. The URL becomes the ecosystem's default registry or, if
  * there is one already, an alias of it.
  */
-void clients_note_guests_url(enum ecosystem ecosystem, struct slice url, const char *found_in,
-                             struct registries *registries);
+void clients_add_guest_url(enum ecosystem ecosystem, struct slice url, const char *found_in,
+                           struct registries *registries);

@@ -16,7 +16,7 @@
 
 #define AT(member) .offset = offsetof(struct config, member)
 
-static int read_upstream(const struct node *node, void *target, struct error *error)
+static int read_upstream(const struct yaml_node *node, void *target, struct error *error)
 {
     struct dns_upstreams *dns = target;
     struct authority server;
@@ -33,15 +33,15 @@ static int read_upstream(const struct node *node, void *target, struct error *er
     return 0;
 }
 
-static int read_upstreams(const struct node *node, void *target, struct error *error)
+static int read_upstreams(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_list(node, read_upstream, target, error);
 }
 
-static int read_guest_range(const struct node *node, void *target, struct error *error)
+static int read_guest_range(const struct yaml_node *node, void *target, struct error *error)
 {
-    static const struct guard fixed_ranges_only;
-    struct range range;
+    static const struct address_filter fixed_ranges_only;
+    struct ip_range range;
 
     if (config_read_range(node, &range, error) < 0)
         return -EINVAL;
@@ -51,7 +51,7 @@ static int read_guest_range(const struct node *node, void *target, struct error 
     struct guest_range guests = {address_to_ipv4(&range.first), 1U << (128 - range.bits)};
     bool overlaps = STAND_IN_FIRST - guests.first < guests.size || ipv4_is_stand_in(guests.first);
     if (overlaps || guests.first >= IPV4(224, 0, 0, 0) ||
-        guard_classify(&fixed_ranges_only, &range.first) == ADDRESS_SPECIAL)
+        address_filter_classify(&fixed_ranges_only, &range.first) == ADDRESS_SPECIAL)
         return FAIL_AT(node, error,
                        "guest_range cannot use loopback, link-local or multicast "
                        "addresses, or 198.18.0.0/15; try 100.96.0.0/16");
@@ -59,7 +59,7 @@ static int read_guest_range(const struct node *node, void *target, struct error 
     return 0;
 }
 
-static int read_public_range(const struct node *node, void *target, struct error *error)
+static int read_public_range(const struct yaml_node *node, void *target, struct error *error)
 {
     struct public_ranges *ranges = target;
 
@@ -68,12 +68,12 @@ static int read_public_range(const struct node *node, void *target, struct error
     return config_read_range(node, &ranges->ranges[ranges->count++], error);
 }
 
-static int read_public_ranges(const struct node *node, void *target, struct error *error)
+static int read_public_ranges(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_list(node, read_public_range, target, error);
 }
 
-static int read_storage_size(const struct node *node, void *target, struct error *error)
+static int read_storage_size(const struct yaml_node *node, void *target, struct error *error)
 {
     if (schema_read_size(node, target, error) < 0)
         return -EINVAL;
@@ -83,23 +83,23 @@ static int read_storage_size(const struct node *node, void *target, struct error
     return 0;
 }
 
-static int read_workers(const struct node *node, void *target, struct error *error)
+static int read_workers(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_number(node, 1, WORKERS_MAX, target, error);
 }
 
-static int read_first_uid(const struct node *node, void *target, struct error *error)
+static int read_first_uid(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_number(node, 1000, INT32_MAX - 2 * SANDBOXES_MAX, target, error);
 }
 
-static int read_name(const struct node *node, void *target, struct error *error)
+static int read_name(const struct yaml_node *node, void *target, struct error *error)
 {
     struct config *config = target;
     return schema_read_text(node, config->gateway_name, sizeof(config->gateway_name), error);
 }
 
-static int read_mirror(const struct node *node, void *target, struct error *error)
+static int read_mirror(const struct yaml_node *node, void *target, struct error *error)
 {
     struct registry_root root;
 
@@ -109,16 +109,16 @@ static int read_mirror(const struct node *node, void *target, struct error *erro
     return 0;
 }
 
-static const struct key dns_keys[] = {{"upstreams", read_upstreams, AT(dns)}, {0}};
+static const struct schema_key dns_keys[] = {{"upstreams", read_upstreams, AT(dns)}, {0}};
 
-static const struct key network_keys[] = {
+static const struct schema_key network_keys[] = {
     {"guest_range", read_guest_range, AT(guests)},
     {"public_ranges", read_public_ranges, AT(public_ranges)},
     {"upstream_proxy", config_read_upstream_proxy, AT(upstream_proxy)},
     {0},
 };
 
-static const struct key timeout_keys[] = {
+static const struct schema_key timeout_keys[] = {
     {"greeting", config_read_timeout, AT(timeouts.greeting_ms)},
     {"connect", config_read_timeout, AT(timeouts.connect_ms)},
     {"idle", config_read_timeout, AT(timeouts.idle_ms)},
@@ -126,53 +126,53 @@ static const struct key timeout_keys[] = {
     {0},
 };
 
-static const struct key listen_keys[] = {
+static const struct schema_key listen_keys[] = {
     {"proxy", config_read_endpoint, AT(listen.proxy)},
     {"dns", config_read_endpoint, AT(listen.dns)},
     {"api", config_read_endpoint, AT(listen.api)},
     {0},
 };
 
-static const struct key api_tls_keys[] = {
+static const struct schema_key api_tls_keys[] = {
     {"cert", config_read_file_path, AT(api_certificate)},
     {"key", config_read_file_path, AT(api_key)},
     {0},
 };
 
-static const struct key ca_keys[] = {
+static const struct schema_key ca_keys[] = {
     {"cert", config_read_file_path, AT(ca_certificate)},
     {"key", config_read_file_path, AT(ca_key)},
     {0},
 };
 
-static const struct key tls_keys[] = {
+static const struct schema_key tls_keys[] = {
     {"api", .keys = api_tls_keys},
     {"extra_roots", config_read_file_path, AT(extra_roots)},
     {"ca", .keys = ca_keys},
     {0},
 };
 
-static const struct key cache_keys[] = {
+static const struct schema_key cache_keys[] = {
     {"max_size", read_storage_size, AT(cache_size_max)},
     {"index_lifetime", schema_read_duration, AT(index_lifetime_ms)},
     {"s3", config_read_bucket, AT(bucket)},
     {0},
 };
 
-static const struct key advisory_keys[] = {
+static const struct schema_key advisory_keys[] = {
     {"source", .read = config_read_advisory_source},
     {"refresh", config_read_timeout, AT(advisories.refresh_ms)},
     {0},
 };
 
-static const struct key image_keys[] = {
+static const struct schema_key image_keys[] = {
     {"mirror", read_mirror, AT(image.mirror)},
     {"suite", config_read_word, AT(image.suite)},
     {"keyring", config_read_file_path, AT(image.keyring)},
     {0},
 };
 
-static const struct key top_keys[] = {
+static const struct schema_key top_keys[] = {
     {"workers", read_workers, AT(workers)},
     {"version", .read = schema_read_version},
     {"name", .read = read_name},
@@ -221,7 +221,7 @@ static void set_defaults(struct config *config)
 
 int config_parse(struct slice text, const char *source, struct config *config, struct error *error)
 {
-    CLEANUP(yaml_release) struct node *root = NULL;
+    CLEANUP(yaml_release) struct yaml_node *root = NULL;
     int status = yaml_parse(text, source, &root, error);
 
     set_defaults(config);
@@ -246,6 +246,6 @@ int config_load(const char *path, struct config *config, struct error *error)
         return status;
     if (config->gateway_name[0] == '\0')
         gethostname(config->gateway_name, sizeof(config->gateway_name) - 1);
-    host_complete_config("/", getenv("HOME"), config);
+    config_fill_from_host("/", getenv("HOME"), config);
     return 0;
 }

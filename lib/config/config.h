@@ -43,7 +43,7 @@ enum vmm_kind {
 };
 
 /* A pool of VMs that are booted in advance. */
-struct pool {
+struct vm_pool_settings {
     char image[REGISTRY_WORD_MAX];
     uint32_t size, cpus;
     uint64_t memory, disk;
@@ -54,7 +54,7 @@ struct quota {
     uint64_t memory, disk; /* totals over all launched sandboxes */
 };
 
-enum accel {
+enum vm_accel {
     ACCEL_AUTO,
     ACCEL_KVM,
     ACCEL_EMULATED,
@@ -83,8 +83,8 @@ struct upstream_proxy {
     char credentials[384];   /* "user:password" */
     uint32_t exception_count;
     struct proxy_exception {
-        struct name suffix; /* if empty, `range` applies */
-        struct range range;
+        struct hostname suffix; /* if empty, `range` applies */
+        struct ip_range range;
     } exceptions[PROXY_EXCEPTIONS_MAX];
 };
 
@@ -96,18 +96,18 @@ struct tenant {
 
 /* Clients of the `listen` ports that are identified by their source address. */
 struct source_range {
-    struct range range;
+    struct ip_range range;
     char policy[CONFIG_REFERENCE_MAX];
     char name[64], tenant[64];
 };
 
 /* An S3-compatible bucket. */
-struct bucket {
+struct s3_bucket {
     char url[REGISTRY_URL_MAX]; /* no trailing slash; empty if not configured */
     struct authority server;
     char region[REGISTRY_WORD_MAX];
     bool is_read_only;
-    struct bucket_keys {
+    struct s3_keys {
         char access[256], secret[256], signing[256], session[4 * KIB];
     } keys;
 };
@@ -128,7 +128,7 @@ static inline const char *exporter_kind_name(enum exporter_kind kind)
 struct exporter_settings {
     char name[REGISTRY_WORD_MAX];
     uint32_t kind; /* enum exporter_kind */
-    uint32_t is_ocsf, frames_by_line;
+    uint32_t is_ocsf, newline_framing;
     bool uses_tls;
     struct authority server;
     char roots[CONFIG_PATH_MAX], certificate[CONFIG_PATH_MAX], key[CONFIG_PATH_MAX];
@@ -137,36 +137,36 @@ struct exporter_settings {
 struct exporter_secrets {
     char url[2 * KIB];
     char headers[8 * KIB]; /* one per line */
-    struct bucket bucket;
+    struct s3_bucket bucket;
 };
 
 /*
  * An alert fires at `amount` events or bytes within the window, or at `amount` percent throughout
  * the window. An amount of 0 disables it.
  */
-struct threshold {
-    uint64_t amount, span_ms;
+struct alert_threshold {
+    uint64_t amount, window_ms;
 };
 
 /* Alerts on the number of events in a time window. */
-enum burst {
-    BURST_DENIALS,
-    BURST_PRIVATE,
-    BURST_SPOOFING,
-    BURST_TUNNEL,
-    BURST_COUNT,
+enum rate_alert {
+    RATE_ALERT_DENIALS,
+    RATE_ALERT_PRIVATE_ADDRESSES,
+    RATE_ALERT_SPOOFING,
+    RATE_ALERT_DNS_TUNNEL,
+    RATE_ALERT_COUNT,
 };
 
 /* Resources whose sustained use raises an alert. */
-enum gauge {
-    GAUGE_CPU,
-    GAUGE_MEMORY,
-    GAUGE_DISK,
-    GAUGE_COUNT,
+enum vm_resource {
+    VM_RESOURCE_CPU,
+    VM_RESOURCE_MEMORY,
+    VM_RESOURCE_DISK,
+    VM_RESOURCE_COUNT,
 };
 
 struct alert_settings {
-    struct threshold bursts[BURST_COUNT], upload, pressures[GAUGE_COUNT];
+    struct alert_threshold rates[RATE_ALERT_COUNT], upload, resources[VM_RESOURCE_COUNT];
     uint64_t long_run_ms; /* 0 disables the alert */
     uint64_t repeat_ms;   /* the least time between a sandbox's repeats of an alert */
 };
@@ -211,11 +211,11 @@ struct config {
         uint64_t refresh_ms;
     } advisories;
     uint64_t cache_size_max, index_lifetime_ms;
-    struct bucket bucket; /* only pkgcache receives the keys */
+    struct s3_bucket bucket; /* only pkgcache receives the keys */
     struct {
         uint64_t segment_size, checkpoint_ms;
-        uint64_t retention_ms, size_max, pack_after_ms; /* 0 disables each */
-        uint32_t drops;                                 /* on_full: 0 for deny, 1 for drop */
+        uint64_t retention_ms, size_max, compress_after_ms; /* 0 disables each */
+        uint32_t drops;                                     /* on_full: 0 for deny, 1 for drop */
     } audit;
     struct {
         uint32_t count;
@@ -229,13 +229,13 @@ struct config {
         uint32_t omits_arguments;
     } redactions;
     struct {
-        uint32_t vmm, accel; /* enum vmm_kind, enum accel */
+        uint32_t vmm, accel; /* enum vmm_kind, enum vm_accel */
         bool boot_snapshots;
         char cgroup[GUEST_PATH_MAX];
         uint64_t lifetime_ms, keep_stopped_ms, hang_ms;
         uint64_t output_max, volume_size;
         uint32_t pool_count;
-        struct pool pools[POOLS_MAX];
+        struct vm_pool_settings pools[POOLS_MAX];
     } vm;
     struct {
         uint64_t size_max;
@@ -255,7 +255,7 @@ static inline uint32_t config_gateway_address(const struct config *config)
 }
 
 /* Whether a policy reference is a file path rather than a policy's name. */
-bool config_is_path(struct slice reference);
+bool config_is_policy_path(struct slice reference);
 
 /* Ignores case. Returns NULL for a tenant that the config does not list. */
 const struct tenant *config_find_tenant(const struct config *config, const char *name);

@@ -8,16 +8,16 @@
 
 struct parsed_exporter {
     struct exporter_settings settings;
-    const struct node *type, *url, *framing, *headers, *bucket;
+    const struct yaml_node *type, *url, *framing, *headers, *bucket;
     char token[CREDENTIAL_TEXT_MAX];
 };
 
-static int read_format(const struct node *node, void *target, struct error *error)
+static int read_format(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_choice(node, "native ocsf", target, error);
 }
 
-static const struct key keys[] = {
+static const struct schema_key keys[] = {
     {"type", schema_keep_node, AT(type)},
     {"url", schema_keep_node, AT(url)},
     {"bucket", schema_keep_node, AT(bucket)},
@@ -33,7 +33,7 @@ static const struct key keys[] = {
     {0},
 };
 
-static int read_syslog_url(const struct node *node, struct exporter_settings *settings,
+static int read_syslog_url(const struct yaml_node *node, struct exporter_settings *settings,
                            struct error *error)
 {
     struct slice rest = slice_trim(node->text);
@@ -51,7 +51,7 @@ static int read_syslog_url(const struct node *node, struct exporter_settings *se
 }
 
 /* Errors do not quote the URL, because a webhook's path is often a secret. */
-static int read_http_url(const struct node *node, struct exporter_settings *settings,
+static int read_http_url(const struct yaml_node *node, struct exporter_settings *settings,
                          struct exporter_secrets *secrets, struct error *error)
 {
     struct slice text = slice_trim(node->text);
@@ -73,9 +73,10 @@ static int read_http_url(const struct node *node, struct exporter_settings *sett
                : FAIL_AT(node, error, "the URL is longer than %zu bytes", sizeof(secrets->url) - 1);
 }
 
-static int read_header(const struct node *member, struct buffer *lines, struct error *error)
+static int read_header(const struct yaml_node *member, struct buffer *lines, struct error *error)
 {
-    static const struct key from_file[] = {{"file", .read = config_read_credential_file}, {0}};
+    static const struct schema_key from_file[] = {{"file", .read = config_read_credential_file},
+                                                  {0}};
     char value[CREDENTIAL_TEXT_MAX] = "";
 
     if (member->key->text.size == 0 || !slice_is_alphanumeric_or(member->key->text, "-_"))
@@ -87,14 +88,14 @@ static int read_header(const struct node *member, struct buffer *lines, struct e
     return 0;
 }
 
-static int read_headers(const struct node *node, const struct parsed_exporter *parsed,
+static int read_headers(const struct yaml_node *node, const struct parsed_exporter *parsed,
                         struct exporter_secrets *secrets, struct error *error)
 {
     struct buffer lines = BUFFER_IN(secrets->headers);
 
     if (parsed->headers && parsed->headers->kind != NODE_MAP)
         return FAIL_AT(parsed->headers, error, "write headers like {X-Api-Key: {file: key.txt}}");
-    for (const struct node *member = parsed->headers ? parsed->headers->first : NULL; member;
+    for (const struct yaml_node *member = parsed->headers ? parsed->headers->first : NULL; member;
          member = member->next)
         if (read_header(member, &lines, error) < 0)
             return -EINVAL;
@@ -107,7 +108,7 @@ static int read_headers(const struct node *node, const struct parsed_exporter *p
 }
 
 /* Rejects keys that this type of exporter would ignore, because they are probably mistakes. */
-static int check_keys(const struct node *node, const struct parsed_exporter *parsed,
+static int check_keys(const struct yaml_node *node, const struct parsed_exporter *parsed,
                       struct error *error)
 {
     const struct exporter_settings *settings = &parsed->settings;
@@ -129,7 +130,7 @@ static int check_keys(const struct node *node, const struct parsed_exporter *par
     return 0;
 }
 
-static int parse_exporter(const struct node *node, struct parsed_exporter *parsed,
+static int parse_exporter(const struct yaml_node *node, struct parsed_exporter *parsed,
                           struct exporter_secrets *secrets, struct error *error)
 {
     struct exporter_settings *settings = &parsed->settings;
@@ -144,7 +145,7 @@ static int parse_exporter(const struct node *node, struct parsed_exporter *parse
     if (schema_read_choice(parsed->type, "otlp syslog webhook stdout s3", &settings->kind, error) <
             0 ||
         (parsed->framing && schema_read_choice(parsed->framing, "length newline",
-                                               &settings->frames_by_line, error) < 0))
+                                               &settings->newline_framing, error) < 0))
         return -EINVAL;
     if (parsed->url && settings->kind == EXPORTER_S3)
         return FAIL_AT(parsed->url, error, "for s3, url belongs under bucket");
@@ -163,7 +164,7 @@ static int parse_exporter(const struct node *node, struct parsed_exporter *parse
                                                : read_headers(node, parsed, secrets, error);
 }
 
-static int read_exporter(const struct node *node, void *target, struct error *error)
+static int read_exporter(const struct yaml_node *node, void *target, struct error *error)
 {
     struct config *config = target;
     const uint32_t number = config->exporters.count;
@@ -183,7 +184,7 @@ static int read_exporter(const struct node *node, void *target, struct error *er
     return 0;
 }
 
-int config_read_exporters(const struct node *node, void *config, struct error *error)
+int config_read_exporters(const struct yaml_node *node, void *config, struct error *error)
 {
     return schema_read_list(node, read_exporter, config, error);
 }
@@ -192,7 +193,7 @@ int config_resolve_s3_exporters(struct config *config, struct error *error)
 {
     for (uint32_t i = 0; i < config->exporters.count; i++) {
         struct exporter_settings *settings = &config->exporters.all[i];
-        struct bucket *bucket = &config->exporter_secrets[i].bucket;
+        struct s3_bucket *bucket = &config->exporter_secrets[i].bucket;
         if (settings->kind != EXPORTER_S3)
             continue;
         if (!bucket->url[0])

@@ -5,7 +5,7 @@
 #include "lib/formats/schema.h"
 
 /* The target is the struct config. */
-node_reader config_read_exporters;
+schema_reader config_read_exporters;
 
 /*
  * Call after the whole config is read. An s3 exporter without a bucket gets the one in `cache.s3`.

@@ -88,7 +88,7 @@ static void add_apt_file(int root, const char *path, struct registries *registri
 static void add_apt_files(int root, struct registries *registries)
 {
     CLEANUP(fd_close) int directory = directory_open(root, "etc/apt/sources.list.d");
-    CLEANUP(listing_free) struct listing files = {0};
+    CLEANUP(listing_free) struct directory_listing files = {0};
     char path[PATH_MAX];
 
     add_apt_file(root, "/etc/apt/sources.list", registries);
@@ -139,7 +139,7 @@ static void fill_apt_defaults(int root, struct config *config)
         TEXT_COPY(config->image.mirror, slice_of(debian->url));
 }
 
-void host_complete_config(const char *root_path, const char *home, struct config *config)
+void config_fill_from_host(const char *root_path, const char *home, struct config *config)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(HOST_FILE_MAX);
     CLEANUP(fd_close) int root = directory_open(AT_FDCWD, root_path);

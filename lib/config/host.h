@@ -7,7 +7,7 @@
  * Fills in the resolvers, the registries and the image mirror. `root` is "/" except in tests.
  * `home` is the user's home directory, or NULL.
  */
-void host_complete_config(const char *root, const char *home, struct config *config);
+void config_fill_from_host(const char *root, const char *home, struct config *config);
 
 /*
  * Adds the archives in an apt sources file, one-line or deb822, to the registry "apt". Skips those

@@ -4,6 +4,6 @@
 #include "lib/config/config.h"
 #include "lib/formats/schema.h"
 
-extern const struct key config_vm_keys[], config_file_keys[];
+extern const struct schema_key config_vm_keys[], config_file_keys[];
 
 void config_set_launcher_defaults(struct config *config);

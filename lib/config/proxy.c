@@ -7,7 +7,7 @@
 #include "lib/config/values.h"
 
 /* Errors do not quote the URL, which may contain a password. */
-static int read_url(const struct node *node, void *target, struct error *error)
+static int read_url(const struct yaml_node *node, void *target, struct error *error)
 {
     struct upstream_proxy *proxy = target;
     struct slice rest = slice_trim(node->text), credentials;
@@ -22,14 +22,14 @@ static int read_url(const struct node *node, void *target, struct error *error)
                        "write the proxy's credentials as USER:PASSWORD@, with %%25 for a '%%'");
     if (authority_parse(rest, &proxy->server) < 0)
         return FAIL_AT(node, error, "this is not a URL like http://proxy.corp.example:3128");
-    if (slice_is(name_slice(&proxy->server.name), "localhost"))
+    if (slice_is(hostname_slice(&proxy->server.name), "localhost"))
         proxy->server = (struct authority){.address = address_from_ipv4(IPV4(127, 0, 0, 1)),
                                            .port = proxy->server.port};
     proxy->server.port = proxy->server.port ? proxy->server.port : 80;
     return 0;
 }
 
-static int read_credentials_file(const struct node *node, void *target, struct error *error)
+static int read_credentials_file(const struct yaml_node *node, void *target, struct error *error)
 {
     struct upstream_proxy *proxy = target;
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(64 * KIB);
@@ -47,7 +47,7 @@ static int read_credentials_file(const struct node *node, void *target, struct e
     return 0;
 }
 
-static int read_exception(const struct node *node, void *target, struct error *error)
+static int read_exception(const struct yaml_node *node, void *target, struct error *error)
 {
     struct upstream_proxy *proxy = target;
 
@@ -59,21 +59,22 @@ static int read_exception(const struct node *node, void *target, struct error *e
         struct slice name = item = slice_trim(item);
         slice_strip_prefix(&name, "*");
         slice_strip_prefix(&name, ".");
-        if (range_parse(item, &exception->range) < 0 && name_parse(name, &exception->suffix) < 0)
+        if (ip_range_parse(item, &exception->range) < 0 &&
+            hostname_parse(name, &exception->suffix) < 0)
             return FAIL_AT(node, error, "'%.*s' is not a domain or an address range",
                            SLICE_ARGS(item));
     }
     return 0;
 }
 
-static int read_exceptions(const struct node *node, void *proxy, struct error *error)
+static int read_exceptions(const struct yaml_node *node, void *proxy, struct error *error)
 {
     return schema_read_list(node, read_exception, proxy, error);
 }
 
-int config_read_upstream_proxy(const struct node *node, void *target, struct error *error)
+int config_read_upstream_proxy(const struct yaml_node *node, void *target, struct error *error)
 {
-    static const struct key keys[] = {
+    static const struct schema_key keys[] = {
         {"url", .read = read_url},
         {"credentials_file", .read = read_credentials_file},
         {"except", .read = read_exceptions},
@@ -91,10 +92,10 @@ int config_read_upstream_proxy(const struct node *node, void *target, struct err
 static bool exception_matches(const struct proxy_exception *exception,
                               const struct authority *target)
 {
-    struct slice rest = name_slice(&target->name);
+    struct slice rest = hostname_slice(&target->name);
 
     if (exception->suffix.length == 0)
-        return rest.size == 0 && range_contains(&exception->range, &target->address);
+        return rest.size == 0 && ip_range_contains(&exception->range, &target->address);
     return slice_strip_suffix(&rest, exception->suffix.text) &&
            (rest.size == 0 || slice_ends_with(rest, "."));
 }

@@ -4,4 +4,4 @@
 #include "lib/config/config.h"
 #include "lib/formats/schema.h"
 
-node_reader config_read_upstream_proxy;
+schema_reader config_read_upstream_proxy;

@@ -15,10 +15,10 @@ struct parsed_registry {
     struct registry *registry;
     struct registry_root suites; /* the suites, which are copied to every root */
     bool typed;
-    const struct node *auth, *claims;
+    const struct yaml_node *auth, *claims;
 };
 
-static int read_type(const struct node *node, void *target, struct error *error)
+static int read_type(const struct yaml_node *node, void *target, struct error *error)
 {
     struct parsed_registry *parsed = target;
 
@@ -26,7 +26,7 @@ static int read_type(const struct node *node, void *target, struct error *error)
     return schema_read_choice(node, ECOSYSTEM_NAMES, &parsed->registry->ecosystem, error);
 }
 
-static int read_url(const struct node *node, void *target, struct error *error)
+static int read_url(const struct yaml_node *node, void *target, struct error *error)
 {
     struct registry *registry = ((struct parsed_registry *)target)->registry;
 
@@ -40,29 +40,29 @@ static int read_url(const struct node *node, void *target, struct error *error)
     return 0;
 }
 
-static int read_urls(const struct node *node, void *target, struct error *error)
+static int read_urls(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_list(node, read_url, target, error);
 }
 
-static int read_host(const struct node *node, void *target, struct error *error)
+static int read_host(const struct yaml_node *node, void *target, struct error *error)
 {
     struct registry *registry = ((struct parsed_registry *)target)->registry;
 
     if (registry->host_count == ARRAY_SIZE(registry->hosts))
         return FAIL_AT(node, error, "a registry has at most %d hosts", REGISTRY_HOSTS_MAX);
-    if (name_parse(slice_trim(node->text), &registry->hosts[registry->host_count]) < 0)
+    if (hostname_parse(slice_trim(node->text), &registry->hosts[registry->host_count]) < 0)
         return FAIL_AT(node, error, "'%s' is not a host name", node->text.data);
     registry->host_count++;
     return 0;
 }
 
-static int read_hosts(const struct node *node, void *target, struct error *error)
+static int read_hosts(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_list(node, read_host, target, error);
 }
 
-static int read_suite(const struct node *node, void *target, struct error *error)
+static int read_suite(const struct yaml_node *node, void *target, struct error *error)
 {
     char suite[REGISTRY_WORD_MAX];
 
@@ -73,21 +73,21 @@ static int read_suite(const struct node *node, void *target, struct error *error
     return 0;
 }
 
-static int read_suites(const struct node *node, void *target, struct error *error)
+static int read_suites(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_list(node, read_suite, target, error);
 }
 
-static int read_username(const struct node *node, void *target, struct error *error)
+static int read_username(const struct yaml_node *node, void *target, struct error *error)
 {
     struct registry_auth *credentials = target;
     return schema_read_text(node, credentials->username, sizeof(credentials->username), error);
 }
 
-static int read_auth(const struct node *node, const struct registry *registry,
+static int read_auth(const struct yaml_node *node, const struct registry *registry,
                      struct config *config, struct error *error)
 {
-    static const struct key keys[] = {
+    static const struct schema_key keys[] = {
         {"token_file", config_read_credential_file,
          .offset = offsetof(struct registry_auth, token)},
         {"token", config_read_credential, .offset = offsetof(struct registry_auth, token)},
@@ -119,7 +119,7 @@ static int read_auth(const struct node *node, const struct registry *registry,
                          CREDENTIALS_MAX);
 }
 
-static int add_to_list(const struct node *node, char list[REGISTRY_LIST_MAX], const char *word,
+static int add_to_list(const struct yaml_node *node, char list[REGISTRY_LIST_MAX], const char *word,
                        struct error *error)
 {
     const size_t used = strlen(list);
@@ -129,7 +129,7 @@ static int add_to_list(const struct node *node, char list[REGISTRY_LIST_MAX], co
                : FAIL_AT(node, error, "the list takes more than %d characters", REGISTRY_LIST_MAX);
 }
 
-static int read_claim(const struct node *node, void *target, struct error *error)
+static int read_claim(const struct yaml_node *node, void *target, struct error *error)
 {
     struct registry *registry = target;
     const struct package_name glob = ecosystem_normalise_glob(registry->ecosystem, node->text);
@@ -140,14 +140,14 @@ static int read_claim(const struct node *node, void *target, struct error *error
     return add_to_list(node, registry->claims, glob.text, error);
 }
 
-static int read_tenant(const struct node *node, void *registry, struct error *error)
+static int read_tenant(const struct yaml_node *node, void *registry, struct error *error)
 {
     if (node->text.size == 0 || !slice_is_alphanumeric_or(node->text, "._-"))
         return FAIL_AT(node, error, "'%s' is not a tenant's name", node->text.data);
     return add_to_list(node, ((struct registry *)registry)->tenants, node->text.data, error);
 }
 
-static int read_tenants(const struct node *node, void *target, struct error *error)
+static int read_tenants(const struct yaml_node *node, void *target, struct error *error)
 {
     struct registry *registry = ((struct parsed_registry *)target)->registry;
 
@@ -157,13 +157,13 @@ static int read_tenants(const struct node *node, void *target, struct error *err
                                 : FAIL_AT(node, error, "name some tenants, or remove this for all");
 }
 
-static int read_sum_database(const struct node *node, void *parsed, struct error *error)
+static int read_sum_database(const struct yaml_node *node, void *parsed, struct error *error)
 {
     return config_read_root(node, &((struct parsed_registry *)parsed)->registry->sum_database,
                             error);
 }
 
-static const struct key registry_keys[] = {
+static const struct schema_key registry_keys[] = {
     {"url", .read = read_urls},
     {"urls", .read = read_urls},
     {"type", .read = read_type},
@@ -176,7 +176,7 @@ static const struct key registry_keys[] = {
     {0},
 };
 
-static int read_registry(const struct node *member, struct config *config, struct error *error)
+static int read_registry(const struct yaml_node *member, struct config *config, struct error *error)
 {
     struct registry *registry = &config->registries.all[config->registries.count++];
     struct parsed_registry parsed = {.registry = registry};
@@ -201,7 +201,7 @@ static int read_registry(const struct node *member, struct config *config, struc
     return 0;
 }
 
-int config_read_advisory_source(const struct node *node, void *target, struct error *error)
+int config_read_advisory_source(const struct yaml_node *node, void *target, struct error *error)
 {
     struct config *config = target;
 
@@ -212,13 +212,13 @@ int config_read_advisory_source(const struct node *node, void *target, struct er
                : config_read_directory(node, config->advisories.path, error);
 }
 
-int config_read_registries(const struct node *node, void *target, struct error *error)
+int config_read_registries(const struct yaml_node *node, void *target, struct error *error)
 {
     const struct registries *registries = &((struct config *)target)->registries;
 
     if (node->kind != NODE_MAP)
         return FAIL_AT(node, error, "expected registries by name, such as 'apt: {url: ...}'");
-    for (const struct node *member = node->first; member; member = member->next) {
+    for (const struct yaml_node *member = node->first; member; member = member->next) {
         if (registries->count == ARRAY_SIZE(registries->all))
             return FAIL_AT(member->key, error, "more than %d registries", REGISTRIES_MAX);
         if (read_registry(member, target, error) < 0)

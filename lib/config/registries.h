@@ -4,4 +4,4 @@
 #include "lib/formats/schema.h"
 
 /* The target of both readers is the struct config. */
-node_reader config_read_registries, config_read_advisory_source;
+schema_reader config_read_registries, config_read_advisory_source;

@@ -6,17 +6,17 @@
 
 #include "lib/base/text.h"
 
-int config_read_word(const struct node *node, void *target, struct error *error)
+int config_read_word(const struct yaml_node *node, void *target, struct error *error)
 {
     if (schema_read_text(node, target, REGISTRY_WORD_MAX, error) < 0)
         return -EINVAL;
-    if (!registry_is_word(slice_of(target)))
+    if (!registry_name_is_valid(slice_of(target)))
         return FAIL_AT(node, error, "'%s' is not a name; use letters, digits, '.', '-' and '_'",
                        node->text.data);
     return 0;
 }
 
-int config_read_timeout(const struct node *node, void *target, struct error *error)
+int config_read_timeout(const struct yaml_node *node, void *target, struct error *error)
 {
     const uint64_t *ms = target;
 
@@ -27,9 +27,9 @@ int config_read_timeout(const struct node *node, void *target, struct error *err
     return 0;
 }
 
-int config_read_range(const struct node *node, struct range *range, struct error *error)
+int config_read_range(const struct yaml_node *node, struct ip_range *range, struct error *error)
 {
-    int status = range_parse(slice_trim(node->text), range);
+    int status = ip_range_parse(slice_trim(node->text), range);
 
     if (status == -EDOM)
         return FAIL_AT(node, error, "'%s' has bits set beyond its prefix", node->text.data);
@@ -39,7 +39,7 @@ int config_read_range(const struct node *node, struct range *range, struct error
     return 0;
 }
 
-int config_read_root(const struct node *node, struct registry_root *root, struct error *error)
+int config_read_root(const struct yaml_node *node, struct registry_root *root, struct error *error)
 {
     if (registry_root_parse(slice_trim(node->text), root, error) < 0)
         return FAIL_LOCATED(node, error, -EINVAL);
@@ -47,7 +47,7 @@ int config_read_root(const struct node *node, struct registry_root *root, struct
 }
 
 /* Makes the path absolute without resolving symlinks, so that a symlink can be repointed later. */
-static int read_path(const struct node *node, char *out, size_t size, mode_t type,
+static int read_path(const struct yaml_node *node, char *out, size_t size, mode_t type,
                      struct error *error)
 {
     char written[CONFIG_PATH_MAX], working_directory[PATH_MAX] = "";
@@ -72,33 +72,33 @@ static int read_path(const struct node *node, char *out, size_t size, mode_t typ
     return 0;
 }
 
-int config_read_file_path(const struct node *node, void *target, struct error *error)
+int config_read_file_path(const struct yaml_node *node, void *target, struct error *error)
 {
     return read_path(node, target, CONFIG_PATH_MAX, S_IFREG, error);
 }
 
-int config_read_directory(const struct node *node, void *target, struct error *error)
+int config_read_directory(const struct yaml_node *node, void *target, struct error *error)
 {
     return read_path(node, target, CONFIG_PATH_MAX, S_IFDIR, error);
 }
 
-bool config_is_path(struct slice reference)
+bool config_is_policy_path(struct slice reference)
 {
     return slice_contains(reference, "/") || slice_ends_with(reference, ".yaml") ||
            slice_ends_with(reference, ".yml") || slice_ends_with(reference, ".json") ||
            slice_ends_with(reference, ".txt");
 }
 
-int config_read_policy_reference(const struct node *node, void *target, struct error *error)
+int config_read_policy_reference(const struct yaml_node *node, void *target, struct error *error)
 {
     if (node->kind != NODE_SCALAR)
         return FAIL_AT(node, error, "expected a policy's name, or the path of its file");
-    return config_is_path(node->text)
+    return config_is_policy_path(node->text)
                ? read_path(node, target, CONFIG_REFERENCE_MAX, S_IFREG, error)
                : schema_read_text(node, target, CONFIG_REFERENCE_MAX, error);
 }
 
-int config_read_endpoint(const struct node *node, void *target, struct error *error)
+int config_read_endpoint(const struct yaml_node *node, void *target, struct error *error)
 {
     struct slice text = slice_trim(node->text);
     struct authority parsed = {.address = address_from_ipv4(0)};
@@ -119,7 +119,7 @@ int config_read_endpoint(const struct node *node, void *target, struct error *er
 }
 
 /* Errors do not quote the text, which is a secret. */
-static int store_credential(const struct node *node, struct slice text, char *out,
+static int store_credential(const struct yaml_node *node, struct slice text, char *out,
                             struct error *error)
 {
     char printable[CREDENTIAL_TEXT_MAX];
@@ -132,12 +132,12 @@ static int store_credential(const struct node *node, struct slice text, char *ou
     return 0;
 }
 
-int config_read_credential(const struct node *node, void *out, struct error *error)
+int config_read_credential(const struct yaml_node *node, void *out, struct error *error)
 {
     return store_credential(node, node->text, out, error);
 }
 
-int config_read_credential_file(const struct node *node, void *out, struct error *error)
+int config_read_credential_file(const struct yaml_node *node, void *out, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
     char path[CONFIG_PATH_MAX];

@@ -116,8 +116,8 @@ static int find_bases(const struct cgroup_host *host, struct cgroup_paths *bases
     CLEANUP(buffer_free) struct buffer mounts = BUFFER_UP_TO(64 * MIB), own = BUFFER_UP_TO(MIB);
     unsigned found = 0;
 
-    if (read_text(host->process, "mountinfo", &mounts) < 0 ||
-        read_text(host->process, "cgroup", &own) < 0)
+    if (read_text(host->proc_directory, "mountinfo", &mounts) < 0 ||
+        read_text(host->proc_directory, "cgroup", &own) < 0)
         return 0;
     for (struct slice rest = buffer_slice(&mounts), line; slice_next(&rest, '\n', &line);) {
         const char *dash = memmem(line.data, line.size, " - cgroup", strlen(" - cgroup"));
@@ -194,8 +194,8 @@ static int set_limits(const struct cgroup_paths *cgroups, const struct cgroup_li
     return status < 0 ? status : write_number(cgroups->paths[PIDS], "pids.max", limits->pids, "");
 }
 
-int cgroup_make(const struct cgroup_host *host, int directory, const char *name,
-                const struct cgroup_limits *limits, struct error *error)
+int cgroup_create(const struct cgroup_host *host, int directory, const char *name,
+                  const struct cgroup_limits *limits, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(64 * KIB);
     struct cgroup_paths bases = {0}, cgroups;
@@ -250,7 +250,7 @@ int cgroup_enter(int directory, struct error *error)
     return 0;
 }
 
-void cgroup_enter_refuge(int directory)
+void cgroup_enter_keepers(int directory)
 {
     const struct cgroup_paths cgroups = load_paths(directory);
     char path[PATH_MAX];
@@ -261,12 +261,12 @@ void cgroup_enter_refuge(int directory)
         write_text(path, "cgroup.procs", "0");
 }
 
-struct cgroup_gauges cgroup_open_gauges(int directory)
+struct cgroup_files cgroup_open_files(int directory)
 {
     const struct cgroup_paths cgroups = load_paths(directory);
     const bool unified = is_unified(&cgroups);
 
-    return (struct cgroup_gauges){
+    return (struct cgroup_files){
         open_in(cgroups.paths[MEMORY], unified ? "memory.events" : "memory.oom_control", O_RDONLY),
         open_in(cgroups.paths[PIDS], "pids.events", O_RDONLY),
         open_in(cgroups.paths[FREEZER], unified ? "cgroup.freeze" : "freezer.state", O_WRONLY),
@@ -277,29 +277,29 @@ struct cgroup_gauges cgroup_open_gauges(int directory)
     };
 }
 
-uint64_t cgroup_count_memory_kills(const struct cgroup_gauges *files)
+uint64_t cgroup_count_memory_kills(const struct cgroup_files *files)
 {
     return fd_read_counter(files->memory_events, "oom_kill ");
 }
 
-uint64_t cgroup_count_refused_forks(const struct cgroup_gauges *files)
+uint64_t cgroup_count_refused_forks(const struct cgroup_files *files)
 {
     return fd_read_counter(files->pid_events, "max ");
 }
 
-uint64_t cgroup_count_cpu_us(const struct cgroup_gauges *files)
+uint64_t cgroup_count_cpu_us(const struct cgroup_files *files)
 {
     return files->is_unified ? fd_read_counter(files->cpu_usage, "usage_usec ")
                              : fd_read_counter(files->cpu_usage, "") / 1000;
 }
 
-uint64_t cgroup_count_memory_held(const struct cgroup_gauges *files)
+uint64_t cgroup_count_unreclaimable_memory(const struct cgroup_files *files)
 {
     return fd_read_counter(files->memory_usage, files->is_unified ? "anon " : "rss ") +
            fd_read_counter(files->memory_usage, "shmem ");
 }
 
-int cgroup_freeze(const struct cgroup_gauges *files, bool frozen)
+int cgroup_freeze(const struct cgroup_files *files, bool frozen)
 {
     static const char *const words[2][2] = {{"THAWED", "FROZEN"}, {"0", "1"}};
     return fd_write_all(files->freezer, slice_of(words[files->is_unified][frozen]));
@@ -311,7 +311,7 @@ static uint64_t read_counter(const char *directory, const char *name, const char
     return fd_read_counter(fd, key);
 }
 
-void cgroup_measure(int directory, uint64_t *cpu_us, uint64_t *memory_peak)
+void cgroup_read_usage(int directory, uint64_t *cpu_us, uint64_t *memory_peak)
 {
     const struct cgroup_paths cgroups = load_paths(directory);
     const bool unified = is_unified(&cgroups);

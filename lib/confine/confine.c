@@ -37,17 +37,17 @@ int confine_user(uid_t uid, gid_t gid, struct error *error)
 
 static int confine_files(const struct confinement *confinement, struct error *error)
 {
-    struct grant grants[1 + ARRAY_SIZE(confinement->readable)];
+    struct landlock_grant grants[1 + ARRAY_SIZE(confinement->readable)];
     size_t count = 0;
 
     if (confinement->rights & (RIGHT_READ_HOME | RIGHT_WRITE_HOME))
-        grants[count++] = (struct grant){
+        grants[count++] = (struct landlock_grant){
             confinement->home,
             (confinement->rights & RIGHT_WRITE_HOME) && !confinement->is_read_only ? GRANT_WRITE
                                                                                    : GRANT_READ};
     for (size_t i = 0; i < ARRAY_SIZE(confinement->readable); i++)
         if (confinement->readable[i] >= 0)
-            grants[count++] = (struct grant){confinement->readable[i], GRANT_READ};
+            grants[count++] = (struct landlock_grant){confinement->readable[i], GRANT_READ};
     return landlock_allow_only(grants, count, error);
 }
 
@@ -71,7 +71,7 @@ int confine_process(const struct confinement *confinement, struct error *error)
     return status < 0 ? status : syscalls_allow_only(confinement->rights, error);
 }
 
-void confine_to_ram(void)
+void confine_lock_memory(void)
 {
     if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) == 0)
         mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT);

@@ -16,13 +16,13 @@
 
 #include "lib/base/error.h"
 
-enum right {
+enum process_right {
     RIGHT_READ_HOME = 1 << 0,
     RIGHT_WRITE_HOME = 1 << 1,
     RIGHT_NETWORK = 1 << 2, /* create and connect IPv4 and IPv6 sockets */
     RIGHT_THREADS = 1 << 3,
-    RIGHT_CHILD = 1 << 4, /* signal and wait for an existing child */
-    RIGHT_PAIRS = 1 << 5, /* call socketpair() */
+    RIGHT_CHILD = 1 << 4,      /* signal and wait for an existing child */
+    RIGHT_SOCKETPAIR = 1 << 5, /* call socketpair() */
 };
 
 struct confinement {
@@ -44,4 +44,4 @@ MUST_CHECK int confine_user(uid_t uid, gid_t gid, struct error *error);
  * Locks all memory, so that secrets are never swapped out. Call it before confine_process(). It
  * does nothing if RLIMIT_MEMLOCK cannot be lifted, because allocations would fail at that limit.
  */
-void confine_to_ram(void);
+void confine_lock_memory(void);

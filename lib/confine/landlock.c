@@ -18,7 +18,7 @@
 
 static const uint64_t access_of_kind[] = {
     [GRANT_READ] = ACCESS_READ,
-    [GRANT_RUN] = ACCESS_READ | LANDLOCK_ACCESS_FS_EXECUTE,
+    [GRANT_EXECUTE] = ACCESS_READ | LANDLOCK_ACCESS_FS_EXECUTE,
     [GRANT_WRITE] = ACCESS_READ | LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_REG |
                     LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE |
                     LANDLOCK_ACCESS_FS_REMOVE_DIR | ACCESS_TRUNCATE,
@@ -30,7 +30,7 @@ int landlock_version(void)
     return version < 0 ? 0 : (int)version;
 }
 
-int landlock_allow_only(const struct grant *grants, size_t count, struct error *error)
+int landlock_allow_only(const struct landlock_grant *grants, size_t count, struct error *error)
 {
     int version = landlock_version();
     if (version == 0)

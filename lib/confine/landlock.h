@@ -3,15 +3,15 @@
 
 #include "lib/base/error.h"
 
-enum grant_kind {
+enum landlock_access {
     GRANT_READ,
-    GRANT_RUN,   /* read and execute */
-    GRANT_WRITE, /* read, write, create and remove */
+    GRANT_EXECUTE, /* read and execute */
+    GRANT_WRITE,   /* read, write, create and remove */
 };
 
-struct grant {
+struct landlock_grant {
     int fd; /* a file, or a directory and everything below it */
-    enum grant_kind kind;
+    enum landlock_access kind;
 };
 
 /* The kernel's Landlock ABI version, or 0 if it has no Landlock. */
@@ -21,4 +21,5 @@ int landlock_version(void);
  * Denies all access that is not granted. Does nothing on a kernel without Landlock, which `postern
  * doctor` reports.
  */
-MUST_CHECK int landlock_allow_only(const struct grant *grants, size_t count, struct error *error);
+MUST_CHECK int landlock_allow_only(const struct landlock_grant *grants, size_t count,
+                                   struct error *error);

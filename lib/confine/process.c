@@ -15,7 +15,7 @@ enum {
     ARGUMENTS_MAX = 64
 };
 
-static int place_descriptors(const struct launch *launch)
+static int place_descriptors(const struct process_options *launch)
 {
     int copies[PROCESS_DESCRIPTORS_MAX];
 
@@ -35,7 +35,7 @@ static int place_descriptors(const struct launch *launch)
     return close_range((unsigned)launch->descriptor_count, ~0U, 0) < 0 ? errno_code() : 0;
 }
 
-static int exec_child(const struct launch *launch, pid_t parent, struct error *error)
+static int exec_child(const struct process_options *launch, pid_t parent, struct error *error)
 {
     sigset_t none;
 
@@ -60,7 +60,7 @@ static int exec_child(const struct launch *launch, pid_t parent, struct error *e
     return FAIL_ERRNO(error, "cannot run %s", launch->arguments[0]);
 }
 
-void process_choose_variables(const char *prefixes, const char **kept, size_t size)
+void process_filter_environment(const char *prefixes, const char **kept, size_t size)
 {
     size_t count = 0;
 
@@ -72,7 +72,7 @@ void process_choose_variables(const char *prefixes, const char **kept, size_t si
     kept[count] = NULL;
 }
 
-pid_t process_start(const struct launch *launch, struct error *error)
+pid_t process_start(const struct process_options *launch, struct error *error)
 {
     pid_t parent = getpid();
     pid_t child = fork();
@@ -109,7 +109,7 @@ int process_run(const char *const *arguments, struct error *error)
         resolved[i] = arguments[i];
     }
 
-    const struct launch launch = {
+    const struct process_options launch = {
         .arguments = resolved,
         .descriptors = (const int[]){-1, STDERR_FILENO, STDERR_FILENO},
         .descriptor_count = 3,
@@ -123,7 +123,7 @@ int process_run(const char *const *arguments, struct error *error)
     return status == 0 ? 0 : FAIL(error, -EIO, "%s failed with status %d", arguments[0], status);
 }
 
-int process_find_sibling(const char *name, char *path, size_t size, struct error *error)
+int process_find_own_program(const char *name, char *path, size_t size, struct error *error)
 {
     /* Look beside this program (the build tree, or libexec), then in libexec as seen from bin/. */
     static const char *const places[] = {"", "/" POSTERN_LIBEXEC_FROM_BIN};

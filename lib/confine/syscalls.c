@@ -30,7 +30,7 @@ static const struct {
     {RIGHT_NETWORK, "connect"},
     {RIGHT_THREADS, "set_robust_list rseq"},
     {RIGHT_CHILD, "kill pidfd_send_signal wait4"},
-    {RIGHT_PAIRS, "socketpair"},
+    {RIGHT_SOCKETPAIR, "socketpair"},
 };
 
 static int allow_names(scmp_filter_ctx filter, const char *names)

@@ -21,7 +21,7 @@ struct address_map_entry {
     uint32_t address;
     uint64_t last_used; /* the file's `clock` when the address was last handed out */
     uint8_t exclusive;
-    struct name name;
+    struct hostname name;
 };
 
 struct address_map_file {
@@ -33,7 +33,7 @@ struct address_map_file {
 };
 
 /* Allocates the blocks in advance, so that a full disk gives an error instead of SIGBUS. */
-static int open_with_capacity(const struct ledger *map, size_t entries)
+static int open_with_capacity(const struct address_map *map, size_t entries)
 {
     size_t size =
         offsetof(struct address_map_file, entries) + entries * sizeof(struct address_map_entry);
@@ -46,13 +46,13 @@ static int open_with_capacity(const struct ledger *map, size_t entries)
     return failure ? -failure : fd_take(&fd);
 }
 
-static int map_file(struct ledger *map, bool writable)
+static int map_file(struct address_map *map, bool writable)
 {
     struct stat info;
 
     if (map->file && (map->is_writable || !writable))
         return 0;
-    ledger_close(map);
+    address_map_close(map);
 
     CLEANUP(fd_close)
     int fd = writable ? open_with_capacity(map, GROWTH_ENTRIES)
@@ -75,7 +75,7 @@ static int map_file(struct ledger *map, bool writable)
     return 0;
 }
 
-void ledger_close(struct ledger *map)
+void address_map_close(struct address_map *map)
 {
     if (map->file)
         munmap(map->file, sizeof(*map->file));
@@ -86,7 +86,7 @@ void ledger_close(struct ledger *map)
 /*
  * After a power cut the file can be shorter than `count`, and reading past its end raises SIGBUS.
  */
-static size_t count_entries(struct ledger *map)
+static size_t count_entries(struct address_map *map)
 {
     const size_t count = MIN(atomic_load(&map->file->count), (uint32_t)ADDRESS_MAP_ENTRIES_MAX);
     const size_t start = offsetof(struct address_map_file, entries);
@@ -98,7 +98,7 @@ static size_t count_entries(struct ledger *map)
     return MIN(count, map->capacity);
 }
 
-static struct address_map_entry *find_entry(struct ledger *map, uint32_t address)
+static struct address_map_entry *find_entry(struct address_map *map, uint32_t address)
 {
     const size_t count = count_entries(map);
 
@@ -126,8 +126,8 @@ static struct address_map_entry *choose_entry_to_evict(struct address_map_file *
     return oldest;
 }
 
-static int write_entry(struct ledger *map, struct address_map_entry *entry, uint32_t address,
-                       const struct name *name, bool exclusive)
+static int write_entry(struct address_map *map, struct address_map_entry *entry, uint32_t address,
+                       const struct hostname *name, bool exclusive)
 {
     struct address_map_file *file = map->file;
     size_t count = count_entries(map);
@@ -158,14 +158,15 @@ static int write_entry(struct ledger *map, struct address_map_entry *entry, uint
     return 0;
 }
 
-int ledger_bind(struct ledger *map, uint32_t address, const struct name *name, bool exclusive)
+int address_map_bind(struct address_map *map, uint32_t address, const struct hostname *name,
+                     bool exclusive)
 {
     int status = map_file(map, true);
     if (status < 0)
         return status;
 
     struct address_map_entry *entry = find_entry(map, address);
-    if (entry && is_consistent(entry) && name_equal(&entry->name, name)) {
+    if (entry && is_consistent(entry) && hostname_equal(&entry->name, name)) {
         entry->exclusive = exclusive;
         entry->last_used = ++map->file->clock;
         return 0;
@@ -175,15 +176,16 @@ int ledger_bind(struct ledger *map, uint32_t address, const struct name *name, b
     return write_entry(map, entry, address, name, exclusive);
 }
 
-int ledger_bind_stand_in(struct ledger *map, const struct name *name, uint32_t *address)
+int address_map_bind_stand_in(struct address_map *map, const struct hostname *name,
+                              uint32_t *address)
 {
     /* Probing starts at the name's hash, so a name gets the same stand-in again after eviction. */
-    for (uint64_t step = hash_bytes(name_slice(name), 0);; step++) {
+    for (uint64_t step = hash_stable(hostname_slice(name), 0);; step++) {
         uint32_t candidate = STAND_IN_FIRST + (uint32_t)(step % STAND_IN_COUNT);
         if ((candidate & 0xff) == 0 || (candidate & 0xff) == 0xff)
             continue;
 
-        int status = ledger_bind(map, candidate, name, true);
+        int status = address_map_bind(map, candidate, name, true);
         if (status == 0)
             *address = candidate;
         if (status != -EBUSY)
@@ -191,7 +193,7 @@ int ledger_bind_stand_in(struct ledger *map, const struct name *name, uint32_t *
     }
 }
 
-int ledger_find(struct ledger *map, uint32_t address, struct name *name)
+int address_map_find(struct address_map *map, uint32_t address, struct hostname *name)
 {
     int status = map_file(map, false);
     if (status < 0)
@@ -203,11 +205,11 @@ int ledger_find(struct ledger *map, uint32_t address, struct name *name)
             break;
 
         uint32_t version = atomic_load(&entry->version);
-        struct name copy = entry->name;
+        struct hostname copy = entry->name;
         bool same_address = entry->address == address;
         atomic_thread_fence(memory_order_acquire);
         if (version % 2 == 0 && version == atomic_load(&entry->version) && same_address)
-            return name_parse(name_slice(&copy), name) < 0 ? -ENOENT : 0;
+            return hostname_parse(hostname_slice(&copy), name) < 0 ? -ENOENT : 0;
         sched_yield();
     }
     return -ENOENT;

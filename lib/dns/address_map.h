@@ -17,7 +17,7 @@ enum {
 struct address_map_file;
 
 /* Set `directory` and `id`, which are borrowed, and zero the rest. The file opens on first use. */
-struct ledger {
+struct address_map {
     int directory;
     const char *id;
     struct address_map_file *file;
@@ -25,18 +25,19 @@ struct ledger {
     size_t capacity; /* how many entries the file is known to have space for */
 };
 
-void ledger_close(struct ledger *map);
+void address_map_close(struct address_map *map);
 
 /*
  * For dnsd: records that `address` stands for `name`. Set `exclusive` if the name is allowed on a
  * port where clients send no SNI or Host, so that only the address identifies it. Binding another
  * name to an exclusive address fails with -EBUSY.
  */
-MUST_CHECK int ledger_bind(struct ledger *map, uint32_t address, const struct name *name,
-                           bool exclusive);
+MUST_CHECK int address_map_bind(struct address_map *map, uint32_t address,
+                                const struct hostname *name, bool exclusive);
 
 /* For dnsd: finds or allocates the name's stand-in address. */
-MUST_CHECK int ledger_bind_stand_in(struct ledger *map, const struct name *name, uint32_t *address);
+MUST_CHECK int address_map_bind_stand_in(struct address_map *map, const struct hostname *name,
+                                         uint32_t *address);
 
 /* For proxyd. Fails with -ENOENT if the address is not in the map. */
-MUST_CHECK int ledger_find(struct ledger *map, uint32_t address, struct name *name);
+MUST_CHECK int address_map_find(struct address_map *map, uint32_t address, struct hostname *name);

@@ -24,9 +24,9 @@ enum {
 };
 
 /* Rejects compression pointers, because a question has no earlier name to point to. */
-static void read_name(struct cursor *cursor, struct name *name)
+static void read_name(struct cursor *cursor, struct hostname *name)
 {
-    char storage[NAME_LENGTH_MAX + 1];
+    char storage[HOSTNAME_LENGTH_MAX + 1];
     struct buffer text = BUFFER_IN(storage);
     bool dot_in_label = false;
 
@@ -37,9 +37,9 @@ static void read_name(struct cursor *cursor, struct name *name)
         dot_in_label |= slice_cut(label, '.', NULL, NULL);
         buffer_add(&text, label);
         buffer_add(&text, SLICE("."));
-        cursor->failed |= label.size > NAME_LABEL_MAX || text.failed;
+        cursor->failed |= label.size > HOSTNAME_LABEL_MAX || text.failed;
     }
-    if (dot_in_label || name_parse(buffer_slice(&text), name) < 0)
+    if (dot_in_label || hostname_parse(buffer_slice(&text), name) < 0)
         name->length = 0;
 }
 
@@ -94,7 +94,7 @@ int dns_query_parse(struct slice message, struct dns_query *query)
     return code == DNS_NOERROR && class != CLASS_IN ? DNS_NOTIMP : (int)code;
 }
 
-void dns_query_show_name(const struct dns_query *query, struct buffer *out)
+void dns_query_format_name(const struct dns_query *query, struct buffer *out)
 {
     struct cursor cursor = cursor_over((struct slice){query->question, query->question_size});
     struct slice label = cursor_prefixed(&cursor, 1);
@@ -178,9 +178,9 @@ void dns_reply_write(const struct dns_query *query, const struct dns_reply *repl
         write_opt(out, reply->code, reply->blocked);
 }
 
-void dns_query_write(const struct name *name, uint16_t type, uint16_t id, struct buffer *out)
+void dns_query_write(const struct hostname *name, uint16_t type, uint16_t id, struct buffer *out)
 {
-    struct slice rest = name_slice(name), label;
+    struct slice rest = hostname_slice(name), label;
 
     write_header(out, id, FLAG_RECURSION_DESIRED, true, 0, false);
     while (slice_next(&rest, '.', &label))

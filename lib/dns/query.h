@@ -31,7 +31,7 @@ struct dns_query {
     uint16_t id, type;
     bool wants_recursion, has_edns;
     uint16_t udp_size;
-    struct name name; /* empty if the QNAME is not a valid host name */
+    struct hostname name; /* empty if the QNAME is not a valid host name */
     size_t question_size;
     char question[DNS_QUESTION_MAX]; /* the original bytes, which the reply echoes */
 };
@@ -43,7 +43,7 @@ struct dns_query {
 MUST_CHECK int dns_query_parse(struct slice message, struct dns_query *query);
 
 /* Formats the QNAME as it was sent, valid or not, with unusual bytes escaped as \DDD. */
-void dns_query_show_name(const struct dns_query *query, struct buffer *out);
+void dns_query_format_name(const struct dns_query *query, struct buffer *out);
 
 /* A record type's name, such as "A", "SRV" or "TYPE4711". */
 struct dns_type_text {
@@ -63,4 +63,4 @@ void dns_reply_write(const struct dns_query *query, const struct dns_reply *repl
                      struct buffer *out);
 
 /* Writes an upstream query. It contains only the name, the type and the id. */
-void dns_query_write(const struct name *name, uint16_t type, uint16_t id, struct buffer *out);
+void dns_query_write(const struct hostname *name, uint16_t type, uint16_t id, struct buffer *out);

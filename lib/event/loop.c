@@ -43,7 +43,7 @@ struct event_base *loop_new(void)
 static void choose_priority(struct watch *watch)
 {
     event_priority_set(&watch->event,
-                       share_may_pass(watch->account) ? PRIORITY_HIGH : PRIORITY_NORMAL);
+                       scheduler_has_priority(watch->account) ? PRIORITY_HIGH : PRIORITY_NORMAL);
 }
 
 /* Runs the handler and charges its time to the watch's account. The handler may free the watch. */
@@ -51,7 +51,7 @@ static void dispatch_and_charge(struct watch *watch, unsigned ready)
 {
     static uint64_t since_poll_us;
     struct event_base *loop = event_get_base(&watch->event);
-    const share_account account = watch->account;
+    const scheduler_account account = watch->account;
     const bool had_priority = event_get_priority(&watch->event) == PRIORITY_HIGH;
     const uint64_t began_us = clock_now_us();
 
@@ -59,12 +59,12 @@ static void dispatch_and_charge(struct watch *watch, unsigned ready)
     watch->handler(watch->owner, ready);
 
     const uint64_t ended_us = clock_now_us();
-    share_charge(account, had_priority, began_us, ended_us);
+    scheduler_charge(account, had_priority, began_us, ended_us);
     since_poll_us += had_priority ? 0 : ended_us - began_us;
     if (since_poll_us >= SANDBOX_POLL_INTERVAL_US) {
         since_poll_us = 0;
         event_base_loopcontinue(loop);
-        if (share_is_in_the_way(account))
+        if (scheduler_should_yield(account))
             sched_yield(); /* other sandboxes may be waiting for another worker on this core */
     }
 }
@@ -112,7 +112,7 @@ void watch_want(struct watch *watch, unsigned wanted)
         watch_wake(watch);
 }
 
-void watch_charge_to(struct watch *watch, share_account account)
+void watch_charge_to(struct watch *watch, scheduler_account account)
 {
     watch->account = account;
     choose_priority(watch);
@@ -160,7 +160,7 @@ void timer_init(struct timer *timer, struct event_base *loop, timer_handler *han
     event_assign(&timer->event, loop, -1, 0, dispatch_timer, timer);
 }
 
-void timer_let_pass(struct timer *timer)
+void timer_set_high_priority(struct timer *timer)
 {
     event_priority_set(&timer->event, PRIORITY_HIGH);
 }

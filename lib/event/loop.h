@@ -25,7 +25,7 @@ struct watch {
     void *owner;
     int fd;
     uint16_t wanted;
-    share_account account;
+    scheduler_account account;
 };
 
 struct timer {
@@ -41,7 +41,7 @@ void watch_init(struct watch *watch, struct event_base *loop, int fd, watch_hand
                 void *owner);
 void watch_want(struct watch *watch, unsigned wanted);
 /* Charges the handler's time to that account of the fair scheduler. */
-void watch_charge_to(struct watch *watch, share_account account);
+void watch_charge_to(struct watch *watch, scheduler_account account);
 /* Has the loop call the handler soon, whatever the descriptor's state. */
 void watch_wake(struct watch *watch);
 /* Like watch_wake(), with WATCH_READ set. A later change by watch_want() cancels it. */
@@ -57,7 +57,7 @@ static inline bool watch_is_open(const struct watch *watch)
 
 void timer_init(struct timer *timer, struct event_base *loop, timer_handler *handler, void *owner);
 /* Makes the timer fire before the other handlers that are due, and not after them. */
-void timer_let_pass(struct timer *timer);
+void timer_set_high_priority(struct timer *timer);
 /* Starts or restarts the timer. With zero it fires after the loop's next poll. */
 void timer_start(struct timer *timer, uint64_t ms);
 /* Starts the timer unless it is already running. */

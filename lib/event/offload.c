@@ -16,11 +16,11 @@ static void *run_tasks(void *argument)
             continue;
         }
         pthread_mutex_unlock(&offload->lock);
-        struct task *task = CONTAINER_OF(link, struct task, link);
+        struct offload_task *task = CONTAINER_OF(link, struct offload_task, link);
         task->work(task);
         pthread_mutex_lock(&offload->lock);
         list_append(&offload->finished, link);
-        eventfd_write(offload->finished_bell.fd, 1);
+        eventfd_write(offload->finished_event.fd, 1);
     }
     return NULL;
 }
@@ -31,14 +31,14 @@ static void deliver_finished(void *owner, unsigned ready)
     eventfd_t count;
 
     (void)ready;
-    eventfd_read(offload->finished_bell.fd, &count);
+    eventfd_read(offload->finished_event.fd, &count);
     for (;;) {
         pthread_mutex_lock(&offload->lock);
         struct list *link = list_pop(&offload->finished);
         pthread_mutex_unlock(&offload->lock);
         if (!link)
             return;
-        struct task *task = CONTAINER_OF(link, struct task, link);
+        struct offload_task *task = CONTAINER_OF(link, struct offload_task, link);
         task->done(task);
     }
 }
@@ -53,12 +53,12 @@ int offload_init(struct offload *offload, struct event_base *loop)
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .queued_signal = PTHREAD_COND_INITIALIZER,
     };
-    watch_init(&offload->finished_bell, loop, event_fd, deliver_finished, offload);
-    watch_want(&offload->finished_bell, WATCH_READ);
+    watch_init(&offload->finished_event, loop, event_fd, deliver_finished, offload);
+    watch_want(&offload->finished_event, WATCH_READ);
     return 0;
 }
 
-int offload_submit(struct offload *offload, struct task *task)
+int offload_submit(struct offload *offload, struct offload_task *task)
 {
     if (!offload->started) {
         pthread_t thread;

@@ -9,14 +9,15 @@
 #include "lib/base/list.h"
 #include "lib/event/loop.h"
 
-struct task {
+struct offload_task {
     struct list link;
-    void (*work)(struct task *task); /* runs on the thread: may touch only the task's data */
-    void (*done)(struct task *task); /* runs on the loop afterwards */
+    void (*work)(
+        struct offload_task *task); /* runs on the thread: may touch only the task's data */
+    void (*done)(struct offload_task *task); /* runs on the loop afterwards */
 };
 
 struct offload {
-    struct watch finished_bell;
+    struct watch finished_event;
     pthread_mutex_t lock;
     pthread_cond_t queued_signal;
     struct list queued, finished;
@@ -26,4 +27,4 @@ struct offload {
 MUST_CHECK int offload_init(struct offload *offload, struct event_base *loop);
 
 /* The task must live until its `done` is called. */
-MUST_CHECK int offload_submit(struct offload *offload, struct task *task);
+MUST_CHECK int offload_submit(struct offload *offload, struct offload_task *task);

@@ -14,17 +14,17 @@ enum {
 static uint64_t account_bucket_us[UINT16_MAX + 1], high_priority_bucket_us;
 static uint64_t latest_us;
 /* The account that most recently ran with high priority. */
-static share_account last_with_priority;
+static scheduler_account last_with_priority;
 
-bool share_may_pass(share_account account)
+bool scheduler_has_priority(scheduler_account account)
 {
     return account != 0 &&
            MAX(account_bucket_us[account], high_priority_bucket_us) < latest_us + BURST_US;
 }
 
-bool share_is_in_the_way(share_account account)
+bool scheduler_should_yield(scheduler_account account)
 {
-    return account != last_with_priority && !share_may_pass(account) &&
+    return account != last_with_priority && !scheduler_has_priority(account) &&
            latest_us < high_priority_bucket_us + HISTORY_US;
 }
 
@@ -33,7 +33,8 @@ static void charge(uint64_t *bucket_us, uint64_t began_us, uint64_t cost_us)
     *bucket_us = MIN(MAX(*bucket_us, began_us) + cost_us, latest_us + HISTORY_US);
 }
 
-void share_charge(share_account account, bool had_priority, uint64_t began_us, uint64_t ended_us)
+void scheduler_charge(scheduler_account account, bool had_priority, uint64_t began_us,
+                      uint64_t ended_us)
 {
     latest_us = ended_us;
     charge(&account_bucket_us[account], began_us, ACCOUNT_COST_FACTOR * (ended_us - began_us));

@@ -8,14 +8,15 @@
 #include "lib/base/macros.h"
 
 /* Zero means no account. */
-typedef uint16_t share_account;
+typedef uint16_t scheduler_account;
 
-bool share_may_pass(share_account account);
+bool scheduler_has_priority(scheduler_account account);
 /*
  * Whether this account is busy while others have lately had priority. If so, its handlers should
  * work in small batches.
  */
-bool share_is_in_the_way(share_account account);
+bool scheduler_should_yield(scheduler_account account);
 
 /* Charges a handler's time to its account. Times are from the monotonic clock. */
-void share_charge(share_account account, bool had_priority, uint64_t began_us, uint64_t ended_us);
+void scheduler_charge(scheduler_account account, bool had_priority, uint64_t began_us,
+                      uint64_t ended_us);

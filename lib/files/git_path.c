@@ -8,7 +8,7 @@
 /* The first matching pattern wins. A '*' also matches slashes. */
 static const struct {
     const char *pattern;
-    enum git_part part;
+    enum git_path_kind part;
 } parts[] = {
     {"hooks/*.sample", GIT_SCRATCH},
     {"hooks/*", GIT_HOOK},
@@ -66,7 +66,7 @@ bool git_path_split(struct slice path, struct slice *work_tree, struct slice *in
     return false;
 }
 
-enum git_part git_path_classify_inner(struct slice inner)
+enum git_path_kind git_path_classify_inner(struct slice inner)
 {
     char text[PATH_MAX];
 
@@ -82,12 +82,12 @@ enum git_part git_path_classify_inner(struct slice inner)
  * A submodule's name may contain slashes, so its git directory could start at any component. Each
  * possibility is tried, and one that would make git run something takes priority.
  */
-static enum git_part classify_in_submodule(struct slice rest)
+static enum git_path_kind classify_in_submodule(struct slice rest)
 {
-    enum git_part found = GIT_OTHER;
+    enum git_path_kind found = GIT_OTHER;
 
     for (struct slice name; slice_next(&rest, '/', &name) && rest.size > 0;) {
-        const enum git_part part = git_path_classify_inner(rest);
+        const enum git_path_kind part = git_path_classify_inner(rest);
         if (part == GIT_CONFIG || part == GIT_HOOK || part == GIT_OPERATION)
             return part;
         if (slice_is(rest, "commondir") || slice_is(rest, "config.worktree") ||
@@ -99,7 +99,7 @@ static enum git_part classify_in_submodule(struct slice rest)
     return found;
 }
 
-enum git_part git_path_classify(struct slice path)
+enum git_path_kind git_path_classify(struct slice path)
 {
     struct slice work_tree, inner, deeper;
 

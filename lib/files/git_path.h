@@ -3,7 +3,7 @@
 
 #include "lib/base/slice.h"
 
-enum git_part {
+enum git_path_kind {
     GIT_OUTSIDE,    /* no component is ".git" */
     GIT_TOP,        /* ".git" itself: a directory, or a file that points to one */
     GIT_OBJECT,     /* a loose object, a pack or a pack's index */
@@ -17,10 +17,10 @@ enum git_part {
     GIT_OTHER, /* not known to be harmless */
 };
 
-enum git_part git_path_classify(struct slice path);
+enum git_path_kind git_path_classify(struct slice path);
 
 /* Classifies a path relative to a git directory, such as "refs/heads/main". */
-enum git_part git_path_classify_inner(struct slice inner);
+enum git_path_kind git_path_classify_inner(struct slice inner);
 
 /*
  * Splits at the first ".git" component, ignoring case, or returns false if there is none. Either

@@ -45,7 +45,7 @@ static bool starts_with_name(struct slice rest, struct slice name, bool is_link)
     return true;
 }
 
-static const char *reason_for_git_part(enum git_part part)
+static const char *reason_for_git_part(enum git_path_kind part)
 {
     switch (part) {
     case GIT_HOOK:
@@ -73,9 +73,9 @@ static const char *reason_for_subpath(struct slice rest, struct slice first, boo
     return NULL;
 }
 
-const char *held_explain(struct slice path, bool is_link)
+const char *held_file_reason(struct slice path, bool is_link)
 {
-    const enum git_part part = git_path_classify(path);
+    const enum git_path_kind part = git_path_classify(path);
     const char *reason = reason_for_git_part(part);
     struct slice inner;
 
@@ -87,7 +87,7 @@ const char *held_explain(struct slice path, bool is_link)
     return reason;
 }
 
-bool held_if_in_bare_repository(struct slice path, struct slice *directory)
+bool held_file_in_bare_repository(struct slice path, struct slice *directory)
 {
     const struct slice name = path_last(path), parent = path_parent(path);
 

@@ -11,12 +11,12 @@
 #define HELD_COMMENT "held: "
 
 /* Returns the reason why a file or symlink at this path is held, or NULL if it is not held. */
-const char *held_explain(struct slice path, bool is_link);
+const char *held_file_reason(struct slice path, bool is_link);
 
 /*
  * git treats any directory that contains HEAD as a bare repository. Returns true if `path` would be
  * the config or a hook of such a repository, and sets `directory` to the one to check for HEAD.
  */
-bool held_if_in_bare_repository(struct slice path, struct slice *directory);
+bool held_file_in_bare_repository(struct slice path, struct slice *directory);
 
 #define HELD_BARE_REPOSITORY "git would take its directory for a repository"

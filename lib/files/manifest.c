@@ -7,7 +7,7 @@
 #include "lib/files/git_path.h"
 #include "lib/files/path.h"
 
-struct manifest_record manifest_describe(struct slice path, const struct stat *info)
+struct manifest_record manifest_record_from_stat(struct slice path, const struct stat *info)
 {
     const uint64_t state[] = {
         info->st_mode,
@@ -24,14 +24,14 @@ struct manifest_record manifest_describe(struct slice path, const struct stat *i
     } else if (S_ISREG(info->st_mode) || S_ISLNK(info->st_mode)) {
         record.kind = S_ISREG(info->st_mode) ? MANIFEST_FILE : MANIFEST_SYMLINK;
         record.size = (uint64_t)info->st_size;
-        record.stamp = hash_bytes(SLICE_OF_OBJECT(state), 0) | 1; /* 0 means "no file" */
+        record.stamp = hash_stable(SLICE_OF_OBJECT(state), 0) | 1; /* 0 means "no file" */
     }
     return record;
 }
 
-uint64_t manifest_weigh(const struct manifest_record *record)
+uint64_t manifest_record_hash(const struct manifest_record *record)
 {
-    const enum git_part part = git_path_classify(record->path);
+    const enum git_path_kind part = git_path_classify(record->path);
 
     if (record->kind == MANIFEST_DIRECTORY || record->kind == MANIFEST_OTHER ||
         record->kind == MANIFEST_ABSENT || part == GIT_INDEX || part == GIT_SCRATCH)
@@ -39,7 +39,7 @@ uint64_t manifest_weigh(const struct manifest_record *record)
     /*
      * Ignore a git object's stamp: its name fixes its contents, and git updates its mtime on reuse.
      */
-    return hash_bytes(record->path, part == GIT_OBJECT ? 1 : record->stamp + 1);
+    return hash_stable(record->path, part == GIT_OBJECT ? 1 : record->stamp + 1);
 }
 
 void manifest_write(const struct manifest_record *record, struct buffer *out)

@@ -6,7 +6,7 @@
  *
  * followed by a NUL. MODE is octal. STAMP is a hexadecimal hash of the file's metadata, which
  * changes whenever the file does. The last record has no path, and its stamp is the fingerprint of
- * the whole directory: the sum of manifest_weigh() over the other records. No I/O.
+ * the whole directory: the sum of manifest_record_hash() over the other records. No I/O.
  */
 #pragma once
 
@@ -34,13 +34,13 @@ struct manifest_record {
     struct slice path;
 };
 
-struct manifest_record manifest_describe(struct slice path, const struct stat *info);
+struct manifest_record manifest_record_from_stat(struct slice path, const struct stat *info);
 
 /*
  * The record's contribution to the fingerprint. It is 0 for files that read-only git commands
  * rewrite, such as the index.
  */
-uint64_t manifest_weigh(const struct manifest_record *record);
+uint64_t manifest_record_hash(const struct manifest_record *record);
 
 void manifest_write(const struct manifest_record *record, struct buffer *out);
 

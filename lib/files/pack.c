@@ -9,32 +9,32 @@
 #include "lib/files/path.h"
 
 #define CHUNK_SIZE (256 * KIB)
-#define SORTED_SIZE_MAX (256 * MIB) /* limits the array of slices in walk_chosen() */
+#define SORTED_SIZE_MAX (256 * MIB) /* limits the array of slices in walk_paths() */
 
 struct tree_walk {
     file_visitor *visit;
     void *context;
     struct error *error;
     char path[PATH_MAX];
-    int parent; /* walk_chosen() only: the last parent opened, or a negative errno */
+    int parent; /* walk_paths() only: the last parent opened, or a negative errno */
     struct slice parent_path;
 };
 
 /* A file that disappears during the walk is skipped. */
 static int walk_from(struct tree_walk *walk, int parent, const char *name, unsigned depth)
 {
-    struct found_file file = {parent, name, walk->path, {0}};
+    struct walk_entry file = {parent, name, walk->path, {0}};
     const size_t length = strlen(walk->path);
 
-    if (fstatat(parent, name, &file.facts, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(parent, name, &file.info, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : FAIL_ERRNO(walk->error, "cannot read %s", walk->path);
 
     int status = walk->visit(walk->context, &file, walk->error);
-    if (status < 0 || !S_ISDIR(file.facts.st_mode))
+    if (status < 0 || !S_ISDIR(file.info.st_mode))
         return status;
 
     CLEANUP(fd_close) int directory = path_open(parent, slice_of(name), O_RDONLY | O_DIRECTORY, 0);
-    CLEANUP(listing_free) struct listing listing = {0};
+    CLEANUP(listing_free) struct directory_listing listing = {0};
     if (directory < 0 || (status = directory_list(directory, "", &listing)) < 0)
         return FAIL_CAUSE(walk->error, MIN(directory, status), "cannot list %s", walk->path);
     for (size_t i = 0; status == 0 && i < listing.count; i++) {
@@ -90,14 +90,14 @@ static int open_parent(struct tree_walk *walk, int directory, struct slice path)
 static int visit_with_parents(struct tree_walk *walk, int directory, struct slice path)
 {
     char name[NAME_MAX + 1];
-    struct found_file file = {-1, name, walk->path, {0}};
+    struct walk_entry file = {-1, name, walk->path, {0}};
 
     if (path_is_within(slice_of(walk->path), path))
         return 0;
     TEXT_COPY(name, path_last(path));
 
     int status = open_parent(walk, directory, path);
-    if (status >= 0 && fstatat(walk->parent, name, &file.facts, AT_SYMLINK_NOFOLLOW) < 0)
+    if (status >= 0 && fstatat(walk->parent, name, &file.info, AT_SYMLINK_NOFOLLOW) < 0)
         status = errno_code();
     if (status == -ENOENT || status == -ENOTDIR || status == -ELOOP)
         return 0;
@@ -110,8 +110,8 @@ static int visit_with_parents(struct tree_walk *walk, int directory, struct slic
     return walk->visit(walk->context, &file, walk->error);
 }
 
-int walk_chosen(int directory, struct slice paths, file_visitor *visit, void *context,
-                struct error *error)
+int walk_paths(int directory, struct slice paths, file_visitor *visit, void *context,
+               struct error *error)
 {
     CLEANUP(buffer_free) struct buffer sorted = BUFFER_UP_TO(SORTED_SIZE_MAX);
     struct tree_walk walk = {visit, context, error, .parent = -1};
@@ -138,7 +138,7 @@ int walk_chosen(int directory, struct slice paths, file_visitor *visit, void *co
     return status;
 }
 
-static int flush(struct packer *packer, size_t size_min, struct error *error)
+static int flush(struct tar_packer *packer, size_t size_min, struct error *error)
 {
     if (packer->unwritten.failed)
         return FAIL_MEMORY(error);
@@ -151,12 +151,13 @@ static int flush(struct packer *packer, size_t size_min, struct error *error)
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write the archive") : 0;
 }
 
-static int pack_contents(struct packer *packer, const struct found_file *file, struct error *error)
+static int pack_contents(struct tar_packer *packer, const struct walk_entry *file,
+                         struct error *error)
 {
     CLEANUP(fd_close) int fd = path_open(file->parent, slice_of(file->name), O_NONBLOCK, 0);
     int status = fd < 0 ? FAIL_CAUSE(error, fd, "cannot read %s", file->path) : 0;
 
-    for (uint64_t left = (uint64_t)file->facts.st_size; status == 0 && left > 0;) {
+    for (uint64_t left = (uint64_t)file->info.st_size; status == 0 && left > 0;) {
         char *space = buffer_reserve(&packer->unwritten, CHUNK_SIZE);
         const ssize_t got = space ? read(fd, space, MIN(left, CHUNK_SIZE)) : -1;
         if (got <= 0)
@@ -168,11 +169,11 @@ static int pack_contents(struct packer *packer, const struct found_file *file, s
         left -= (size_t)got;
         status = flush(packer, CHUNK_SIZE, error);
     }
-    tar_write_padding((uint64_t)file->facts.st_size, &packer->unwritten);
+    tar_write_padding((uint64_t)file->info.st_size, &packer->unwritten);
     return status;
 }
 
-static void write_header(struct packer *packer, struct tar_entry *entry)
+static void write_header(struct tar_packer *packer, struct tar_entry *entry)
 {
     TEXT_COPY(entry->comment, slice_of(packer->comment));
     tar_write_header(entry, &packer->unwritten);
@@ -187,15 +188,15 @@ static enum tar_kind kind_of_mode(mode_t mode)
     return S_ISLNK(mode) ? TAR_SYMLINK : TAR_OTHER;
 }
 
-int pack_file(void *context, const struct found_file *file, struct error *error)
+int pack_file(void *context, const struct walk_entry *file, struct error *error)
 {
-    struct packer *packer = context;
-    const mode_t mode = file->facts.st_mode;
+    struct tar_packer *packer = context;
+    const mode_t mode = file->info.st_mode;
     struct tar_entry entry = {
         .kind = kind_of_mode(mode),
         .mode = mode,
-        .size = S_ISREG(mode) ? (uint64_t)file->facts.st_size : 0,
-        .modified = (uint64_t)MAX(file->facts.st_mtime, 0),
+        .size = S_ISREG(mode) ? (uint64_t)file->info.st_size : 0,
+        .modified = (uint64_t)MAX(file->info.st_mtime, 0),
     };
 
     TEXT_COPY(entry.path, slice_of(file->path));
@@ -207,7 +208,7 @@ int pack_file(void *context, const struct found_file *file, struct error *error)
     return entry.size > 0 ? pack_contents(packer, file, error) : flush(packer, CHUNK_SIZE, error);
 }
 
-int pack_text(struct packer *packer, const char *path, struct slice text, struct error *error)
+int pack_text(struct tar_packer *packer, const char *path, struct slice text, struct error *error)
 {
     struct tar_entry entry = {TAR_FILE, 0644, text.size, .modified = (uint64_t)time(NULL)};
 
@@ -218,7 +219,7 @@ int pack_text(struct packer *packer, const char *path, struct slice text, struct
     return flush(packer, CHUNK_SIZE, error);
 }
 
-int pack_empty(struct packer *packer, const char *path, enum tar_kind kind, struct error *error)
+int pack_empty(struct tar_packer *packer, const char *path, enum tar_kind kind, struct error *error)
 {
     struct tar_entry entry = {kind, .mode = 0755};
 
@@ -227,13 +228,13 @@ int pack_empty(struct packer *packer, const char *path, enum tar_kind kind, stru
     return flush(packer, CHUNK_SIZE, error);
 }
 
-int pack_finish(struct packer *packer, struct error *error)
+int pack_finish(struct tar_packer *packer, struct error *error)
 {
     tar_write_end(&packer->unwritten);
     return flush(packer, 0, error);
 }
 
-void packer_free(struct packer *packer)
+void packer_free(struct tar_packer *packer)
 {
     buffer_free(&packer->unwritten);
 }

@@ -52,7 +52,7 @@ struct slice path_last(struct slice path)
     return path;
 }
 
-bool path_link_stays_in(struct slice path, struct slice target, size_t floor)
+bool path_link_stays_inside(struct slice path, struct slice target, size_t floor)
 {
     size_t depth = 0;
     bool has_descended = false;
@@ -83,7 +83,7 @@ int path_open(int directory, struct slice path, int flags, mode_t mode)
     return fd < 0 ? errno_code() : (int)fd;
 }
 
-int path_make(int directory, struct slice path, uid_t owner, gid_t group)
+int path_make_directories(int directory, struct slice path, uid_t owner, gid_t group)
 {
     const int found = path_open(directory, path, O_RDONLY | O_DIRECTORY, 0);
     char name[NAME_MAX + 1];
@@ -91,7 +91,8 @@ int path_make(int directory, struct slice path, uid_t owner, gid_t group)
     if (found != -ENOENT || !path_is_plain(path))
         return found;
 
-    CLEANUP(fd_close) int parent = path_make(directory, path_parent(path), owner, group);
+    CLEANUP(fd_close)
+    int parent = path_make_directories(directory, path_parent(path), owner, group);
     TEXT_COPY(name, path_last(path));
     if (parent < 0)
         return parent;

@@ -29,7 +29,7 @@ struct slice path_last(struct slice path);
  * `path`. ".." is allowed only at the start of the target, because after another symlink it could
  * lead anywhere.
  */
-bool path_link_stays_in(struct slice path, struct slice target, size_t floor);
+bool path_link_stays_inside(struct slice path, struct slice target, size_t floor);
 
 /*
  * Opens `path` below `directory`, following no symlink in any component. "" is the directory
@@ -41,7 +41,7 @@ MUST_CHECK int path_open(int directory, struct slice path, int flags, mode_t mod
  * Opens a directory like path_open(), creating any missing components. They belong to `owner`,
  * unless that is -1.
  */
-MUST_CHECK int path_make(int directory, struct slice path, uid_t owner, gid_t group);
+MUST_CHECK int path_make_directories(int directory, struct slice path, uid_t owner, gid_t group);
 
 /* Open or read a regular file in an untrusted tree. Symlinks resolve as if `root` were "/". */
 MUST_CHECK int path_open_in_root(int root, const char *path);

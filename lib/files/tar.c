@@ -98,7 +98,7 @@ static int read_extension(struct tar_reader *reader)
     reader->padding_left = padding_for(all.size);
     if (!is_valid)
         return -EBADMSG;
-    return type == 'g' ? TAR_ENTRY : TAR_STARVED;
+    return type == 'g' ? TAR_ENTRY : TAR_NEED_INPUT;
 }
 
 static void read_names(struct tar_reader *reader, const struct ustar_header *header)
@@ -143,7 +143,7 @@ static int read_header(struct tar_reader *reader)
 
     memcpy(&header, reader->block, sizeof(header));
     if ((reader->has_ended = memcmp(&header, &blank, sizeof(header)) == 0))
-        return TAR_STARVED;
+        return TAR_NEED_INPUT;
 
     const uint64_t size = read_number(header.size, sizeof(header.size));
     const uint64_t modified = read_number(header.modified, sizeof(header.modified));
@@ -153,7 +153,7 @@ static int read_header(struct tar_reader *reader)
     if (header.type && strchr("xgLK", header.type)) {
         reader->extension_type = header.type;
         reader->extension_size = size;
-        return size <= sizeof(reader->block) ? TAR_STARVED : -EBADMSG;
+        return size <= sizeof(reader->block) ? TAR_NEED_INPUT : -EBADMSG;
     }
     read_names(reader, &header);
     entry->kind = kind_of_type(header.type);
@@ -177,9 +177,9 @@ static struct slice take_bytes(struct slice *input, uint64_t size_max)
 
 int tar_read(struct tar_reader *reader, struct slice *input, struct slice *data)
 {
-    int event = TAR_STARVED;
+    int event = TAR_NEED_INPUT;
 
-    while (event == TAR_STARVED && input->size > 0) {
+    while (event == TAR_NEED_INPUT && input->size > 0) {
         const size_t wanted = reader->extension_type ? reader->extension_size : TAR_BLOCK;
         if (reader->has_ended) {
             take_bytes(input, UINT64_MAX);

@@ -30,7 +30,7 @@ struct tar_entry {
 };
 
 enum tar_event {
-    TAR_STARVED, /* all the input has been consumed */
+    TAR_NEED_INPUT, /* all the input has been consumed */
     TAR_ENTRY,
     TAR_DATA,
 };

@@ -11,7 +11,7 @@
 
 #define READ_SIZE (256 * KIB)
 
-void unpack_into(struct unpacker *unpacker, int directory)
+void unpack_set_directory(struct unpacker *unpacker, int directory)
 {
     struct stat info;
     const bool changes_owner = geteuid() == 0 && fstat(directory, &info) == 0;
@@ -19,10 +19,10 @@ void unpack_into(struct unpacker *unpacker, int directory)
     unpacker->directory = directory;
     unpacker->owner = changes_owner ? info.st_uid : (uid_t)-1;
     unpacker->group = changes_owner ? info.st_gid : (gid_t)-1;
-    TEXT_FORMAT(unpacker->draft, ".postern-%d.part", getpid());
+    TEXT_FORMAT(unpacker->temp_name, ".postern-%d.part", getpid());
 }
 
-int unpack_onto(struct unpacker *unpacker, const char *destination, struct error *error)
+int unpack_set_destination(struct unpacker *unpacker, const char *destination, struct error *error)
 {
     const struct slice destination_text = slice_of(destination);
     char parent[PATH_MAX];
@@ -39,13 +39,13 @@ int unpack_onto(struct unpacker *unpacker, const char *destination, struct error
     }
     if (directory < 0)
         return FAIL_CAUSE(error, directory, "cannot write to %s", destination);
-    unpack_into(unpacker, directory);
+    unpack_set_directory(unpacker, directory);
     return 0;
 }
 
-int unpack_rename_draft(struct unpacker *unpacker)
+int unpack_commit_temp_file(struct unpacker *unpacker)
 {
-    if (renameat(unpacker->parent, unpacker->draft, unpacker->parent, unpacker->name) < 0)
+    if (renameat(unpacker->parent, unpacker->temp_name, unpacker->parent, unpacker->name) < 0)
         return errno_code();
     unpacker->is_unfinished = false;
     return 0;
@@ -53,7 +53,7 @@ int unpack_rename_draft(struct unpacker *unpacker)
 
 static const char *current_name(const struct unpacker *unpacker)
 {
-    return unpacker->has_draft ? unpacker->draft : unpacker->name;
+    return unpacker->uses_temp_file ? unpacker->temp_name : unpacker->name;
 }
 
 static void remove_unfinished(struct unpacker *unpacker)
@@ -78,7 +78,7 @@ static int set_attributes(const struct unpacker *unpacker)
         return 0;
     }
     if ((changes_owner && fchown(file, unpacker->owner, unpacker->group) < 0) ||
-        (unpacker->has_draft && fchmod(file, entry->mode) < 0) || futimens(file, times) < 0)
+        (unpacker->uses_temp_file && fchmod(file, entry->mode) < 0) || futimens(file, times) < 0)
         return errno_code();
     return 0;
 }
@@ -88,12 +88,12 @@ static int finish_entry(struct unpacker *unpacker)
     int status = set_attributes(unpacker);
 
     fd_close(&unpacker->file);
-    if (status == 0 && !unpacker->has_draft)
+    if (status == 0 && !unpacker->uses_temp_file)
         unpacker->is_unfinished = false;
-    else if (status == 0 && unpacker->on_draft)
-        status = unpacker->on_draft(unpacker, slice_of(unpacker->path));
+    else if (status == 0 && unpacker->on_temp_file)
+        status = unpacker->on_temp_file(unpacker, slice_of(unpacker->path));
     else if (status == 0)
-        status = unpack_rename_draft(unpacker);
+        status = unpack_commit_temp_file(unpacker);
     remove_unfinished(unpacker);
     return status;
 }
@@ -113,10 +113,10 @@ static int make_directory(struct unpacker *unpacker, struct slice path)
         return 0;
 
     CLEANUP(fd_close)
-    int made = path_make(unpacker->directory, path, unpacker->owner, unpacker->group);
+    int made = path_make_directories(unpacker->directory, path, unpacker->owner, unpacker->group);
     if (made < 0)
         return made;
-    if (unpacker->fills_new_directories && !is_in_new_directory(unpacker, path))
+    if (unpacker->writes_in_place_if_new && !is_in_new_directory(unpacker, path))
         TEXT_COPY(unpacker->newest_directory, path);
     return fchmod(made, unpacker->reader.entry.mode | S_IRWXU) < 0 ? errno_code() : 0;
 }
@@ -127,7 +127,8 @@ static int open_parent(struct unpacker *unpacker, struct slice parent)
     if (unpacker->parent >= 0 && slice_is(parent, unpacker->parent_path))
         return 0;
     fd_close(&unpacker->parent);
-    unpacker->parent = path_make(unpacker->directory, parent, unpacker->owner, unpacker->group);
+    unpacker->parent =
+        path_make_directories(unpacker->directory, parent, unpacker->owner, unpacker->group);
     TEXT_COPY(unpacker->parent_path, parent);
     return MIN(unpacker->parent, 0);
 }
@@ -147,11 +148,11 @@ static int make_entry(struct unpacker *unpacker, struct slice path)
     if (status < 0)
         return status;
     TEXT_COPY(unpacker->name, path_last(path));
-    unpacker->has_draft = entry->comment[0] || !is_in_new_directory(unpacker, path);
+    unpacker->uses_temp_file = entry->comment[0] || !is_in_new_directory(unpacker, path);
     if (entry->kind == TAR_FILE) {
         unpacker->file =
             path_open(unpacker->parent, slice_of(current_name(unpacker)),
-                      O_WRONLY | O_CREAT | O_EXCL, unpacker->has_draft ? 0600 : entry->mode);
+                      O_WRONLY | O_CREAT | O_EXCL, unpacker->uses_temp_file ? 0600 : entry->mode);
         if (unpacker->file < 0)
             return unpacker->file;
     } else if (symlinkat(entry->target, unpacker->parent, current_name(unpacker)) < 0) {
@@ -167,8 +168,8 @@ static int unpack_entry(struct unpacker *unpacker, struct error *error)
     const char *path = unpacker->path;
     struct slice below = slice_of(entry->path);
 
-    if (entry->kind == TAR_NOTE && unpacker->note)
-        unpacker->note(entry->target);
+    if (entry->kind == TAR_NOTE && unpacker->on_note)
+        unpacker->on_note(entry->target);
     if (entry->kind == TAR_NOTE)
         return 0;
     if (unpacker->top[0] && !slice_cut(below, '/', NULL, &below))
@@ -178,8 +179,9 @@ static int unpack_entry(struct unpacker *unpacker, struct error *error)
     if (entry->kind == TAR_DIRECTORY && !path[0])
         return 0;
     if (!path_is_plain(slice_of(path)) ||
-        (entry->kind == TAR_SYMLINK && unpacker->distrusts_links &&
-         !path_link_stays_in(slice_of(path), slice_of(entry->target), unpacker->top[0] != '\0')))
+        (entry->kind == TAR_SYMLINK && unpacker->rejects_escaping_links &&
+         !path_link_stays_inside(slice_of(path), slice_of(entry->target),
+                                 unpacker->top[0] != '\0')))
         return FAIL(error, -EINVAL, "'%.200s' in the archive leads out of it", entry->path);
     if (entry->kind == TAR_OTHER && !unpacker->on_special)
         return FAIL(error, -EINVAL, "'%.200s' is not a file, a directory or a symbolic link",
@@ -205,7 +207,7 @@ int unpack_feed(struct unpacker *unpacker, struct slice bytes, struct error *err
     for (;;) {
         struct slice data;
         const int event = tar_read(&unpacker->reader, &bytes, &data);
-        if (event == TAR_STARVED)
+        if (event == TAR_NEED_INPUT)
             return 0;
         if (event < 0)
             return FAIL(error, -EINVAL, "that is not a plain tar archive");

@@ -4,7 +4,7 @@
 #include "lib/formats/units.h"
 
 /* Searches `keys` and their nested tables for `name`, and writes its dotted path. */
-static bool find_nested(const struct key *keys, struct slice name, char *path, size_t size)
+static bool find_nested(const struct schema_key *keys, struct slice name, char *path, size_t size)
 {
     char below[128];
 
@@ -17,7 +17,8 @@ static bool find_nested(const struct key *keys, struct slice name, char *path, s
     return false;
 }
 
-static int fail_unknown_key(const struct node *key, const struct key *keys, struct error *error)
+static int fail_unknown_key(const struct yaml_node *key, const struct schema_key *keys,
+                            struct error *error)
 {
     struct suggestion nearest = {.typed = key->text};
     char storage[256], path[128];
@@ -25,7 +26,7 @@ static int fail_unknown_key(const struct node *key, const struct key *keys, stru
 
     if (find_nested(keys, key->text, path, sizeof(path)))
         return FAIL_AT(key, error, "unknown key '%s' here; it belongs at %s", key->text.data, path);
-    for (const struct key *candidate = keys; candidate->name; candidate++) {
+    for (const struct schema_key *candidate = keys; candidate->name; candidate++) {
         suggestion_offer(&nearest, candidate->name);
         buffer_format(&known, "%s%s", buffer_size(&known) ? ", " : "", candidate->name);
     }
@@ -36,10 +37,10 @@ static int fail_unknown_key(const struct node *key, const struct key *keys, stru
                    SLICE_ARGS(buffer_slice(&known)));
 }
 
-static int read_member(const struct node *member, const struct key *keys, void *target,
+static int read_member(const struct yaml_node *member, const struct schema_key *keys, void *target,
                        struct error *error)
 {
-    const struct key *key = keys;
+    const struct schema_key *key = keys;
 
     while (key->name && !slice_is_nocase(member->key->text, key->name))
         key++;
@@ -50,12 +51,12 @@ static int read_member(const struct node *member, const struct key *keys, void *
     return member->kind == NODE_EMPTY ? 0 : key->read(member, (char *)target + key->offset, error);
 }
 
-int schema_read_map(const struct node *node, const struct key *keys, void *target,
+int schema_read_map(const struct yaml_node *node, const struct schema_key *keys, void *target,
                     struct error *error)
 {
     if (node->kind != NODE_MAP && node->kind != NODE_EMPTY)
         return FAIL_AT(node, error, "expected keys here, such as '%s:'", keys->name);
-    for (const struct node *member = node->first; member; member = member->next) {
+    for (const struct yaml_node *member = node->first; member; member = member->next) {
         int status = read_member(member, keys, target, error);
         if (status < 0)
             return status;
@@ -63,11 +64,12 @@ int schema_read_map(const struct node *node, const struct key *keys, void *targe
     return 0;
 }
 
-int schema_read_list(const struct node *node, node_reader *read, void *target, struct error *error)
+int schema_read_list(const struct yaml_node *node, schema_reader *read, void *target,
+                     struct error *error)
 {
     if (node->kind != NODE_LIST)
         return read(node, target, error);
-    for (const struct node *item = node->first; item; item = item->next) {
+    for (const struct yaml_node *item = node->first; item; item = item->next) {
         int status = item->kind == NODE_EMPTY ? 0 : read(item, target, error);
         if (status < 0)
             return status;
@@ -75,7 +77,7 @@ int schema_read_list(const struct node *node, node_reader *read, void *target, s
     return 0;
 }
 
-static int expect_scalar(const struct node *node, struct error *error)
+static int expect_scalar(const struct yaml_node *node, struct error *error)
 {
     if (node->kind == NODE_SCALAR)
         return 0;
@@ -83,7 +85,7 @@ static int expect_scalar(const struct node *node, struct error *error)
                    node->kind == NODE_LIST ? "a list" : "keys");
 }
 
-int schema_read_text(const struct node *node, char *out, size_t size, struct error *error)
+int schema_read_text(const struct yaml_node *node, char *out, size_t size, struct error *error)
 {
     if (expect_scalar(node, error) < 0)
         return -EINVAL;
@@ -92,7 +94,7 @@ int schema_read_text(const struct node *node, char *out, size_t size, struct err
     return 0;
 }
 
-int schema_read_number(const struct node *node, uint32_t minimum, uint32_t maximum,
+int schema_read_number(const struct yaml_node *node, uint32_t minimum, uint32_t maximum,
                        uint32_t *number, struct error *error)
 {
     uint64_t value;
@@ -106,7 +108,7 @@ int schema_read_number(const struct node *node, uint32_t minimum, uint32_t maxim
     return 0;
 }
 
-int schema_read_choice(const struct node *node, const char *choices, uint32_t *choice,
+int schema_read_choice(const struct yaml_node *node, const char *choices, uint32_t *choice,
                        struct error *error)
 {
     struct slice rest = slice_of(choices), word;
@@ -123,7 +125,7 @@ int schema_read_choice(const struct node *node, const char *choices, uint32_t *c
                    choices);
 }
 
-int schema_read_boolean(const struct node *node, void *target, struct error *error)
+int schema_read_boolean(const struct yaml_node *node, void *target, struct error *error)
 {
     uint32_t choice;
 
@@ -133,14 +135,14 @@ int schema_read_boolean(const struct node *node, void *target, struct error *err
     return 0;
 }
 
-int schema_read_size(const struct node *node, void *target, struct error *error)
+int schema_read_size(const struct yaml_node *node, void *target, struct error *error)
 {
     if (expect_scalar(node, error) < 0)
         return -EINVAL;
     return units_parse_size(node->text, target, error) < 0 ? FAIL_LOCATED(node, error, -EINVAL) : 0;
 }
 
-int schema_read_duration(const struct node *node, void *target, struct error *error)
+int schema_read_duration(const struct yaml_node *node, void *target, struct error *error)
 {
     if (expect_scalar(node, error) < 0)
         return -EINVAL;
@@ -149,7 +151,7 @@ int schema_read_duration(const struct node *node, void *target, struct error *er
     return 0;
 }
 
-int schema_read_version(const struct node *node, void *target, struct error *error)
+int schema_read_version(const struct yaml_node *node, void *target, struct error *error)
 {
     (void)target;
     if (slice_is(node->text, "1") || slice_is(node->text, "1.0"))
@@ -157,9 +159,9 @@ int schema_read_version(const struct node *node, void *target, struct error *err
     return FAIL_AT(node, error, "this Postern reads version 1, not '%s'", node->text.data);
 }
 
-int schema_keep_node(const struct node *node, void *target, struct error *error)
+int schema_keep_node(const struct yaml_node *node, void *target, struct error *error)
 {
     (void)error;
-    *(const struct node **)target = node;
+    *(const struct yaml_node **)target = node;
     return 0;
 }

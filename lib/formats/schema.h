@@ -5,35 +5,35 @@
 
 #include "lib/formats/yaml.h"
 
-typedef int node_reader(const struct node *node, void *target, struct error *error);
+typedef int schema_reader(const struct yaml_node *node, void *target, struct error *error);
 
 /* One key of a map. Set either `read` or a nested table in `keys`. A zeroed entry ends a table. */
-struct key {
+struct schema_key {
     const char *name;
-    node_reader *read;
-    const struct key *keys;
+    schema_reader *read;
+    const struct schema_key *keys;
     size_t offset; /* added to the `target` pointer */
 };
 
 /* An empty node counts as an empty map, and a key with an empty value counts as absent. */
-MUST_CHECK int schema_read_map(const struct node *node, const struct key *keys, void *target,
-                               struct error *error);
+MUST_CHECK int schema_read_map(const struct yaml_node *node, const struct schema_key *keys,
+                               void *target, struct error *error);
 
 /* Calls `read` for each item of a list. A single value counts as a list of one. */
-MUST_CHECK int schema_read_list(const struct node *node, node_reader *read, void *target,
+MUST_CHECK int schema_read_list(const struct yaml_node *node, schema_reader *read, void *target,
                                 struct error *error);
 
-MUST_CHECK int schema_read_text(const struct node *node, char *out, size_t size,
+MUST_CHECK int schema_read_text(const struct yaml_node *node, char *out, size_t size,
                                 struct error *error);
-MUST_CHECK int schema_read_number(const struct node *node, uint32_t minimum, uint32_t maximum,
+MUST_CHECK int schema_read_number(const struct yaml_node *node, uint32_t minimum, uint32_t maximum,
                                   uint32_t *number, struct error *error);
 /* `choices` is a space-separated list of words. `*choice` is set to the index of the match. */
-MUST_CHECK int schema_read_choice(const struct node *node, const char *choices, uint32_t *choice,
-                                  struct error *error);
+MUST_CHECK int schema_read_choice(const struct yaml_node *node, const char *choices,
+                                  uint32_t *choice, struct error *error);
 
 /* Their targets are a bool, a uint64_t of bytes, and a uint64_t of milliseconds. */
-node_reader schema_read_boolean, schema_read_size, schema_read_duration;
+schema_reader schema_read_boolean, schema_read_size, schema_read_duration;
 /* Stores a pointer to the node, for a value that can be read only after its sibling keys. */
-node_reader schema_keep_node;
+schema_reader schema_keep_node;
 /* Accepts "version: 1", and stores nothing. */
-node_reader schema_read_version;
+schema_reader schema_read_version;

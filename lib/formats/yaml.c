@@ -20,7 +20,7 @@ struct yaml_reader {
     struct error *error;
 };
 
-void node_locate(const struct node *node, struct error *error)
+void yaml_node_locate(const struct yaml_node *node, struct error *error)
 {
     if (node->line > 0)
         error_add_context(error, "%s:%u:%u", node->source, node->line, node->column);
@@ -28,9 +28,9 @@ void node_locate(const struct node *node, struct error *error)
         error_add_context(error, "%s", node->source);
 }
 
-static struct node position_of(const struct yaml_reader *reader, yaml_mark_t mark)
+static struct yaml_node position_of(const struct yaml_reader *reader, yaml_mark_t mark)
 {
-    return (struct node){
+    return (struct yaml_node){
         .source = reader->source,
         .line = (unsigned)mark.line + 1,
         .column = (unsigned)mark.column + 1,
@@ -53,7 +53,7 @@ static struct slice text_at(const struct yaml_reader *reader, yaml_mark_t mark)
 
 static int fail_unquoted_star(const struct yaml_reader *reader, yaml_mark_t mark)
 {
-    struct node position = position_of(reader, mark);
+    struct yaml_node position = position_of(reader, mark);
     struct slice rest = text_at(reader, mark), word = {0};
 
     slice_next_word(&rest, &word);
@@ -67,7 +67,7 @@ static int fail_unquoted_star(const struct yaml_reader *reader, yaml_mark_t mark
 static int fail_syntax(const struct yaml_reader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
-    struct node position = position_of(reader, parser->problem_mark);
+    struct yaml_node position = position_of(reader, parser->problem_mark);
 
     if (parser->context && slice_starts_with(text_at(reader, parser->context_mark), "*"))
         return fail_unquoted_star(reader, parser->context_mark);
@@ -93,10 +93,10 @@ static int next_event(struct yaml_reader *reader)
     return yaml_parser_parse(&reader->parser, &reader->event) ? 0 : fail_syntax(reader);
 }
 
-void yaml_release(struct node **root)
+void yaml_release(struct yaml_node **root)
 {
     while (*root) {
-        struct node *node = *root;
+        struct yaml_node *node = *root;
         *root = node->next;
         yaml_release(&node->key);
         yaml_release(&node->first);
@@ -104,9 +104,10 @@ void yaml_release(struct node **root)
     }
 }
 
-static struct node *make_node(struct yaml_reader *reader, enum node_kind kind, struct slice text)
+static struct yaml_node *make_node(struct yaml_reader *reader, enum yaml_node_kind kind,
+                                   struct slice text)
 {
-    struct node *node = calloc(1, sizeof(*node) + text.size + 1);
+    struct yaml_node *node = calloc(1, sizeof(*node) + text.size + 1);
     if (!node)
         return NULL;
 
@@ -118,7 +119,7 @@ static struct node *make_node(struct yaml_reader *reader, enum node_kind kind, s
     return node;
 }
 
-static int read_scalar(struct yaml_reader *reader, struct node **out)
+static int read_scalar(struct yaml_reader *reader, struct yaml_node **out)
 {
     const yaml_event_t *event = &reader->event;
     struct slice text = {(const char *)event->data.scalar.value, event->data.scalar.length};
@@ -137,25 +138,25 @@ static int read_scalar(struct yaml_reader *reader, struct node **out)
     return 0;
 }
 
-static int check_key(const struct node *map, const struct node *key, struct error *error)
+static int check_key(const struct yaml_node *map, const struct yaml_node *key, struct error *error)
 {
     size_t count = 0;
 
     if (key->kind != NODE_SCALAR)
         return FAIL_AT(key, error, "a key must be plain text");
-    for (const struct node *member = map->first; member; member = member->next, count++)
+    for (const struct yaml_node *member = map->first; member; member = member->next, count++)
         if (slice_equal_nocase(member->key->text, key->text))
             return FAIL_AT(key, error, "'%s' is already set on line %u; join the two",
                            key->text.data, member->key->line);
     return count < MEMBERS_MAX ? 0 : FAIL_AT(key, error, "more than %d keys here", MEMBERS_MAX);
 }
 
-static int read_node(struct yaml_reader *reader, unsigned depth, struct node **out);
+static int read_node(struct yaml_reader *reader, unsigned depth, struct yaml_node **out);
 
-static int read_member(struct yaml_reader *reader, unsigned depth, const struct node *map,
-                       struct node **out)
+static int read_member(struct yaml_reader *reader, unsigned depth, const struct yaml_node *map,
+                       struct yaml_node **out)
 {
-    CLEANUP(yaml_release) struct node *key = NULL;
+    CLEANUP(yaml_release) struct yaml_node *key = NULL;
     int status = read_node(reader, depth, &key);
 
     if (status == 0 && !reader->is_data)
@@ -172,16 +173,16 @@ static int read_member(struct yaml_reader *reader, unsigned depth, const struct 
     return status;
 }
 
-static int read_collection(struct yaml_reader *reader, enum node_kind kind, unsigned depth,
-                           struct node **out)
+static int read_collection(struct yaml_reader *reader, enum yaml_node_kind kind, unsigned depth,
+                           struct yaml_node **out)
 {
-    struct node *node = *out = make_node(reader, kind, SLICE(""));
+    struct yaml_node *node = *out = make_node(reader, kind, SLICE(""));
     if (!node)
         return FAIL_MEMORY(reader->error);
     if (depth == DEPTH_MAX)
         return FAIL_AT(node, reader->error, "this is nested more than %d deep", DEPTH_MAX);
 
-    for (struct node **next = &node->first;; next = &(*next)->next) {
+    for (struct yaml_node **next = &node->first;; next = &(*next)->next) {
         int status = next_event(reader);
         if (status < 0 || reader->event.type == YAML_MAPPING_END_EVENT ||
             reader->event.type == YAML_SEQUENCE_END_EVENT)
@@ -195,9 +196,9 @@ static int read_collection(struct yaml_reader *reader, enum node_kind kind, unsi
 }
 
 /* Reads the node that starts at the current event. On failure, `*out` may hold a partial tree. */
-static int read_node(struct yaml_reader *reader, unsigned depth, struct node **out)
+static int read_node(struct yaml_reader *reader, unsigned depth, struct yaml_node **out)
 {
-    struct node position = position_of(reader, reader->event.start_mark);
+    struct yaml_node position = position_of(reader, reader->event.start_mark);
 
     if (++reader->nodes > NODES_MAX)
         return FAIL_AT(&position, reader->error, "the file has more than %d values", NODES_MAX);
@@ -214,7 +215,7 @@ static int read_node(struct yaml_reader *reader, unsigned depth, struct node **o
     }
 }
 
-static int read_documents(struct yaml_reader *reader, struct node **root)
+static int read_documents(struct yaml_reader *reader, struct yaml_node **root)
 {
     for (;;) {
         int status = next_event(reader);
@@ -223,7 +224,7 @@ static int read_documents(struct yaml_reader *reader, struct node **root)
         if (reader->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
 
-        CLEANUP(yaml_release) struct node *document = NULL;
+        CLEANUP(yaml_release) struct yaml_node *document = NULL;
         status = next_event(reader);
         if (status == 0)
             status = read_node(reader, 0, &document);
@@ -239,11 +240,11 @@ static int read_documents(struct yaml_reader *reader, struct node **root)
     }
 }
 
-static int parse(struct yaml_reader reader, struct node **root)
+static int parse(struct yaml_reader reader, struct yaml_node **root)
 {
     const struct slice text = reader.text;
     struct error *error = reader.error;
-    struct node *parsed = NULL;
+    struct yaml_node *parsed = NULL;
 
     if (!yaml_parser_initialize(&reader.parser))
         return FAIL_MEMORY(error);
@@ -262,14 +263,14 @@ static int parse(struct yaml_reader reader, struct node **root)
     return status;
 }
 
-int yaml_parse(struct slice text, const char *source, struct node **root, struct error *error)
+int yaml_parse(struct slice text, const char *source, struct yaml_node **root, struct error *error)
 {
     if (text.size > YAML_SIZE_MAX)
         return FAIL(error, -EFBIG, "%s is larger than %zu MiB", source, YAML_SIZE_MAX / MIB);
     return parse((struct yaml_reader){.text = text, .source = source, .error = error}, root);
 }
 
-int yaml_parse_data(struct slice text, const char *source, struct node **documents,
+int yaml_parse_data(struct slice text, const char *source, struct yaml_node **documents,
                     struct error *error)
 {
     return parse(

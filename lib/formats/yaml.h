@@ -8,21 +8,21 @@
 
 #define YAML_SIZE_MAX (4 * MIB)
 
-enum node_kind {
+enum yaml_node_kind {
     NODE_EMPTY, /* a missing value, "~" or "null" */
     NODE_SCALAR,
     NODE_LIST,
     NODE_MAP,
 };
 
-struct node {
-    enum node_kind kind;
+struct yaml_node {
+    enum yaml_node_kind kind;
     const char *source; /* the file's name */
     unsigned line, column;
-    struct slice text;  /* a scalar's value, NUL-terminated */
-    struct node *key;   /* set if the node is a value in a map */
-    struct node *first; /* a list's first item, or a map's first value */
-    struct node *next;
+    struct slice text;       /* a scalar's value, NUL-terminated */
+    struct yaml_node *key;   /* set if the node is a value in a map */
+    struct yaml_node *first; /* a list's first item, or a map's first value */
+    struct yaml_node *next;
 };
 
 /*
@@ -37,18 +37,18 @@ MUST_CHECK int yaml_read_file_up_to(const char *path, size_t maximum, struct buf
  * Rejects duplicate keys, aliases, multiple documents and deep nesting. The nodes borrow `source`.
  * Free the tree with yaml_release().
  */
-MUST_CHECK int yaml_parse(struct slice text, const char *source, struct node **root,
+MUST_CHECK int yaml_parse(struct slice text, const char *source, struct yaml_node **root,
                           struct error *error);
 /*
  * For generated files, such as lockfiles. Allows maps of any size, does not check keys, and links
  * multiple documents through `next`.
  */
-MUST_CHECK int yaml_parse_data(struct slice text, const char *source, struct node **documents,
+MUST_CHECK int yaml_parse_data(struct slice text, const char *source, struct yaml_node **documents,
                                struct error *error);
-void yaml_release(struct node **root);
+void yaml_release(struct yaml_node **root);
 
 /* Prefixes the error with "file:line:column: ", or with the file alone if the node has no line. */
-void node_locate(const struct node *node, struct error *error);
+void yaml_node_locate(const struct yaml_node *node, struct error *error);
 #define FAIL_AT(node, error, ...)                                                                  \
-    (error_format(error, __VA_ARGS__), node_locate(node, error), -EINVAL)
-#define FAIL_LOCATED(node, error, code) (node_locate(node, error), (code))
+    (error_format(error, __VA_ARGS__), yaml_node_locate(node, error), -EINVAL)
+#define FAIL_LOCATED(node, error, code) (yaml_node_locate(node, error), (code))

@@ -55,12 +55,12 @@ static int read_trailers(struct http_body *body, struct slice *input, struct sli
 {
     int size = http_head_size(*input, &body->scanned);
     if (size < 0)
-        return size == -EAGAIN ? HTTP_PIECE_NONE : -EBADMSG;
+        return size == -EAGAIN ? HTTP_BODY_NEED_INPUT : -EBADMSG;
 
     *data = slice_head(*input, size > 2 ? (size_t)size : 0);
     *input = slice_skip(*input, (size_t)size);
     *body = (struct http_body){.state = BODY_FIXED_LENGTH};
-    return HTTP_PIECE_END;
+    return HTTP_BODY_END;
 }
 
 int http_body_next(struct http_body *body, struct slice *input, struct slice *data)
@@ -69,7 +69,7 @@ int http_body_next(struct http_body *body, struct slice *input, struct slice *da
         int status = body->state == BODY_CHUNK_SIZE ? read_chunk_size(body, input)
                                                     : read_chunk_end(body, input);
         if (status <= 0)
-            return status < 0 ? status : HTTP_PIECE_NONE;
+            return status < 0 ? status : HTTP_BODY_NEED_INPUT;
     }
     if (body->state == BODY_TRAILERS)
         return read_trailers(body, input, data);
@@ -77,13 +77,13 @@ int http_body_next(struct http_body *body, struct slice *input, struct slice *da
     bool until_close = body->state == BODY_UNTIL_CLOSE;
     *data = until_close ? *input : slice_head(*input, MIN(body->remaining, input->size));
     if (!until_close && body->remaining == 0)
-        return HTTP_PIECE_END;
+        return HTTP_BODY_END;
     *input = slice_skip(*input, data->size);
     if (!until_close)
         body->remaining -= data->size;
     if (body->state == BODY_CHUNK_DATA && body->remaining == 0)
         body->state = BODY_CHUNK_END;
-    return data->size > 0 ? HTTP_PIECE_DATA : HTTP_PIECE_NONE;
+    return data->size > 0 ? HTTP_BODY_DATA : HTTP_BODY_NEED_INPUT;
 }
 
 void http_write_chunk(struct slice data, struct buffer *out)

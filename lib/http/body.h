@@ -3,10 +3,10 @@
 
 #include "lib/http/head.h"
 
-enum http_piece {
-    HTTP_PIECE_NONE, /* more input is needed */
-    HTTP_PIECE_DATA,
-    HTTP_PIECE_END,
+enum http_body_event {
+    HTTP_BODY_NEED_INPUT, /* more input is needed */
+    HTTP_BODY_DATA,
+    HTTP_BODY_END,
 };
 
 /* The state of one body's decoder. */

@@ -26,7 +26,7 @@ struct http1_client {
     bool in_event_handler, was_used;
     int end_status;
 
-    struct fetch *request;
+    struct http_client_request *request;
     struct http1_request_state {
         struct slice method, upgrade; /* only what affects the response's framing */
         size_t scanned;
@@ -40,7 +40,7 @@ struct http1_client {
     } current;
 };
 
-static struct http1_client *schedule_client(const struct fetch *request)
+static struct http1_client *schedule_client(const struct http_client_request *request)
 {
     struct http1_client *http1 = CONTAINER_OF(request->client, struct http1_client, client);
 
@@ -49,31 +49,32 @@ static struct http1_client *schedule_client(const struct fetch *request)
     return http1;
 }
 
-static struct fetch *detach_request(struct http1_client *http1)
+static struct http_client_request *detach_request(struct http1_client *http1)
 {
-    struct fetch *request = http1->request;
+    struct http_client_request *request = http1->request;
 
     if (request)
         request->client = NULL;
     http1->request = NULL;
-    http1->client.fetch_count = 0;
+    http1->client.request_count = 0;
     return request;
 }
 
 static bool has_room(const struct http_client *client)
 {
-    return client->fetch_count == 0 &&
+    return client->request_count == 0 &&
            CONTAINER_OF(client, struct http1_client, client)->end_status == 0;
 }
 
-static int start_request(struct http_client *client, struct fetch *request,
+static int start_request(struct http_client *client, struct http_client_request *request,
                          const struct http_head *head)
 {
     struct http1_client *http1 = CONTAINER_OF(client, struct http1_client, client);
 
-    *request = (struct fetch){request->calls, request->is_sensitive, client, NULL};
+    *request =
+        (struct http_client_request){request->callbacks, request->is_sensitive, client, NULL};
     schedule_client(request)->request = request;
-    client->fetch_count = 1;
+    client->request_count = 1;
     http1->input.sensitive = http1->output.sensitive = request->is_sensitive;
     http1->current = (struct http1_request_state){
         .method = slice_is(head->method, "HEAD") ? SLICE("HEAD") : SLICE("GET"),
@@ -85,7 +86,7 @@ static int start_request(struct http_client *client, struct fetch *request,
     return 0;
 }
 
-static bool send_data(struct fetch *request, struct slice data)
+static bool send_data(struct http_client_request *request, struct slice data)
 {
     struct http1_client *http1 = schedule_client(request);
 
@@ -98,7 +99,7 @@ static bool send_data(struct fetch *request, struct slice data)
     return !http1->current.drain_pending;
 }
 
-static void finish_request(struct fetch *request, const struct http_fields *trailers)
+static void finish_request(struct http_client_request *request, const struct http_fields *trailers)
 {
     struct http1_client *http1 = schedule_client(request);
 
@@ -108,13 +109,13 @@ static void finish_request(struct fetch *request, const struct http_fields *trai
     http1->current.ignores_next_finish = false;
 }
 
-static void set_paused(struct fetch *request, bool paused)
+static void set_paused(struct http_client_request *request, bool paused)
 {
     if (CONTAINER_OF(request->client, struct http1_client, client)->current.paused != paused)
         schedule_client(request)->current.paused = paused;
 }
 
-static void cancel_request(struct fetch *request)
+static void cancel_request(struct http_client_request *request)
 {
     struct http1_client *http1 = schedule_client(request);
 
@@ -142,13 +143,13 @@ static void complete_request(struct http1_client *http1, struct http_fields *tra
                              bool is_clean)
 {
     const struct http1_request_state *current = &http1->current;
-    struct fetch *request = detach_request(http1);
+    struct http_client_request *request = detach_request(http1);
 
     http1->was_used = true;
     if (!is_clean || !current->keeps_alive || !is_request_sent(current) || current->write_closed ||
         buffer_size(&http1->output) > 0)
         http1->end_status = ENDED_CLEANLY;
-    request->calls->end(request, trailers);
+    request->callbacks->end(request, trailers);
 }
 
 /* This and parse_body() return false when the buffered input allows no more progress. */
@@ -180,7 +181,7 @@ static bool parse_head(struct http1_client *http1)
         current->ignores_next_finish = !current->request_ended;
         current->chunked = current->request_ended = false;
     }
-    http1->request->calls->head(http1->request, &response);
+    http1->request->callbacks->head(http1->request, &response);
     return true;
 }
 
@@ -191,14 +192,14 @@ static bool parse_body(struct http1_client *http1)
     int event = http_body_next(&http1->current.body, &rest, &data);
 
     if (event < 0 ||
-        (event == HTTP_PIECE_END && data.size > 0 && http_parse_trailers(data, &trailers) < 0))
+        (event == HTTP_BODY_END && data.size > 0 && http_parse_trailers(data, &trailers) < 0))
         http1->end_status = -EBADMSG;
-    else if (event == HTTP_PIECE_END)
+    else if (event == HTTP_BODY_END)
         complete_request(http1, data.size > 0 ? &trailers : NULL, rest.size == 0);
-    else if (event == HTTP_PIECE_DATA)
-        http1->request->calls->data(http1->request, data);
+    else if (event == HTTP_BODY_DATA)
+        http1->request->callbacks->data(http1->request, data);
     buffer_consume(&http1->input, input.size - rest.size);
-    return event == HTTP_PIECE_DATA;
+    return event == HTTP_BODY_DATA;
 }
 
 static void read_response(struct http1_client *http1)
@@ -234,12 +235,12 @@ static void write_request(struct http1_client *http1)
     current->write_closed = status < 0;
     buffer_free(&http1->output);
     if (current->switched && current->request_ended && !current->write_closed) {
-        stream_finish(http1->stream);
+        stream_half_close(http1->stream);
         current->write_closed = true;
     }
     if (current->drain_pending) {
         current->drain_pending = false;
-        http1->request->calls->drained(http1->request);
+        http1->request->callbacks->drained(http1->request);
     }
 }
 
@@ -255,9 +256,9 @@ static void handle_events(void *owner, unsigned ready)
         read_response(http1);
     http1->in_event_handler = false;
     if (http1->end_status != 0) {
-        struct fetch *request = detach_request(http1);
+        struct http_client_request *request = detach_request(http1);
         if (request)
-            request->calls->fail(request, http1->end_status);
+            request->callbacks->fail(request, http1->end_status);
         http1->client.ended(http1->client.owner, MIN(http1->end_status, 0));
         return;
     }
@@ -289,7 +290,7 @@ struct http_client *http1_client_new(struct stream *stream, http_client_end_hand
         .input = BUFFER_UP_TO(HTTP_HEAD_MAX + READ_SIZE),
         .output = BUFFER_UP_TO(OUTPUT_MAX),
     };
-    stream_hand_over(stream, handle_events, http1);
+    stream_set_handler(stream, handle_events, http1);
     stream_want(stream, WATCH_READ);
     return &http1->client;
 }

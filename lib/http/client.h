@@ -11,30 +11,32 @@ enum {
     HTTP_INTERIM_RESPONSES_MAX = 16
 };
 
-struct fetch;
+struct http_client_request;
 struct http_client;
 
-struct fetch_calls {
+struct http_response_callbacks {
     /*
      * Called for each 1xx head, then the final one. After a 101, the data in both directions
      * belongs to the new protocol.
      */
-    void (*head)(struct fetch *request, struct http_head *response);
-    void (*data)(struct fetch *request, struct slice data);
-    void (*drained)(struct fetch *request); /* All the queued request data has been written. */
+    void (*head)(struct http_client_request *request, struct http_head *response);
+    void (*data)(struct http_client_request *request, struct slice data);
+    void (*drained)(
+        struct http_client_request *request); /* All the queued request data has been written. */
     /* The last callback is `end` or `fail`. The request is already detached from its client. */
-    void (*end)(struct fetch *request, struct http_fields *trailers); /* `trailers` may be NULL */
+    void (*end)(struct http_client_request *request,
+                struct http_fields *trailers); /* `trailers` may be NULL */
     /*
      * `cause` is -EBADMSG for an invalid response, -ESTALE if a reused connection closed just as
      * the request was sent, -EAGAIN if the server refused the stream without processing it, or
      * another negative errno.
      */
-    void (*fail)(struct fetch *request, int cause);
+    void (*fail)(struct http_client_request *request, int cause);
 };
 
 /* One request and its response. The caller owns it, and sets the first two members. */
-struct fetch {
-    const struct fetch_calls *calls;
+struct http_client_request {
+    const struct http_response_callbacks *callbacks;
     bool is_sensitive;          /* wipe its buffers, and never compress its headers */
     struct http_client *client; /* NULL unless the request is in progress */
     void *state;
@@ -43,11 +45,12 @@ struct fetch {
 /* The implementation of the functions below for one HTTP version. */
 struct http_client_ops {
     bool (*has_room)(const struct http_client *client);
-    int (*start)(struct http_client *client, struct fetch *request, const struct http_head *head);
-    bool (*send)(struct fetch *request, struct slice data);
-    void (*finish)(struct fetch *request, const struct http_fields *trailers);
-    void (*pause)(struct fetch *request, bool paused);
-    void (*cancel)(struct fetch *request);
+    int (*start)(struct http_client *client, struct http_client_request *request,
+                 const struct http_head *head);
+    bool (*send)(struct http_client_request *request, struct slice data);
+    void (*finish)(struct http_client_request *request, const struct http_fields *trailers);
+    void (*pause)(struct http_client_request *request, bool paused);
+    void (*cancel)(struct http_client_request *request);
     void (*destroy)(struct http_client *client);
 };
 
@@ -61,7 +64,7 @@ struct http_client {
     const struct http_client_ops *ops;
     http_client_end_handler *ended;
     void *owner;
-    size_t fetch_count;
+    size_t request_count;
 };
 
 /* Both constructors borrow the stream and replace its event handler. NULL means out of memory. */
@@ -72,7 +75,7 @@ struct http_client *http2_client_new(struct stream *stream, size_t *window_budge
                                      http_client_end_handler *ended, void *owner);
 
 /* Whether the connection can start another request now. */
-static inline bool http_client_has_room(const struct http_client *client)
+static inline bool http_client_can_start_request(const struct http_client *client)
 {
     return client->ops->has_room(client);
 }
@@ -84,9 +87,11 @@ static inline void http_client_destroy(struct http_client *client)
         client->ops->destroy(client);
 }
 
-/* Requires http_client_has_room(). The caller must finish the request even if it has no body. */
-MUST_CHECK static inline int fetch_start(struct fetch *request, struct http_client *client,
-                                         const struct http_head *head)
+/* Requires http_client_can_start_request(). The caller must finish the request even if it has no
+ * body. */
+MUST_CHECK static inline int http_client_request_start(struct http_client_request *request,
+                                                       struct http_client *client,
+                                                       const struct http_head *head)
 {
     return client->ops->start(client, request, head);
 }
@@ -96,25 +101,26 @@ MUST_CHECK static inline int fetch_start(struct fetch *request, struct http_clie
  *
  * Always queues all the data. If it returns false, wait for `drained` before sending more.
  */
-static inline bool fetch_send(struct fetch *request, struct slice data)
+static inline bool http_client_request_send(struct http_client_request *request, struct slice data)
 {
     return !request->client || request->client->ops->send(request, data);
 }
 
-static inline void fetch_finish(struct fetch *request, const struct http_fields *trailers)
+static inline void http_client_request_finish(struct http_client_request *request,
+                                              const struct http_fields *trailers)
 {
     if (request->client)
         request->client->ops->finish(request, trailers);
 }
 
 /* Pauses or resumes delivery of the response body. */
-static inline void fetch_pause(struct fetch *request, bool paused)
+static inline void http_client_request_pause(struct http_client_request *request, bool paused)
 {
     if (request->client)
         request->client->ops->pause(request, paused);
 }
 
-static inline void fetch_cancel(struct fetch *request)
+static inline void http_client_request_cancel(struct http_client_request *request)
 {
     if (request->client)
         request->client->ops->cancel(request);

@@ -36,8 +36,8 @@ struct exchange {
     bool responded; /* the final response head has been sent */
 };
 
-static inline void exchange_serve(struct exchange *exchange, const struct responder *responder,
-                                  void *state)
+static inline void exchange_set_responder(struct exchange *exchange,
+                                          const struct responder *responder, void *state)
 {
     exchange->responder = responder;
     exchange->state = state;
@@ -90,7 +90,7 @@ static inline void exchange_pause(struct exchange *exchange, bool paused)
  * Use this instead of exchange_finish() to leave HTTP. Once the queued output is written, the
  * stream goes back to the server's owner.
  */
-static inline void exchange_take_over(struct exchange *exchange)
+static inline void exchange_hijack(struct exchange *exchange)
 {
     exchange->ops->hijack(exchange);
 }

@@ -138,17 +138,16 @@ static int read_fields(struct slice rest, struct http_head *head, struct hop_by_
     fields->count = kept;
 
     head->chunked = hop->coding_count > 0;
-    head->keep_alive = !hop->close && (hop->keep_alive || !head->is_old_version);
-    if (hop->upgrading && !head->is_old_version)
+    head->keep_alive = !hop->close && (hop->keep_alive || !head->is_http10);
+    if (hop->upgrading && !head->is_http10)
         head->upgrade = hop->upgrade;
-    return hop->invalid || (head->chunked && (head->has_length || head->is_old_version)) ? -EBADMSG
-                                                                                         : 0;
+    return hop->invalid || (head->chunked && (head->has_length || head->is_http10)) ? -EBADMSG : 0;
 }
 
 static bool read_version(struct slice version, struct http_head *head)
 {
-    head->is_old_version = slice_is(version, "HTTP/1.0");
-    return head->is_old_version || slice_is(version, "HTTP/1.1");
+    head->is_http10 = slice_is(version, "HTTP/1.0");
+    return head->is_http10 || slice_is(version, "HTTP/1.1");
 }
 
 /* Parses an absolute-form target. A Host field must name the same host and port. */
@@ -179,7 +178,7 @@ static int read_target(const struct hop_by_hop_fields *hop, struct http_head *he
         head->target = (struct slice){0};
         return head->chunked || head->length > 0 ? -EBADMSG : 0;
     }
-    if (hop->host_count == 0 && !head->is_old_version)
+    if (hop->host_count == 0 && !head->is_http10)
         return -EBADMSG;
     head->authority = hop->host;
     if (slice_starts_with(head->target, "/") ||
@@ -234,7 +233,7 @@ int http_parse_trailers(struct slice text, struct http_fields *trailers)
     return status;
 }
 
-enum http_guess http_guess_request(struct slice input)
+enum http_sniff_result http_sniff_request(struct slice input)
 {
     static const char *const methods[] = {"GET ",     "HEAD ",  "POST ",  "PUT ",    "DELETE ",
                                           "OPTIONS ", "PATCH ", "TRACE ", "CONNECT "};
@@ -246,14 +245,14 @@ enum http_guess http_guess_request(struct slice input)
     if (slice_cut(input, '\n', &line, NULL)) {
         bool versioned = slice_cut_last(slice_trim(line), ' ', &line, &version) &&
                          slice_starts_with(version, "HTTP/1.") && is_field_text(line);
-        return versioned ? HTTP_GUESS_YES : HTTP_GUESS_NO;
+        return versioned ? HTTP_SNIFF_YES : HTTP_SNIFF_NO;
     }
     for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
         struct slice method = slice_head(slice_of(methods[i]), input.size);
         if (slice_equal(slice_head(input, method.size), method))
-            return input.size < SNIFF_SIZE_MAX ? HTTP_GUESS_MAYBE : HTTP_GUESS_YES;
+            return input.size < SNIFF_SIZE_MAX ? HTTP_SNIFF_MAYBE : HTTP_SNIFF_YES;
     }
-    return HTTP_GUESS_NO;
+    return HTTP_SNIFF_NO;
 }
 
 struct slice http_field_find(const struct http_fields *fields, const char *name)

@@ -42,7 +42,7 @@ struct http_head {
     bool ends_stream;      /* HTTP/2 END_STREAM was on the head; gRPC depends on this */
 
     /* HTTP/1 framing. */
-    bool chunked, keep_alive, is_old_version;
+    bool chunked, keep_alive, is_http10;
 };
 
 /*
@@ -57,16 +57,16 @@ MUST_CHECK int http_parse_request(struct slice text, struct http_head *head);
 MUST_CHECK int http_parse_response(struct slice text, struct http_head *head);
 MUST_CHECK int http_parse_trailers(struct slice text, struct http_fields *trailers);
 
-enum http_guess {
-    HTTP_GUESS_NO,
-    HTTP_GUESS_MAYBE,
-    HTTP_GUESS_YES,
+enum http_sniff_result {
+    HTTP_SNIFF_NO,
+    HTTP_SNIFF_MAYBE,
+    HTTP_SNIFF_YES,
 };
 
 /*
  * Whether a stream of unknown protocol starts with an HTTP/1 request line. MAYBE needs more input.
  */
-enum http_guess http_guess_request(struct slice input);
+enum http_sniff_result http_sniff_request(struct slice input);
 
 /* The value of the first field with that name. Its `data` is NULL if there is no such field. */
 struct slice http_field_find(const struct http_fields *fields, const char *name);
@@ -79,7 +79,7 @@ void http_field_remove(struct http_fields *fields, const char *name);
 struct slice http_path(const struct http_head *request);
 
 /* The standard reason phrase, or "" for an uncommon status. */
-const char *http_usual_phrase(unsigned status);
+const char *http_status_phrase(unsigned status);
 
 bool http_response_has_body(const struct http_head *response, struct slice request_method);
 

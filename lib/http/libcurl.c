@@ -3,7 +3,7 @@
 #include "lib/base/buffer.h"
 #include "lib/base/text.h"
 
-bool easy_add_line(struct curl_slist **list, const char *line)
+bool libcurl_add_line(struct curl_slist **list, const char *line)
 {
     struct curl_slist *longer = line ? curl_slist_append(*list, line) : NULL;
 
@@ -11,15 +11,15 @@ bool easy_add_line(struct curl_slist **list, const char *line)
     return longer != NULL;
 }
 
-bool easy_add_header(struct curl_slist **headers, const char *name, struct slice value)
+bool libcurl_add_header(struct curl_slist **headers, const char *name, struct slice value)
 {
     CLEANUP(buffer_free) struct buffer line = BUFFER_SENSITIVE(CREDENTIALS_MAX);
 
     buffer_format(&line, "%s: %.*s", name, SLICE_ARGS(value));
-    return value.size == 0 || easy_add_line(headers, buffer_text(&line));
+    return value.size == 0 || libcurl_add_line(headers, buffer_text(&line));
 }
 
-bool easy_use_proxy(CURL *handle, const struct upstream_proxy *proxy)
+bool libcurl_set_proxy(CURL *handle, const struct upstream_proxy *proxy)
 {
     struct slice user = {0}, password = {0};
     char name[sizeof(proxy->credentials)];
@@ -31,14 +31,14 @@ bool easy_use_proxy(CURL *handle, const struct upstream_proxy *proxy)
                                !curl_easy_setopt(handle, CURLOPT_PROXYPASSWORD, password.data)));
 }
 
-bool easy_sign(CURL *handle, struct curl_slist **headers, const struct bucket *bucket,
-               const char *body_hash)
+bool libcurl_sign_aws(CURL *handle, struct curl_slist **headers, const struct s3_bucket *bucket,
+                      const char *body_hash)
 {
     char scope[64];
 
     TEXT_FORMAT(scope, "aws:amz:%s:s3", bucket->region);
-    return easy_add_header(headers, "x-amz-content-sha256", slice_of(body_hash)) &&
-           easy_add_header(headers, "x-amz-security-token", slice_of(bucket->keys.session)) &&
+    return libcurl_add_header(headers, "x-amz-content-sha256", slice_of(body_hash)) &&
+           libcurl_add_header(headers, "x-amz-security-token", slice_of(bucket->keys.session)) &&
            !curl_easy_setopt(handle, CURLOPT_AWS_SIGV4, scope) &&
            !curl_easy_setopt(handle, CURLOPT_USERNAME, bucket->keys.access) &&
            !curl_easy_setopt(handle, CURLOPT_PASSWORD, bucket->keys.secret);

@@ -5,18 +5,18 @@
 
 #include "lib/config/config.h"
 
-#define EASY_UNSIGNED_BODY "UNSIGNED-PAYLOAD"
+#define AWS_UNSIGNED_PAYLOAD "UNSIGNED-PAYLOAD"
 
 /* Appends a copy of `line`. Returns false if `line` is NULL, as after a failed buffer_text(). */
-bool easy_add_line(struct curl_slist **list, const char *line);
+bool libcurl_add_line(struct curl_slist **list, const char *line);
 /* Appends "name: value", or nothing if the value is empty. */
-bool easy_add_header(struct curl_slist **headers, const char *name, struct slice value);
+bool libcurl_add_header(struct curl_slist **headers, const char *name, struct slice value);
 
-bool easy_use_proxy(CURL *handle, const struct upstream_proxy *proxy);
+bool libcurl_set_proxy(CURL *handle, const struct upstream_proxy *proxy);
 
 /*
  * Signs the request with AWS Signature Version 4. `body_hash` is a SHA-256 in hex, or
- * EASY_UNSIGNED_BODY.
+ * AWS_UNSIGNED_PAYLOAD.
  */
-bool easy_sign(CURL *handle, struct curl_slist **headers, const struct bucket *bucket,
-               const char *body_hash);
+bool libcurl_sign_aws(CURL *handle, struct curl_slist **headers, const struct s3_bucket *bucket,
+                      const char *body_hash);

@@ -18,13 +18,13 @@ struct scrubber_search {
 void scrubber_init(struct scrubber *scrubber)
 {
     *scrubber = (struct scrubber){.pairs = BUFFER_SENSITIVE(PAIRS_SIZE_MAX),
-                                  .held = BUFFER_SENSITIVE(PENDING_MAX)};
+                                  .pending = BUFFER_SENSITIVE(PENDING_MAX)};
 }
 
 void scrubber_free(struct scrubber *scrubber)
 {
     buffer_free(&scrubber->pairs);
-    buffer_free(&scrubber->held);
+    buffer_free(&scrubber->pending);
 }
 
 int scrubber_add(struct scrubber *scrubber, struct slice pattern, struct slice replacement)
@@ -119,26 +119,26 @@ static size_t scrub(const struct scrubber *scrubber, struct slice data, bool at_
 
 void scrubber_feed(struct scrubber *scrubber, struct slice data, struct buffer *out)
 {
-    bool had_pending = buffer_size(&scrubber->held) > 0;
+    bool had_pending = buffer_size(&scrubber->pending) > 0;
 
     if (had_pending)
-        buffer_add(&scrubber->held, data);
+        buffer_add(&scrubber->pending, data);
 
     size_t processed =
-        scrub(scrubber, had_pending ? buffer_slice(&scrubber->held) : data, false, out);
+        scrub(scrubber, had_pending ? buffer_slice(&scrubber->pending) : data, false, out);
     if (had_pending)
-        buffer_consume(&scrubber->held, processed);
+        buffer_consume(&scrubber->pending, processed);
     else if (processed < data.size)
-        buffer_add(&scrubber->held, slice_skip(data, processed));
+        buffer_add(&scrubber->pending, slice_skip(data, processed));
     scrubber->flushed -= MIN(scrubber->flushed, processed);
-    out->failed |= scrubber->held.failed;
+    out->failed |= scrubber->pending.failed;
 }
 
-void scrubber_relent(struct scrubber *scrubber, struct buffer *out)
+void scrubber_flush(struct scrubber *scrubber, struct buffer *out)
 {
-    struct slice held = buffer_slice(&scrubber->held);
+    struct slice held = buffer_slice(&scrubber->pending);
 
-    if (held.size >= SCRUBBER_TELLING_SIZE)
+    if (held.size >= SCRUBBER_SIGNIFICANT_PREFIX)
         return;
     emit_unchanged(scrubber, held, 0, held.size, out);
     scrubber->flushed = held.size;
@@ -146,12 +146,12 @@ void scrubber_relent(struct scrubber *scrubber, struct buffer *out)
 
 void scrubber_finish(struct scrubber *scrubber, struct buffer *out)
 {
-    scrub(scrubber, buffer_slice(&scrubber->held), true, out);
-    buffer_free(&scrubber->held);
+    scrub(scrubber, buffer_slice(&scrubber->pending), true, out);
+    buffer_free(&scrubber->pending);
     scrubber->flushed = 0;
 }
 
-bool scrubber_finds(const struct scrubber *scrubber, struct slice data)
+bool scrubber_matches(const struct scrubber *scrubber, struct slice data)
 {
     struct cursor pairs = cursor_over(buffer_slice(&scrubber->pairs));
 

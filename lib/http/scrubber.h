@@ -10,14 +10,14 @@
 enum {
     SCRUBBER_PATTERNS_MAX = 64,
     /* A shorter prefix reveals little of a pattern, and occurs too often to delay a stream for. */
-    SCRUBBER_TELLING_SIZE = 4,
+    SCRUBBER_SIGNIFICANT_PREFIX = 4,
 };
 
 struct scrubber {
     struct buffer pairs; /* each pattern and its replacement, with 2-byte length prefixes */
     size_t count;
     bool keeps_size; /* truncate or pad replacements, so that the framing stays valid */
-    struct buffer held;
+    struct buffer pending;
     size_t flushed; /* how many of the pending bytes were already output */
 };
 
@@ -31,11 +31,11 @@ MUST_CHECK int scrubber_add(struct scrubber *scrubber, struct slice pattern,
 void scrubber_feed(struct scrubber *scrubber, struct slice data, struct buffer *out);
 /*
  * For a stream that has gone quiet: outputs the pending bytes, if there are fewer than
- * SCRUBBER_TELLING_SIZE.
+ * SCRUBBER_SIGNIFICANT_PREFIX.
  */
-void scrubber_relent(struct scrubber *scrubber, struct buffer *out);
+void scrubber_flush(struct scrubber *scrubber, struct buffer *out);
 /* Outputs the pending bytes at the end of the stream. The scrubber can then start a new stream. */
 void scrubber_finish(struct scrubber *scrubber, struct buffer *out);
 
 /* Whether `data` contains any of the patterns. */
-bool scrubber_finds(const struct scrubber *scrubber, struct slice data);
+bool scrubber_matches(const struct scrubber *scrubber, struct slice data);

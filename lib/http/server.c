@@ -23,7 +23,7 @@
 enum {
     LINGER_MS = 2000,
     KEEP_ALIVE_MS = 120000,
-    /* run_phase() returns one of these, or an enum http_ending. */
+    /* run_phase() returns one of these, or an enum http_server_end. */
     STEP_AGAIN = -1,
     STEP_WAIT = -2,
 };
@@ -46,13 +46,13 @@ static void send_head(struct exchange *exchange, const struct http_head *respons
     bool tunnel = head.status / 100 == 2 && slice_is(request->method, "CONNECT");
 
     INVARIANT(!exchange->responded);
-    if (!final && request->is_old_version)
+    if (!final && request->is_http10)
         return;
     server->current.sends_body = http_response_has_body(&head, request->method);
     bool length_unknown = server->current.sends_body && !head.has_length;
-    server->current.chunked = length_unknown && !request->is_old_version;
+    server->current.chunked = length_unknown && !request->is_http10;
     server->current.close_after |=
-        final && !tunnel && (!request->keep_alive || (length_unknown && request->is_old_version));
+        final && !tunnel && (!request->keep_alive || (length_unknown && request->is_http10));
     server->current.switching_protocols = head.status == 101;
     server->current.sends_body |= server->current.switching_protocols;
     exchange->responded = final;
@@ -60,7 +60,7 @@ static void send_head(struct exchange *exchange, const struct http_head *respons
     head.has_length &= head.status >= 200 && head.status != 204 && !tunnel;
     head.chunked = server->current.chunked;
     head.keep_alive = !server->current.close_after || !final;
-    head.is_old_version = request->is_old_version && !tunnel;
+    head.is_http10 = request->is_http10 && !tunnel;
     if (head.status != 101)
         head.upgrade = (struct slice){0};
     http_write_response(&head, &server->output);
@@ -137,7 +137,7 @@ static void release_responder(struct http_server *server)
 static void enter_phase(struct http_server *server, int phase)
 {
     server->phase = phase;
-    server->phase_started_ms = server->progressed_ms;
+    server->phase_started_ms = server->last_activity_ms;
 }
 
 static void reject_request(struct http_server *server, int cause)
@@ -147,7 +147,7 @@ static void reject_request(struct http_server *server, int cause)
     if (server->exchange.responded)
         server->current.aborted = true;
     else
-        server->calls->bad_request(server->owner, &server->exchange, cause);
+        server->callbacks->bad_request(server->owner, &server->exchange, cause);
 }
 
 static int begin_exchange(struct http_server *server)
@@ -177,7 +177,7 @@ static int begin_exchange(struct http_server *server)
     if (status < 0)
         reject_request(server, status);
     else
-        server->calls->request(server->owner, exchange);
+        server->callbacks->request(server->owner, exchange);
     return STEP_AGAIN;
 }
 
@@ -211,17 +211,17 @@ static bool deliver_body(struct http_server *server)
     int event = http_body_next(&server->current.body, &rest, &data);
     if (event < 0)
         reject_request(server, event);
-    else if (event == HTTP_PIECE_END)
+    else if (event == HTTP_BODY_END)
         end_body(server, data);
-    else if (event == HTTP_PIECE_NONE && server->input_ended &&
+    else if (event == HTTP_BODY_NEED_INPUT && server->input_ended &&
              http_body_ends_at_close(&server->current.body))
         end_body(server, SLICE(""));
-    else if (event == HTTP_PIECE_NONE)
+    else if (event == HTTP_BODY_NEED_INPUT)
         server->current.aborted |= server->input_ended && !server->current.finished;
     else if (responder && responder->body && !server->current.finished)
         responder->body(server->exchange.state, data);
     buffer_consume(&server->input, input.size - rest.size);
-    return event != HTTP_PIECE_NONE;
+    return event != HTTP_BODY_NEED_INPUT;
 }
 
 /* Copies a small file into the output buffer, so that it is sent in one write with the head. */
@@ -262,7 +262,7 @@ static int end_exchange(struct http_server *server)
 {
     release_responder(server);
     if (server->current.hijacked)
-        return server->current.body_ended ? HTTP_ENDED_TAKEN_OVER : HTTP_ENDED_ABORT;
+        return server->current.body_ended ? HTTP_ENDED_HIJACKED : HTTP_ENDED_ABORT;
     buffer_free(&server->head_text);
     buffer_free(&server->output);
     server->scanned = 0;
@@ -275,7 +275,7 @@ static int end_exchange(struct http_server *server)
         return STEP_WAIT;
     }
     /* Closing with unread input would send a reset, and the client could lose the response. */
-    stream_finish(server->stream);
+    stream_half_close(server->stream);
     enter_phase(server, SERVER_LINGERING);
     return STEP_AGAIN;
 }
@@ -324,7 +324,7 @@ static int read_input(struct http_server *server)
 {
     if (server->phase == SERVER_READING_HEAD && buffer_size(&server->input) == 0 &&
         server->was_used)
-        server->phase_started_ms = server->progressed_ms;
+        server->phase_started_ms = server->last_activity_ms;
 
     ssize_t received = stream_read(server->stream, &server->input, READ_SIZE);
     server->input_ended = received == 0;
@@ -337,14 +337,14 @@ static void handle_events(void *owner, unsigned ready)
     int next = STEP_AGAIN;
 
     server->in_event_handler = true;
-    server->progressed_ms = clock_now_ms();
+    server->last_activity_ms = clock_now_ms();
     if ((ready & WATCH_READ) && wants_input(server))
         next = read_input(server);
     while (next == STEP_AGAIN)
         next = run_phase(server);
     server->in_event_handler = false;
     if (next != STEP_WAIT) {
-        server->calls->ended(server->owner, (enum http_ending)next);
+        server->callbacks->ended(server->owner, (enum http_server_end)next);
         return;
     }
     if (buffer_size(&server->input) == 0)
@@ -356,19 +356,19 @@ static void handle_events(void *owner, unsigned ready)
 }
 
 void http_server_start(struct http_server *server, struct stream *stream, struct slice read_ahead,
-                       const struct http_server_calls *calls, void *owner)
+                       const struct http_server_callbacks *calls, void *owner)
 {
     memset(server, 0, sizeof(*server));
     server->exchange.ops = &http1_ops;
     server->stream = stream;
-    server->calls = calls;
+    server->callbacks = calls;
     server->owner = owner;
     server->input = BUFFER_UP_TO(INPUT_MAX);
     server->head_text = BUFFER_UP_TO(HTTP_HEAD_MAX);
     server->output = BUFFER_UP_TO(OUTPUT_MAX);
-    server->phase_started_ms = server->progressed_ms = clock_now_ms();
+    server->phase_started_ms = server->last_activity_ms = clock_now_ms();
     buffer_add(&server->input, read_ahead);
-    stream_hand_over(stream, handle_events, server);
+    stream_set_handler(stream, handle_events, server);
     watch_wake(&stream->watch);
 }
 
@@ -381,13 +381,13 @@ void http_server_stop(struct http_server *server)
     buffer_free(&server->output);
 }
 
-bool http_server_is_overdue(const struct http_server *server, uint64_t now_ms, uint64_t head_ms,
-                            uint64_t idle_ms)
+bool http_server_has_timed_out(const struct http_server *server, uint64_t now_ms, uint64_t head_ms,
+                               uint64_t idle_ms)
 {
     bool between_requests = server->was_used && buffer_size(&server->input) == 0;
 
     if (server->phase == SERVER_EXCHANGING)
-        return now_ms > server->progressed_ms + idle_ms;
+        return now_ms > server->last_activity_ms + idle_ms;
     if (server->phase == SERVER_LINGERING)
         return now_ms > server->phase_started_ms + LINGER_MS;
     return now_ms >

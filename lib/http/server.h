@@ -5,25 +5,25 @@
 #include "lib/http/exchange.h"
 #include "lib/net/stream.h"
 
-enum http_ending {
+enum http_server_end {
     HTTP_ENDED_CLOSE,
     HTTP_ENDED_ABORT,
-    HTTP_ENDED_TAKEN_OVER, /* bytes read after the last request are in the server's `input` */
+    HTTP_ENDED_HIJACKED, /* bytes read after the last request are in the server's `input` */
 };
 
-struct http_server_calls {
+struct http_server_callbacks {
     /* Must send a response, or set a responder that will. */
     void (*request)(void *owner, struct exchange *exchange);
     /* Must respond at once. `cause` is -EBADMSG or -EMSGSIZE. The connection then closes. */
     void (*bad_request)(void *owner, struct exchange *exchange, int cause);
     /* The last callback. The owner must stop the server, and then close or reuse the stream. */
-    void (*ended)(void *owner, enum http_ending ending);
+    void (*ended)(void *owner, enum http_server_end ending);
 };
 
 struct http_server {
     struct exchange exchange;
     struct stream *stream;
-    const struct http_server_calls *calls;
+    const struct http_server_callbacks *callbacks;
     void *owner;
 
     enum {
@@ -31,7 +31,7 @@ struct http_server {
         SERVER_EXCHANGING,
         SERVER_LINGERING
     } phase;
-    uint64_t phase_started_ms, progressed_ms;
+    uint64_t phase_started_ms, last_activity_ms;
     struct buffer input, head_text, output;
     size_t scanned;
     bool input_ended, in_event_handler, was_used;
@@ -51,7 +51,7 @@ struct http_server {
  * already read from the stream.
  */
 void http_server_start(struct http_server *server, struct stream *stream, struct slice read_ahead,
-                       const struct http_server_calls *calls, void *owner);
+                       const struct http_server_callbacks *calls, void *owner);
 
 /* Releases the current responder and frees the buffers. Invokes none of the owner's callbacks. */
 void http_server_stop(struct http_server *server);
@@ -60,5 +60,5 @@ void http_server_stop(struct http_server *server);
  * Whether a request head has taken longer than `head_ms` to arrive, or the connection has been idle
  * for `idle_ms`. Keep-alive and lingering have shorter limits of their own.
  */
-bool http_server_is_overdue(const struct http_server *server, uint64_t now_ms, uint64_t head_ms,
-                            uint64_t idle_ms);
+bool http_server_has_timed_out(const struct http_server *server, uint64_t now_ms, uint64_t head_ms,
+                               uint64_t idle_ms);

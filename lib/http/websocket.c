@@ -26,7 +26,7 @@ struct websocket_token websocket_new_key(void)
     return encode(nonce, sizeof(nonce));
 }
 
-struct websocket_token websocket_accept_for(struct slice key)
+struct websocket_token websocket_accept_token(struct slice key)
 {
     uint8_t digest[EVP_MAX_MD_SIZE];
     char joined[128];

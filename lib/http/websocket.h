@@ -16,7 +16,7 @@ struct websocket_token {
 };
 
 struct websocket_token websocket_new_key(void);
-struct websocket_token websocket_accept_for(struct slice key);
+struct websocket_token websocket_accept_token(struct slice key);
 
 typedef void websocket_handler(void *owner, bool is_text, struct slice message);
 

@@ -43,7 +43,7 @@ static void add_fields_and_framing(const struct http_head *head, struct buffer *
         buffer_add(out, SLICE("Connection: Upgrade\r\n"));
     } else if (!head->keep_alive) {
         buffer_add(out, SLICE("Connection: close\r\n"));
-    } else if (head->is_old_version) {
+    } else if (head->is_http10) {
         buffer_add(out, SLICE("Connection: keep-alive\r\n"));
     }
     buffer_add(out, SLICE("\r\n"));
@@ -54,8 +54,8 @@ void http_write_request(const struct http_head *request, struct buffer *out)
     buffer_add(out, request->method);
     buffer_add(out, SLICE(" "));
     add_without_line_breaks(out, request->target);
-    buffer_add_text(out, request->is_old_version ? " HTTP/1.0\r\n" : " HTTP/1.1\r\n");
-    if (request->authority.size > 0 || !request->is_old_version)
+    buffer_add_text(out, request->is_http10 ? " HTTP/1.0\r\n" : " HTTP/1.1\r\n");
+    if (request->authority.size > 0 || !request->is_http10)
         add_field(out, SLICE("Host"), request->authority);
     add_fields_and_framing(request, out);
 }
@@ -70,7 +70,7 @@ void http_write_response(const struct http_head *response, struct buffer *out)
     add_fields_and_framing(response, out);
 }
 
-const char *http_usual_phrase(unsigned status)
+const char *http_status_phrase(unsigned status)
 {
     static const struct {
         unsigned status;

@@ -16,7 +16,7 @@ struct http2_client {
 
 struct http2_client_stream {
     struct http2_stream stream;
-    struct fetch *request; /* NULL once the request has ended */
+    struct http_client_request *request; /* NULL once the request has ended */
     bool has_body;
     unsigned head_count;
     size_t window, consumed; /* `consumed` restarts when the window grows or the reader lags */
@@ -27,13 +27,13 @@ static struct http2_client *client_of(const struct http2_client_stream *client_s
     return CONTAINER_OF(client_stream->stream.session, struct http2_client, session);
 }
 
-static struct fetch *detach_request(struct http2_client_stream *client_stream)
+static struct http_client_request *detach_request(struct http2_client_stream *client_stream)
 {
-    struct fetch *request = client_stream->request;
+    struct http_client_request *request = client_stream->request;
 
     if (request) {
         request->client = NULL;
-        client_of(client_stream)->client.fetch_count--;
+        client_of(client_stream)->client.request_count--;
     }
     client_stream->request = NULL;
     return request;
@@ -53,12 +53,12 @@ static bool has_room(const struct http_client *client)
 
     return !http2->has_ended && http2->session.failure == 0 &&
            nghttp2_session_check_request_allowed(http2->session.nghttp2) &&
-           client->fetch_count <
+           client->request_count <
                nghttp2_session_get_remote_settings(http2->session.nghttp2,
                                                    NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
 }
 
-static int start_request(struct http_client *client, struct fetch *request,
+static int start_request(struct http_client *client, struct http_client_request *request,
                          const struct http_head *head)
 {
     struct http2_client *http2 = CONTAINER_OF(client, struct http2_client, client);
@@ -77,35 +77,36 @@ static int start_request(struct http_client *client, struct fetch *request,
         destroy_stream(client_stream);
         return -ENOMEM;
     }
-    *request = (struct fetch){request->calls, request->is_sensitive, client, client_stream};
+    *request = (struct http_client_request){request->callbacks, request->is_sensitive, client,
+                                            client_stream};
     client_stream->request = request;
-    client->fetch_count++;
+    client->request_count++;
     return 0;
 }
 
-static struct http2_stream *stream_of(const struct fetch *request)
+static struct http2_stream *stream_of(const struct http_client_request *request)
 {
     return &((struct http2_client_stream *)request->state)->stream;
 }
 
-static bool send_data(struct fetch *request, struct slice data)
+static bool send_data(struct http_client_request *request, struct slice data)
 {
     return stream_of(request)->closed || http2_send_data(stream_of(request), data);
 }
 
-static void finish_request(struct fetch *request, const struct http_fields *trailers)
+static void finish_request(struct http_client_request *request, const struct http_fields *trailers)
 {
     http2_send_end(stream_of(request), trailers);
 }
 
-static void set_paused(struct fetch *request, bool paused)
+static void set_paused(struct http_client_request *request, bool paused)
 {
     stream_of(request)->paused = paused;
     if (!paused)
         http2_schedule_stream(stream_of(request));
 }
 
-static void cancel_request(struct fetch *request)
+static void cancel_request(struct http_client_request *request)
 {
     http2_reset_stream(stream_of(request), NGHTTP2_CANCEL);
     detach_request(request->state);
@@ -123,11 +124,11 @@ static void destroy_client(struct http_client *client)
 
 static void fail_request(struct http2_client_stream *client_stream, int cause)
 {
-    struct fetch *request = detach_request(client_stream);
+    struct http_client_request *request = detach_request(client_stream);
 
     http2_reset_stream(&client_stream->stream, NGHTTP2_CANCEL);
     if (request)
-        request->calls->fail(request, cause);
+        request->callbacks->fail(request, cause);
 }
 
 static void deliver_heads(struct http2_client_stream *client_stream)
@@ -141,9 +142,9 @@ static void deliver_heads(struct http2_client_stream *client_stream)
             fail_request(client_stream, -EBADMSG);
             return;
         }
-        response.phrase = slice_of(http_usual_phrase(response.status));
+        response.phrase = slice_of(http_status_phrase(response.status));
         response.ends_stream = response.status >= 200 && client_stream->stream.head_ends_stream;
-        client_stream->request->calls->head(client_stream->request, &response);
+        client_stream->request->callbacks->head(client_stream->request, &response);
     }
 }
 
@@ -178,11 +179,11 @@ static void complete_request(struct http2_client_stream *client_stream)
         return;
     }
 
-    struct fetch *request = detach_request(client_stream);
+    struct http_client_request *request = detach_request(client_stream);
     client_of(client_stream)->was_used = true;
     /* If the stream is still open, the response ended before the request did: cancel the rest. */
     http2_reset_stream(&client_stream->stream, NGHTTP2_CANCEL);
-    request->calls->end(request, text.size > 0 ? &trailers : NULL);
+    request->callbacks->end(request, text.size > 0 ? &trailers : NULL);
 }
 
 static void process_stream(struct http2_stream *stream)
@@ -194,10 +195,10 @@ static void process_stream(struct http2_stream *stream)
     deliver_heads(client_stream);
     while (client_stream->request && http2_take_data(stream, &data)) {
         grow_window(client_stream, data.size);
-        client_stream->request->calls->data(client_stream->request, data);
+        client_stream->request->callbacks->data(client_stream->request, data);
     }
     if (client_stream->request && http2_take_drained(stream))
-        client_stream->request->calls->drained(client_stream->request);
+        client_stream->request->callbacks->drained(client_stream->request);
     if (client_stream->request && buffer_size(&stream->input) == 0 && stream->input_ended)
         complete_request(client_stream);
     else if (client_stream->request && buffer_size(&stream->input) == 0 && stream->closed)
@@ -222,7 +223,7 @@ static void on_session_end(struct http2_session *session, int cause)
         for (client_stream->stream.paused = false;
              client_stream->request && http2_take_data(&client_stream->stream, &data);
              client_stream->stream.paused = false)
-            client_stream->request->calls->data(client_stream->request, data);
+            client_stream->request->callbacks->data(client_stream->request, data);
         if (client_stream->request && client_stream->stream.input_ended)
             complete_request(client_stream);
         else if (cause == -EDQUOT || session->failure < 0)

@@ -39,7 +39,7 @@ static void credit_frames(struct http2_session *session, size_t frames)
 static int on_frame_start(nghttp2_session *nghttp2, const nghttp2_frame_hd *frame, void *context)
 {
     struct http2_session *session = context;
-    uint64_t seconds = (session->progressed_ms - session->overhead_decayed_ms) / 1000;
+    uint64_t seconds = (session->last_activity_ms - session->overhead_decayed_ms) / 1000;
 
     (void)nghttp2;
     session->overhead_decayed_ms += seconds * 1000;

@@ -115,11 +115,11 @@ static void begin_exchange(struct http2_server_request *request, struct slice te
         head->has_length &=
             request->stream.head_ends_stream || !http_field_find(&head->fields, "Trailer").data;
         head->chunked = !request->stream.head_ends_stream && !head->has_length;
-        server->calls->request(server->owner, &request->exchange);
+        server->callbacks->request(server->owner, &request->exchange);
         return;
     }
     memset(head, 0, sizeof(*head));
-    server->calls->bad_request(server->owner, &request->exchange, status);
+    server->callbacks->bad_request(server->owner, &request->exchange, status);
     nghttp2_submit_goaway(server->session.nghttp2, NGHTTP2_FLAG_NONE, request->stream.id,
                           NGHTTP2_NO_ERROR, NULL, 0);
 }
@@ -169,12 +169,12 @@ static void on_session_end(struct http2_session *session, int cause)
     struct http2_server *server = CONTAINER_OF(session, struct http2_server, session);
 
     server->failure = cause;
-    server->calls->ended(server->owner,
-                         cause == 0 || session->failure < 0 ? HTTP_ENDED_CLOSE : HTTP_ENDED_ABORT);
+    server->callbacks->ended(server->owner, cause == 0 || session->failure < 0 ? HTTP_ENDED_CLOSE
+                                                                               : HTTP_ENDED_ABORT);
 }
 
 int http2_server_start(struct http2_server *server, struct stream *stream,
-                       const struct http_server_calls *calls, void *owner)
+                       const struct http_server_callbacks *calls, void *owner)
 {
     static const struct http2_callbacks session_callbacks = {
         .accept = accept_stream,
@@ -182,7 +182,7 @@ int http2_server_start(struct http2_server *server, struct stream *stream,
         .ended = on_session_end,
     };
 
-    *server = (struct http2_server){.calls = calls, .owner = owner};
+    *server = (struct http2_server){.callbacks = calls, .owner = owner};
     return http2_session_start(&server->session, stream, &session_callbacks);
 }
 

@@ -6,7 +6,7 @@
 
 struct http2_server {
     struct http2_session session;
-    const struct http_server_calls *calls;
+    const struct http_server_callbacks *callbacks;
     void *owner;
     int failure; /* why the session ended: 0 or a negative errno */
 };
@@ -16,7 +16,7 @@ struct http2_server {
  * even if this fails.
  */
 MUST_CHECK int http2_server_start(struct http2_server *server, struct stream *stream,
-                                  const struct http_server_calls *calls, void *owner);
+                                  const struct http_server_callbacks *calls, void *owner);
 void http2_server_stop(struct http2_server *server);
 
 /* The exchange that belongs to an element of `session.streams`. */

@@ -187,7 +187,7 @@ static void handle_events(void *owner, unsigned ready)
     struct http2_session *session = owner;
 
     session->in_event_handler = true;
-    session->progressed_ms = clock_now_ms();
+    session->last_activity_ms = clock_now_ms();
 
     int status = ready & WATCH_READ ? read_frames(session) : 0;
     if (session->failure < 0)
@@ -241,7 +241,7 @@ int http2_session_start(struct http2_session *session, struct stream *connection
 
     *session = (struct http2_session){
         .connection = connection, .callbacks = callbacks, .output = BUFFER_UP_TO(MIB)};
-    session->progressed_ms = session->overhead_decayed_ms = clock_now_ms();
+    session->last_activity_ms = session->overhead_decayed_ms = clock_now_ms();
     session->fields = session->cookies = BUFFER_SENSITIVE(HTTP_HEAD_MAX);
     for (size_t i = 0; i < ARRAY_SIZE(session->start_line); i++)
         session->start_line[i] = BUFFER_UP_TO(HTTP_HEAD_MAX);
@@ -250,7 +250,7 @@ int http2_session_start(struct http2_session *session, struct stream *connection
                                 ARRAY_SIZE(settings)) < 0 ||
         nghttp2_session_set_local_window_size(session->nghttp2, NGHTTP2_FLAG_NONE, 0, window) < 0)
         return -ENOMEM;
-    stream_hand_over(connection, handle_events, session);
+    stream_set_handler(connection, handle_events, session);
     watch_wake(&connection->watch);
     return 0;
 }

@@ -55,7 +55,7 @@ struct http2_session {
     struct list streams, scheduled;
     size_t stream_count;
     struct buffer output;
-    uint64_t progressed_ms;
+    uint64_t last_activity_ms;
     bool in_event_handler;
     int failure;
 

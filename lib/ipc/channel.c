@@ -93,7 +93,7 @@ int channel_receive(int fd, enum role sender, int flags, struct message *message
     unpack_rights(&header, envelope.present, message);
     message->type = envelope.type;
     if ((size_t)size >= sizeof(envelope) && !(header.msg_flags & MSG_TRUNC) &&
-        message_admit(message, (size_t)size - sizeof(envelope), sender))
+        message_validate(message, (size_t)size - sizeof(envelope), sender))
         return 0;
     message_release(message);
     return size == 0 ? -EPIPE : -EBADMSG;

@@ -30,12 +30,12 @@ static const struct {
 size_t message_body_size(enum message_type type)
 {
     /* The keeper's reply has a fixed layout, which ends before the error's reason. */
-    if (type == MESSAGE_ORDER_DONE)
-        return offsetof(struct order_done_message, error.reason);
+    if (type == MESSAGE_KEEPER_REPLY)
+        return offsetof(struct keeper_reply_message, error.reason);
     return types[type].size;
 }
 
-bool message_admit(struct message *message, size_t body_size, enum role sender)
+bool message_validate(struct message *message, size_t body_size, enum role sender)
 {
     unsigned type = message->type;
 

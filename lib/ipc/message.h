@@ -56,7 +56,7 @@ union message_body {
     struct secret_message secret;
     struct rotation_message rotation;
     struct done_message done;
-    struct leaf_message leaf;
+    struct certificate_message certificate;
     struct file_message file;
     struct hello_message hello;
     struct peer_message peer;
@@ -68,16 +68,16 @@ union message_body {
     struct flush_message flush;
     struct log_state_message log_state;
     struct export_state_message export_state;
-    struct seal_message seal;
+    struct sign_message sign;
     struct approval_message approval;
     struct load_message load;
     struct resolve_message resolve;
-    struct package_ask_message ask;
-    struct package_answer_message answer;
-    struct followed_message followed;
+    struct package_request_message package_request;
+    struct package_answer_message package_answer;
+    struct cache_hits_message cache_hits;
     struct vm_message vm;
     struct exec_message exec;
-    struct order_done_message order_done;
+    struct keeper_reply_message keeper_reply;
     uint64_t serial;
 };
 
@@ -91,6 +91,6 @@ struct message {
 size_t message_body_size(enum message_type type);
 
 /* Checks a received message's type, sender and size, and terminates its strings. */
-bool message_admit(struct message *message, size_t body_size, enum role sender);
+bool message_validate(struct message *message, size_t body_size, enum role sender);
 /* Closes the remaining descriptors, and wipes a secret. */
 void message_release(struct message *message);

@@ -106,9 +106,9 @@ int address_from_socket(const struct sockaddr *socket_address, struct address *a
     return 0;
 }
 
-struct range range_around(const struct address *address, unsigned bits)
+struct ip_range ip_range_around(const struct address *address, unsigned bits)
 {
-    struct range range = {.bits = (uint8_t)bits};
+    struct ip_range range = {.bits = (uint8_t)bits};
 
     memcpy(range.first.bytes, address->bytes, bits / 8);
     if (bits % 8 != 0)
@@ -116,7 +116,7 @@ struct range range_around(const struct address *address, unsigned bits)
     return range;
 }
 
-int range_parse(struct slice text, struct range *range)
+int ip_range_parse(struct slice text, struct ip_range *range)
 {
     struct slice suffix;
     struct address address;
@@ -132,14 +132,14 @@ int range_parse(struct slice text, struct range *range)
         bits += implied;
     }
 
-    struct range parsed = range_around(&address, (unsigned)bits);
+    struct ip_range parsed = ip_range_around(&address, (unsigned)bits);
     if (!address_equal(&parsed.first, &address))
         return -EDOM;
     *range = parsed;
     return 0;
 }
 
-struct address_text range_format(const struct range *range)
+struct address_text ip_range_format(const struct ip_range *range)
 {
     struct address_text first = address_format(&range->first), out;
 
@@ -150,7 +150,7 @@ struct address_text range_format(const struct range *range)
     return out;
 }
 
-bool range_contains(const struct range *range, const struct address *address)
+bool ip_range_contains(const struct ip_range *range, const struct address *address)
 {
     size_t full_bytes = range->bits / 8;
     unsigned extra_bits = range->bits % 8;

@@ -9,7 +9,7 @@ struct address {
     uint8_t bytes[16];
 };
 
-struct range {
+struct ip_range {
     struct address first;
     uint8_t bits; /* the IPv6 prefix length: 120 for an IPv4 /24 */
 };
@@ -42,9 +42,9 @@ socklen_t address_to_socket(const struct address *address, uint16_t port,
 MUST_CHECK int address_from_socket(const struct sockaddr *socket_address, struct address *address);
 
 /* Accepts ADDRESS or ADDRESS/BITS. Fails with -EDOM if any host bit is set. */
-MUST_CHECK int range_parse(struct slice text, struct range *range);
-struct address_text range_format(const struct range *range);
+MUST_CHECK int ip_range_parse(struct slice text, struct ip_range *range);
+struct address_text ip_range_format(const struct ip_range *range);
 /* The range with that IPv6 prefix length that contains the address. */
-struct range range_around(const struct address *address, unsigned bits);
+struct ip_range ip_range_around(const struct address *address, unsigned bits);
 /* No IPv6 range contains an IPv4 address, not even ::/0. */
-bool range_contains(const struct range *range, const struct address *address);
+bool ip_range_contains(const struct ip_range *range, const struct address *address);

@@ -14,7 +14,7 @@
         {{__VA_ARGS__}}, bits                                                                      \
     }
 
-static const struct range special_ranges[] = {
+static const struct ip_range special_ranges[] = {
     V4(0, 0, 0, 0, 8),                                       /* "this host": reaches loopback */
     V4(127, 0, 0, 0, 8),                                     /* loopback */
     V4(169, 254, 0, 0, 16),                                  /* link-local; most metadata */
@@ -28,7 +28,7 @@ static const struct range special_ranges[] = {
     V6(128, 0xfd, 0, 0, 0xc1, [12] = 0xa9, 0xfe, 0xa9, 0xfe) /* Oracle's metadata */
 };
 
-static const struct range private_ranges[] = {
+static const struct ip_range private_ranges[] = {
     V4(10, 0, 0, 0, 8),
     V4(100, 64, 0, 0, 10), /* carrier-grade NAT */
     V4(172, 16, 0, 0, 12),
@@ -46,20 +46,20 @@ static const struct range private_ranges[] = {
     V6(20, 0x3f, 0xff),             /* documentation */
 };
 
-static const struct range global_unicast = V6(3, 0x20);
+static const struct ip_range global_unicast = V6(3, 0x20);
 
-static bool in_any(const struct range *ranges, size_t count, const struct address *address)
+static bool in_any(const struct ip_range *ranges, size_t count, const struct address *address)
 {
     for (size_t i = 0; i < count; i++)
-        if (range_contains(&ranges[i], address))
+        if (ip_range_contains(&ranges[i], address))
             return true;
     return false;
 }
 
-bool guard_embedded_ipv4(const struct address *address, struct address *embedded)
+bool address_extract_ipv4(const struct address *address, struct address *embedded)
 {
     static const struct {
-        struct range range;
+        struct ip_range range;
         size_t offset;
     } encodings[] = {
         {V6(96, 0, 0x64, 0xff, 0x9b), 12},       /* NAT64 */
@@ -70,7 +70,7 @@ bool guard_embedded_ipv4(const struct address *address, struct address *embedded
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(encodings); i++) {
-        if (!range_contains(&encodings[i].range, address))
+        if (!ip_range_contains(&encodings[i].range, address))
             continue;
         const uint8_t *bytes = address->bytes + encodings[i].offset;
         *embedded = address_from_ipv4(IPV4(bytes[0], bytes[1], bytes[2], bytes[3]));
@@ -85,18 +85,19 @@ static enum address_class classify_by_range(const struct public_ranges *treated_
     struct address inner = *address;
 
     if (!address_is_ipv4(address))
-        guard_embedded_ipv4(address, &inner);
+        address_extract_ipv4(address, &inner);
     if (in_any(special_ranges, ARRAY_SIZE(special_ranges), &inner))
         return ADDRESS_SPECIAL;
     if (in_any(treated_as_public->ranges, treated_as_public->count, address))
         return ADDRESS_PUBLIC;
-    if (!address_is_ipv4(address) && !range_contains(&global_unicast, address))
+    if (!address_is_ipv4(address) && !ip_range_contains(&global_unicast, address))
         return ADDRESS_PRIVATE;
     return in_any(private_ranges, ARRAY_SIZE(private_ranges), address) ? ADDRESS_PRIVATE
                                                                        : ADDRESS_PUBLIC;
 }
 
-static enum address_class classify(const struct guard *filter, const struct address *address)
+static enum address_class classify(const struct address_filter *filter,
+                                   const struct address *address)
 {
     enum address_class class = classify_by_range(&filter->treated_as_public, address);
 
@@ -112,18 +113,20 @@ static enum address_class classify(const struct guard *filter, const struct addr
  * Also classifies an embedded IPv4 address. The config may declare a NAT64 prefix public, and that
  * must not expose the private IPv4 addresses behind it.
  */
-enum address_class guard_classify(const struct guard *filter, const struct address *address)
+enum address_class address_filter_classify(const struct address_filter *filter,
+                                           const struct address *address)
 {
     const enum address_class class = classify(filter, address);
     struct address inner;
 
     if (class == ADDRESS_PUBLIC && !address_is_ipv4(address) &&
-        guard_embedded_ipv4(address, &inner))
+        address_extract_ipv4(address, &inner))
         return classify(filter, &inner);
     return class;
 }
 
-int guard_read_host(const struct public_ranges *treated_as_public, struct host_addresses *host)
+int address_filter_read_host(const struct public_ranges *treated_as_public,
+                             struct host_addresses *host)
 {
     struct ifaddrs *interfaces;
 

@@ -19,7 +19,7 @@ enum {
 
 struct public_ranges {
     uint32_t count;
-    struct range ranges[PUBLIC_RANGES_MAX];
+    struct ip_range ranges[PUBLIC_RANGES_MAX];
 };
 
 struct host_addresses {
@@ -29,19 +29,20 @@ struct host_addresses {
     struct address addresses[HOST_ADDRESSES_MAX];
 };
 
-struct guard {
+struct address_filter {
     struct public_ranges treated_as_public; /* never applies to special or host addresses */
     struct host_addresses host;
 };
 
-enum address_class guard_classify(const struct guard *filter, const struct address *address);
+enum address_class address_filter_classify(const struct address_filter *filter,
+                                           const struct address *address);
 
 /* Lists this network namespace's own addresses that would otherwise be classified as public. */
-MUST_CHECK int guard_read_host(const struct public_ranges *treated_as_public,
-                               struct host_addresses *host);
+MUST_CHECK int address_filter_read_host(const struct public_ranges *treated_as_public,
+                                        struct host_addresses *host);
 
 /* Extracts the IPv4 address from a NAT64, 6to4, IPv4-translated or IPv4-compatible address. */
-bool guard_embedded_ipv4(const struct address *address, struct address *embedded);
+bool address_extract_ipv4(const struct address *address, struct address *embedded);
 
 /*
  * 198.18.0.0/15: the stand-in addresses, which dnsd returns when a guest may not have the real one.

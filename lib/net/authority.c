@@ -45,7 +45,7 @@ int authority_parse(struct slice text, struct authority *authority)
 
     if (authority_split(text, &host, &port) < 0 ||
         (port.size > 0 && port_parse(port, &parsed.port) < 0) ||
-        (name_parse(host, &parsed.name) < 0 && address_parse(host, &parsed.address) < 0))
+        (hostname_parse(host, &parsed.name) < 0 && address_parse(host, &parsed.address) < 0))
         return -EINVAL;
     *authority = parsed;
     return 0;
@@ -53,7 +53,7 @@ int authority_parse(struct slice text, struct authority *authority)
 
 bool authority_same_host(const struct authority *a, const struct authority *b)
 {
-    return name_equal(&a->name, &b->name) &&
+    return hostname_equal(&a->name, &b->name) &&
            (a->name.length > 0 || address_equal(&a->address, &b->address));
 }
 
@@ -63,7 +63,7 @@ struct authority_text authority_format(const struct authority *authority, uint16
     struct buffer text = BUFFER_IN(out.text);
 
     if (authority->name.length > 0)
-        buffer_add(&text, name_slice(&authority->name));
+        buffer_add(&text, hostname_slice(&authority->name));
     else
         buffer_format(&text, address_is_ipv4(&authority->address) ? "%s" : "[%s]",
                       address_format(&authority->address).text);

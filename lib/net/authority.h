@@ -7,13 +7,13 @@
 #include "lib/net/hostname.h"
 
 struct authority {
-    struct name name; /* empty if the host is an IP address */
+    struct hostname name; /* empty if the host is an IP address */
     struct address address;
     uint16_t port; /* 0 if none was given */
 };
 
 struct authority_text {
-    char text[NAME_LENGTH_MAX + sizeof(":65535")];
+    char text[HOSTNAME_LENGTH_MAX + sizeof(":65535")];
 };
 
 /* Splits into host and port. An IPv6 host with a port needs brackets, which are removed. */

@@ -14,19 +14,19 @@ static bool reads_as_number(struct slice label)
     return true;
 }
 
-int name_parse(struct slice text, struct name *name)
+int hostname_parse(struct slice text, struct hostname *name)
 {
     size_t label_start = 0;
 
     slice_strip_suffix(&text, ".");
-    if (text.size == 0 || text.size > NAME_LENGTH_MAX)
+    if (text.size == 0 || text.size > HOSTNAME_LENGTH_MAX)
         return -EINVAL;
     for (size_t i = 0; i < text.size; i++) {
         char c = text.data[i];
         if (c == '.' && i > label_start)
             label_start = i + 1;
         else if ((!ascii_is_alphanumeric(c) && c != '-' && c != '_') ||
-                 i - label_start >= NAME_LABEL_MAX)
+                 i - label_start >= HOSTNAME_LABEL_MAX)
             return -EINVAL;
     }
     if (label_start == text.size || reads_as_number(slice_skip(text, label_start)))

@@ -14,29 +14,29 @@ enum {
 
 static void resume_waiting(void *owner)
 {
-    struct meter *limiter = owner;
+    struct rate_limiter *limiter = owner;
 
     for (struct list *link; (link = list_pop(&limiter->waiting));) {
-        struct metering *throttle = CONTAINER_OF(link, struct metering, waiting);
+        struct throttle *throttle = CONTAINER_OF(link, struct throttle, waiting);
         throttle->blocked = 0;
         throttle_want(throttle, throttle->wanted);
     }
 }
 
-void meter_init(struct meter *limiter, struct event_base *loop, uint64_t *uploaded,
-                uint64_t *downloaded)
+void rate_limiter_init(struct rate_limiter *limiter, struct event_base *loop, uint64_t *uploaded,
+                       uint64_t *downloaded)
 {
     limiter->up.total = uploaded;
     limiter->down.total = downloaded;
     timer_init(&limiter->tick, loop, resume_waiting, limiter);
 }
 
-void meter_stop(struct meter *limiter)
+void rate_limiter_stop(struct rate_limiter *limiter)
 {
     timer_stop(&limiter->tick);
 }
 
-ssize_t lane_ask(struct lane *bucket, size_t size)
+ssize_t rate_bucket_available(struct rate_bucket *bucket, size_t size)
 {
     if (*bucket->total >= bucket->limit)
         return -EDQUOT;
@@ -45,66 +45,66 @@ ssize_t lane_ask(struct lane *bucket, size_t size)
         return (ssize_t)size;
 
     uint64_t now_ms = clock_now_ms(), burst = MAX(bucket->rate * BURST_MS / 1000, BURST_MIN);
-    bucket->credit =
-        MIN(burst, bucket->credit + MIN(now_ms - bucket->refilled_ms, (uint64_t)REFILL_MAX_MS) *
+    bucket->tokens =
+        MIN(burst, bucket->tokens + MIN(now_ms - bucket->refilled_ms, (uint64_t)REFILL_MAX_MS) *
                                         bucket->rate / 1000);
     bucket->refilled_ms = now_ms;
-    if (bucket->credit < MIN(size, BURST_MIN / 2))
+    if (bucket->tokens < MIN(size, BURST_MIN / 2))
         return -EAGAIN;
     /*
      * Grant half of the tokens at a time, so that the first stream to wake leaves some for the
      * others.
      */
-    return (ssize_t)MIN(size, MAX(bucket->credit / 2, BURST_MIN / 2));
+    return (ssize_t)MIN(size, MAX(bucket->tokens / 2, BURST_MIN / 2));
 }
 
-static void bucket_consume(struct lane *bucket, size_t size)
+static void bucket_consume(struct rate_bucket *bucket, size_t size)
 {
     *bucket->total += size;
-    bucket->credit -= MIN(bucket->credit, size);
+    bucket->tokens -= MIN(bucket->tokens, size);
 }
 
-static struct lane *select_bucket(const struct metering *throttle, unsigned event)
+static struct rate_bucket *select_bucket(const struct throttle *throttle, unsigned event)
 {
-    if (!throttle->meter || (throttle->faces_guest && event == WATCH_READ))
+    if (!throttle->limiter || (throttle->faces_guest && event == WATCH_READ))
         return NULL;
-    return event == WATCH_WRITE && !throttle->faces_guest ? &throttle->meter->up
-                                                          : &throttle->meter->down;
+    return event == WATCH_WRITE && !throttle->faces_guest ? &throttle->limiter->up
+                                                          : &throttle->limiter->down;
 }
 
-ssize_t metering_ask(struct metering *throttle, unsigned event, size_t size)
+ssize_t throttle_available(struct throttle *throttle, unsigned event, size_t size)
 {
-    struct lane *bucket = select_bucket(throttle, event);
-    ssize_t allowed = bucket ? lane_ask(bucket, size) : (ssize_t)size;
+    struct rate_bucket *bucket = select_bucket(throttle, event);
+    ssize_t allowed = bucket ? rate_bucket_available(bucket, size) : (ssize_t)size;
 
     if (allowed == -EDQUOT)
-        throttle->spent = (uint8_t)event;
+        throttle->limit_event = (uint8_t)event;
     if (allowed == -EAGAIN) {
         if (!throttle->blocked)
-            list_append(&throttle->meter->waiting, &throttle->waiting);
+            list_append(&throttle->limiter->waiting, &throttle->waiting);
         throttle->blocked |= event;
         throttle_want(throttle, throttle->wanted);
-        timer_ensure(&throttle->meter->tick, TICK_MS);
+        timer_ensure(&throttle->limiter->tick, TICK_MS);
     }
     return allowed;
 }
 
-void throttle_consume(struct metering *throttle, unsigned event, size_t size)
+void throttle_consume(struct throttle *throttle, unsigned event, size_t size)
 {
-    struct lane *bucket = select_bucket(throttle, event);
+    struct rate_bucket *bucket = select_bucket(throttle, event);
 
     if (bucket)
         bucket_consume(bucket, size);
 }
 
-void throttle_want(struct metering *throttle, unsigned wanted)
+void throttle_want(struct throttle *throttle, unsigned wanted)
 {
     throttle->wanted = (uint8_t)wanted;
     watch_want(throttle->watch, wanted & ~(unsigned)throttle->blocked);
 }
 
-void throttle_detach(struct metering *throttle)
+void throttle_detach(struct throttle *throttle)
 {
     list_remove(&throttle->waiting);
-    *throttle = (struct metering){0};
+    *throttle = (struct throttle){0};
 }

@@ -127,7 +127,7 @@ void socket_memory_resume(struct socket_memory *memory, int fd)
     socket_memory_check(memory, fd, SOCKET_SEND);
 }
 
-void socket_memory_join(struct socket_memory *memory, struct socket_budget *budget, int fd)
+void socket_memory_attach(struct socket_memory *memory, struct socket_budget *budget, int fd)
 {
     const size_t small = small_size(budget);
 

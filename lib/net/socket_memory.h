@@ -39,7 +39,7 @@ struct socket_memory {
 };
 
 /* Starts charging a socket to `budget`. */
-void socket_memory_join(struct socket_memory *memory, struct socket_budget *budget, int fd);
+void socket_memory_attach(struct socket_memory *memory, struct socket_budget *budget, int fd);
 
 /* Call after every SOCKET_CHECK_EVERY bytes in that direction. */
 void socket_memory_check(struct socket_memory *memory, int fd, enum socket_buffer buffer);

@@ -25,7 +25,7 @@ static int consume_message(struct slice *input, const struct cursor *cursor, uin
     return 0;
 }
 
-int socks_read_offer(struct slice *input, bool *no_password, bool *password)
+int socks_read_methods(struct slice *input, bool *no_password, bool *password)
 {
     struct cursor cursor = cursor_over(*input);
 
@@ -73,7 +73,7 @@ int socks_read_request(struct slice *input, struct authority *target)
     if (command != COMMAND_CONNECT)
         return -ENOTSUP;
     if (parsed.port == 0 || (type == TYPE_NAME && address_parse(host, &parsed.address) < 0 &&
-                             name_parse(host, &parsed.name) < 0))
+                             hostname_parse(host, &parsed.name) < 0))
         return -EINVAL;
     *target = parsed;
     return 0;

@@ -31,7 +31,7 @@ static inline struct socks_reply socks_reply_for(enum socks_code code)
     return (struct socks_reply){{5, (char)code, 0, 1}};
 }
 
-MUST_CHECK int socks_read_offer(struct slice *input, bool *no_password, bool *password);
+MUST_CHECK int socks_read_methods(struct slice *input, bool *no_password, bool *password);
 MUST_CHECK int socks_read_password(struct slice *input, struct slice *user, struct slice *password);
 /* Also fails with -EINVAL for a bad host or port, and with -ENOTSUP for any command but CONNECT. */
 MUST_CHECK int socks_read_request(struct slice *input, struct authority *target);

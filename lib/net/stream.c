@@ -20,11 +20,11 @@ void stream_open(struct stream *stream, struct event_base *loop, int fd, watch_h
     watch_init(&stream->watch, loop, fd, handler ? handler : ignore_events, owner);
     stream->layer = NULL;
     stream->received = stream->sent = 0;
-    stream->metering = (struct metering){.watch = &stream->watch};
+    stream->throttle = (struct throttle){.watch = &stream->watch};
     stream->memory = (struct socket_memory){0};
 }
 
-void stream_hand_over(struct stream *stream, watch_handler *handler, void *owner)
+void stream_set_handler(struct stream *stream, watch_handler *handler, void *owner)
 {
     INVARIANT(stream_is_open(stream));
     stream->watch.handler = handler ? handler : ignore_events;
@@ -37,7 +37,7 @@ void stream_count(struct stream *stream, unsigned event, size_t size)
     const bool is_check_due = *total % SOCKET_CHECK_EVERY + size >= SOCKET_CHECK_EVERY;
 
     *total += size;
-    throttle_consume(&stream->metering, event, size);
+    throttle_consume(&stream->throttle, event, size);
     stream->memory.has_moved = true;
     if (stream->memory.was_idle)
         socket_memory_resume(&stream->memory, stream->watch.fd);
@@ -48,7 +48,7 @@ void stream_count(struct stream *stream, unsigned event, size_t size)
 
 ssize_t stream_read_socket(struct stream *stream, char *out, size_t size)
 {
-    ssize_t allowed = metering_ask(&stream->metering, WATCH_READ, size);
+    ssize_t allowed = throttle_available(&stream->throttle, WATCH_READ, size);
     if (allowed < 0)
         return allowed;
 
@@ -78,7 +78,7 @@ ssize_t stream_write(struct stream *stream, struct slice bytes)
 
 ssize_t stream_write_socket(struct stream *stream, struct slice bytes)
 {
-    ssize_t allowed = metering_ask(&stream->metering, WATCH_WRITE, bytes.size);
+    ssize_t allowed = throttle_available(&stream->throttle, WATCH_WRITE, bytes.size);
     if (allowed < 0)
         return allowed;
 
@@ -124,7 +124,7 @@ ssize_t stream_send_file(struct stream *stream, int file, uint64_t offset, size_
         return copy_file(stream, file, offset, size);
 
     off_t position = (off_t)offset;
-    ssize_t allowed = metering_ask(&stream->metering, WATCH_WRITE, size);
+    ssize_t allowed = throttle_available(&stream->throttle, WATCH_WRITE, size);
     if (allowed < 0)
         return allowed;
 
@@ -135,7 +135,7 @@ ssize_t stream_send_file(struct stream *stream, int file, uint64_t offset, size_
     return written == 0 ? -ENODATA : written;
 }
 
-void stream_finish(struct stream *stream)
+void stream_half_close(struct stream *stream)
 {
     if (stream->layer)
         stream->layer->finish(stream);
@@ -147,7 +147,7 @@ static void release_stream(struct stream *stream, bool is_reset)
     if (stream->layer)
         stream->layer->release(stream);
     stream->layer = NULL;
-    throttle_detach(&stream->metering);
+    throttle_detach(&stream->throttle);
     if (!stream_is_open(stream))
         return;
 

@@ -28,7 +28,7 @@ struct stream {
     struct watch watch;
     struct stream_layer *layer;  /* or NULL */
     uint64_t received, sent;     /* bytes on the socket, including TLS overhead */
-    struct metering metering;    /* set its limiter after stream_open() */
+    struct throttle throttle;    /* set its limiter after stream_open() */
     struct socket_memory memory; /* attach it to a budget after stream_open() */
 };
 
@@ -36,7 +36,7 @@ struct stream {
 void stream_open(struct stream *stream, struct event_base *loop, int fd, watch_handler *handler,
                  void *owner);
 /* Replaces the stream's event handler. */
-void stream_hand_over(struct stream *stream, watch_handler *handler, void *owner);
+void stream_set_handler(struct stream *stream, watch_handler *handler, void *owner);
 
 static inline bool stream_is_open(const struct stream *stream)
 {
@@ -51,7 +51,7 @@ static inline void stream_want(struct stream *stream, unsigned wanted)
 {
     if (!stream_is_open(stream))
         return;
-    throttle_want(&stream->metering, wanted);
+    throttle_want(&stream->throttle, wanted);
     if (stream->layer && (wanted & WATCH_READ) && stream->layer->has_buffered_input(stream))
         watch_wake_to_read(&stream->watch);
 }
@@ -74,7 +74,7 @@ MUST_CHECK ssize_t stream_read_socket(struct stream *stream, char *out, size_t s
 MUST_CHECK ssize_t stream_write_socket(struct stream *stream, struct slice bytes);
 
 /* Half-closes the connection: sends close_notify if there is TLS, and then a FIN. */
-void stream_finish(struct stream *stream);
+void stream_half_close(struct stream *stream);
 void stream_close(struct stream *stream);
 /* Closes with a TCP reset, and discards unsent data. */
 void stream_abort(struct stream *stream);

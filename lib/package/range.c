@@ -211,7 +211,7 @@ int version_range_check(enum ecosystem ecosystem, struct slice range, struct err
                       SLICE_ARGS(range), SLICE_ARGS(match.invalid));
 }
 
-bool version_range_holds(enum ecosystem ecosystem, struct slice range, struct slice version)
+bool version_range_contains(enum ecosystem ecosystem, struct slice range, struct slice version)
 {
     return matches_any(&(struct range_match){ecosystem_describe(ecosystem), version, {0}}, range);
 }

@@ -12,4 +12,4 @@ MUST_CHECK int version_range_check(enum ecosystem ecosystem, struct slice range,
                                    struct error *error);
 
 /* The range must have passed version_range_check(). */
-bool version_range_holds(enum ecosystem ecosystem, struct slice range, struct slice version);
+bool version_range_contains(enum ecosystem ecosystem, struct slice range, struct slice version);

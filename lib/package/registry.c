@@ -3,7 +3,7 @@
 #include "lib/base/text.h"
 #include "lib/formats/glob.h"
 
-bool registry_is_word(struct slice text)
+bool registry_name_is_valid(struct slice text)
 {
     return text.size > 0 && text.size < REGISTRY_WORD_MAX && ascii_is_alphanumeric(text.data[0]) &&
            slice_is_alphanumeric_or(text, "._-");
@@ -60,7 +60,7 @@ bool registry_root_add_suite(struct registry_root *root, struct slice suite)
 {
     char word[REGISTRY_WORD_MAX];
 
-    if (!registry_is_word(suite))
+    if (!registry_name_is_valid(suite))
         return false;
     TEXT_COPY(word, suite);
     if (registry_root_has_suite(root, word))
@@ -70,15 +70,15 @@ bool registry_root_add_suite(struct registry_root *root, struct slice suite)
     return text_copy(root->suites[root->suite_count++], REGISTRY_WORD_MAX, suite);
 }
 
-static bool has_host(const struct registry *registry, const struct name *host)
+static bool has_host(const struct registry *registry, const struct hostname *host)
 {
     for (size_t i = 0; i < registry->host_count; i++)
-        if (name_equal(&registry->hosts[i], host))
+        if (hostname_equal(&registry->hosts[i], host))
             return true;
     return false;
 }
 
-void registry_add_host(struct registry *registry, const struct name *host)
+void registry_add_host(struct registry *registry, const struct hostname *host)
 {
     if (registry->host_count < ARRAY_SIZE(registry->hosts) && !has_host(registry, host))
         registry->hosts[registry->host_count++] = *host;
@@ -159,7 +159,7 @@ static void try_prefix(const struct registry_root *root, struct slice prefix, st
     struct slice below = slice_skip(path, prefix.size);
 
     if (slice_equal(slice_head(path, prefix.size), prefix) && slice_strip_prefix(&below, "/") &&
-        weight + prefix.size > best->merit)
+        weight + prefix.size > best->rank)
         *best = (struct registry_match){root, below, weight + prefix.size};
 }
 

@@ -40,7 +40,7 @@ struct registry {
     char found_in[128];
     uint32_t root_count, host_count;
     struct registry_root roots[REGISTRY_ROOTS_MAX];
-    struct name hosts[REGISTRY_HOSTS_MAX]; /* aliases under which guests may ask */
+    struct hostname hosts[REGISTRY_HOSTS_MAX]; /* aliases under which guests may ask */
     /* how many of `hosts`, from the first, are in the config */
     uint32_t named_hosts;
     /* Lists of words, each followed by a space. An empty `tenants` means all tenants. */
@@ -55,7 +55,7 @@ struct registries {
 };
 
 /* Whether the text is valid as the name of a registry or a suite. */
-bool registry_is_word(struct slice text);
+bool registry_name_is_valid(struct slice text);
 MUST_CHECK int registry_root_parse(struct slice url, struct registry_root *root,
                                    struct error *error);
 struct slice registry_root_path(const struct registry_root *root);
@@ -63,7 +63,7 @@ bool registry_root_has_suite(const struct registry_root *root, const char *suite
 /* Returns false if the suite's name is invalid or the root has too many suites. */
 bool registry_root_add_suite(struct registry_root *root, struct slice suite);
 /* Adds an alias, unless the registry already has it or has too many. */
-void registry_add_host(struct registry *registry, const struct name *host);
+void registry_add_host(struct registry *registry, const struct hostname *host);
 
 const struct registry *registries_find(const struct registries *registries, struct slice name);
 /* The path that follows MIRROR_PATH and the registry's name in the URL that clients are given. */
@@ -84,8 +84,8 @@ bool registry_is_at(const struct registry *registry, const struct authority *whe
 
 struct registry_match {
     const struct registry_root *root; /* NULL if the request is not for this registry */
-    struct slice below;               /* the path relative to the root */
-    size_t merit;                     /* higher if more of the root's path matched */
+    struct slice relative_path;       /* the path relative to the root */
+    size_t rank;                      /* higher if more of the root's path matched */
 };
 
 /*

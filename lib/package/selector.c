@@ -3,7 +3,7 @@
 #include "lib/formats/glob.h"
 #include "lib/package/purl.h"
 
-static int fill(struct selector *selector, enum ecosystem ecosystem, struct slice name,
+static int fill(struct package_selector *selector, enum ecosystem ecosystem, struct slice name,
                 struct slice range, struct error *error)
 {
     selector->ecosystem = ecosystem;
@@ -33,7 +33,7 @@ static size_t name_length(enum ecosystem ecosystem, struct slice text)
     return size;
 }
 
-static int parse_in(enum ecosystem ecosystem, struct slice text, struct selector *selector,
+static int parse_in(enum ecosystem ecosystem, struct slice text, struct package_selector *selector,
                     struct error *error)
 {
     const struct slice name = slice_head(text, name_length(ecosystem, text));
@@ -54,7 +54,7 @@ static bool names_ecosystem(struct slice text)
            (slice_is_nocase(text, "pkg") || ecosystem_find(slice_trim(text)) >= 0);
 }
 
-int selector_parse(struct slice text, struct selector *selector, struct error *error)
+int selector_parse(struct slice text, struct package_selector *selector, struct error *error)
 {
     struct slice word = {0}, rest = {0};
     char storage[PURL_MAX];
@@ -73,20 +73,20 @@ int selector_parse(struct slice text, struct selector *selector, struct error *e
                 SLICE_ARGS(slice_head(text, 200)));
 }
 
-bool selector_matches(const struct selector *selector, enum ecosystem ecosystem, struct slice name,
-                      struct slice version)
+bool selector_matches(const struct package_selector *selector, enum ecosystem ecosystem,
+                      struct slice name, struct slice version)
 {
     return selector->ecosystem == ecosystem &&
            glob_matches(slice_of(selector->glob.text),
                         slice_of(ecosystem_normalise(ecosystem, name).text)) &&
            (!selector->range[0] ||
             (version.size > 0 &&
-             version_range_holds(ecosystem, slice_of(selector->range), version)));
+             version_range_contains(ecosystem, slice_of(selector->range), version)));
 }
 
 int selector_check_query(struct slice query, struct error *error)
 {
-    struct selector selector;
+    struct package_selector selector;
 
     if (names_ecosystem(query))
         return selector_parse(query, &selector, error);
@@ -114,7 +114,7 @@ static bool has_qualifiers(struct slice query, const struct purl *purl)
 
 bool selector_query_matches(struct slice query, struct slice text)
 {
-    struct selector selector;
+    struct package_selector selector;
     char storage[PURL_MAX];
     struct error ignored;
     struct purl purl;

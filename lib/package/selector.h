@@ -7,18 +7,19 @@ enum {
     SELECTOR_RANGE_MAX = 256
 };
 
-struct selector {
+struct package_selector {
     enum ecosystem ecosystem;
     struct package_name glob;       /* normalised */
     char range[SELECTOR_RANGE_MAX]; /* empty for every version */
 };
 
 /* On failure, the error tells the user how to write the selector. */
-MUST_CHECK int selector_parse(struct slice text, struct selector *selector, struct error *error);
+MUST_CHECK int selector_parse(struct slice text, struct package_selector *selector,
+                              struct error *error);
 
 /* If `version` is empty, only a selector without a range matches. */
-bool selector_matches(const struct selector *selector, enum ecosystem ecosystem, struct slice name,
-                      struct slice version);
+bool selector_matches(const struct package_selector *selector, enum ecosystem ecosystem,
+                      struct slice name, struct slice version);
 
 /*
  * A query is a selector, a full purl, or a selector without an ecosystem, which matches in any

@@ -18,14 +18,14 @@ static bool is_ascii(struct slice text)
     return true;
 }
 
-static int parse_international(struct slice text, struct name *name)
+static int parse_international(struct slice text, struct hostname *name)
 {
-    char terminated[4 * NAME_LENGTH_MAX], *ascii;
+    char terminated[4 * HOSTNAME_LENGTH_MAX], *ascii;
 
     if (!TEXT_COPY(terminated, text) ||
         idn2_to_ascii_8z(terminated, &ascii, IDN2_NFC_INPUT | IDN2_NONTRANSITIONAL) != IDN2_OK)
         return -EINVAL;
-    int status = name_parse(slice_of(ascii), name);
+    int status = hostname_parse(slice_of(ascii), name);
     idn2_free(ascii);
     return status;
 }
@@ -53,7 +53,7 @@ static int fail_host(struct slice host, struct error *error)
 static int parse_host(struct slice host, struct pattern *pattern, struct error *error)
 {
     struct slice name = host;
-    int status = range_parse(host, &pattern->range);
+    int status = ip_range_parse(host, &pattern->range);
 
     if (status == -EDOM)
         return FAIL(error, -EINVAL,
@@ -68,7 +68,7 @@ static int parse_host(struct slice host, struct pattern *pattern, struct error *
         pattern->scope = SCOPE_BELOW;
     else if (slice_strip_prefix(&name, "."))
         pattern->scope = SCOPE_DOMAIN;
-    status = is_ascii(name) ? name_parse(name, &pattern->name)
+    status = is_ascii(name) ? hostname_parse(name, &pattern->name)
                             : parse_international(name, &pattern->name);
     return status < 0 ? fail_host(host, error) : 0;
 }
@@ -234,9 +234,9 @@ void pattern_format(const struct pattern *pattern, struct buffer *out)
     if (pattern->scope != SCOPE_RANGE)
         buffer_format(out, "%s%s", prefixes[pattern->scope], pattern->name.text);
     else if (address_is_ipv4(&pattern->range.first))
-        buffer_add_text(out, range_format(&pattern->range).text);
+        buffer_add_text(out, ip_range_format(&pattern->range).text);
     else
-        buffer_format(out, "[%s]", range_format(&pattern->range).text);
+        buffer_format(out, "[%s]", ip_range_format(&pattern->range).text);
     for (size_t i = 0; i < pattern->port_count; i++) {
         const struct port_range *range = &pattern->ports[i];
         buffer_format(out, "%c%u", i == 0 ? ':' : ',', range->low);
@@ -248,14 +248,14 @@ void pattern_format(const struct pattern *pattern, struct buffer *out)
 
 bool pattern_covers(const struct pattern *outer, const struct pattern *inner)
 {
-    struct slice below = name_slice(&inner->name);
+    struct slice below = hostname_slice(&inner->name);
 
     if (outer->scope == SCOPE_ANY || inner->scope == SCOPE_ANY)
         return outer->scope == SCOPE_ANY;
     if (outer->scope == SCOPE_RANGE || inner->scope == SCOPE_RANGE)
         return outer->scope == inner->scope && outer->range.bits <= inner->range.bits &&
-               range_contains(&outer->range, &inner->range.first);
-    if (name_equal(&outer->name, &inner->name))
+               ip_range_contains(&outer->range, &inner->range.first);
+    if (hostname_equal(&outer->name, &inner->name))
         return outer->scope == inner->scope || outer->scope == SCOPE_DOMAIN;
     return outer->scope != SCOPE_EXACT && slice_strip_suffix(&below, outer->name.text) &&
            slice_ends_with(below, ".");

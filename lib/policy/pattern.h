@@ -15,8 +15,8 @@ struct port_range {
 
 struct pattern {
     enum scope scope;
-    struct name name;
-    struct range range;
+    struct hostname name;
+    struct ip_range range;
     size_t port_count; /* 0 if none was written */
     struct port_range ports[PATTERN_PORTS_MAX];
     bool udp;

@@ -41,7 +41,7 @@ const struct policy *policy_from_block(struct slice block)
     return empty_buckets > 0 ? policy : NULL;
 }
 
-struct range_key range_key_for(const struct range *range)
+struct range_key range_key_for(const struct ip_range *range)
 {
     struct range_key key = {{'/', (char)range->bits}};
 
@@ -51,7 +51,7 @@ struct range_key range_key_for(const struct range *range)
 
 size_t policy_find_bucket(const struct policy *policy, struct slice key, uint16_t *tag)
 {
-    const uint64_t hash = hash_bytes(key, 0), mask = policy->bucket_count - 1;
+    const uint64_t hash = hash_stable(key, 0), mask = policy->bucket_count - 1;
 
     *tag = (uint16_t)(hash >> 48);
     for (size_t bucket = hash & mask;; bucket = (bucket + 1) & mask) {

@@ -163,7 +163,7 @@ struct range_key {
     char bytes[2 + sizeof(struct address)];
 };
 
-struct range_key range_key_for(const struct range *range);
+struct range_key range_key_for(const struct ip_range *range);
 
 /* Returns the bucket that holds the key's group, or the empty bucket where the group would go. */
 size_t policy_find_bucket(const struct policy *policy, struct slice key, uint16_t *tag);

@@ -34,7 +34,7 @@ struct database {
     /* Checkpoints wait for the disk, so they run on the helper thread with their own connection. */
     sqlite3 *checkpointer;
     struct offload *offload;
-    struct task checkpoint;
+    struct offload_task checkpoint;
     struct timer checkpoint_timer;
     bool checkpointing;
 };
@@ -52,7 +52,7 @@ static void preallocate_journal(const struct database *database)
  * SQLite restarts the journal only after a checkpoint that no commit has overtaken. So repeat the
  * checkpoint while the journal grows; each pass has less to do.
  */
-static void run_checkpoint(struct task *task)
+static void run_checkpoint(struct offload_task *task)
 {
     struct database *database = CONTAINER_OF(task, struct database, checkpoint);
     int pages = 0, before = -1;
@@ -65,7 +65,7 @@ static void run_checkpoint(struct task *task)
     preallocate_journal(database);
 }
 
-static void finish_checkpoint(struct task *task)
+static void finish_checkpoint(struct offload_task *task)
 {
     CONTAINER_OF(task, struct database, checkpoint)->checkpointing = false;
 }
@@ -90,7 +90,7 @@ static int migrate(struct database *database, const char *const *migrations, str
         CLEANUP(database_release)
         sqlite3_stmt *rows = database_query(database, "PRAGMA user_version", NULL);
         if (!rows || sqlite3_step(rows) != SQLITE_ROW)
-            return FAIL(error, -EIO, "%s", database_failure(database));
+            return FAIL(error, -EIO, "%s", database_error_message(database));
         version = database_integer(rows, 0);
     }
     if (version > known)
@@ -103,7 +103,7 @@ static int migrate(struct database *database, const char *const *migrations, str
         int status = sql ? sqlite3_exec(database->connection, sql, NULL, NULL, NULL) : SQLITE_NOMEM;
         sqlite3_free(sql);
         if (status != SQLITE_OK)
-            return FAIL(error, -EIO, "%s", database_failure(database));
+            return FAIL(error, -EIO, "%s", database_error_message(database));
     }
     return 0;
 }
@@ -229,8 +229,8 @@ int database_open(struct database **database, const char *path, const char *cons
     opened->journal = open(journal, O_WRONLY | O_CLOEXEC);
     preallocate_journal(opened);
     opened->offload = offload;
-    opened->checkpoint = (struct task){.work = run_checkpoint, .done = finish_checkpoint};
-    timer_init(&opened->checkpoint_timer, event_get_base(&offload->finished_bell.event),
+    opened->checkpoint = (struct offload_task){.work = run_checkpoint, .done = finish_checkpoint};
+    timer_init(&opened->checkpoint_timer, event_get_base(&offload->finished_event.event),
                start_checkpoint, opened);
     return 0;
 }
@@ -331,12 +331,12 @@ uint64_t database_integer(sqlite3_stmt *rows, int column)
     return (uint64_t)sqlite3_column_int64(rows, column);
 }
 
-uint64_t database_last_row(struct database *database)
+uint64_t database_last_row_id(struct database *database)
 {
     return (uint64_t)sqlite3_last_insert_rowid(database->connection);
 }
 
-const char *database_failure(struct database *database)
+const char *database_error_message(struct database *database)
 {
     return sqlite3_errmsg(database->connection);
 }

@@ -66,7 +66,7 @@ struct slice database_blob(sqlite3_stmt *rows, int column);
 uint64_t database_integer(sqlite3_stmt *rows, int column);
 
 /* The row id of the last INSERT. */
-uint64_t database_last_row(struct database *database);
+uint64_t database_last_row_id(struct database *database);
 
 /* SQLite's message for the last failure. */
-const char *database_failure(struct database *database);
+const char *database_error_message(struct database *database);

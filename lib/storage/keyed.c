@@ -8,7 +8,7 @@
 
 static uint32_t index_hash(struct slice key, uint64_t seed)
 {
-    return (uint32_t)(hash_bytes(key, seed) >> 32);
+    return (uint32_t)(hash_stable(key, seed) >> 32);
 }
 
 void keyed_start(struct keyed_writer *writer)

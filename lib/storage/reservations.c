@@ -15,22 +15,22 @@ enum {
 };
 
 /* Keepers outlive an upgrade and go on using this table, so its layout must not change. */
-struct promises_file {
+struct reservations_file {
     _Atomic uint64_t slots_in_use; /* no entry from this index on has ever been set */
     struct reservation_entry {
         _Atomic uint64_t unwritten, headroom, expires_ms;
     } entries[SLOTS];
 };
 
-int promises_allocate(int fd)
+int reservations_allocate(int fd)
 {
-    return -posix_fallocate(fd, 0, sizeof(struct promises_file));
+    return -posix_fallocate(fd, 0, sizeof(struct reservations_file));
 }
 
-int promises_map(struct promises *promises, int fd)
+int reservations_map(struct reservations *promises, int fd)
 {
     const bool is_writable = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
-    void *mapping = mmap(NULL, sizeof(struct promises_file),
+    void *mapping = mmap(NULL, sizeof(struct reservations_file),
                          is_writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED, fd, 0);
 
     if (mapping == MAP_FAILED)
@@ -39,9 +39,10 @@ int promises_map(struct promises *promises, int fd)
     return 0;
 }
 
-void promises_set(const struct promises *promises, uint32_t slot, struct promise promise)
+void reservations_set(const struct reservations *promises, uint32_t slot,
+                      struct reservation promise)
 {
-    struct promises_file *file = promises->file;
+    struct reservations_file *file = promises->file;
 
     if (!file || slot >= SLOTS)
         return;
@@ -54,11 +55,11 @@ void promises_set(const struct promises *promises, uint32_t slot, struct promise
     file->entries[slot].headroom = promise.headroom;
 }
 
-struct promise promises_sum(const struct promises *promises, uint32_t except_slot)
+struct reservation reservations_sum(const struct reservations *promises, uint32_t except_slot)
 {
     const uint64_t in_use = promises->file ? promises->file->slots_in_use : 0;
     const uint64_t now_ms = clock_now_ms();
-    struct promise sum = {0};
+    struct reservation sum = {0};
 
     for (uint32_t slot = 0; slot < MIN(in_use, (uint64_t)SLOTS); slot++) {
         const struct reservation_entry *entry = &promises->file->entries[slot];
@@ -72,9 +73,9 @@ struct promise promises_sum(const struct promises *promises, uint32_t except_slo
     return sum;
 }
 
-struct disk_space promises_measure_rest(const struct promises *promises, int fd)
+struct disk_space reservations_measure_unreserved(const struct reservations *promises, int fd)
 {
-    const struct promise promised = promises_sum(promises, 0);
+    const struct reservation promised = reservations_sum(promises, 0);
     struct disk_space space = space_measure(fd);
 
     space.available -= MIN(promised.unwritten + promised.headroom, space.available);

@@ -11,25 +11,26 @@
 #include "lib/storage/space.h"
 
 /* One guest's reservation, in bytes. */
-struct promise {
+struct reservation {
     uint64_t unwritten; /* accepted by the guest, and still in its cache */
     uint64_t headroom;  /* how much more the guest may accept */
 };
 
 /* A mapping of the table. A zeroed struct behaves as an empty table. */
-struct promises {
-    struct promises_file *file;
+struct reservations {
+    struct reservations_file *file;
 };
 
 /* Gives a file the table's size, and keeps the entries of an earlier gateway's keepers. */
-MUST_CHECK int promises_allocate(int fd);
+MUST_CHECK int reservations_allocate(int fd);
 /* Maps the table. The mapping is writable if `fd` is. */
-MUST_CHECK int promises_map(struct promises *promises, int fd);
+MUST_CHECK int reservations_map(struct reservations *promises, int fd);
 
 /* Sets the reservation of the sandbox in that slot. */
-void promises_set(const struct promises *promises, uint32_t slot, struct promise promise);
+void reservations_set(const struct reservations *promises, uint32_t slot,
+                      struct reservation promise);
 /* Adds up the reservations of all slots but `except_slot`, which may be 0 for none. */
-struct promise promises_sum(const struct promises *promises, uint32_t except_slot);
+struct reservation reservations_sum(const struct reservations *promises, uint32_t except_slot);
 
 /* Like space_measure(), with all reserved space counted as used. */
-struct disk_space promises_measure_rest(const struct promises *promises, int fd);
+struct disk_space reservations_measure_unreserved(const struct reservations *promises, int fd);

@@ -19,7 +19,7 @@ enum {
 };
 
 /* Servers disagree on which of several names counts, so the list must have exactly one. */
-static enum hello_result read_server_name(struct cursor extension, struct name *name)
+static enum tls_hello_result read_server_name(struct cursor extension, struct hostname *name)
 {
     struct cursor list = cursor_nested(&extension, 2);
     uint8_t type = cursor_u8(&list);
@@ -28,12 +28,12 @@ static enum hello_result read_server_name(struct cursor extension, struct name *
 
     if (type != NAME_TYPE_HOST || !cursor_done(&list) || !cursor_done(&extension))
         return HELLO_MALFORMED;
-    if (name_parse(host, name) == 0)
+    if (hostname_parse(host, name) == 0)
         return HELLO_NAMED;
     return address_parse(host, &address) == 0 ? HELLO_NO_NAME : HELLO_BAD_NAME;
 }
 
-static enum hello_result read_client_hello(struct cursor hello, struct name *name)
+static enum tls_hello_result read_client_hello(struct cursor hello, struct hostname *name)
 {
     struct cursor server_name = {0};
     size_t server_names = 0;
@@ -59,7 +59,7 @@ static enum hello_result read_client_hello(struct cursor hello, struct name *nam
     return server_names ? read_server_name(server_name, name) : HELLO_NO_NAME;
 }
 
-static enum hello_result read_handshake(struct slice handshake, struct name *name)
+static enum tls_hello_result read_handshake(struct slice handshake, struct hostname *name)
 {
     struct cursor cursor = cursor_over(handshake);
     uint8_t type = cursor_u8(&cursor);
@@ -109,7 +109,7 @@ static int count_records(struct slice stream)
     return -EBADMSG;
 }
 
-enum hello_result tls_hello_parse(struct slice stream, struct name *name)
+enum tls_hello_result tls_hello_parse(struct slice stream, struct hostname *name)
 {
     static const char start[] = {RECORD_HANDSHAKE, MAJOR_VERSION};
     struct slice seen = slice_head(stream, sizeof(start));

@@ -11,7 +11,7 @@
 #define TLS_ALERT_DECODE_ERROR SLICE("\x15\x03\x03\x00\x02\x02\x32")
 #define TLS_ALERT_INTERNAL_ERROR SLICE("\x15\x03\x03\x00\x02\x02\x50")
 
-enum hello_result {
+enum tls_hello_result {
     HELLO_MALFORMED,
     HELLO_NOT_TLS,
     HELLO_INCOMPLETE, /* call again with all the input once more has arrived */
@@ -24,4 +24,4 @@ enum hello_result {
  * Sets `name` only for HELLO_NAMED. The result does not depend on how the ClientHello is split into
  * reads or records.
  */
-enum hello_result tls_hello_parse(struct slice stream, struct name *name);
+enum tls_hello_result tls_hello_parse(struct slice stream, struct hostname *name);

@@ -243,7 +243,7 @@ int tls_stream_start(struct stream *stream, SSL *tls, struct slice read_ahead)
     return state->read_ahead.failed ? -ENOMEM : 0;
 }
 
-int tls_stream_shake_hands(struct stream *stream, const char **cause)
+int tls_stream_handshake(struct stream *stream, const char **cause)
 {
     struct tls_layer *state = layer_of(stream);
     int result = SSL_do_handshake(state->tls);
@@ -265,7 +265,7 @@ SSL *tls_stream_session(const struct stream *stream)
     return layer_of(stream)->tls;
 }
 
-bool tls_stream_speaks_http2(const struct stream *stream)
+bool tls_stream_negotiated_http2(const struct stream *stream)
 {
     const unsigned char *name = NULL;
     unsigned size = 0;

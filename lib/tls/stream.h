@@ -21,8 +21,8 @@ MUST_CHECK int tls_stream_start(struct stream *stream, SSL *tls, struct slice re
  * Continues the handshake, and returns 0 once it is complete. Fails with -EAGAIN after registering
  * for the event that it needs. On any other failure, `*cause` is a static description.
  */
-MUST_CHECK int tls_stream_shake_hands(struct stream *stream, const char **cause);
+MUST_CHECK int tls_stream_handshake(struct stream *stream, const char **cause);
 
 SSL *tls_stream_session(const struct stream *stream);
 /* Whether ALPN selected "h2". False for a stream without TLS. */
-bool tls_stream_speaks_http2(const struct stream *stream);
+bool tls_stream_negotiated_http2(const struct stream *stream);

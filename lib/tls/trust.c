@@ -2,9 +2,9 @@
 
 #include "lib/base/text.h"
 
-struct trust_name trust_name_for(uint32_t first_generation)
+struct trust_directory_name trust_format_directory(uint32_t first_generation)
 {
-    struct trust_name name;
+    struct trust_directory_name name;
 
     TEXT_FORMAT(name.text, "%010u", first_generation);
     return name;
@@ -13,7 +13,7 @@ struct trust_name trust_name_for(uint32_t first_generation)
 /* If the sandbox's own CA has been withdrawn, the oldest remaining CA is used. */
 int trust_find(int directory, uint32_t generation, uint32_t *first_generation)
 {
-    CLEANUP(listing_free) struct listing listing = {0};
+    CLEANUP(listing_free) struct directory_listing listing = {0};
     int status = directory_list(directory, "", &listing);
     bool found = false;
     uint64_t first;
@@ -36,6 +36,6 @@ int trust_read(int directory, uint32_t generation, const char *file, struct buff
     char path[64];
     int status = trust_find(directory, generation, &first);
 
-    TEXT_FORMAT(path, "%s/%s", trust_name_for(first).text, file);
+    TEXT_FORMAT(path, "%s/%s", trust_format_directory(first).text, file);
     return status < 0 ? status : file_read(directory, path, contents);
 }

@@ -20,11 +20,11 @@
 #define TRUST_GUEST_SYSTEM_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 
 /* The name of one CA's directory. */
-struct trust_name {
+struct trust_directory_name {
     char text[16];
 };
 
-struct trust_name trust_name_for(uint32_t first_generation);
+struct trust_directory_name trust_format_directory(uint32_t first_generation);
 
 /*
  * Finds the CA for a sandbox's generation, or the newest CA for UINT32_MAX. `directory` is the open

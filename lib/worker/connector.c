@@ -8,7 +8,7 @@ void connector_resolve(struct resolver *resolver, const struct authority *host,
         return;
     }
 
-    const struct resolution *cached = resolver_ask(resolver, &host->name, identity, wait);
+    const struct resolution *cached = resolver_resolve(resolver, &host->name, identity, wait);
     if (cached)
         wait->handler(wait->owner, cached);
 }

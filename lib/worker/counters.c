@@ -13,7 +13,7 @@
 
 enum {
     FIRST_TABLE_SLOTS = 512,
-    NAME_INTERVAL_MS = 1000 / TALLY_NAMES_PER_SECOND,
+    NAME_INTERVAL_MS = 1000 / COUNTERS_NAMES_PER_SECOND,
 };
 
 /* The total slots of the hash table that holds name number `number` and of all tables before it. */
@@ -28,32 +28,32 @@ static size_t slots_through(uint64_t number)
 
 static size_t size_for(uint64_t names)
 {
-    return sizeof(struct tally_file) +
+    return sizeof(struct counters_file) +
            (names > 0 ? slots_through(names - 1) * sizeof(uint64_t) : 0);
 }
 
 /* A policy that allows every host has no default limit on names, and so needs no room for any. */
-uint32_t tally_names_needed(const struct judge *judge)
+uint32_t counters_names_needed(const struct eval_context *judge)
 {
-    return (uint32_t)judge_limit(
-        judge, LIMIT_NAMES, judge->layers[LAYER_OWN]->has_wildcards ? POLICY_DEFAULT_NAMES : 0);
+    return (uint32_t)eval_limit(judge, LIMIT_NAMES,
+                                judge->layers[LAYER_OWN]->has_wildcards ? POLICY_DEFAULT_NAMES : 0);
 }
 
-int tally_create(int directory, uint32_t names)
+int counters_create(int directory, uint32_t names)
 {
     CLEANUP(fd_close)
-    int fd = openat(directory, TALLY_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    int fd = openat(directory, COUNTERS_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     int failure =
         fd < 0 ? errno : posix_fallocate(fd, 0, (off_t)size_for(MIN(names, POLICY_NAMES_MAX)));
 
     return failure ? -failure : fd_take(&fd);
 }
 
-int tally_copy(int from, int to)
+int counters_copy(int from, int to)
 {
     uint64_t count = 0;
 
-    ignore_result(pread(from, &count, sizeof(count), offsetof(struct tally_file, name_count)));
+    ignore_result(pread(from, &count, sizeof(count), offsetof(struct counters_file, name_count)));
 
     const size_t size = size_for(MIN(count, (uint64_t)POLICY_NAMES_MAX));
     CLEANUP(buffer_free) struct buffer both = BUFFER_UP_TO(2 * size);
@@ -70,12 +70,12 @@ int tally_copy(int from, int to)
     return pwrite(to, wanted, size, 0) == (ssize_t)size ? 0 : -ENOSPC;
 }
 
-int tally_map(struct tally *tally, int fd)
+int counters_map(struct counters *tally, int fd)
 {
     struct stat info;
     uint64_t unset = 0;
 
-    if (fstat(fd, &info) < 0 || (size_t)info.st_size < sizeof(struct tally_file))
+    if (fstat(fd, &info) < 0 || (size_t)info.st_size < sizeof(struct counters_file))
         return -EBADF;
     tally->size = MIN((size_t)info.st_size, size_for(POLICY_NAMES_MAX));
     if (tally->file)
@@ -92,7 +92,7 @@ int tally_map(struct tally *tally, int fd)
     return 0;
 }
 
-void tally_unmap(struct tally *tally)
+void counters_unmap(struct counters *tally)
 {
     if (tally->file)
         munmap(tally->file, size_for(POLICY_NAMES_MAX));
@@ -100,7 +100,7 @@ void tally_unmap(struct tally *tally)
 }
 
 /* Looks for a hash in the table that ends at slot `end`. With `adding`, inserts it if absent. */
-static bool probe(struct tally_file *file, size_t end, uint64_t hash, bool adding)
+static bool probe(struct counters_file *file, size_t end, uint64_t hash, bool adding)
 {
     size_t slots = (end + FIRST_TABLE_SLOTS) / 2;
 
@@ -116,7 +116,7 @@ static bool probe(struct tally_file *file, size_t end, uint64_t hash, bool addin
     return false;
 }
 
-static bool contains_name(const struct tally *tally, uint64_t hash)
+static bool contains_name(const struct counters *tally, uint64_t hash)
 {
     uint64_t count = MIN(atomic_load(&tally->file->name_count), (uint64_t)POLICY_NAMES_MAX);
     size_t last = count > 0 && size_for(count) <= tally->size ? slots_through(count - 1) : 0;
@@ -131,10 +131,10 @@ static bool contains_name(const struct tally *tally, uint64_t hash)
  * Takes a token from the rate limit on names. A stored time that lies beyond the burst is from
  * before the host rebooted, and is ignored.
  */
-static bool take_rate_token(struct tally_file *file)
+static bool take_rate_token(struct counters_file *file)
 {
     const uint64_t now_ms = clock_now_ms(),
-                   horizon_ms = now_ms + (uint64_t)TALLY_NAME_BURST * NAME_INTERVAL_MS;
+                   horizon_ms = now_ms + (uint64_t)COUNTERS_NAME_BURST * NAME_INTERVAL_MS;
     uint64_t seen = atomic_load(&file->name_clock_ms), next;
 
     do {
@@ -147,28 +147,28 @@ static bool take_rate_token(struct tally_file *file)
 }
 
 /* Allocates the next table. The file is sparse, and a write with no room would raise SIGBUS. */
-static bool allocate_table_for(const struct tally *tally, uint64_t count)
+static bool allocate_table_for(const struct counters *tally, uint64_t count)
 {
     return size_for(count + 1) == size_for(count) ||
            madvise(tally->file, size_for(count + 1), MADV_POPULATE_WRITE) == 0;
 }
 
 /* Never zero, which marks a free slot. */
-static uint64_t hash_name(uint64_t seed, const struct name *name)
+static uint64_t hash_name(uint64_t seed, const struct hostname *name)
 {
     /* Release 0.1.0 stored an odd seed, and the names in such a file have the older hash. */
     if (seed % 2 == 1)
-        return hash_bytes(name_slice(name), seed) | 1;
-    return hash_keyed(&(struct hash_key){{seed, seed}}, name_slice(name)) | 1;
+        return hash_stable(hostname_slice(name), seed) | 1;
+    return hash_keyed(&(struct hash_key){{seed, seed}}, hostname_slice(name)) | 1;
 }
 
-enum reason tally_admit_name(struct tally *tally, const struct judge *judge,
-                             const struct decision *decision, const struct name *name,
-                             bool asks_upstream)
+enum reason counters_admit_name(struct counters *tally, const struct eval_context *judge,
+                                const struct decision *decision, const struct hostname *name,
+                                bool asks_upstream)
 {
-    struct tally_file *file = tally->file;
+    struct counters_file *file = tally->file;
     uint64_t limit =
-        judge_limit(judge, LIMIT_NAMES, decision->by_star ? UNLIMITED : POLICY_DEFAULT_NAMES);
+        eval_limit(judge, LIMIT_NAMES, decision->by_star ? UNLIMITED : POLICY_DEFAULT_NAMES);
 
     if (!decision->by_wildcard || limit == UNLIMITED)
         return REASON_NONE;
@@ -189,7 +189,7 @@ enum reason tally_admit_name(struct tally *tally, const struct judge *judge,
     return REASON_NONE;
 }
 
-bool tally_admit_package(struct tally *tally, uint64_t size, uint64_t most)
+bool counters_admit_package(struct counters *tally, uint64_t size, uint64_t most)
 {
     uint64_t total = tally->file->package_bytes;
 
@@ -199,12 +199,12 @@ bool tally_admit_package(struct tally *tally, uint64_t size, uint64_t most)
     return false;
 }
 
-void tally_note_denial(struct tally *tally, bool by_resolver, const struct decision *decision,
-                       const struct authority *target)
+void counters_add_denial(struct counters *tally, bool by_resolver, const struct decision *decision,
+                         const struct authority *target)
 {
-    struct tally_denial *all = tally->file->denials[by_resolver], *chosen = all;
+    struct counters_denial *all = tally->file->denials[by_resolver], *chosen = all;
 
-    for (struct tally_denial *each = all; each < all + TALLY_DENIALS; each++) {
+    for (struct counters_denial *each = all; each < all + COUNTERS_DENIALS; each++) {
         if (memcmp(&each->target.name, &target->name, 1U + target->name.length) == 0 &&
             each->target.port == target->port &&
             (target->name.length > 0 || address_equal(&each->target.address, &target->address))) {
@@ -214,6 +214,6 @@ void tally_note_denial(struct tally *tally, bool by_resolver, const struct decis
         if (each->time_us < chosen->time_us)
             chosen = each;
     }
-    *chosen = (struct tally_denial){clock_wall_us(), decision->reason, *target, ""};
+    *chosen = (struct counters_denial){clock_wall_us(), decision->reason, *target, ""};
     TEXT_COPY(chosen->registry, slice_of(decision->unlisted));
 }

@@ -11,56 +11,56 @@
 
 #include "lib/policy/eval/decide.h"
 
-#define TALLY_FILE "tally"
+#define COUNTERS_FILE "tally"
 
 enum {
-    TALLY_DENIALS = 6, /* for each of proxyd and dnsd */
+    COUNTERS_DENIALS = 6, /* for each of proxyd and dnsd */
     /* The rate limit, under wildcard rules, on new names and on lookups that go upstream. */
-    TALLY_NAME_BURST = 2000,
-    TALLY_NAMES_PER_SECOND = 20,
+    COUNTERS_NAME_BURST = 2000,
+    COUNTERS_NAMES_PER_SECOND = 20,
 };
 
-struct tally_denial {
+struct counters_denial {
     uint64_t time_us; /* 0 for none */
     uint32_t reason;
     struct authority target;
     char registry[REGISTRY_WORD_MAX];
 };
 
-struct tally_file {
+struct counters_file {
     uint64_t uploaded, downloaded;
     _Atomic uint64_t package_bytes;
     _Atomic uint64_t seed; /* the key for the hashes of names; even, and 0 until first mapped */
     _Atomic uint64_t name_count;
     _Atomic uint64_t name_clock_ms; /* ahead of the clock by the used part of the burst */
-    struct tally_denial denials[2][TALLY_DENIALS];
+    struct counters_denial denials[2][COUNTERS_DENIALS];
     _Atomic uint64_t names[];
 };
 
-struct tally {
-    struct tally_file *file;
+struct counters {
+    struct counters_file *file;
     size_t size;
 };
 
 /* How many names the file must have room for under this policy. */
-uint32_t tally_names_needed(const struct judge *judge);
+uint32_t counters_names_needed(const struct eval_context *judge);
 /* Opens or creates the file, and allocates the blocks for that many names. */
-MUST_CHECK int tally_create(int directory, uint32_t names);
+MUST_CHECK int counters_create(int directory, uint32_t names);
 
 /* Copies the part of the file that is in use, unless `to` already has the same contents. */
-MUST_CHECK int tally_copy(int from, int to);
+MUST_CHECK int counters_copy(int from, int to);
 
 /* Maps the file. Call it again after the file has grown; the address stays the same. */
-MUST_CHECK int tally_map(struct tally *tally, int fd);
-void tally_unmap(struct tally *tally);
+MUST_CHECK int counters_map(struct counters *tally, int fd);
+void counters_unmap(struct counters *tally);
 
 /* Counts an allowed name against the limits. Returns the reason to deny it, or REASON_NONE. */
-enum reason tally_admit_name(struct tally *tally, const struct judge *judge,
-                             const struct decision *decision, const struct name *name,
-                             bool asks_upstream);
+enum reason counters_admit_name(struct counters *tally, const struct eval_context *judge,
+                                const struct decision *decision, const struct hostname *name,
+                                bool asks_upstream);
 
 /* Adds `size` to the bytes of packages downloaded, unless the total would exceed `most`. */
-MUST_CHECK bool tally_admit_package(struct tally *tally, uint64_t size, uint64_t most);
+MUST_CHECK bool counters_admit_package(struct counters *tally, uint64_t size, uint64_t most);
 
-void tally_note_denial(struct tally *tally, bool by_resolver, const struct decision *decision,
-                       const struct authority *target);
+void counters_add_denial(struct counters *tally, bool by_resolver, const struct decision *decision,
+                         const struct authority *target);

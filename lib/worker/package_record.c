@@ -2,8 +2,8 @@
 
 #include "lib/base/text.h"
 
-int delivery_record(struct recorder *recorder, const struct member *member,
-                    const struct delivery *delivery)
+int package_record_write(struct recorder *recorder, const struct sandbox_entry *member,
+                         const struct package_record *delivery)
 {
     char digest[sizeof("sha256:") + sizeof(struct digest_hex)] = "sha256:";
     struct record record;

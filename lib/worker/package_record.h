@@ -3,7 +3,7 @@
 
 #include "lib/worker/sandbox_table.h"
 
-struct delivery {
+struct package_record {
     uint64_t flow;
     const char *purl, *registry;
     bool is_metadata, is_head;
@@ -18,5 +18,5 @@ struct delivery {
 };
 
 /* If this fails, the file must not be sent. */
-MUST_CHECK int delivery_record(struct recorder *recorder, const struct member *member,
-                               const struct delivery *delivery);
+MUST_CHECK int package_record_write(struct recorder *recorder, const struct sandbox_entry *member,
+                                    const struct package_record *delivery);

@@ -14,7 +14,7 @@ enum {
 struct known_name {
     struct table_entry entry;
     struct resolver *resolver;
-    struct name name;
+    struct hostname name;
     struct resolution resolution;
     uint64_t expires_ms;
     /* These two are used while a query to dnsd is in progress. */
@@ -82,7 +82,7 @@ static void send_queries(const struct known_name *known)
 {
     struct resolve_message request = {.identity = known->query->identity};
 
-    TEXT_COPY(request.name, name_slice(&known->name));
+    TEXT_COPY(request.name, hostname_slice(&known->name));
     for (request.ipv6 = 0; request.ipv6 < 2; request.ipv6++)
         if (!known->query->answered[request.ipv6])
             channel_send(known->resolver->dnsd, MESSAGE_RESOLVE, &request);
@@ -104,7 +104,7 @@ static void take_answer(struct resolver *resolver, const struct resolve_message 
         timer_start(&known->query->timer, OTHER_FAMILY_WAIT_MS);
 }
 
-void resolver_handle(struct resolver *resolver, struct message *message)
+void resolver_handle_message(struct resolver *resolver, struct message *message)
 {
     if (message->type == MESSAGE_RESOLVED)
         take_answer(resolver, &message->body.resolve);
@@ -130,9 +130,9 @@ static void evict_one(struct resolver *resolver)
     }
 }
 
-static struct known_name *find_or_add(struct resolver *resolver, const struct name *name)
+static struct known_name *find_or_add(struct resolver *resolver, const struct hostname *name)
 {
-    struct table_entry *entry = table_find(&resolver->names, name_slice(name));
+    struct table_entry *entry = table_find(&resolver->names, hostname_slice(name));
 
     if (entry) {
         table_touch(&resolver->names, entry);
@@ -146,14 +146,15 @@ static struct known_name *find_or_add(struct resolver *resolver, const struct na
         return NULL;
     known->resolver = resolver;
     known->name = *name;
-    if (table_add(&resolver->names, &known->entry, name_slice(&known->name)) == 0)
+    if (table_add(&resolver->names, &known->entry, hostname_slice(&known->name)) == 0)
         return known;
     free(known);
     return NULL;
 }
 
-const struct resolution *resolver_ask(struct resolver *resolver, const struct name *name,
-                                      const struct identity *identity, struct resolver_wait *wait)
+const struct resolution *resolver_resolve(struct resolver *resolver, const struct hostname *name,
+                                          const struct identity *identity,
+                                          struct resolver_wait *wait)
 {
     static const struct resolution busy = {.reason = REASON_BUSY};
     struct known_name *known = find_or_add(resolver, name);

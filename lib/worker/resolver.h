@@ -27,14 +27,15 @@ struct resolver {
 void resolver_init(struct resolver *resolver, struct worker *worker);
 
 /* The worker passes every message from dnsd to this function. */
-void resolver_handle(struct resolver *resolver, struct message *message);
+void resolver_handle_message(struct resolver *resolver, struct message *message);
 
 /*
  * Resolves a name that the caller has checked against the policy. Returns a cached answer, valid
  * until the next call. Otherwise returns NULL, and calls the wait's handler within a few seconds.
  */
-const struct resolution *resolver_ask(struct resolver *resolver, const struct name *name,
-                                      const struct identity *identity, struct resolver_wait *wait);
+const struct resolution *resolver_resolve(struct resolver *resolver, const struct hostname *name,
+                                          const struct identity *identity,
+                                          struct resolver_wait *wait);
 
 static inline void resolver_cancel(struct resolver_wait *wait)
 {

@@ -4,20 +4,20 @@
 #include "lib/base/text.h"
 #include "lib/http/scrubber.h"
 
-void vault_remove(struct table *vault, struct secret *secret)
+void secret_store_remove(struct table *vault, struct secret *secret)
 {
     table_remove(vault, &secret->entry);
     explicit_bzero(secret->value, secret->size);
     free(secret);
 }
 
-int vault_take(struct table *vault, const struct secret_message *message)
+int secret_store_apply(struct table *vault, const struct secret_message *message)
 {
     struct table_entry *old = table_find(vault, SLICE_OF_OBJECT(message->key));
     size_t size = MIN(message->size, sizeof(message->value));
 
     if (old)
-        vault_remove(vault, CONTAINER_OF(old, struct secret, entry));
+        secret_store_remove(vault, CONTAINER_OF(old, struct secret, entry));
     if (!message->is_present)
         return 0;
 
@@ -33,15 +33,15 @@ int vault_take(struct table *vault, const struct secret_message *message)
     return 0;
 }
 
-void vault_clear(struct table *vault, const struct handle *handle)
+void secret_store_clear(struct table *vault, const struct handle *handle)
 {
     LIST_EACH(link, &vault->by_use)
         if (!handle || handle_equal(secret_of(link)->key.handle, *handle))
-            vault_remove(vault, secret_of(link));
+            secret_store_remove(vault, secret_of(link));
 }
 
-const struct secret *vault_find(const struct table *vault, struct handle handle,
-                                const struct digest *binding)
+const struct secret *secret_store_find(const struct table *vault, struct handle handle,
+                                       const struct digest *binding)
 {
     const struct secret_key key = {handle, *binding};
     const struct table_entry *entry = table_find(vault, SLICE_OF_OBJECT(key));
@@ -55,7 +55,7 @@ const char *secret_check_value(struct slice *value)
 {
     *value = slice_trim(*value);
     slice_strip_prefix(value, UTF8_BYTE_ORDER_MARK);
-    if (value->size < SCRUBBER_TELLING_SIZE || value->size > SECRET_VALUE_MAX)
+    if (value->size < SCRUBBER_SIGNIFICANT_PREFIX || value->size > SECRET_VALUE_MAX)
         return "a secret's value must have from 4 to 8192 bytes";
     for (size_t i = 0; i < value->size; i++)
         if ((uint8_t)value->data[i] < ' ' || value->data[i] == 0x7f)

@@ -148,7 +148,8 @@ int worker_init(struct worker *worker, enum role role, worker_handler *handler, 
     open_peer(worker, &(struct peer_message){ROLE_SUPERVISOR, 0, (uint32_t)getppid()},
               WORKER_CHANNEL_FD, on_supervisor_message);
     timer_init(&worker->heartbeat, worker->loop, send_heartbeat, worker);
-    timer_let_pass(&worker->heartbeat); /* so that a busy worker is not taken for a hung one */
+    timer_set_high_priority(
+        &worker->heartbeat); /* so that a busy worker is not taken for a hung one */
     return open_recorder(worker, error);
 }
 

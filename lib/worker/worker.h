@@ -48,7 +48,7 @@ struct worker {
 MUST_CHECK int worker_init(struct worker *worker, enum role role, worker_handler *handler,
                            void *owner, struct error *error);
 
-/* `rights` are from enum right. */
+/* `rights` are from enum process_right. */
 MUST_CHECK int worker_confine(struct worker *worker, unsigned rights, struct error *error);
 
 /* Runs the loop if `status` is 0, and otherwise logs the error. Returns an exit status. */

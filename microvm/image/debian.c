@@ -97,7 +97,7 @@ static int install_packages(const struct debian_build *build, struct error *erro
 {
     const struct config *config = build->config;
     char script[PATH_MAX];
-    int status = process_find_sibling("postern-bootstrap", script, sizeof(script), error);
+    int status = process_find_own_program("postern-bootstrap", script, sizeof(script), error);
 
     if (status < 0)
         return status;

@@ -45,7 +45,7 @@ static struct slice path_of(struct archive_entry *entry)
 static int apply_whiteout(struct archive *reader, struct archive_entry *entry, struct archive *disk,
                           struct error *error)
 {
-    CLEANUP(listing_free) struct listing listing = {0};
+    CLEANUP(listing_free) struct directory_listing listing = {0};
     struct slice name = path_last(path_of(entry));
     char path[PATH_MAX];
     int status = 0;

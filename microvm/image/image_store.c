@@ -106,7 +106,7 @@ static int write_manifest(const char *name, json_t *manifest, struct error *erro
 static int sync_output(void)
 {
     CLEANUP(fd_close) int output = directory_open(AT_FDCWD, IMAGE_STORE_OUTPUT);
-    CLEANUP(listing_free) struct listing files = {0};
+    CLEANUP(listing_free) struct directory_listing files = {0};
     int status = output < 0 ? output : directory_list(output, "", &files);
 
     for (size_t i = 0; status == 0 && i < files.count; i++) {
@@ -178,7 +178,7 @@ int image_store_remove(const char *name, struct error *error)
 void image_store_prune(const json_t *needed)
 {
     CLEANUP(fd_close) int images = directory_open(AT_FDCWD, "..");
-    CLEANUP(listing_free) struct listing all = {0};
+    CLEANUP(listing_free) struct directory_listing all = {0};
 
     ignore_result(directory_list(images, "", &all));
     for (size_t i = 0; i < all.count; i++)

@@ -54,7 +54,7 @@ static int write_environment(const json_t *variables, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(MIB);
     CLEANUP(fd_close) int root = directory_open(AT_FDCWD, IMAGE_STORE_TREE);
-    CLEANUP(fd_close) int etc = path_make(root, SLICE("etc"), (uid_t)-1, 0);
+    CLEANUP(fd_close) int etc = path_make_directories(root, SLICE("etc"), (uid_t)-1, 0);
     const json_t *variable;
     size_t i;
 

@@ -60,7 +60,7 @@ static int run_job(const struct config *config, const char *name, struct error *
 {
     CLEANUP(file_unmap) struct slice text = {0};
     CLEANUP(json_release)
-    json_t *job = file_map(KEEPER_FD_PLAN, &text) < 0 ? NULL : json_parse(text, NULL);
+    json_t *job = file_map(KEEPER_FD_LAUNCH_SPEC, &text) < 0 ? NULL : json_parse(text, NULL);
     CLEANUP(fd_close) int images = directory_open(AT_FDCWD, ".");
     int status = job ? images : -EBADMSG;
 

@@ -71,13 +71,13 @@ static struct host_disk_use measure(struct disk_limit *limit)
 
 static void publish_reservation(struct disk_limit *limit, const struct host_disk_use *use)
 {
-    promises_set(&limit->reservations, limit->slot,
-                 (struct promise){use->unwritten, limit->granted_headroom});
+    reservations_set(&limit->reservations, limit->slot,
+                     (struct reservation){use->unwritten, limit->granted_headroom});
 }
 
-static struct promise sum_other_reservations(const struct disk_limit *limit)
+static struct reservation sum_other_reservations(const struct disk_limit *limit)
 {
-    return promises_sum(&limit->reservations, limit->slot);
+    return reservations_sum(&limit->reservations, limit->slot);
 }
 
 /* The space that will be free once every guest has written its cache out. */
@@ -131,7 +131,7 @@ static uint64_t find_volume_growth_max(const struct disk_limit *limit,
 
 static void send_limits(struct disk_limit *limit, const struct host_disk_use *use)
 {
-    const struct plan *spec = limit->spec;
+    const struct keeper_launch_spec *spec = limit->spec;
     const uint64_t space = find_free_space(limit, use);
     const uint64_t root_max = subtract(spec->disk, limit->jobs->output_size);
     const uint64_t volume_growth_max = find_volume_growth_max(limit, use);
@@ -153,7 +153,7 @@ static void send_limits(struct disk_limit *limit, const struct host_disk_use *us
 static void limit_output(struct disk_limit *limit, const struct host_disk_use *use)
 {
     const uint64_t space = find_free_space(limit, use);
-    const uint64_t unreserved = subtract(space, promises_sum(&limit->reservations, 0).headroom);
+    const uint64_t unreserved = subtract(space, reservations_sum(&limit->reservations, 0).headroom);
     const uint64_t on_host =
         limit->jobs->output_size + MIN(find_share_left(use, space), unreserved);
     const uint64_t in_disk = MIN(limit->spec->disk / 4, subtract(limit->spec->disk, use->root));
@@ -266,5 +266,5 @@ void disk_limit_stop(struct disk_limit *limit)
     if (limit->spec->is_rescue)
         return;
     timer_stop(&limit->check);
-    promises_set(&limit->reservations, limit->slot, (struct promise){0});
+    reservations_set(&limit->reservations, limit->slot, (struct reservation){0});
 }

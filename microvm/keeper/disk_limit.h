@@ -23,9 +23,9 @@
 /* Sizes are in bytes. A guest's use is its root disk plus the growth of its volumes. */
 struct disk_limit {
     /* The owner sets these, and zeroes the rest. The pointers are borrowed. */
-    const struct plan *spec;
+    const struct keeper_launch_spec *spec;
     uint32_t slot; /* the sandbox's entry in `reservations` */
-    struct promises reservations;
+    struct reservations reservations;
     const struct launched_guest *guest;
     const struct lifecycle *lifecycle;
     struct agent_connection *agent;

@@ -29,7 +29,7 @@ static void notify(struct keeper *keeper, struct lifecycle_event event)
 
 void keeper_report_state(struct keeper *keeper)
 {
-    const struct terms *limits = &keeper->spec.terms;
+    const struct runtime_limits *limits = &keeper->spec.limits;
     struct vm_message report = {
         .state = lifecycle_reported_state(&keeper->lifecycle),
         .accel = keeper->guest.accel,
@@ -105,8 +105,8 @@ static void reply_to_stop_requests(struct keeper *keeper)
     struct cursor serials = cursor_over(buffer_slice(&keeper->stop_serials));
 
     while (cursor_more(&serials))
-        channel_send(&keeper->control, MESSAGE_ORDER_DONE,
-                     &(struct order_done_message){.serial = cursor_integer(&serials, 8)});
+        channel_send(&keeper->control, MESSAGE_KEEPER_REPLY,
+                     &(struct keeper_reply_message){.serial = cursor_integer(&serials, 8)});
     buffer_free(&keeper->stop_serials);
 }
 
@@ -187,12 +187,12 @@ bool keeper_reply_when_ended(struct keeper *keeper, uint64_t serial)
     return !keeper->stop_serials.failed;
 }
 
-void keeper_set_limits(struct keeper *keeper, const struct terms *limits)
+void keeper_set_limits(struct keeper *keeper, const struct runtime_limits *limits)
 {
-    const bool concerns_agent = limits->pids != keeper->spec.terms.pids ||
-                                strcmp(limits->name, keeper->spec.terms.name) != 0;
+    const bool concerns_agent = limits->pids != keeper->spec.limits.pids ||
+                                strcmp(limits->name, keeper->spec.limits.name) != 0;
 
-    keeper->spec.terms = *limits;
+    keeper->spec.limits = *limits;
     if (concerns_agent && !has_ended(keeper)) {
         guest_config_add_limits(limits, &keeper->agent.output);
         agent_connection_flush(&keeper->agent);
@@ -308,7 +308,7 @@ static void on_client_left(void *owner)
 {
     struct keeper *keeper = owner;
 
-    if (has_ended(keeper) && keeper->spec.terms.ephemeral)
+    if (has_ended(keeper) && keeper->spec.limits.ephemeral)
         keeper_report_state(keeper);
 }
 
@@ -353,7 +353,7 @@ int keeper_init(struct keeper *keeper, const struct config *config, struct error
         .overrun = on_disk_overrun,
         .owner = keeper,
     };
-    if (promises_map(&keeper->disk_limit.reservations, KEEPER_FD_PROMISES) < 0)
+    if (reservations_map(&keeper->disk_limit.reservations, KEEPER_FD_DISK_RESERVATIONS) < 0)
         return FAIL_MEMORY(error);
     return 0;
 }

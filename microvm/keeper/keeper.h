@@ -23,7 +23,7 @@
 struct keeper {
     struct event_base *loop;
     struct link_message request; /* the sandbox's identity and address */
-    struct plan spec;
+    struct keeper_launch_spec spec;
 
     struct acceptor acceptor;
     struct channel control;
@@ -65,7 +65,7 @@ bool keeper_reply_when_ended(struct keeper *keeper, uint64_t serial);
 /* Pauses the VMM without a change of state, for a snapshot. A failure ends the guest. */
 MUST_CHECK int keeper_pause_vmm(struct keeper *keeper, struct error *error);
 
-void keeper_set_limits(struct keeper *keeper, const struct terms *limits);
+void keeper_set_limits(struct keeper *keeper, const struct runtime_limits *limits);
 
 /*
  * Sends the guest's state to control. control removes an ephemeral sandbox when it hears of the

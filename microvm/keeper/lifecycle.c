@@ -6,7 +6,8 @@ enum {
     HEARTBEATS_PER_HANG = 4
 };
 
-void lifecycle_init(struct lifecycle *lifecycle, const struct plan *spec, uint64_t hang_ms)
+void lifecycle_init(struct lifecycle *lifecycle, const struct keeper_launch_spec *spec,
+                    uint64_t hang_ms)
 {
     *lifecycle = (struct lifecycle){.spec = spec, .hang_ms = hang_ms, .state = LIFECYCLE_BOOTING};
     for (size_t i = 0; i < LIFECYCLE_DEADLINE_COUNT; i++)
@@ -37,7 +38,7 @@ static void schedule_heartbeat(struct lifecycle *lifecycle, struct lifecycle_tim
 
 static void schedule_lifetime(struct lifecycle *lifecycle, struct lifecycle_time now)
 {
-    const uint64_t expires_us = lifecycle->spec->terms.expires_us;
+    const uint64_t expires_us = lifecycle->spec->limits.expires_us;
     const uint64_t left_ms = (expires_us - MIN(now.wall_us, expires_us)) / 1000;
 
     lifecycle->deadlines_ms[LIFECYCLE_DEADLINE_LIFETIME] =
@@ -47,7 +48,7 @@ static void schedule_lifetime(struct lifecycle *lifecycle, struct lifecycle_time
 /* Restarts the idle period. Only a READY guest with no jobs has one. */
 static void schedule_idle(struct lifecycle *lifecycle, struct lifecycle_time now)
 {
-    const struct terms *limits = &lifecycle->spec->terms;
+    const struct runtime_limits *limits = &lifecycle->spec->limits;
     const uint64_t idle_ms = limits->ephemeral ? EPHEMERAL_IDLE_MS : limits->idle_ms;
     const bool is_idle = lifecycle->state == LIFECYCLE_READY && !lifecycle->has_jobs;
 
@@ -104,9 +105,9 @@ static int end(struct lifecycle *lifecycle, enum reason reason, const char *deta
 static int stop(struct lifecycle *lifecycle, enum reason reason, const char *detail,
                 struct lifecycle_time now)
 {
-    const struct plan *spec = lifecycle->spec;
+    const struct keeper_launch_spec *spec = lifecycle->spec;
     /* Under process isolation the page cache is the host's, and outlives the guest. */
-    const bool needs_sync = spec->terms.keeps_work && spec->isolation == ISOLATION_MICROVM;
+    const bool needs_sync = spec->limits.keeps_work && spec->isolation == ISOLATION_MICROVM;
 
     if (lifecycle->state == LIFECYCLE_STOPPING)
         return 0;
@@ -175,7 +176,7 @@ static int handle_deadline(struct lifecycle *lifecycle, const struct lifecycle_e
         lifecycle->deadlines_ms[next] = LIFECYCLE_NEVER;
         return stop(lifecycle, REASON_TIMEOUT, "the sandbox's lifetime is over", now);
     case LIFECYCLE_DEADLINE_IDLE:
-        if (lifecycle->spec->terms.ephemeral)
+        if (lifecycle->spec->limits.ephemeral)
             return stop(lifecycle, REASON_VM_STOPPED, "nothing has used it for a minute", now);
         return enter(lifecycle, LIFECYCLE_IDLE_PAUSED, now);
     case LIFECYCLE_DEADLINE_STOP:
@@ -302,7 +303,7 @@ enum vm_state lifecycle_reported_state(const struct lifecycle *lifecycle)
 {
     static const enum vm_state reported[] = {
         [LIFECYCLE_BOOTING] = VM_BOOTING, [LIFECYCLE_READY] = VM_READY,
-        [LIFECYCLE_PAUSED] = VM_PAUSED,   [LIFECYCLE_IDLE_PAUSED] = VM_DOZING,
+        [LIFECYCLE_PAUSED] = VM_PAUSED,   [LIFECYCLE_IDLE_PAUSED] = VM_IDLE_PAUSED,
         [LIFECYCLE_STOPPING] = VM_READY,  [LIFECYCLE_ENDED] = VM_ENDED,
     };
 

@@ -101,7 +101,7 @@ struct lifecycle_time {
 };
 
 struct lifecycle {
-    const struct plan *spec;
+    const struct keeper_launch_spec *spec;
     uint64_t hang_ms;
 
     enum lifecycle_state state;
@@ -119,7 +119,8 @@ struct lifecycle {
 };
 
 /* Borrows `spec`. The first heartbeat is due at once. */
-void lifecycle_init(struct lifecycle *lifecycle, const struct plan *spec, uint64_t hang_ms);
+void lifecycle_init(struct lifecycle *lifecycle, const struct keeper_launch_spec *spec,
+                    uint64_t hang_ms);
 
 /*
  * Returns a mask of enum lifecycle_action. Only JOB_REQUEST, PAUSE, RESUME and SNAPSHOT_BEGIN can

@@ -10,5 +10,5 @@ struct load_meter {
 };
 
 /* `pong` is the payload of FRAME_PONG. CPU use is the average since the previous reading. */
-struct load_message load_meter_read(struct load_meter *meter, const struct plan *spec,
-                                    const struct cgroup_gauges *gauges, struct slice pong);
+struct load_message load_meter_read(struct load_meter *meter, const struct keeper_launch_spec *spec,
+                                    const struct cgroup_files *gauges, struct slice pong);

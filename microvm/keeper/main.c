@@ -23,12 +23,12 @@ static void on_control(void *owner, int fd)
 }
 
 /* The spec comes from control, which has fewer rights than this process has at its start. */
-static bool spec_is_valid(const struct plan *spec)
+static bool spec_is_valid(const struct keeper_launch_spec *spec)
 {
     bool is_terminated = !spec->image[sizeof(spec->image) - 1] &&
                          !spec->digest[sizeof(spec->digest) - 1] &&
                          !spec->snapshot[sizeof(spec->snapshot) - 1] &&
-                         !spec->terms.name[sizeof(spec->terms.name) - 1];
+                         !spec->limits.name[sizeof(spec->limits.name) - 1];
 
     for (size_t i = 0; i < VOLUMES_MAX; i++)
         is_terminated &= !spec->volumes[i].id[sizeof(spec->volumes[i].id) - 1] &&
@@ -40,9 +40,9 @@ static bool spec_is_valid(const struct plan *spec)
 
 static int confine(uid_t uid, struct error *error)
 {
-    static const int unneeded[] = {KEEPER_FD_SETTINGS, KEEPER_FD_IMAGES,  KEEPER_FD_PLAN,
-                                   KEEPER_FD_REQUEST,  KEEPER_FD_HOME,    KEEPER_FD_TRUST,
-                                   KEEPER_FD_STORE,    KEEPER_FD_PROMISES};
+    static const int unneeded[] = {
+        KEEPER_FD_SETTINGS, KEEPER_FD_IMAGES, KEEPER_FD_LAUNCH_SPEC, KEEPER_FD_LINK_MESSAGE,
+        KEEPER_FD_HOME,     KEEPER_FD_TRUST,  KEEPER_FD_STORE,       KEEPER_FD_DISK_RESERVATIONS};
     CLEANUP(fd_close) int output = directory_make(KEEPER_FD_HOME, OUTPUT_DIRECTORY, 0700);
 
     if (output < 0 || fchown(output, uid, uid) < 0)
@@ -62,8 +62,8 @@ static int start(struct keeper *keeper, struct error *error)
     keeper->loop = loop_new();
     if (!keeper->loop)
         return FAIL_MEMORY(error);
-    if (sealed_read(KEEPER_FD_REQUEST, &keeper->request, sizeof(keeper->request), error) < 0 ||
-        sealed_read(KEEPER_FD_PLAN, &keeper->spec, sizeof(keeper->spec), error) < 0)
+    if (sealed_read(KEEPER_FD_LINK_MESSAGE, &keeper->request, sizeof(keeper->request), error) < 0 ||
+        sealed_read(KEEPER_FD_LAUNCH_SPEC, &keeper->spec, sizeof(keeper->spec), error) < 0)
         return -EINVAL;
     if (file_map(KEEPER_FD_SETTINGS, &mapping) < 0 || mapping.size != sizeof(struct settings) ||
         !spec_is_valid(&keeper->spec))

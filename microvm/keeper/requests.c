@@ -100,7 +100,7 @@ static int start_transfer(const struct keeper_request *request, struct error *er
 
 static int set_limits(const struct keeper_request *request, struct error *error)
 {
-    struct terms limits = {
+    struct runtime_limits limits = {
         .expires_us = json_count(request->body, "expires_us"),
         .idle_ms = json_count(request->body, "idle_ms"),
         .pids = (uint32_t)json_count(request->body, "pids"),
@@ -159,14 +159,14 @@ void requests_handle(void *owner, struct message *message)
     };
     CLEANUP(file_unmap) struct slice text = {0};
 
-    if (message->type != MESSAGE_ORDER)
+    if (message->type != MESSAGE_KEEPER_REQUEST)
         return;
 
     CLEANUP(json_release)
     json_t *body = file_map(message->descriptors[0], &text) < 0 ? NULL : json_parse(text, NULL);
     const struct keeper_request request = {owner, message->body.serial, body,
                                            message->descriptors + 1};
-    struct order_done_message done = {
+    struct keeper_reply_message done = {
         request.serial, -ENOTSUP,
         .error.text = "an earlier Postern started this sandbox, and cannot do that"};
 
@@ -174,5 +174,5 @@ void requests_handle(void *owner, struct message *message)
         if (strcmp(json_text(body, "order"), kinds[i].name) == 0)
             done.status = kinds[i].handle(&request, &done.error);
     if (done.status != REPLY_LATER)
-        channel_send(&request.keeper->control, MESSAGE_ORDER_DONE, &done);
+        channel_send(&request.keeper->control, MESSAGE_KEEPER_REPLY, &done);
 }

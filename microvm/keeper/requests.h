@@ -1,6 +1,6 @@
 /*
  * control's requests to a keeper. A request is JSON, so that a keeper still works with a later
- * gateway. Its "order" key is one of the names below, and each gets one MESSAGE_ORDER_DONE.
+ * gateway. Its "order" key is one of the names below, and each gets one MESSAGE_KEEPER_REPLY.
  *
  *     Name         Other keys                                   Descriptors
  *     start        exec, request, timeout_ms, no_sudo           a WebSocket, if attached

@@ -16,7 +16,8 @@ enum {
 static int check_space(const struct keeper *keeper, int file, struct error *error)
 {
     const uint64_t size_max = keeper->spec.memory + space_used_by(keeper->guest.disk, "");
-    const struct disk_space space = promises_measure_rest(&keeper->disk_limit.reservations, file);
+    const struct disk_space space =
+        reservations_measure_unreserved(&keeper->disk_limit.reservations, file);
 
     return space_check_share(&space, "the snapshot", size_max, error);
 }

@@ -92,7 +92,7 @@ static int begin(struct admin_task *task)
     return task->state ? check_options(task) : FAIL_MEMORY(&task->error);
 }
 
-static void add_frame(struct admin_task *task, enum chore_frame type, struct slice payload)
+static void add_frame(struct admin_task *task, enum admin_task_frame type, struct slice payload)
 {
     buffer_add_integer(&task->frames, type, 1);
     buffer_add_prefixed(&task->frames, payload, 4);
@@ -113,13 +113,13 @@ static void run_step(struct admin_task *task)
     if (task->output.failed)
         task->status = FAIL_MEMORY(&task->error);
     else if (buffer_size(&task->output) > 0)
-        add_frame(task, CHORE_OUTPUT, buffer_slice(&task->output));
+        add_frame(task, ADMIN_TASK_OUTPUT, buffer_slice(&task->output));
     buffer_clear(&task->output);
     task->is_over = task->status < 0 || task->status == ADMIN_DONE;
     if (task->status == ADMIN_DONE)
-        add_frame(task, CHORE_END, SLICE(""));
+        add_frame(task, ADMIN_TASK_END, SLICE(""));
     else if (task->status < 0)
-        add_frame(task, task->status == -EINVAL ? CHORE_REFUSED : CHORE_FAILED,
+        add_frame(task, task->status == -EINVAL ? ADMIN_TASK_REFUSED : ADMIN_TASK_FAILED,
                   slice_of(task->error.text));
 }
 
@@ -165,20 +165,20 @@ void admin_task_resume(struct admin_task *task)
 }
 
 struct admin_offload {
-    struct task offload_task;
+    struct offload_task offload_task;
     struct admin_task *task;
     int (*work)(struct admin_task *task);
     int status;
 };
 
-static void run_work(struct task *offload_task)
+static void run_work(struct offload_task *offload_task)
 {
     struct admin_offload *offloaded =
         CONTAINER_OF(offload_task, struct admin_offload, offload_task);
     offloaded->status = offloaded->work(offloaded->task);
 }
 
-static void finish_work(struct task *offload_task)
+static void finish_work(struct offload_task *offload_task)
 {
     struct admin_offload *offloaded =
         CONTAINER_OF(offload_task, struct admin_offload, offload_task);
@@ -216,8 +216,8 @@ void admin_task_start(struct pkgcache *cache, int fd)
         return;
     }
     *task = (struct admin_task){
-        cache, .input = BUFFER_UP_TO(INPUT_MAX), .output = BUFFER_UP_TO(CHORE_FRAME_MAX),
-        .frames = BUFFER_UP_TO(2 * CHORE_FRAME_MAX), .status = ADMIN_NEEDS_INPUT};
+        cache, .input = BUFFER_UP_TO(INPUT_MAX), .output = BUFFER_UP_TO(ADMIN_TASK_FRAME_MAX),
+        .frames = BUFFER_UP_TO(2 * ADMIN_TASK_FRAME_MAX), .status = ADMIN_NEEDS_INPUT};
     task->invalidation.done = on_invalidated;
     cache->admin_task_count++;
     stream_open(&task->stream, cache->worker.loop, fd, on_ready, task);

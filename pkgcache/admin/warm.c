@@ -36,7 +36,7 @@ static int parse(struct admin_task *task)
 static int begin(struct admin_task *task, struct cache_warm_state *state)
 {
     const json_t *pins = json_object_get(task->options, "pins");
-    struct pin pin;
+    struct lockfile_pin pin;
 
     if (!pins && !json_object_get(task->options, "file"))
         return FAIL(&task->error, -EINVAL, "give a lockfile's name in 'file', and its 'text'");
@@ -44,10 +44,10 @@ static int begin(struct admin_task *task, struct cache_warm_state *state)
         return admin_task_offload(task, parse);
     state->rest = pins ? json_slice(pins) : buffer_slice(&state->parsed);
 
-    int status = pins_take_ecosystem(&state->rest);
+    int status = pin_list_take_ecosystem(&state->rest);
     state->ecosystem = (enum ecosystem)MAX(status, 0);
     for (struct slice rest = state->rest;
-         status >= 0 && (status = pins_next(&rest, state->ecosystem, &pin)) > 0;)
+         status >= 0 && (status = pin_list_next(&rest, state->ecosystem, &pin)) > 0;)
         state->total++;
     if (status < 0)
         return FAIL(&task->error, -EINVAL, "'pins' is not a list of pins");
@@ -69,7 +69,7 @@ static void on_warmed(struct warm_request *warm_request, const struct error *err
     struct cache_warm_state *state = task->state;
     const struct purl purl =
         purl_for(state->ecosystem, warm_request->pin.name, warm_request->pin.version);
-    const struct reason_facts *reason = error->reason ? reason_describe(error->reason) : NULL;
+    const struct reason_info *reason = error->reason ? reason_describe(error->reason) : NULL;
     char storage[2 * PURL_MAX];
     struct buffer text = BUFFER_IN(storage);
     json_t *detail = NULL;
@@ -94,7 +94,7 @@ static int step(struct admin_task *task)
     for (struct warm_slot *slot = state->slots; slot < state->slots + PARALLEL_REQUESTS; slot++) {
         struct warm_request *warm_request = &slot->warm_request;
         if (!warm_request->request &&
-            pins_next(&state->rest, state->ecosystem, &warm_request->pin) > 0) {
+            pin_list_next(&state->rest, state->ecosystem, &warm_request->pin) > 0) {
             slot->task = task;
             warm_request->done = on_warmed;
             TEXT_COPY(warm_request->registry, slice_of(state->registry));

@@ -28,7 +28,7 @@ void download_alert(struct pkgcache *cache, const struct fetch_context *fetch_co
     record_add_slice(&record, FIELD_PURL, purl);
     record_add_text(&record, FIELD_REGISTRY, fetch_context->registry);
     record_add_slice(&record, FIELD_DETAIL, without_query);
-    recorder_fold(&cache->worker.recorder, &record);
+    recorder_coalesce(&cache->worker.recorder, &record);
 }
 
 static void alert(const struct cache_download *download, enum reason reason, const char *url)

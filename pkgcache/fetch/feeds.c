@@ -60,7 +60,7 @@ static void fail_attempt(struct feed_state *state, const char *why)
     TEXT_FORMAT(detail, "cannot load the advisories for %s: %s", feed_name(state->feed), why);
     record_begin_alert(&record, NULL, REASON_ADVISORIES_STALE, detail);
     if (clock_wall_us() >= state->retry_us)
-        recorder_note(&state->cache->worker.recorder, &record);
+        recorder_write_best_effort(&state->cache->worker.recorder, &record);
     state->retry_us =
         clock_wall_us() + 1000 * MIN(cache_config(state->cache)->advisories.refresh_ms, RETRY_MS);
     end_attempt(state);
@@ -195,7 +195,7 @@ static void poll_source(void *owner)
 
     if (config->advisories.path[0])
         channel_send(worker_channel(&state->cache->worker, ROLE_SUPERVISOR, 0),
-                     MESSAGE_ADVISORIES_ASK, &feed);
+                     MESSAGE_ADVISORIES_REQUEST, &feed);
     else if (config->advisories.server.url[0])
         poll_server(state, config->advisories.server.url);
     else

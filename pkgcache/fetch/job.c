@@ -27,7 +27,7 @@ struct fetch_job {
     struct package_metadata metadata;
     struct temp_file temp, dates;
     struct cache_download download; /* its `error` is also the error of a transform job */
-    struct task task;
+    struct offload_task task;
 };
 
 static void destroy(struct fetch_job *job)
@@ -99,7 +99,7 @@ static void run_transform(struct fetch_job *job)
 }
 
 /* Runs on a helper thread. */
-static void work(struct task *task)
+static void work(struct offload_task *task)
 {
     struct fetch_job *job = CONTAINER_OF(task, struct fetch_job, task);
     CLEANUP(fd_close) int file = job->spec.add_digest ? temp_file_open_to_read(&job->temp) : -1;
@@ -154,7 +154,7 @@ static int put_entry(struct fetch_job *job, enum store_entry_kind kind, struct s
 }
 
 /* Runs on the event loop, after the helper thread has finished. */
-static void commit(struct task *task)
+static void commit(struct offload_task *task)
 {
     struct fetch_job *job = CONTAINER_OF(task, struct fetch_job, task);
 
@@ -240,7 +240,7 @@ static struct fetch_job *create(struct pkgcache *cache, const struct job_spec *s
                                 on_downloaded,
                                 {cache, .fetch_context = *fetch_context, .options = spec->options},
                                 .bucket_stored_us = UINT64_MAX};
-    job->task = (struct task){.work = work, .done = commit};
+    job->task = (struct offload_task){.work = work, .done = commit};
     job->packed_metadata = BUFFER_UP_TO(METADATA_SIZE_MAX);
     TEXT_COPY(job->key, slice_of(spec->key));
     TEXT_COPY(job->download.transfer.url, slice_of(spec->url));

@@ -120,20 +120,20 @@ static bool list_addresses(struct cache_transfer *transfer)
     for (size_t i = 0; i < transfer->allowed.count; i++)
         buffer_format(&line, address_is_ipv4(&transfer->allowed.addresses[i]) ? "%c%s" : "%c[%s]",
                       i == 0 ? ':' : ',', address_format(&transfer->allowed.addresses[i]).text);
-    return host->name.length == 0 || easy_add_line(&transfer->addresses, buffer_text(&line));
+    return host->name.length == 0 || libcurl_add_line(&transfer->addresses, buffer_text(&line));
 }
 
 static bool prepare_for_registry(struct cache_transfer *transfer)
 {
     struct curl_slist **headers = &transfer->headers;
 
-    return easy_add_header(
+    return libcurl_add_header(
                headers, transfer->etag[0] ? "If-None-Match" : "If-Modified-Since",
                slice_of(transfer->etag[0] ? transfer->etag : transfer->last_modified)) &&
-           easy_add_header(headers, "Accept", slice_of(transfer->options.accept)) &&
-           easy_add_header(headers, "Authorization",
-                           trust_credentials(cache_config(transfer->cache),
-                                             transfer->fetch_context.registry, &transfer->hop));
+           libcurl_add_header(headers, "Accept", slice_of(transfer->options.accept)) &&
+           libcurl_add_header(headers, "Authorization",
+                              trust_credentials(cache_config(transfer->cache),
+                                                transfer->fetch_context.registry, &transfer->hop));
 }
 
 static size_t read_body(char *out, size_t size, size_t count, void *owner)
@@ -166,8 +166,8 @@ static bool prepare_for_bucket(struct cache_transfer *transfer)
     const struct transfer_body *body = &transfer->body;
     CURL *handle = transfer->handle;
 
-    if (!easy_sign(handle, &transfer->headers, &cache_config(transfer->cache)->bucket,
-                   EASY_UNSIGNED_BODY))
+    if (!libcurl_sign_aws(handle, &transfer->headers, &cache_config(transfer->cache)->bucket,
+                          AWS_UNSIGNED_PAYLOAD))
         return false;
     if (body->head.size == 0)
         return !curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, 1000L * BUCKET_WAIT_SECONDS) &&
@@ -193,7 +193,7 @@ static bool prepare_handle(struct cache_transfer *transfer)
            !curl_easy_setopt(handle, CURLOPT_NOBODY, (long)transfer->options.head_only) &&
            !curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING,
                              transfer->options.may_compress ? "gzip" : NULL) &&
-           (!transfer->by_proxy || easy_use_proxy(handle, proxy_of(transfer))) &&
+           (!transfer->by_proxy || libcurl_set_proxy(handle, proxy_of(transfer))) &&
            !curl_easy_setopt(handle, CURLOPT_URL, transfer->url) &&
            !curl_easy_setopt(handle, CURLOPT_RESOLVE, transfer->addresses) &&
            !curl_easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, open_socket) &&
@@ -229,7 +229,7 @@ static void describe_hop(const struct cache_transfer *transfer, enum reason deni
         record_add_number(record, FIELD_FLOW, transfer->fetch_context.flow);
     record_add_text(record, FIELD_EVENT, transfer->options.in_bucket ? "share" : "fetch");
     record_add_verdict(record, denial == REASON_NONE ? VERDICT_ALLOW : VERDICT_DENY, denial);
-    record_add_slice(record, FIELD_HOST, name_slice(&transfer->hop.authority.name));
+    record_add_slice(record, FIELD_HOST, hostname_slice(&transfer->hop.authority.name));
     if (transfer->by_proxy)
         record_add_text(record, FIELD_DETAIL, "by the upstream proxy");
     else
@@ -252,8 +252,8 @@ static void send_request(void *owner, const struct resolution *addresses)
         fail_hop(transfer,
                  transfer->by_proxy ? REASON_UPSTREAM_PROXY_FAILED : REASON_REGISTRY_UNAVAILABLE,
                  reason_describe(addresses->reason)->meaning);
-    } else if ((transfer->ticket = recorder_park(&transfer->cache->worker.recorder, &record, 0)) <
-               0) {
+    } else if ((transfer->ticket =
+                    recorder_write_pending(&transfer->cache->worker.recorder, &record, 0)) < 0) {
         transfer->ticket = NO_TICKET;
         fail_hop(transfer, REASON_LOG_FULL, "not asked");
     } else if (!prepare_handle(transfer) ||
@@ -274,14 +274,14 @@ static void resolve(struct cache_transfer *transfer, const struct authority *hos
  * Filters the host's addresses. An upstream proxy picks the address itself, so with a proxy every
  * address must pass.
  */
-struct address_check {
+struct transfer_address_check {
     const struct cache_transfer *transfer;
     enum reason denial; /* of the last address that failed */
 };
 
 static bool is_address_allowed(void *owner, const struct address *address)
 {
-    struct address_check *check = owner;
+    struct transfer_address_check *check = owner;
     const struct cache_transfer *transfer = check->transfer;
     const enum reason reason =
         trust_check_address(transfer->cache->worker.settings, trust_name_of(transfer),
@@ -295,14 +295,14 @@ static bool is_address_allowed(void *owner, const struct address *address)
 static void on_resolved(void *owner, const struct resolution *found)
 {
     struct cache_transfer *transfer = owner;
-    struct address_check check = {transfer, REASON_NONE};
+    struct transfer_address_check check = {transfer, REASON_NONE};
     struct record record;
 
     transfer->allowed.addresses[0] = found->addresses[0]; /* for the record of a denial */
     if (!connector_vet_addresses(found, transfer->by_proxy, is_address_allowed, &check,
                                  &transfer->allowed)) {
         describe_hop(transfer, check.denial, &record);
-        recorder_note(&transfer->cache->worker.recorder, &record);
+        recorder_write_best_effort(&transfer->cache->worker.recorder, &record);
         fail_hop(transfer, REASON_REGISTRY_UNAVAILABLE, reason_describe(check.denial)->meaning);
     } else if (transfer->by_proxy) {
         resolve(transfer, &proxy_of(transfer)->server, send_request);

@@ -21,7 +21,7 @@ static bool is_configured(const struct config *config, const char *name,
         if (is_root(&registry->roots[i], host, any_web_port))
             return true;
     for (size_t i = 0; i < registry->named_hosts; i++)
-        if (name_equal(&registry->hosts[i], &host->name) && port_is_web(host->port))
+        if (hostname_equal(&registry->hosts[i], &host->name) && port_is_web(host->port))
             return true;
     return is_root(&registry->sum_database, host, any_web_port);
 }
@@ -35,7 +35,7 @@ bool trust_is_configured_host(const struct config *config, const char *name,
 enum reason trust_check_address(const struct settings *settings, const char *name,
                                 const struct authority *host, const struct address *address)
 {
-    switch (guard_classify(&settings->guard, address)) {
+    switch (address_filter_classify(&settings->guard, address)) {
     case ADDRESS_PUBLIC:
         return REASON_NONE;
     case ADDRESS_PRIVATE:

@@ -13,7 +13,7 @@ enum {
 
 uint64_t view_hash_key(struct slice key)
 {
-    return hash_bytes(key, 0);
+    return hash_stable(key, 0);
 }
 
 static int compare_hashes(const void *a, const void *b)

@@ -28,8 +28,8 @@ struct index_view {
     bool is_mirror;
     struct registry registry;
 
-    struct package_judge evaluation;
-    struct package_demands limits;
+    struct package_eval_context evaluation;
+    struct package_limits limits;
     struct buffer claims;    /* the name globs that other registries claim */
     struct buffer withheld;  /* versions to hide as too young, each with a space on both sides */
     struct buffer available; /* when offline: the sorted view_hash_key() of each stored file */

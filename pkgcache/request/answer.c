@@ -27,14 +27,14 @@ bool answer_fits_total(const struct cache_request *request, uint64_t size)
 
     return !request->sandbox || request->is_charged ||
            size_to_send(request, size) <=
-               limit - MIN(request->sandbox->entry.tally.file->package_bytes, limit);
+               limit - MIN(request->sandbox->entry.counters.file->package_bytes, limit);
 }
 
 static void charge(struct cache_request *request, uint64_t size)
 {
     if (!request->is_charged &&
-        !tally_admit_package(&request->sandbox->entry.tally, size_to_send(request, size),
-                             request->limits.total_size_max))
+        !counters_admit_package(&request->sandbox->entry.counters, size_to_send(request, size),
+                                request->limits.total_size_max))
         request->result.error = (struct error){.reason = REASON_TOTAL_SIZE_LIMIT};
     request->is_charged = true;
 }
@@ -45,7 +45,7 @@ static int record_package(const struct cache_request *request)
     const enum reason reason = result->error.reason;
     const bool is_denied = reason == REASON_HASH_MISMATCH || reason == REASON_NOT_IN_REGISTRY ||
                            (reason != REASON_NONE && reason_describe(reason)->http_status == 403);
-    struct delivery delivery = {
+    struct package_record delivery = {
         .flow = request->fetch_context.flow,
         .purl = result->purl,
         .registry = request->fetch_context.registry,
@@ -67,7 +67,8 @@ static int record_package(const struct cache_request *request)
     }
     if (reason != REASON_NONE)
         delivery.detail = result->error.text;
-    return delivery_record(&request->cache->worker.recorder, &request->sandbox->entry, &delivery);
+    return package_record_write(&request->cache->worker.recorder, &request->sandbox->entry,
+                                &delivery);
 }
 
 static void send_answer(const struct cache_request *request, struct package_answer_message *message,
@@ -149,7 +150,7 @@ void answer_send_final(struct cache_request *request)
 
     struct package_answer_message message = {
         .reason = result->error.reason,
-        .is_whole = true,
+        .is_complete = true,
         .is_index = result->is_index,
         .size = result->object.size,
         .released = result->object.size,

@@ -27,7 +27,7 @@ static int evaluate(const struct request_run *run, const struct package *package
     const struct registry *owner = registries_find_owner(
         &cache_config(run->request->cache)->registries, package->ecosystem, package->name);
     struct request_result *result = &run->request->result;
-    struct package_judge evaluation = {0};
+    struct package_eval_context evaluation = {0};
     int status = 0;
 
     if (run->request->limits.has_rules)

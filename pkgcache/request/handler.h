@@ -27,7 +27,7 @@ struct request_run {
     const struct registry_root *root;
     struct slice path; /* relative to the root, decoded, and valid by package_path_is_valid() */
     bool is_directory; /* the path ended in a slash */
-    bool wants_json, hides_refusals; /* see struct package_ask_message */
+    bool wants_json, hides_refusals; /* see struct package_request_message */
     const char *base;                /* the URL under which the guest knows the root */
 };
 
@@ -36,7 +36,7 @@ struct ecosystem_handler {
     /* Answers a guest. Ends by calling a request_serve_*() function, or with a failure. */
     int (*serve)(struct request_run *run);
     /* Fetches all that a client needs to install the pin. NULL if there are no lockfiles. */
-    int (*warm)(struct request_run *run, const struct pin *pin);
+    int (*warm)(struct request_run *run, const struct lockfile_pin *pin);
 };
 
 /* Refusing and answering (request.c) */
@@ -53,7 +53,7 @@ MUST_CHECK int request_refuse_path(const struct request_run *run);
  */
 MUST_CHECK int request_choose_registry(struct request_run *run, struct slice name);
 
-const struct package_demands *request_limits(const struct request_run *run);
+const struct package_limits *request_limits(const struct request_run *run);
 
 /* These two serve content that is not a package, and so gets no package record. */
 MUST_CHECK int request_serve_object(const struct request_run *run,

@@ -91,7 +91,7 @@ int request_refuse_path(const struct request_run *run)
     return request_refuse(run, REASON_NOT_IN_REGISTRY, "no file can have that path");
 }
 
-const struct package_demands *request_limits(const struct request_run *run)
+const struct package_limits *request_limits(const struct request_run *run)
 {
     return &run->request->limits;
 }
@@ -152,11 +152,11 @@ int request_serve_text(const struct request_run *run, struct slice text, const c
 }
 
 int request_build_evaluation(const struct request_run *run, unsigned feed,
-                             struct package_judge *evaluation)
+                             struct package_eval_context *evaluation)
 {
     struct cache_request *request = run->request;
 
-    *evaluation = (struct package_judge){.now_us = clock_wall_us()};
+    *evaluation = (struct package_eval_context){.now_us = clock_wall_us()};
     if (request->sandbox)
         memcpy(evaluation->layers, request->sandbox->entry.judge.layers,
                sizeof(evaluation->layers));
@@ -179,7 +179,7 @@ int request_build_evaluation(const struct request_run *run, unsigned feed,
 static int run_for_guest(struct request_run *run)
 {
     struct cache_request *request = run->request;
-    const struct judge *evaluation = &request->sandbox->entry.judge;
+    const struct eval_context *evaluation = &request->sandbox->entry.judge;
     const struct slice path = slice_of(request->ask.path);
     struct authority target;
     char base[URL_MAX];
@@ -194,17 +194,17 @@ static int run_for_guest(struct request_run *run)
 
     const struct registry_match match = decision_locate(&decision, &target, path);
     use_registry(run, decision.registry, match.root);
-    run->path = match.below;
+    run->path = match.relative_path;
     run->is_directory = slice_strip_suffix(&run->path, "/");
     if (!match.root || !package_path_is_valid(run->path))
         return request_refuse_path(run);
     buffer_add_text(&url, request->ask.is_secure ? "https://" : "http://");
     buffer_add_text(&url, authority_format(&target, request->ask.is_secure ? 443 : 80).text);
-    buffer_add(&url, slice_head(path, path.size - match.below.size - 1));
+    buffer_add(&url, slice_head(path, path.size - match.relative_path.size - 1));
     run->base = buffer_text(&url);
     run->wants_json = request->ask.wants_json;
     run->hides_refusals = request->ask.hides_refusals;
-    request->limits = package_demands(evaluation->layers);
+    request->limits = package_effective_limits(evaluation->layers);
     return handlers[decision.registry->ecosystem]->serve(run);
 }
 
@@ -217,7 +217,7 @@ static int run_for_operator(struct request_run *run)
     if (!registry || !handlers[registry->ecosystem]->warm)
         return request_refuse(run, REASON_REGISTRY_NOT_ALLOWED, NULL);
     use_registry(run, registry, &registry->roots[0]);
-    request->limits = package_demands((const struct policy *[LAYER_COUNT]){0});
+    request->limits = package_effective_limits((const struct policy *[LAYER_COUNT]){0});
 
     int status = request_choose_registry(run, request->warm_request->pin.name);
     return status < 0 ? status
@@ -358,9 +358,9 @@ static void drop_dot_segments(char *path)
 }
 
 static void start_guest_request(struct pkgcache *cache, struct peer *from,
-                                const struct package_ask_message *ask)
+                                const struct package_request_message *ask)
 {
-    struct member *sandbox_entry = roster_find(&cache->sandboxes, ask->handle);
+    struct sandbox_entry *sandbox_entry = sandbox_table_find(&cache->sandboxes, ask->handle);
     struct cache_request *request = sandbox_entry ? create(cache) : NULL;
 
     if (request)
@@ -384,8 +384,8 @@ static void start_guest_request(struct pkgcache *cache, struct peer *from,
 
 void requests_handle(struct pkgcache *cache, struct peer *from, const struct message *message)
 {
-    if (message->type == MESSAGE_PACKAGE_ASK) {
-        start_guest_request(cache, from, &message->body.ask);
+    if (message->type == MESSAGE_PACKAGE_REQUEST) {
+        start_guest_request(cache, from, &message->body.package_request);
     } else if (message->type == MESSAGE_PACKAGE_CANCEL) {
         const struct cache_request_key key = {message->body.serial, from->index};
         struct table_entry *entry = table_find(&cache->requests, SLICE_OF_OBJECT(key));

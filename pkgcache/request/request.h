@@ -35,9 +35,9 @@ struct cache_request {
     } key;
     struct pkgcache *cache;
     struct cache_sandbox *sandbox; /* NULL for a warm request */
-    struct package_ask_message ask;
+    struct package_request_message ask;
     struct fetch_context fetch_context;
-    struct package_demands limits;
+    struct package_limits limits;
     struct warm_request *warm_request;
 
     /* The current wait, and the outcomes of earlier waits. */
@@ -69,7 +69,7 @@ void requests_cancel_for(struct pkgcache *cache, const struct cache_sandbox *san
 
 struct warm_request {
     char registry[REGISTRY_WORD_MAX];
-    struct pin pin;
+    struct lockfile_pin pin;
     struct cache_request *request; /* NULL once the request has finished */
     /* May be called before request_start_warm() returns. */
     void (*done)(struct warm_request *warm_request, const struct error *error);
@@ -97,4 +97,4 @@ MUST_CHECK int request_await_missing(const struct request_run *run, const struct
  * feed. Returns -EAGAIN while that feed loads.
  */
 MUST_CHECK int request_build_evaluation(const struct request_run *run, unsigned feed,
-                                        struct package_judge *evaluation);
+                                        struct package_eval_context *evaluation);

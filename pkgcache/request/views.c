@@ -14,7 +14,7 @@ enum {
 /* A view, with references to the policies and advisories that the helper thread reads. */
 struct owned_view {
     struct index_view view;
-    struct roster *sandboxes;
+    struct sandbox_table *sandboxes;
     struct shared_policy *policies[LAYER_COUNT];
     struct advisory_table *advisories;
 };
@@ -23,7 +23,7 @@ struct owned_view {
 struct view_inputs {
     const struct view_format *format;
     struct slice detail, withheld;
-    struct package_judge evaluation;
+    struct package_eval_context evaluation;
     struct advisory_table *advisories;
     struct buffer claims, available;
     size_t prefix_size;
@@ -72,7 +72,7 @@ static int gather_inputs(const struct request_run *run, const struct package_ind
 
 static void describe_rules(const struct view_inputs *inputs, struct buffer *out)
 {
-    const struct package_judge *evaluation = &inputs->evaluation;
+    const struct package_eval_context *evaluation = &inputs->evaluation;
 
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
         const struct policy *policy = evaluation->layers[layer];
@@ -108,7 +108,7 @@ static int make_view_key(const struct request_run *run, const struct package_ind
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
         buffer_add_prefixed(&all, texts[i], 4);
     for (size_t i = 0; i < registry->host_count; i++)
-        buffer_add_prefixed(&all, name_slice(&registry->hosts[i]), 1);
+        buffer_add_prefixed(&all, hostname_slice(&registry->hosts[i]), 1);
     describe_rules(inputs, &all);
 
     const struct digest digest = digest_of(buffer_slice(&all));
@@ -124,7 +124,7 @@ static void release_view(struct transform *transform)
     struct owned_view *owned = CONTAINER_OF(transform, struct owned_view, view.transform);
 
     view_free(&owned->view);
-    roster_release_layers(owned->sandboxes, owned->policies);
+    sandbox_table_release_policies(owned->sandboxes, owned->policies);
     advisory_table_release(&owned->advisories);
 }
 
@@ -143,7 +143,7 @@ static struct transform *prepare_transform(const struct request_run *run,
     transform->ecosystem = run->registry->ecosystem;
     transform->source.is_mapped = view->catalog.is_mapped = true;
     owned->sandboxes = &run->request->cache->sandboxes;
-    roster_share_layers(&run->request->sandbox->entry, owned->policies);
+    sandbox_table_retain_policies(&run->request->sandbox->entry, owned->policies);
     if ((owned->advisories = inputs->advisories))
         owned->advisories->users++;
     TEXT_COPY(transform->name, index->name);
@@ -186,7 +186,7 @@ static void record_filtering(const struct request_run *run, const struct package
     record_add_slice(&record, FIELD_PURL, buffer_slice(&text));
     record_add_text(&record, FIELD_REGISTRY, fetch_context->registry);
     record_add_slice(&record, FIELD_DETAIL, note);
-    recorder_fold(&run->request->cache->worker.recorder, &record);
+    recorder_coalesce(&run->request->cache->worker.recorder, &record);
 }
 
 int request_need_view(const struct request_run *run, const struct package_index *index,

@@ -42,7 +42,7 @@ void s3_note_outcome(const struct cache_transfer *transfer)
 
     if (is_down && *down_until_ms == 0) {
         record_begin_alert(&record, NULL, REASON_BUCKET_FAILED, transfer->error.text);
-        recorder_note(&cache->worker.recorder, &record);
+        recorder_write_best_effort(&cache->worker.recorder, &record);
         log_line("%s: %s", reason_describe(REASON_BUCKET_FAILED)->meaning, transfer->error.text);
     }
     *down_until_ms = is_down ? clock_now_ms() + BACK_OFF_MS : 0;

@@ -18,7 +18,7 @@ struct s3_get {
 /* Collects the header. Returns the part of `bytes` that follows the header. */
 static struct slice take_header(struct s3_get *get, struct slice bytes)
 {
-    const struct bucket *bucket = &cache_config(get->transfer.cache)->bucket;
+    const struct s3_bucket *bucket = &cache_config(get->transfer.cache)->bucket;
     const size_t earlier = buffer_size(&get->header);
 
     buffer_add(&get->header, slice_head(bytes, S3_HEADER_MAX - earlier));

@@ -7,7 +7,7 @@ enum {
     LENGTH_WIDTH = 4
 };
 
-void s3_object_url(const struct bucket *bucket, const char *key, char *url, size_t size)
+void s3_object_url(const struct s3_bucket *bucket, const char *key, char *url, size_t size)
 {
     const struct digest name = digest_of(slice_of(key));
     text_format(url, size, "%s/cache/1/%s", bucket->url, digest_format(&name).text);

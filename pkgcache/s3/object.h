@@ -16,7 +16,7 @@
 
 #define S3_HEADER_MAX (KEY_MAX + METADATA_SIZE_MAX + KIB)
 
-void s3_object_url(const struct bucket *bucket, const char *key, char *url, size_t size);
+void s3_object_url(const struct s3_bucket *bucket, const char *key, char *url, size_t size);
 
 void s3_object_write_header(const char *key, const struct store_entry *entry,
                             const char *signing_key, struct buffer *out);

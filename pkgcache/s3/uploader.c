@@ -43,7 +43,7 @@ static void on_sent(struct cache_transfer *transfer)
 static void prepare_upload(void *context, const struct store_row *row)
 {
     struct bucket_upload *upload = context;
-    const struct bucket *bucket = &cache_config(upload->transfer.cache)->bucket;
+    const struct s3_bucket *bucket = &cache_config(upload->transfer.cache)->bucket;
 
     TEXT_COPY(upload->key, slice_of(row->key));
     upload->object = row->entry.object;

@@ -204,7 +204,7 @@ static int read_totals(struct cache_store *store)
 
 static int remove_temp_files(const struct cache_store *store)
 {
-    CLEANUP(listing_free) struct listing leftovers = {0};
+    CLEANUP(listing_free) struct directory_listing leftovers = {0};
     const int status = directory_list(store->directory, TEMP_FILE_SUFFIX, &leftovers);
 
     for (size_t i = 0; i < leftovers.count; i++)
@@ -226,7 +226,7 @@ int store_open(struct cache_store *store, int home, uint64_t size_max, struct of
 {
     int status = database_open(&store->database, "index.db", migrations, offload, error);
     if (status == 0)
-        status = read_index(store, size_max, event_get_base(&offload->finished_bell.event), error);
+        status = read_index(store, size_max, event_get_base(&offload->finished_event.event), error);
     if (status < 0)
         return status;
 

@@ -18,7 +18,7 @@ int temp_file_open(struct temp_file *temp, const struct cache_store *store, unsi
 
 int temp_file_write(struct temp_file *temp, struct slice bytes)
 {
-    const struct disk_space space = promises_measure_rest(temp->promises, temp->fd);
+    const struct disk_space space = reservations_measure_unreserved(temp->promises, temp->fd);
     const bool fits = temp->object.size + bytes.size <= space_share(&space, temp->object.size);
     const int status = fits ? fd_write_all(temp->fd, bytes) : -ENOSPC;
 

@@ -68,14 +68,16 @@ static void on_timeout(void *approval)
 }
 
 /* A tenant may approve only what its own policy could have allowed. */
-static bool needs_operator(const struct judge *evaluation, const struct approval_subject *subject)
+static bool needs_operator(const struct eval_context *evaluation,
+                           const struct approval_subject *subject)
 {
     const struct decision *decision = subject->decision;
 
     return decision->asks != 1U << LAYER_OWN || (decision->allows_private >> LAYER_OWN & 1) ||
-           decision->place != PLACE_OUTSIDE ||
+           decision->destination != DESTINATION_EXTERNAL ||
            (subject->target->name.length == 0 &&
-            guard_classify(evaluation->guard, &subject->target->address) != ADDRESS_PUBLIC);
+            address_filter_classify(evaluation->address_filter, &subject->target->address) !=
+                ADDRESS_PUBLIC);
 }
 
 /*
@@ -118,7 +120,7 @@ ask(struct proxy_sandbox *sandbox, const struct approval_message *message, const
     list_append(&sandbox->approvals, &approval->in_sandbox);
     timer_init(&approval->timeout, proxy->worker.loop, on_timeout, approval);
     timer_start(&approval->timeout, proxy->worker.settings->config.timeouts.approval_ms);
-    send_to_control(approval, MESSAGE_APPROVAL_ASK, REASON_NONE);
+    send_to_control(approval, MESSAGE_APPROVAL_REQUEST, REASON_NONE);
     return approval;
 }
 
@@ -171,7 +173,7 @@ void approvals_handle_message(struct proxy *proxy, const struct message *message
     LIST_EACH(link, &proxy->approvals) {
         struct pending_approval *approval = CONTAINER_OF(link, struct pending_approval, in_proxy);
         if (message->type == MESSAGE_OPENED && !approval->is_granted) {
-            send_to_control(approval, MESSAGE_APPROVAL_ASK, REASON_NONE);
+            send_to_control(approval, MESSAGE_APPROVAL_REQUEST, REASON_NONE);
         } else if (message->type == MESSAGE_APPROVAL_ANSWER &&
                    message->body.approval.serial == approval->message.serial) {
             handle_answer(approval, message->body.approval.refusal);

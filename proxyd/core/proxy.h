@@ -27,7 +27,7 @@
 
 struct proxy {
     struct worker worker;
-    struct roster sandbox_table;
+    struct sandbox_table sandbox_table;
     struct list sandboxes;
     struct resolver resolver;
     struct table secret_store; /* this worker's copy of its sandboxes' secrets */
@@ -49,28 +49,28 @@ struct proxy {
 };
 
 struct proxy_sandbox {
-    struct member entry; /* in the sandbox table; must come first */
+    struct sandbox_entry entry; /* in the sandbox table; must come first */
     struct proxy *proxy;
     struct list in_proxy;
-    struct ledger address_map;
-    struct judge udp_policy_context;  /* the entry's evaluation context, for UDP */
-    struct placeholder *placeholders; /* one for each secret of the policy */
+    struct address_map address_map;
+    struct eval_context udp_policy_context; /* the entry's evaluation context, for UDP */
+    struct placeholder *placeholders;       /* one for each secret of the policy */
 
     struct acceptor acceptor;
     struct list connections, udp_listeners, udp_flows, approvals;
 
-    struct meter rate_limiter;
+    struct rate_limiter rate_limiter;
     struct socket_budget sockets;
     size_t slot_count, pipe_count, request_count;
     size_t window_budget; /* see http2_client_new() */
 
     /* For the alert on unusual uploads. */
-    struct window recent_upload;
+    struct alert_window recent_upload;
     uint64_t upload_counted; /* the part of the upload total that has been added to the window */
 };
 
 /* Accepts NULL. */
-static inline struct proxy_sandbox *proxy_sandbox_of(struct member *entry)
+static inline struct proxy_sandbox *proxy_sandbox_of(struct sandbox_entry *entry)
 {
     return entry ? CONTAINER_OF(entry, struct proxy_sandbox, entry) : NULL;
 }
@@ -78,5 +78,5 @@ static inline struct proxy_sandbox *proxy_sandbox_of(struct member *entry)
 /* Has the fair scheduler count the time of the watch's handler against the sandbox. */
 static inline void proxy_sandbox_charge(const struct proxy_sandbox *sandbox, struct watch *watch)
 {
-    watch_charge_to(watch, (share_account)sandbox->entry.handle.slot);
+    watch_charge_to(watch, (scheduler_account)sandbox->entry.handle.slot);
 }

@@ -6,7 +6,7 @@ struct proxy_sandbox *proxy_auth_by_password(struct proxy *proxy, struct slice u
                                              struct slice password)
 {
     return proxy_sandbox_of(
-        roster_find_token(&proxy->sandbox_table, password.size > 0 ? password : user));
+        sandbox_table_find_token(&proxy->sandbox_table, password.size > 0 ? password : user));
 }
 
 struct proxy_sandbox *proxy_auth_by_header(struct proxy *proxy, struct slice credentials)

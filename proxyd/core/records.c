@@ -17,7 +17,7 @@ static void begin_record(struct record *record, enum record_type type, const str
                          const struct authority *target)
 {
     record_begin(record, type, &flow->sandbox->entry.identity);
-    record_add_slice(record, FIELD_HOST, name_slice(&target->name));
+    record_add_slice(record, FIELD_HOST, hostname_slice(&target->name));
     if (target->port != 0)
         record_add_number(record, FIELD_PORT, target->port);
     if (flow->via_listener)
@@ -40,7 +40,7 @@ static void add_requested_address(struct record *record, const struct flow_info 
 /* The id comes after the part that is compared, so repeats on different flows are coalesced. */
 static void add_flow_id(struct record *record, const struct flow_info *flow)
 {
-    record_end_fold(record);
+    record_end_coalesce_key(record);
     if (flow->id != 0)
         record_add_number(record, FIELD_FLOW, flow->id);
 }
@@ -102,8 +102,8 @@ void flow_record_denial(const struct flow_info *flow, const struct authority *ta
         record_add_text(&record, FIELD_DETAIL,
                         advice_for_denial(decision->reason, target, NULL).text);
     add_flow_id(&record, flow);
-    recorder_fold(flow_recorder(flow), &record);
-    tally_note_denial(&flow->sandbox->entry.tally, false, decision, target);
+    recorder_coalesce(flow_recorder(flow), &record);
+    counters_add_denial(&flow->sandbox->entry.counters, false, decision, target);
 }
 
 void flow_record_denial_reason(const struct flow_info *flow, const struct authority *target,
@@ -136,8 +136,8 @@ void flow_record_denied_request(const struct flow_info *flow, const struct autho
     struct record record;
 
     flow_describe_request(flow, target, decision, request, &record);
-    recorder_fold(flow_recorder(flow), &record);
-    tally_note_denial(&flow->sandbox->entry.tally, false, decision, target);
+    recorder_coalesce(flow_recorder(flow), &record);
+    counters_add_denial(&flow->sandbox->entry.counters, false, decision, target);
 }
 
 void proxy_sandbox_check_upload(struct proxy_sandbox *sandbox)
@@ -151,13 +151,14 @@ void proxy_sandbox_check_upload(struct proxy_sandbox *sandbox)
     if (total <= sandbox->upload_counted)
         return;
 
-    const uint64_t recent = window_add(&sandbox->recent_upload, &alerts->upload, alerts->repeat_ms,
-                                       clock_wall_us(), total - sandbox->upload_counted);
+    const uint64_t recent =
+        alert_window_add(&sandbox->recent_upload, &alerts->upload, alerts->repeat_ms,
+                         clock_wall_us(), total - sandbox->upload_counted);
     sandbox->upload_counted = total;
     if (recent == 0)
         return;
     TEXT_FORMAT(detail, "%s within %s", units_format_size(recent).text,
-                units_format_duration(alerts->upload.span_ms).text);
+                units_format_duration(alerts->upload.window_ms).text);
     record_begin_alert(&record, &sandbox->entry.identity, REASON_UNUSUAL_UPLOAD, detail);
-    recorder_note(&worker->recorder, &record);
+    recorder_write_best_effort(&worker->recorder, &record);
 }

@@ -38,7 +38,7 @@ static const char *write_body(const struct http_refusal *refusal, const char *ph
 
 static void send_refusal(struct exchange *exchange, struct http_refusal refusal)
 {
-    const struct reason_facts *info = reason_describe(refusal.reason);
+    const struct reason_info *info = reason_describe(refusal.reason);
     const struct authority_text authority = authority_format(refusal.target, 0);
     struct advice advice =
         refusal.reason == REASON_REQUEST_NOT_ALLOWED
@@ -92,7 +92,7 @@ void refusal_send_denial(struct exchange *exchange, const struct decision *decis
 void refusal_send_custom(struct exchange *exchange, unsigned status, const char *content_type,
                          struct slice body)
 {
-    struct http_head response = {.status = status, .phrase = slice_of(http_usual_phrase(status))};
+    struct http_head response = {.status = status, .phrase = slice_of(http_status_phrase(status))};
 
     http_field_add(&response.fields, "Content-Type", slice_of(content_type));
     http_field_add(&response.fields, "Cache-Control", SLICE("no-store"));

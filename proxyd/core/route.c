@@ -40,7 +40,7 @@ static struct decision evaluate_name_or_address(const struct flow_info *flow, st
 struct decision route_by_address(const struct flow_info *flow, struct authority *target)
 {
     *target = flow_original_destination(flow);
-    if (ledger_find(&flow->sandbox->address_map, flow->address, &target->name) < 0)
+    if (address_map_find(&flow->sandbox->address_map, flow->address, &target->name) < 0)
         return evaluate_original_address(flow, SLICE(""));
     return evaluate_name_or_address(flow, SLICE(""), target);
 }
@@ -93,7 +93,7 @@ struct decision route_by_name(const struct downstream *client, const struct auth
     struct decision by_address = evaluate_original_address(flow, path);
     *target = flow_original_destination(flow);
     if (!decision_allows(&by_address) &&
-        ledger_find(&flow->sandbox->address_map, flow->address, &target->name) == 0)
+        address_map_find(&flow->sandbox->address_map, flow->address, &target->name) == 0)
         return decision_deny(REASON_NAME_REQUIRED);
     return by_address;
 }

@@ -32,8 +32,8 @@ enum forward_state {
 
 struct forwarded_request {
     enum forward_state state;
-    struct exchange *exchange; /* with the client */
-    struct fetch fetch;        /* with the origin */
+    struct exchange *exchange;        /* with the client */
+    struct http_client_request fetch; /* with the origin */
     struct upstream_pool *pool;
     struct pool_wait pool_wait;
     int pending_record; /* the recorder's ticket for the request's record */
@@ -45,7 +45,7 @@ struct forwarded_request {
     max_align_t filter_states[];
 };
 
-static struct forwarded_request *forward_of(struct fetch *fetch)
+static struct forwarded_request *forward_of(struct http_client_request *fetch)
 {
     return CONTAINER_OF(fetch, struct forwarded_request, fetch);
 }
@@ -65,7 +65,7 @@ static void finish(struct forwarded_request *forward, enum reason reason)
                           &forward->outcome);
     filter_chain_release(&forward->request);
     list_remove(&forward->pool_wait.link);
-    fetch_cancel(&forward->fetch);
+    http_client_request_cancel(&forward->fetch);
     upstream_pool_wake(forward->pool);
 }
 
@@ -84,8 +84,8 @@ static int open_record(struct forwarded_request *forward, const struct decision 
                         request->secrets_used, &names);
     record_add_slice(&record, FIELD_SECRET, buffer_slice(&names));
 
-    const int pending_record =
-        recorder_park(flow_recorder(request->flow), &record, request->flow->sandbox->request_count);
+    const int pending_record = recorder_write_pending(flow_recorder(request->flow), &record,
+                                                      request->flow->sandbox->request_count);
     if (pending_record < 0)
         return pending_record;
     forward->pending_record = pending_record;
@@ -149,10 +149,10 @@ static void send_to_client(struct forwarded_request *forward, struct slice data,
     if (filter_chain_response_data(&forward->request, &data, piece, &storage) == FILTER_REFUSE)
         refuse(forward);
     else if (!exchange_send(forward->exchange, data))
-        fetch_pause(&forward->fetch, true);
+        http_client_request_pause(&forward->fetch, true);
 }
 
-static void on_response_head(struct fetch *fetch, struct http_head *response)
+static void on_response_head(struct http_client_request *fetch, struct http_head *response)
 {
     struct forwarded_request *forward = forward_of(fetch);
 
@@ -174,7 +174,7 @@ static void on_response_head(struct fetch *fetch, struct http_head *response)
     exchange_respond(forward->exchange, response);
 }
 
-static void on_response_data(struct fetch *fetch, struct slice data)
+static void on_response_data(struct http_client_request *fetch, struct slice data)
 {
     struct forwarded_request *forward = forward_of(fetch);
 
@@ -182,7 +182,7 @@ static void on_response_data(struct fetch *fetch, struct slice data)
     send_to_client(forward, data, FILTER_PIECE_MORE);
 }
 
-static void on_response_end(struct fetch *fetch, struct http_fields *trailers)
+static void on_response_end(struct http_client_request *fetch, struct http_fields *trailers)
 {
     struct forwarded_request *forward = forward_of(fetch);
     struct filter_request *request = &forward->request;
@@ -203,7 +203,7 @@ static void on_response_end(struct fetch *fetch, struct http_fields *trailers)
 static void on_client_drained(void *state)
 {
     struct forwarded_request *forward = state;
-    fetch_pause(&forward->fetch, false);
+    http_client_request_pause(&forward->fetch, false);
 }
 
 /* A request is sent again only if the origin never read it, or if it cannot have had an effect. */
@@ -216,10 +216,10 @@ static bool can_retry(const struct forwarded_request *forward, int cause)
            !forward->exchange->responded && (cause == -EAGAIN || (cause == -ESTALE && is_safe));
 }
 
-static void on_fetch_failed(struct fetch *fetch, int cause)
+static void on_fetch_failed(struct http_client_request *fetch, int cause)
 {
     struct forwarded_request *forward = forward_of(fetch);
-    const struct lane *upload = &forward->request.flow->sandbox->rate_limiter.up;
+    const struct rate_bucket *upload = &forward->request.flow->sandbox->rate_limiter.up;
 
     if (can_retry(forward, cause)) {
         /* Ask from the loop, after the failed connection has left the pool. */
@@ -251,13 +251,13 @@ static bool send_to_origin(struct forwarded_request *forward, struct slice data,
         return false;
     }
     forward->outcome.bytes_up += data.size;
-    return data.size == 0 || fetch_send(&forward->fetch, data);
+    return data.size == 0 || http_client_request_send(&forward->fetch, data);
 }
 
 static void end_request(struct forwarded_request *forward, const struct http_fields *trailers)
 {
     send_to_origin(forward, SLICE(""), FILTER_PIECE_LAST);
-    fetch_finish(&forward->fetch, trailers);
+    http_client_request_finish(&forward->fetch, trailers);
 }
 
 /* Sends the body that is held, as far as the origin takes it, and then lets the rest stream. */
@@ -282,7 +282,7 @@ static void send_held_body(struct forwarded_request *forward)
     exchange_pause(forward->exchange, false);
 }
 
-static void on_origin_drained(struct fetch *fetch)
+static void on_origin_drained(struct http_client_request *fetch)
 {
     struct forwarded_request *forward = forward_of(fetch);
 
@@ -319,7 +319,7 @@ static enum filter_result send_head(struct forwarded_request *forward,
     if ((forward->is_proxied &&
          proxied_request_rewrite(&proxied, &flow_config(request->flow)->upstream_proxy,
                                  &request->target, &head) < 0) ||
-        fetch_start(&forward->fetch, upstream->http, &head) < 0)
+        http_client_request_start(&forward->fetch, upstream->http, &head) < 0)
         return filter_fail(request, REASON_BUSY, NULL);
     filter_chain_head_sent(request);
     return FILTER_CONTINUE;
@@ -441,7 +441,7 @@ void forward_request(struct upstream_pool *pool, const struct http_filter *const
                      struct exchange *exchange, const struct authority *target,
                      const struct decision *decision)
 {
-    static const struct fetch_calls fetch_calls = {
+    static const struct http_response_callbacks fetch_calls = {
         on_response_head, on_response_data, on_origin_drained, on_response_end, on_fetch_failed};
     struct forwarded_request *forward =
         calloc(1, sizeof(*forward) + filter_chain_state_size(filters));
@@ -458,7 +458,7 @@ void forward_request(struct upstream_pool *pool, const struct http_filter *const
     request->decision = *decision;
     filter_chain_init(request, filters, forward->filter_states, on_wake, forward);
     forward->exchange = exchange;
-    forward->fetch.calls = &fetch_calls;
+    forward->fetch.callbacks = &fetch_calls;
     forward->pool = pool;
     forward->pending_record = NO_TICKET;
     /* An upgrade to anything else, such as h2c, would carry requests past the filters. */
@@ -476,7 +476,7 @@ void forward_request(struct upstream_pool *pool, const struct http_filter *const
         return;
     }
     request->flow->sandbox->request_count++;
-    exchange_serve(exchange, &responder, forward);
+    exchange_set_responder(exchange, &responder, forward);
     act_on_checks(forward, result);
 }
 

@@ -15,21 +15,21 @@ enum {
 
 static int compare_times(const void *a, const void *b)
 {
-    uint64_t first = ((const struct tally_denial *)a)->time_us,
-             second = ((const struct tally_denial *)b)->time_us;
+    uint64_t first = ((const struct counters_denial *)a)->time_us,
+             second = ((const struct counters_denial *)b)->time_us;
     return (first < second) - (first > second);
 }
 
 /* dnsd writes to the same file, perhaps at this moment, so every field is validated again. */
-static json_t *describe_denial(struct tally_denial *denial)
+static json_t *describe_denial(struct counters_denial *denial)
 {
-    const struct reason_facts *info = reason_describe(denial->reason);
+    const struct reason_info *info = reason_describe(denial->reason);
     struct authority target = {.address = denial->target.address, .port = denial->target.port};
     char registry[REGISTRY_WORD_MAX];
 
     if (denial->time_us == 0 || denial->reason >= REASON_COUNT ||
         (denial->target.name.length > 0 &&
-         name_parse(name_slice(&denial->target.name), &target.name) < 0))
+         hostname_parse(hostname_slice(&denial->target.name), &target.name) < 0))
         return NULL;
     text_copy_printable(registry, sizeof(registry), SLICE_OF_FIELD(denial->registry));
 
@@ -39,18 +39,18 @@ static json_t *describe_denial(struct tally_denial *denial)
                      info->meaning, "advice", advice.text[0] ? advice.text : NULL);
 }
 
-static json_t *describe_environment(const struct member *entry)
+static json_t *describe_environment(const struct sandbox_entry *entry)
 {
     json_t *variables = json_object();
 
     environment_add_trust(variables, TRUST_GUEST_DIRECTORY "/" TRUST_BUNDLE,
                           TRUST_GUEST_DIRECTORY "/" TRUST_JAVA_STORE);
-    environment_add_secrets(variables, entry->judge.layers[LAYER_OWN], &entry->entrance.token);
+    environment_add_secrets(variables, entry->judge.layers[LAYER_OWN], &entry->attachment.token);
     return variables;
 }
 
 /* The quoting is safe because no name or value contains a quote. */
-static void write_script(const struct member *entry, struct buffer *out)
+static void write_script(const struct sandbox_entry *entry, struct buffer *out)
 {
     CLEANUP(json_release) json_t *variables = describe_environment(entry);
     const char *name;
@@ -65,7 +65,7 @@ static void write_script(const struct member *entry, struct buffer *out)
 }
 
 /* Plain-HTTP URLs of the allowed registries, for clients that cannot be made to trust the CA. */
-static json_t *describe_mirrors(const struct judge *evaluation)
+static json_t *describe_mirrors(const struct eval_context *evaluation)
 {
     const struct registries *registries = evaluation->registries;
     json_t *mirrors = json_object();
@@ -79,11 +79,11 @@ static json_t *describe_mirrors(const struct judge *evaluation)
     return mirrors;
 }
 
-static json_t *describe(const struct member *entry)
+static json_t *describe(const struct sandbox_entry *entry)
 {
-    const struct tally_file *usage = entry->tally.file;
-    const struct judge *evaluation = &entry->judge;
-    struct tally_denial denials[2 * TALLY_DENIALS];
+    const struct counters_file *usage = entry->counters.file;
+    const struct eval_context *evaluation = &entry->judge;
+    struct counters_denial denials[2 * COUNTERS_DENIALS];
     json_t *info = policy_describe(evaluation->layers[LAYER_OWN], RULES_SHOWN_MAX),
            *recent = json_array(), *secret;
     size_t index;
@@ -139,7 +139,7 @@ static void write_text(const json_t *info, struct buffer *out)
                       json_text(denial, "advice"));
 }
 
-static void write_page(const struct member *entry, bool as_json, struct buffer *out)
+static void write_page(const struct sandbox_entry *entry, bool as_json, struct buffer *out)
 {
     CLEANUP(json_release) json_t *info = describe(entry);
     CLEANUP(free_pointer) char *encoded = as_json ? json_dumps(info, JSON_COMPACT) : NULL;
@@ -155,7 +155,7 @@ static const char *write_resource(const struct proxy_sandbox *sandbox,
                                   const struct http_head *request, struct buffer *out)
 {
     static const char *const files[] = {"/" TRUST_CA, "/" TRUST_BUNDLE, "/" TRUST_JAVA_STORE};
-    const struct member *entry = &sandbox->entry;
+    const struct sandbox_entry *entry = &sandbox->entry;
     struct slice path = http_path(request);
     bool as_json = slice_is(path, "/json") || slice_contains(request->target, "format=json") ||
                    slice_contains(http_field_find(&request->fields, "Accept"), "application/json");
@@ -181,7 +181,7 @@ void info_endpoint_serve(const struct proxy_sandbox *sandbox, struct exchange *e
     const char *type = write_resource(sandbox, &exchange->request, &text);
     struct http_head response = {.status = type ? 200 : 404};
 
-    response.phrase = slice_of(http_usual_phrase(response.status));
+    response.phrase = slice_of(http_status_phrase(response.status));
     http_field_add(&response.fields, "Content-Type", slice_of(type ? type : "text/plain"));
     http_field_add(&response.fields, "Cache-Control", SLICE("no-store"));
     exchange_reply(exchange, &response,

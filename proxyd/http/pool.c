@@ -37,7 +37,8 @@ static struct upstream_connection *find_available(const struct upstream_pool *po
 {
     LIST_EACH(link, &pool->connections) {
         struct upstream_connection *upstream = upstream_of(link);
-        if (upstream->http && http_client_has_room(upstream->http) && suits(upstream, wait))
+        if (upstream->http && http_client_can_start_request(upstream->http) &&
+            suits(upstream, wait))
             return upstream;
     }
     return NULL;
@@ -105,7 +106,7 @@ static int connect_for(struct upstream_pool *pool, const struct pool_wait *wait)
     /* Close the connections that are of no use: idle, or still connecting to another target. */
     LIST_EACH(link, &pool->connections) {
         struct upstream_connection *each = upstream_of(link);
-        if (each->http ? each->http->fetch_count == 0 : !suits(each, wait))
+        if (each->http ? each->http->request_count == 0 : !suits(each, wait))
             upstream_close(each, REASON_NONE);
         else if (!each->has_slot)
             is_client_slot_used = true;

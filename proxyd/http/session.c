@@ -70,7 +70,7 @@ void http_session_answer_connect(struct http_session *session, enum reason reaso
     }
     exchange_respond(exchange,
                      &(struct http_head){.status = 200, .phrase = SLICE("Connection established")});
-    exchange_take_over(exchange);
+    exchange_hijack(exchange);
 }
 
 /* `host` is NULL if the request names none. */
@@ -79,7 +79,7 @@ static void serve_request(struct http_session *session, struct exchange *exchang
 {
     struct downstream *client = session->client;
     const struct slice method = exchange->request.method, path = http_path(&exchange->request);
-    char decoded[sizeof(((struct package_ask_message *)0)->path)];
+    char decoded[sizeof(((struct package_request_message *)0)->path)];
     struct authority target;
 
     /* The path matters here only to recognise a registry, whose paths can all be decoded. */
@@ -88,13 +88,13 @@ static void serve_request(struct http_session *session, struct exchange *exchang
         route_by_name(client, host, is_decoded ? slice_of(decoded) : path, &target);
     const bool is_read = slice_is(method, "GET") || slice_is(method, "HEAD");
 
-    if (client->flow.sandbox->request_count >= judge_limit(flow_policy_context(&client->flow),
-                                                           LIMIT_CONNECTIONS,
-                                                           POLICY_DEFAULT_CONNECTIONS))
+    if (client->flow.sandbox->request_count >= eval_limit(flow_policy_context(&client->flow),
+                                                          LIMIT_CONNECTIONS,
+                                                          POLICY_DEFAULT_CONNECTIONS))
         decision = decision_deny(REASON_CONNECTION_LIMIT);
     if (!decision_allows(&decision))
         deny(client, exchange, &target, decision);
-    else if (decision.place == PLACE_GATEWAY)
+    else if (decision.destination == DESTINATION_GATEWAY)
         info_endpoint_serve(client->flow.sandbox, exchange);
     else if (!decision.registry)
         forward_request(&session->pool, http_filters, exchange, &target, &decision);
@@ -149,7 +149,7 @@ static void on_bad_request(void *owner, struct exchange *exchange, int cause)
 /* The limit or the protocol rule that the client broke, if that is what ended the session. */
 static enum reason find_violation(const struct http_session *session)
 {
-    if (session->client->stream.metering.spent)
+    if (session->client->stream.throttle.limit_event)
         return REASON_DOWNLOAD_LIMIT;
     switch (session->is_http2 ? session->http2.failure : 0) {
     case -ELOOP:
@@ -163,7 +163,7 @@ static enum reason find_violation(const struct http_session *session)
     }
 }
 
-static void on_ended(void *owner, enum http_ending ending)
+static void on_ended(void *owner, enum http_server_end ending)
 {
     struct http_session *session = owner;
     struct downstream *client = session->client;
@@ -171,9 +171,9 @@ static void on_ended(void *owner, enum http_ending ending)
 
     if (violation != REASON_NONE)
         flow_record_denial_reason(&client->flow, &client->target, violation);
-    if (ending == HTTP_ENDED_TAKEN_OVER)
+    if (ending == HTTP_ENDED_HIJACKED)
         buffer_add(&client->pending, buffer_slice(&session->http1.input));
-    if (ending == HTTP_ENDED_TAKEN_OVER && !client->pending.failed)
+    if (ending == HTTP_ENDED_HIJACKED && !client->pending.failed)
         session->calls->connect_established(session->owner);
     else
         session->calls->ended(session->owner,
@@ -190,7 +190,7 @@ struct http_session *http_session_new(struct downstream *client,
     session->client = client;
     session->calls = calls;
     session->owner = owner;
-    session->is_http2 = client->flow.inspected && tls_stream_speaks_http2(&client->stream);
+    session->is_http2 = client->flow.inspected && tls_stream_negotiated_http2(&client->stream);
     upstream_pool_init(&session->pool, client);
     return session;
 }
@@ -203,7 +203,7 @@ void http_session_adopt(struct http_session *session, struct upstream_connection
 
 int http_session_start(struct http_session *session)
 {
-    static const struct http_server_calls calls = {on_request, on_bad_request, on_ended};
+    static const struct http_server_callbacks calls = {on_request, on_bad_request, on_ended};
     struct downstream *client = session->client;
 
     if (session->is_http2) /* the TLS layer has taken the pending bytes */
@@ -233,11 +233,11 @@ void http_session_sweep(struct http_session *session, uint64_t now_ms)
 
     if (session->is_http2) {
         is_busy = session->http2.session.stream_count > 0;
-        is_overdue = now_ms > session->http2.session.progressed_ms + config->timeouts.idle_ms;
+        is_overdue = now_ms > session->http2.session.last_activity_ms + config->timeouts.idle_ms;
     } else {
         is_busy = session->http1.phase == SERVER_EXCHANGING;
-        is_overdue = http_server_is_overdue(&session->http1, now_ms, config->timeouts.greeting_ms,
-                                            config->timeouts.idle_ms);
+        is_overdue = http_server_has_timed_out(
+            &session->http1, now_ms, config->timeouts.greeting_ms, config->timeouts.idle_ms);
     }
     upstream_pool_sweep(&session->pool);
     if (is_overdue && !upstream_pool_is_connecting(&session->pool))

@@ -48,7 +48,7 @@ static void destroy(void *owner)
 static struct proxy_sandbox *find_by_address(const struct pending_client *client)
 {
     return proxy_sandbox_of(
-        roster_find_source(&client->listener->proxy->sandbox_table, &client->address));
+        sandbox_table_find_source(&client->listener->proxy->sandbox_table, &client->address));
 }
 
 /* The replies are small and nothing is queued before them, so a short write is a failure. */
@@ -65,7 +65,7 @@ static void record_unknown_client(const struct pending_client *client, const cha
     record_add_text(&record, FIELD_CLIENT, address_format(&client->address).text);
     record_add_verdict(&record, VERDICT_DENY, REASON_UNKNOWN_CLIENT);
     record_add_text(&record, FIELD_PROTOCOL, protocol);
-    recorder_fold(&client->listener->proxy->worker.recorder, &record);
+    recorder_coalesce(&client->listener->proxy->worker.recorder, &record);
 }
 
 /* Moves the socket, and the input that is not consumed, to a connection of the sandbox. */
@@ -90,7 +90,7 @@ static enum auth_step read_socks(struct pending_client *client)
     bool offers_none = false, offers_password = false;
     const int status = client->awaits_password
                            ? socks_read_password(&rest, &user, &password)
-                           : socks_read_offer(&rest, &offers_none, &offers_password);
+                           : socks_read_methods(&rest, &offers_none, &offers_password);
 
     if (status < 0)
         return status == -EAGAIN ? AUTH_NEEDS_INPUT : AUTH_FINISHED;
@@ -124,7 +124,7 @@ static enum auth_step send_challenge(struct pending_client *client, const struct
                                  .phrase = SLICE("Postern needs a token (unknown_client)"),
                                  .has_length = true,
                                  .keep_alive = stays_open,
-                                 .is_old_version = request->is_old_version};
+                                 .is_http10 = request->is_http10};
     char storage[512];
     struct buffer text = BUFFER_IN(storage);
 

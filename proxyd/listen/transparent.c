@@ -17,7 +17,7 @@ static int find_original_destination(const struct proxy_sandbox *sandbox, int fd
     if (getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof(own)}) < 0)
         return errno_code();
     *original = own;
-    if (sandbox->entry.entrance.kind != LINK_IN_PLACE)
+    if (sandbox->entry.attachment.kind != LINK_IN_PLACE)
         return 0;
     if (getsockopt(fd, IPPROTO_IP, SO_ORIGINAL_DST, original, &(socklen_t){sizeof(*original)}) < 0)
         return errno_code();

@@ -22,7 +22,7 @@ struct package_download {
     struct downstream *client;
     struct exchange *exchange;
     struct authority target;
-    struct package_ask_message ask;
+    struct package_request_message ask;
     int pending_record, file;
     struct cached_verdict *cached; /* or NULL; if set, it owns `file` */
     bool expects_more;             /* pkgcache will send more answers */
@@ -147,13 +147,13 @@ static unsigned choose_range(struct package_download *download,
     const struct slice condition = http_field_find(fields, "If-Range");
     struct http_range range = {0, download->is_unsized ? UINT64_MAX : answer->size};
     const bool is_partial =
-        answer->is_whole && (!condition.data || slice_is(condition, answer->last_modified) ||
-                             slice_is(condition, answer->etag));
+        answer->is_complete && (!condition.data || slice_is(condition, answer->last_modified) ||
+                                slice_is(condition, answer->etag));
     const int status =
         is_partial ? http_range_parse(http_field_find(fields, "Range"), answer->size, &range)
                    : -EINVAL;
 
-    if (answer->is_index && answer->is_whole &&
+    if (answer->is_index && answer->is_complete &&
         slice_contains(http_field_find(fields, "If-None-Match"), answer->etag))
         return 304;
     download->position = range.start;
@@ -169,11 +169,11 @@ static void send_head(struct package_download *download,
     struct http_head response = {.status = 0};
     char range[80];
 
-    download->is_unsized = !answer->is_whole && answer->size == 0;
+    download->is_unsized = !answer->is_complete && answer->size == 0;
     response.status = choose_range(download, answer);
     response.has_length = !download->is_unsized && response.status != 304;
     response.length = download->end - download->position;
-    response.phrase = slice_of(http_usual_phrase(response.status));
+    response.phrase = slice_of(http_status_phrase(response.status));
     if (response.status == 206)
         TEXT_FORMAT(range, "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, download->position,
                     download->end - 1, answer->size);
@@ -202,7 +202,7 @@ static void send_head(struct package_download *download,
 static int start_metering(struct package_download *download, uint64_t size)
 {
     struct downstream *client = download->client;
-    struct meter *limiter = &client->flow.sandbox->rate_limiter;
+    struct rate_limiter *limiter = &client->flow.sandbox->rate_limiter;
 
     if (size + KIB > limiter->down.limit - MIN(*limiter->down.total, limiter->down.limit)) {
         const bool expects_more = download->expects_more;
@@ -211,16 +211,16 @@ static int start_metering(struct package_download *download, uint64_t size)
         download->expects_more = expects_more; /* so that the release cancels pkgcache's fetch */
         return -EDQUOT;
     }
-    client->stream.metering.meter = limiter;
-    client->stream.metering.faces_guest = true;
+    client->stream.throttle.limiter = limiter;
+    client->stream.throttle.faces_guest = true;
     return 0;
 }
 
 static void send_answer(struct package_download *download,
                         const struct package_answer_message *answer)
 {
-    download->expects_more = !answer->is_whole;
-    if (download->is_unsized && answer->is_whole)
+    download->expects_more = !answer->is_complete;
+    if (download->is_unsized && answer->is_complete)
         download->end = answer->size;
     download->released = answer->released;
     if (!download->exchange->responded) {
@@ -233,14 +233,14 @@ static void send_answer(struct package_download *download,
 
 static void handle_answer(struct package_download *download, struct message *message)
 {
-    const struct package_answer_message *answer = &message->body.answer;
+    const struct package_answer_message *answer = &message->body.package_answer;
 
     if (download->file < 0)
         download->file = fd_take(&message->descriptors[0]);
     if (answer->reason != REASON_NONE || download->file < 0) {
         if (answer->reason != REASON_NONE && reason_describe(answer->reason)->http_status == 403)
-            tally_note_denial(&download->client->flow.sandbox->entry.tally, false,
-                              &(struct decision){.reason = answer->reason}, &download->target);
+            counters_add_denial(&download->client->flow.sandbox->entry.counters, false,
+                                &(struct decision){.reason = answer->reason}, &download->target);
         fail(download, answer->reason != REASON_NONE ? answer->reason : REASON_BUSY, answer->purl,
              answer->detail);
         return;
@@ -259,7 +259,7 @@ static void find_answer(struct package_download *download)
         verdict_cache_acquire(&service->verdicts, flow, download->registry, &download->ask);
     if (!download->cached) {
         verdict_cache_report_hits(&service->verdicts);
-        if (channel_post(service->pkgcache, MESSAGE_PACKAGE_ASK, &download->ask) < 0)
+        if (channel_post(service->pkgcache, MESSAGE_PACKAGE_REQUEST, &download->ask) < 0)
             fail(download, REASON_BUSY, NULL, "the cache is restarting");
         return;
     }
@@ -275,7 +275,7 @@ void package_service_handle_message(struct package_service *service, struct mess
     verdict_cache_handle_message(&service->verdicts, message);
     if (message->type == MESSAGE_PACKAGE_ANSWER) {
         struct table_entry *entry =
-            table_find(&service->downloads, SLICE_OF_OBJECT(message->body.answer.serial));
+            table_find(&service->downloads, SLICE_OF_OBJECT(message->body.package_answer.serial));
         if (entry && CONTAINER_OF(entry, struct package_download, entry)->expects_more)
             handle_answer(CONTAINER_OF(entry, struct package_download, entry), message);
     } else if (message->type == MESSAGE_CLOSED) {
@@ -304,7 +304,7 @@ static void on_release(void *state)
     complete_record(download, 0);
     read_ahead_cancel(download->read_ahead);
     if (--download->client->download_count == 0) /* with HTTP/2, others may still be sending */
-        download->client->stream.metering.meter = NULL;
+        download->client->stream.throttle.limiter = NULL;
     else
         flow_release_slot(download->client->flow.sandbox);
     table_remove(&service->downloads, &download->entry);
@@ -330,7 +330,7 @@ bool package_download_is_allowed(const struct exchange *exchange)
 }
 
 /* This is all that pkgcache learns of the request's headers. None of it goes to the registry. */
-static void read_options(const struct http_head *request, struct package_ask_message *ask)
+static void read_options(const struct http_head *request, struct package_request_message *ask)
 {
     ask->is_head = slice_is(request->method, "HEAD");
     ask->wants_json = slice_contains(http_field_find(&request->fields, "Accept"), "+json");
@@ -347,8 +347,8 @@ static int admit(struct package_download *download, struct error *error)
     struct package_service *service = service_of(download);
     struct downstream *client = download->client;
 
-    download->ask = (struct package_ask_message){++service->serial, client->flow.id,
-                                                 .handle = client->flow.sandbox->entry.handle};
+    download->ask = (struct package_request_message){++service->serial, client->flow.id,
+                                                     .handle = client->flow.sandbox->entry.handle};
     if (table_add(&service->downloads, &download->entry, SLICE_OF_OBJECT(download->ask.serial)) < 0)
         return FAIL_REASON(error, -ENOMEM, REASON_BUSY, "out of memory");
 
@@ -388,12 +388,12 @@ void package_download_start(struct downstream *client, struct exchange *exchange
     TEXT_COPY(download->registry, slice_of(decision->registry->name));
     download->ask.is_secure = flow->inspected;
     read_options(&exchange->request, &download->ask);
-    exchange_serve(exchange, &responder, download);
+    exchange_set_responder(exchange, &responder, download);
 
     flow_describe_request(flow, target, decision, &exchange->request, &record);
     record_add_text(&record, FIELD_REGISTRY, decision->registry->name);
     download->pending_record =
-        recorder_park(flow_recorder(flow), &record, flow->sandbox->request_count);
+        recorder_write_pending(flow_recorder(flow), &record, flow->sandbox->request_count);
     if (download->pending_record < 0) {
         download->pending_record = NO_TICKET;
         flow_record_denied_request(flow, target, &(struct decision){.reason = REASON_LOG_FULL},

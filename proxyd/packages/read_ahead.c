@@ -9,7 +9,7 @@
 #define SAMPLE_DISTANCE (128 * KIB)
 
 struct read_ahead {
-    struct task task;
+    struct offload_task task;
     int file;
     uint64_t offset, size;
     timer_handler *done;
@@ -32,7 +32,7 @@ bool read_ahead_is_cached(int file, uint64_t offset, uint64_t size)
     return true;
 }
 
-static void read_range(struct task *task)
+static void read_range(struct offload_task *task)
 {
     struct read_ahead *read = CONTAINER_OF(task, struct read_ahead, task);
     char piece[64 * KIB];
@@ -43,7 +43,7 @@ static void read_range(struct task *task)
     fd_close(&read->file);
 }
 
-static void finish(struct task *task)
+static void finish(struct offload_task *task)
 {
     CLEANUP(free_pointer) struct read_ahead *read = CONTAINER_OF(task, struct read_ahead, task);
 

@@ -9,8 +9,8 @@ enum {
     VERDICTS_MAX = 4096,
     DESCRIPTOR_FRACTION = 16, /* the cache may hold one in this many of the process's descriptors */
     SWEEP_MS = 250,
-    KEY_MAX =
-        sizeof(struct package_grounds) + REGISTRY_WORD_MAX + sizeof(struct package_ask_message),
+    KEY_MAX = sizeof(struct package_policy_key) + REGISTRY_WORD_MAX +
+              sizeof(struct package_request_message),
 };
 
 static struct cached_verdict *verdict_of(struct table_entry *entry)
@@ -18,8 +18,8 @@ static struct cached_verdict *verdict_of(struct table_entry *entry)
     return entry ? CONTAINER_OF(entry, struct cached_verdict, entry) : NULL;
 }
 
-static struct slice write_key(struct buffer *key, const struct package_grounds *rules,
-                              const char *registry, const struct package_ask_message *ask)
+static struct slice write_key(struct buffer *key, const struct package_policy_key *rules,
+                              const char *registry, const struct package_request_message *ask)
 {
     buffer_add(key, SLICE_OF_OBJECT(*rules));
     buffer_add_prefixed(key, slice_of(registry), 1);
@@ -32,7 +32,7 @@ static struct slice write_key(struct buffer *key, const struct package_grounds *
 static bool is_valid_now(const struct cached_verdict *verdict)
 {
     const uint64_t now_us = clock_wall_us();
-    return verdict->answer.terms.since_us <= now_us && now_us < verdict->answer.terms.until_us;
+    return verdict->answer.scope.since_us <= now_us && now_us < verdict->answer.scope.until_us;
 }
 
 void cached_verdict_release(struct cached_verdict *verdict)
@@ -71,16 +71,16 @@ void verdict_cache_init(struct verdict_cache *cache, struct worker *worker, size
     timer_init(&cache->sweep, worker->loop, sweep, cache);
 }
 
-void verdict_cache_add(struct verdict_cache *cache, const struct package_ask_message *ask,
+void verdict_cache_add(struct verdict_cache *cache, const struct package_request_message *ask,
                        const struct package_answer_message *answer, int file)
 {
     char storage[KEY_MAX];
 
-    if (answer->terms.until_us == 0)
+    if (answer->scope.until_us == 0)
         return;
 
     const struct slice key =
-        write_key(&BUFFER_IN(storage), &answer->terms.grounds, answer->terms.registry, ask);
+        write_key(&BUFFER_IN(storage), &answer->scope.grounds, answer->scope.registry, ask);
     struct cached_verdict *verdict = malloc(sizeof(*verdict) + key.size);
     if (!verdict)
         return;
@@ -98,24 +98,24 @@ void verdict_cache_add(struct verdict_cache *cache, const struct package_ask_mes
 
 struct cached_verdict *verdict_cache_acquire(struct verdict_cache *cache,
                                              const struct flow_info *flow, const char *registry,
-                                             const struct package_ask_message *ask)
+                                             const struct package_request_message *ask)
 {
-    struct member *sandbox = &flow->sandbox->entry;
+    struct sandbox_entry *sandbox = &flow->sandbox->entry;
     char storage[KEY_MAX];
 
     if (ask->is_head || ask->range[0])
         return NULL;
 
-    const struct package_grounds rules = judge_package_grounds(&sandbox->judge);
+    const struct package_policy_key rules = eval_package_policy_key(&sandbox->judge);
     struct cached_verdict *verdict = verdict_of(
         table_find(&cache->entries, write_key(&BUFFER_IN(storage), &rules, registry, ask)));
     if (!verdict || !is_valid_now(verdict) ||
-        !tally_admit_package(&sandbox->tally, verdict->answer.size,
-                             package_demands(sandbox->judge.layers).total_size_max))
+        !counters_admit_package(&sandbox->counters, verdict->answer.size,
+                                package_effective_limits(sandbox->judge.layers).total_size_max))
         return NULL;
 
     cache->hits.files[cache->hits.count++] = verdict->answer.digest;
-    if (cache->hits.count == FOLLOWED_MAX)
+    if (cache->hits.count == CACHE_HITS_MAX)
         verdict_cache_report_hits(cache);
     verdict->references++;
     return verdict;
@@ -125,32 +125,32 @@ int cached_verdict_record(const struct cached_verdict *verdict, const struct flo
                           const char *registry)
 {
     const struct package_answer_message *answer = &verdict->answer;
-    const struct delivery delivery = {
+    const struct package_record delivery = {
         .flow = flow->id,
         .purl = answer->purl,
         .registry = registry,
-        .is_metadata = answer->terms.is_metadata,
+        .is_metadata = answer->scope.is_metadata,
         .verdict = VERDICT_ALLOW,
         .digest = &answer->digest,
         .size = answer->size,
     };
 
-    return delivery_record(flow_recorder(flow), &flow->sandbox->entry, &delivery);
+    return package_record_write(flow_recorder(flow), &flow->sandbox->entry, &delivery);
 }
 
 void verdict_cache_report_hits(struct verdict_cache *cache)
 {
     if (cache->hits.count > 0)
-        channel_post(cache->pkgcache, MESSAGE_PRECEDENTS_FOLLOWED, &cache->hits);
+        channel_post(cache->pkgcache, MESSAGE_CACHE_HITS, &cache->hits);
     cache->hits.count = 0;
 }
 
 void verdict_cache_handle_message(struct verdict_cache *cache, const struct message *message)
 {
-    if (message->type != MESSAGE_PRECEDENTS_VOID && message->type != MESSAGE_CLOSED)
+    if (message->type != MESSAGE_VERDICTS_INVALIDATE && message->type != MESSAGE_CLOSED)
         return;
     while (cache->entries.count > 0)
         evict(cache, table_oldest(&cache->entries));
-    if (message->type == MESSAGE_PRECEDENTS_VOID)
+    if (message->type == MESSAGE_VERDICTS_INVALIDATE)
         channel_send(cache->pkgcache, MESSAGE_VERDICTS_INVALIDATED, &message->body.serial);
 }

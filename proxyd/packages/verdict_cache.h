@@ -28,7 +28,7 @@ struct verdict_cache {
     struct table entries; /* oldest first */
     size_t capacity;      /* each entry holds a descriptor */
     struct timer sweep;
-    struct followed_message hits; /* those that are not reported yet */
+    struct cache_hits_message hits; /* those that are not reported yet */
 };
 
 /* `cache` must be zeroed. */
@@ -36,7 +36,7 @@ void verdict_cache_init(struct verdict_cache *cache, struct worker *worker,
                         size_t descriptor_limit);
 
 /* Keeps the answer if pkgcache has marked it as cacheable. Duplicates `file`. */
-void verdict_cache_add(struct verdict_cache *cache, const struct package_ask_message *ask,
+void verdict_cache_add(struct verdict_cache *cache, const struct package_request_message *ask,
                        const struct package_answer_message *answer, int file);
 
 /*
@@ -46,7 +46,7 @@ void verdict_cache_add(struct verdict_cache *cache, const struct package_ask_mes
  */
 struct cached_verdict *verdict_cache_acquire(struct verdict_cache *cache,
                                              const struct flow_info *flow, const char *registry,
-                                             const struct package_ask_message *ask);
+                                             const struct package_request_message *ask);
 
 /* Writes the `package` record that pkgcache would have. Send nothing if this fails. */
 MUST_CHECK int cached_verdict_record(const struct cached_verdict *verdict,

@@ -42,7 +42,7 @@ enum sniff_outcome sniff_examine(struct downstream *client, bool ended, struct s
 {
     const struct slice bytes = buffer_slice(&client->pending);
     struct authority server_name = {0};
-    const enum hello_result hello = tls_hello_parse(bytes, &server_name.name);
+    const enum tls_hello_result hello = tls_hello_parse(bytes, &server_name.name);
 
     /* One byte is too little to recognise TLS by. */
     if (hello != HELLO_NOT_TLS && bytes.size > 1) {
@@ -55,11 +55,11 @@ enum sniff_outcome sniff_examine(struct downstream *client, bool ended, struct s
         return deny(route, hello == HELLO_BAD_NAME ? REASON_BAD_NAME : REASON_BAD_HELLO);
     }
 
-    const enum http_guess guess =
-        hello == HELLO_NOT_TLS ? http_guess_request(bytes) : HTTP_GUESS_MAYBE;
-    if (guess == HTTP_GUESS_YES)
+    const enum http_sniff_result guess =
+        hello == HELLO_NOT_TLS ? http_sniff_request(bytes) : HTTP_SNIFF_MAYBE;
+    if (guess == HTTP_SNIFF_YES)
         return SNIFF_HTTP;
-    if (guess == HTTP_GUESS_NO || ended)
+    if (guess == HTTP_SNIFF_NO || ended)
         return route_stream(client, NULL, route);
     return SNIFF_UNDECIDED;
 }

@@ -18,7 +18,7 @@ enum {
 
 struct certificate_key {
     struct handle handle;
-    char name[NAME_LENGTH_MAX + 3];
+    char name[HOSTNAME_LENGTH_MAX + 3];
 };
 
 struct cached_certificate {
@@ -69,7 +69,7 @@ static void resume_waits(struct cached_certificate *entry)
 
 static void send_request(struct cached_certificate *entry)
 {
-    struct leaf_message request = {.handle = entry->key.handle, .port = entry->port};
+    struct certificate_message request = {.handle = entry->key.handle, .port = entry->port};
     unsigned char *der = (unsigned char *)request.der;
 
     entry->tries++;
@@ -81,7 +81,7 @@ static void send_request(struct cached_certificate *entry)
     int size = i2d_PUBKEY(entry->cache->key, &der);
     request.size = (uint32_t)MAX(size, 0);
     entry->is_requested = channel_send(worker_channel(entry->cache->worker, ROLE_KEYD, 0),
-                                       MESSAGE_LEAF_ASK, &request) == 0;
+                                       MESSAGE_CERTIFICATE_REQUEST, &request) == 0;
 }
 
 static void on_retry_timer(void *owner)
@@ -94,7 +94,7 @@ static void on_retry_timer(void *owner)
         send_request(entry);
 }
 
-static void handle_answer(struct certificate_cache *cache, const struct leaf_message *answer)
+static void handle_answer(struct certificate_cache *cache, const struct certificate_message *answer)
 {
     struct certificate_key key;
     struct cached_certificate *entry = find(cache, answer->handle, answer->name, &key);
@@ -136,9 +136,9 @@ void certificate_cache_invalidate(struct certificate_cache *cache, const struct 
 void certificate_cache_handle_message(struct certificate_cache *cache,
                                       const struct message *message)
 {
-    if (message->type == MESSAGE_LEAF)
-        handle_answer(cache, &message->body.leaf);
-    else if (message->type == MESSAGE_LEAVES_VOID || message->type == MESSAGE_OPENED)
+    if (message->type == MESSAGE_CERTIFICATE)
+        handle_answer(cache, &message->body.certificate);
+    else if (message->type == MESSAGE_CERTIFICATES_INVALIDATE || message->type == MESSAGE_OPENED)
         certificate_cache_invalidate(cache, NULL);
 }
 

@@ -51,7 +51,7 @@ static void continue_handshake(void *owner, unsigned ready)
     struct tls_handshake *handshake = owner;
     struct stream *stream = &handshake->client->stream;
     const char *cause;
-    const int status = tls_stream_shake_hands(stream, &cause);
+    const int status = tls_stream_handshake(stream, &cause);
     const SSL *tls = tls_stream_session(stream);
 
     (void)ready;
@@ -86,7 +86,7 @@ static void on_certificate(struct certificate_wait *wait,
         return;
     }
     buffer_free(&client->pending);
-    stream_hand_over(&client->stream, continue_handshake, handshake);
+    stream_set_handler(&client->stream, continue_handshake, handshake);
     continue_handshake(handshake, 0);
 }
 
@@ -101,9 +101,9 @@ void tls_handshake_start(struct tls_handshake *handshake, struct downstream *cli
                          const struct decision *decision, tls_handshake_handler *handler,
                          void *owner)
 {
-    struct member *entry = &client->flow.sandbox->entry;
+    struct sandbox_entry *entry = &client->flow.sandbox->entry;
     const enum reason exceeded =
-        tally_admit_name(&entry->tally, &entry->judge, decision, &client->target.name, false);
+        counters_admit_name(&entry->counters, &entry->judge, decision, &client->target.name, false);
 
     *handshake = (struct tls_handshake){.wait.handler = on_certificate,
                                         .client = client,
@@ -114,7 +114,7 @@ void tls_handshake_start(struct tls_handshake *handshake, struct downstream *cli
         fail(handshake, exceeded);
         return;
     }
-    stream_hand_over(&client->stream, pause_client, &client->stream);
+    stream_set_handler(&client->stream, pause_client, &client->stream);
     certificate_cache_get(&flow_proxy(&client->flow)->tls->certificates, entry->handle,
                           &client->target, &handshake->wait);
 }

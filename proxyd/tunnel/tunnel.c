@@ -73,7 +73,7 @@ static int push(struct tunnel *tunnel, struct tunnel_direction direction)
     if (half->queued == 0)
         return 0;
 
-    ssize_t allowed = metering_ask(&direction.to->metering, WATCH_WRITE, half->queued);
+    ssize_t allowed = throttle_available(&direction.to->throttle, WATCH_WRITE, half->queued);
     if (allowed < 0)
         return (int)allowed;
 
@@ -100,7 +100,7 @@ static int copy(struct tunnel *tunnel, struct tunnel_direction direction, size_t
     if (peeked == 0) {
         direction.half->ended = true;
         if (!tunnel->up.ended || !tunnel->down.ended)
-            stream_finish(direction.to);
+            stream_half_close(direction.to);
         return 0;
     }
 
@@ -116,8 +116,9 @@ static int copy(struct tunnel *tunnel, struct tunnel_direction direction, size_t
 static int pull(struct tunnel *tunnel, struct tunnel_direction direction)
 {
     struct tunnel_half *half = direction.half;
-    const size_t step = share_is_in_the_way(direction.from->watch.account) ? SMALL_STEP : PIPE_SIZE;
-    ssize_t allowed = metering_ask(&direction.from->metering, WATCH_READ, step);
+    const size_t step =
+        scheduler_should_yield(direction.from->watch.account) ? SMALL_STEP : PIPE_SIZE;
+    ssize_t allowed = throttle_available(&direction.from->throttle, WATCH_READ, step);
 
     if (allowed < 0)
         return (int)allowed;

@@ -58,15 +58,15 @@ static void close_flow(struct udp_flow *flow, enum reason reason)
  */
 static int count_datagram(struct udp_flow *flow, unsigned event, size_t size)
 {
-    struct meter *limiter = &flow->info.sandbox->rate_limiter;
-    struct lane *bucket = event == WATCH_WRITE ? &limiter->up : &limiter->down;
+    struct rate_limiter *limiter = &flow->info.sandbox->rate_limiter;
+    struct rate_bucket *bucket = event == WATCH_WRITE ? &limiter->up : &limiter->down;
 
     if (size > bucket->limit - MIN(*bucket->total, bucket->limit)) {
-        flow->upstream->stream.metering.spent = (uint8_t)event;
+        flow->upstream->stream.throttle.limit_event = (uint8_t)event;
         close_flow(flow, upstream_limit_reason(flow->upstream, REASON_NONE));
         return -EDQUOT;
     }
-    if (lane_ask(bucket, size) < 0 || (bucket->rate > 0 && bucket->credit < size))
+    if (rate_bucket_available(bucket, size) < 0 || (bucket->rate > 0 && bucket->tokens < size))
         return -EAGAIN;
     stream_count(&flow->upstream->stream, event, size);
     flow->deadline_ms =
@@ -78,7 +78,7 @@ static int count_datagram(struct udp_flow *flow, unsigned event, size_t size)
 static void send_to_guest(const struct udp_flow *flow, struct slice bytes)
 {
     const struct proxy_sandbox *sandbox = flow->info.sandbox;
-    const struct address guest = address_from_ipv4(sandbox->entry.entrance.address);
+    const struct address guest = address_from_ipv4(sandbox->entry.attachment.address);
     const struct in_pktinfo source = {.ipi_spec_dst = {htonl(flow->info.address)}};
     union packet_info info = {.header = {CMSG_LEN(sizeof(source)), IPPROTO_IP, IP_PKTINFO}};
     struct iovec part = {(void *)bytes.data, bytes.size};
@@ -126,7 +126,7 @@ static void on_connected(void *owner, struct upstream_connection *upstream,
         close_flow(flow, failure->reason);
         return;
     }
-    stream_hand_over(&upstream->stream, on_origin_ready, flow);
+    stream_set_handler(&upstream->stream, on_origin_ready, flow);
     stream_want(&upstream->stream, WATCH_READ);
     for (struct cursor queued = cursor_over(buffer_slice(&flow->queued)); cursor_more(&queued);)
         if (send_to_origin(flow, cursor_prefixed(&queued, 2)) == -EDQUOT)

@@ -63,7 +63,7 @@ static void report_denial(struct dial *dial, struct decision denial, const struc
 static void report_open(struct upstream_connection *upstream)
 {
     upstream->state = UPSTREAM_OPEN;
-    stream_hand_over(&upstream->stream, NULL, NULL);
+    stream_set_handler(&upstream->stream, NULL, NULL);
     dial_stop(upstream);
     upstream->calls->connected(upstream->owner, upstream, NULL);
 }
@@ -85,7 +85,7 @@ static void continue_tls(void *owner, unsigned ready)
 {
     struct upstream_connection *upstream = owner;
     const char *cause = NULL;
-    const int status = tls_stream_shake_hands(&upstream->stream, &cause);
+    const int status = tls_stream_handshake(&upstream->stream, &cause);
     const long verified = SSL_get_verify_result(tls_stream_session(&upstream->stream));
 
     (void)ready;
@@ -106,7 +106,7 @@ static void on_origin_reached(struct dial *dial)
     const struct flow_info *flow = &upstream->flow;
 
     upstream->stream.sent = upstream->stream.received = 0;
-    upstream->stream.metering.meter = &flow->sandbox->rate_limiter;
+    upstream->stream.throttle.limiter = &flow->sandbox->rate_limiter;
     if (!flow->inspected) {
         report_open(upstream);
         return;
@@ -120,7 +120,7 @@ static void on_origin_reached(struct dial *dial)
         return;
     }
     set_timeout(dial, on_handshake_timeout, flow_config(flow)->timeouts.connect_ms);
-    stream_hand_over(&upstream->stream, continue_tls, upstream);
+    stream_set_handler(&upstream->stream, continue_tls, upstream);
     continue_tls(upstream, 0);
 }
 
@@ -162,7 +162,7 @@ static void on_race_finished(void *owner, int fd, const struct address *address)
     stream_open(&upstream->stream, flow_loop(flow), fd, NULL, NULL);
     proxy_sandbox_charge(flow->sandbox, &upstream->stream.watch);
     if (flow->protocol != FLOW_UDP)
-        socket_memory_join(&upstream->stream.memory, &flow->sandbox->sockets, fd);
+        socket_memory_attach(&upstream->stream.memory, &flow->sandbox->sockets, fd);
     if (upstream->route != UPSTREAM_PROXY_TUNNEL) {
         on_origin_reached(dial);
         return;
@@ -185,7 +185,7 @@ static void start_race(struct dial *dial, uint16_t port)
     }
     race->port = port;
     race->is_udp = flow->protocol == FLOW_UDP;
-    race->account = (share_account)flow->sandbox->entry.handle.slot;
+    race->account = (scheduler_account)flow->sandbox->entry.handle.slot;
     race->loop = flow_loop(flow);
     race->handler = on_race_finished;
     race->owner = dial;
@@ -213,7 +213,8 @@ static void resolve(struct dial *dial, const struct authority *host, resolver_ha
 static struct decision evaluate_target(const struct flow_info *flow, const struct authority *target)
 {
     const struct decision decision = decide_dial(flow_policy_context(flow), target);
-    return decision.place == PLACE_GATEWAY ? decision_deny(REASON_PROTOCOL_NOT_ALLOWED) : decision;
+    return decision.destination == DESTINATION_GATEWAY ? decision_deny(REASON_PROTOCOL_NOT_ALLOWED)
+                                                       : decision;
 }
 
 struct address_vetting {
@@ -279,7 +280,7 @@ static enum upstream_route choose_route(const struct dial *dial, const struct de
 {
     const struct upstream_connection *upstream = dial->upstream;
 
-    if (decision->place != PLACE_OUTSIDE ||
+    if (decision->destination != DESTINATION_EXTERNAL ||
         !config_uses_proxy(flow_config(&upstream->flow), &dial->target))
         return UPSTREAM_DIRECT;
     /* A proxy forwards plain requests, but not an upgrade. */
@@ -292,7 +293,7 @@ static enum upstream_route choose_route(const struct dial *dial, const struct de
 static struct decision apply_limits(const struct dial *dial, const struct decision *allowed)
 {
     const struct flow_info *flow = &dial->upstream->flow;
-    const struct meter *limiter = &flow->sandbox->rate_limiter;
+    const struct rate_limiter *limiter = &flow->sandbox->rate_limiter;
 
     if (*limiter->up.total >= limiter->up.limit)
         return decision_deny(REASON_UPLOAD_LIMIT);
@@ -301,8 +302,9 @@ static struct decision apply_limits(const struct dial *dial, const struct decisi
     if (flow->protocol == FLOW_UDP && dial->upstream->route != UPSTREAM_DIRECT)
         return decision_deny(REASON_PROTOCOL_NOT_ALLOWED);
 
-    const enum reason exceeded = tally_admit_name(
-        &flow->sandbox->entry.tally, flow_policy_context(flow), allowed, &dial->target.name, false);
+    const enum reason exceeded =
+        counters_admit_name(&flow->sandbox->entry.counters, flow_policy_context(flow), allowed,
+                            &dial->target.name, false);
     return exceeded == REASON_NONE ? *allowed : decision_deny(exceeded);
 }
 
@@ -338,7 +340,7 @@ static void check_target(void *owner)
             upstream->calls->approved(upstream->owner, upstream);
     }
 
-    if (decision.place == PLACE_HOST) {
+    if (decision.destination == DESTINATION_HOST) {
         const struct resolution loopback = {
             .count = 2, .addresses = {address_from_ipv4(IPV4(127, 0, 0, 1)), {{[15] = 1}}}};
         on_target_resolved(dial, &loopback);
@@ -370,7 +372,7 @@ void dial_start(struct upstream_connection *upstream, const struct authority *ta
 
 bool dial_is_allowed(const struct upstream_connection *upstream, const struct authority *target)
 {
-    const struct judge *evaluation = flow_policy_context(&upstream->flow);
+    const struct eval_context *evaluation = flow_policy_context(&upstream->flow);
     const struct decision by_name = evaluate_target(&upstream->flow, target);
     const struct dial *dial = upstream->dial;
     const struct address *addresses = &upstream->peer;

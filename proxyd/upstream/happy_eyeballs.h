@@ -25,7 +25,7 @@ struct connect_race {
     uint16_t port;
     bool is_udp;
     bool has_early_data; /* the caller will send as soon as the connection opens */
-    share_account account;
+    scheduler_account account;
     struct event_base *loop;
     connect_race_handler *handler;
     void *owner;

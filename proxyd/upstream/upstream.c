@@ -66,7 +66,7 @@ int upstream_start_http(struct upstream_connection *upstream)
     struct stream *stream = &upstream->stream;
 
     upstream->carries_http = true;
-    upstream->is_http2 = tls_stream_speaks_http2(stream);
+    upstream->is_http2 = tls_stream_negotiated_http2(stream);
     upstream->allows_upgrade = !upstream->is_http2 && upstream->route != UPSTREAM_PROXY_REQUESTS;
     if (upstream->is_http2)
         upstream->http = http2_client_new(stream, &upstream->flow.sandbox->window_budget,
@@ -88,7 +88,7 @@ static void record_close(const struct upstream_connection *upstream, enum reason
         .duration_ms = clock_now_ms() - upstream->recorded_ms,
     };
 
-    if (upstream->stream.metering.spent)
+    if (upstream->stream.throttle.limit_event)
         flow_record_denial_reason(&upstream->flow, &target, reason);
     flow_record_close(&upstream->flow, &target, &summary, upstream->close_record_space);
 }
@@ -136,8 +136,8 @@ bool upstream_is_allowed(const struct upstream_connection *upstream)
 
 enum reason upstream_limit_reason(const struct upstream_connection *upstream, enum reason otherwise)
 {
-    if (!upstream->stream.metering.spent)
+    if (!upstream->stream.throttle.limit_event)
         return otherwise;
-    return upstream->stream.metering.spent == WATCH_WRITE ? REASON_UPLOAD_LIMIT
-                                                          : REASON_DOWNLOAD_LIMIT;
+    return upstream->stream.throttle.limit_event == WATCH_WRITE ? REASON_UPLOAD_LIMIT
+                                                                : REASON_DOWNLOAD_LIMIT;
 }

@@ -87,7 +87,7 @@ void proxy_handshake_start(struct proxy_handshake *handshake, struct stream *str
                                           .input = BUFFER_UP_TO(HTTP_HEAD_MAX)};
     add_credentials(&storage, proxy, &request);
     http_write_request(&request, &handshake->output);
-    stream_hand_over(stream, on_ready, handshake);
+    stream_set_handler(stream, on_ready, handshake);
     stream_want(stream, WATCH_WRITE);
 }
 

@@ -84,7 +84,7 @@ static struct child_process *find_peer(struct child_table *table, const struct p
  */
 static void spare_if_waiting_for_disk(struct child_process *child)
 {
-    CLEANUP(listing_free) struct listing threads = {0};
+    CLEANUP(listing_free) struct directory_listing threads = {0};
     char path[64];
 
     TEXT_FORMAT(path, "/proc/%d/task", child->pid);
@@ -145,14 +145,14 @@ static int spawn(struct child_process *child, struct error *error)
     int ends[2];
 
     TEXT_FORMAT(name, "postern-%s", role_describe(child->role)->name);
-    int status = process_find_sibling(name, path, sizeof(path), error);
+    int status = process_find_own_program(name, path, sizeof(path), error);
     if (status < 0)
         return status;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return FAIL_ERRNO(error, "cannot start %s", name);
 
     CLEANUP(fd_close) int child_end = ends[1];
-    const struct launch launch = {
+    const struct process_options launch = {
         .arguments = (const char *const[]){path, NULL},
         .environment = child_environment(),
         .descriptors =

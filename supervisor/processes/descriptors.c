@@ -87,7 +87,7 @@ int descriptors_send_hello(const struct worker_descriptors *source, struct chann
     case ROLE_DNSD:
         if (source->nflog[index]) {
             descriptors[HELLO_EXTRA] = mnl_socket_get_fd(source->nflog[index]);
-            descriptors[HELLO_FRAMES] = source->packet_socket;
+            descriptors[HELLO_PACKET_SOCKET] = source->packet_socket;
         }
         if (index == 0) {
             descriptors[HELLO_LISTEN_TCP] = listeners->dns_tcp;
@@ -110,7 +110,7 @@ int descriptors_send_hello(const struct worker_descriptors *source, struct chann
         descriptors[HELLO_TRUST] = state->trust;
         descriptors[HELLO_EXTRA] = listeners->api_unix;
         descriptors[HELLO_SHARED] = state->images;
-        descriptors[HELLO_LIBRARY] = source->policy_files->sealed;
+        descriptors[HELLO_NAMED_POLICIES] = source->policy_files->sealed;
         descriptors[HELLO_LISTEN_TCP] = listeners->api_tcp;
         break;
     case ROLE_EXPORTER:

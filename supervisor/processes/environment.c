@@ -7,7 +7,7 @@ const char *const *child_environment(void)
 {
     static const char *kept[5];
 
-    process_choose_variables("PATH= ASAN_OPTIONS= UBSAN_OPTIONS= " CLOCK_TEST_VARIABLE "=", kept,
-                             ARRAY_SIZE(kept));
+    process_filter_environment("PATH= ASAN_OPTIONS= UBSAN_OPTIONS= " CLOCK_TEST_VARIABLE "=", kept,
+                               ARRAY_SIZE(kept));
     return kept;
 }

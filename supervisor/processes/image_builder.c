@@ -25,10 +25,10 @@ static int spawn(struct image_builder_process *builder, const struct message *me
         return FAIL(error, -EPERM, "building an image needs a gateway that runs as root");
     if (builder->pid > 0)
         return FAIL(error, -EBUSY, "another image is being built; try again when it is done");
-    if (!registry_is_word(slice_of(request->name)))
+    if (!registry_name_is_valid(slice_of(request->name)))
         return FAIL(error, -EINVAL, "that is not an image's name");
 
-    int status = process_find_sibling("postern-image", path, sizeof(path), error);
+    int status = process_find_own_program("postern-image", path, sizeof(path), error);
     if (status < 0)
         return status;
 
@@ -38,10 +38,10 @@ static int spawn(struct image_builder_process *builder, const struct message *me
         [STDERR_FILENO] = message->descriptors[BUILD_OUTPUT],
         [KEEPER_FD_SETTINGS] = builder->settings->sealed[RECIPIENT_IMAGE_BUILDER],
         [KEEPER_FD_IMAGES] = builder->state->images,
-        [KEEPER_FD_PLAN] = message->descriptors[BUILD_JOB],
+        [KEEPER_FD_LAUNCH_SPEC] = message->descriptors[BUILD_JOB],
     };
     /* The builder inherits the whole environment, because apt may need the proxy variables. */
-    const struct launch launch = {
+    const struct process_options launch = {
         .arguments = (const char *const[]){path, request->name, NULL},
         .descriptors = descriptors,
         .descriptor_count = ARRAY_SIZE(descriptors),

@@ -42,7 +42,7 @@ static int spawn(const struct keeper_launcher *launcher, const struct link_messa
                  int home, const struct keeper_start_options *options, struct error *error)
 {
     char path[PATH_MAX];
-    const int status = process_find_sibling("postern-keeper", path, sizeof(path), error);
+    const int status = process_find_own_program("postern-keeper", path, sizeof(path), error);
     if (status < 0)
         return status;
 
@@ -60,17 +60,17 @@ static int spawn(const struct keeper_launcher *launcher, const struct link_messa
         [STDERR_FILENO] = STDERR_FILENO,
         [KEEPER_FD_SETTINGS] = launcher->settings->sealed[ROLE_KEEPER],
         [KEEPER_FD_IMAGES] = launcher->state->images,
-        [KEEPER_FD_REQUEST] = sealed,
+        [KEEPER_FD_LINK_MESSAGE] = sealed,
         [KEEPER_FD_HOME] = home,
         [KEEPER_FD_LINK] = options->network,
-        [KEEPER_FD_PLAN] = options->launch_spec,
+        [KEEPER_FD_LAUNCH_SPEC] = options->launch_spec,
         [KEEPER_FD_STORE] = store,
         [KEEPER_FD_LISTENER] = options->listener,
         [KEEPER_FD_LOCK] = lock,
         [KEEPER_FD_TRUST] = launcher->state->trust,
-        [KEEPER_FD_PROMISES] = launcher->reservations->writable,
+        [KEEPER_FD_DISK_RESERVATIONS] = launcher->reservations->writable,
     };
-    const struct launch launch = {
+    const struct process_options launch = {
         .arguments = (const char *const[]){path, request->identity.id, NULL},
         .environment = child_environment(),
         .descriptors = descriptors,

@@ -56,7 +56,7 @@ static int start_holder(struct secret_holder *holder, struct error *error)
 
     if (listener < 0 || socket_file < 0)
         return FAIL_ERRNO(error, "cannot make " HOLDER_SOCKET);
-    if (process_find_sibling("postern-secret-holder", program, sizeof(program), error) < 0)
+    if (process_find_own_program("postern-secret-holder", program, sizeof(program), error) < 0)
         return -ENOENT;
     TEXT_FORMAT(uid, "%u", state_owner_for(holder->state, ROLE_KEYD));
 
@@ -69,7 +69,7 @@ static int start_holder(struct secret_holder *holder, struct error *error)
         [HOLDER_FD_SOCKET_FILE] = socket_file,
         [HOLDER_FD_HOME] = home,
     };
-    const struct launch launch = {
+    const struct process_options launch = {
         .arguments = (const char *const[]){program, uid, NULL},
         .environment = child_environment(),
         .descriptors = descriptors,

@@ -29,7 +29,8 @@ static int delete_batch(struct link_reaper *reaper)
         if (request->kind == LINK_NETNS)
             resolv_conf_remove(request->netns);
         memory_files_remove_counters(reaper->memory_files, id);
-        promises_set(&reaper->reservations->table, request->handle.slot, (struct promise){0});
+        reservations_set(&reaper->reservations->table, request->handle.slot,
+                         (struct reservation){0});
 
         /* The directory names the cgroups. If they cannot be removed, keep it for the next start.
          */

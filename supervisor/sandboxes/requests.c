@@ -166,7 +166,7 @@ static int connect_link(const struct link_service *service, const struct message
         return FAIL_MEMORY(error);
     if (link->is_lost)
         return FAIL(error, -ENOLINK, "the sandbox's link is gone");
-    if (link_is_advisory(request->kind))
+    if (link_is_standalone(request->kind))
         return 0;
     if (!yard_is_open(service->links->yard))
         return FAIL(
@@ -197,7 +197,7 @@ static void handle_ensure(const struct link_service *service, const struct messa
     if (outcome.status == 0)
         memcpy(descriptors, service->links->slots[request->handle.slot]->port.listeners,
                LINK_SOCKET_COUNT * sizeof(int));
-    descriptors[LINK_TALLY] = counters;
+    descriptors[LINK_COUNTERS] = counters;
     descriptors[LINK_KEEPER] = keeper;
     channel_send_with(service->control, MESSAGE_LINK_READY, &outcome, descriptors,
                       outcome.status == 0 ? ARRAY_SIZE(descriptors) : 0);
@@ -275,7 +275,7 @@ void link_service_handle(const struct link_service *service, const struct messag
                                     message->descriptors[REQUEST_LAUNCH_SPEC],
                                     message->descriptors[REQUEST_RESCUE_CHANNEL]);
         break;
-    case MESSAGE_LEDGER_SAVE:
+    case MESSAGE_ADDRESS_MAP_SAVE:
         address_map_save_to_snapshot(service->links->state, request->identity.id,
                                      message->descriptors[0]);
         break;
@@ -302,7 +302,7 @@ void link_service_remove_unclaimed(const struct link_service *service)
 static void remove_leftover_files(const struct link_service *service, enum role role)
 {
     CLEANUP(fd_close) int home = state_open_home(service->links->state, role);
-    CLEANUP(listing_free) struct listing listing = {0};
+    CLEANUP(listing_free) struct directory_listing listing = {0};
 
     if (home < 0 || directory_list(home, "", &listing) < 0)
         return;

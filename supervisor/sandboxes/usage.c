@@ -18,15 +18,15 @@ struct usage usage_measure(const struct state_directory *state,
     struct usage usage = {0};
     struct stat disk;
 
-    ignore_result(
-        pread(counters, &usage.uploaded, sizeof(uint64_t), offsetof(struct tally_file, uploaded)));
+    ignore_result(pread(counters, &usage.uploaded, sizeof(uint64_t),
+                        offsetof(struct counters_file, uploaded)));
     ignore_result(pread(counters, &usage.downloaded, sizeof(uint64_t),
-                        offsetof(struct tally_file, downloaded)));
+                        offsetof(struct counters_file, downloaded)));
     if (base < 0 || fstatat(home, KEEPER_DISK, &disk, 0) < 0) /* not a launched sandbox */
         return usage;
 
     const uint64_t before = fd_read_counter(base, ""), now = (uint64_t)disk.st_blocks * S_BLKSIZE;
     usage.disk_written = now - MIN(before, now);
-    cgroup_measure(home, &usage.cpu_us, &usage.memory_peak);
+    cgroup_read_usage(home, &usage.cpu_us, &usage.memory_peak);
     return usage;
 }

@@ -12,11 +12,11 @@ int policy_files_read(struct policy_files *files, const struct config *config, s
     CLEANUP(json_release) json_t *policies = NULL;
 
     /* Take the signature first, so that the next poll sees a change made during the read. */
-    files->signature = library_signature(config, files->lockfiles);
-    if (library_read(config, &policies, error) < 0)
+    files->signature = named_policies_fingerprint(config, files->lockfiles);
+    if (named_policies_read(config, &policies, error) < 0)
         return -EINVAL;
     json_release(&files->lockfiles);
-    files->lockfiles = library_lockfiles(policies);
+    files->lockfiles = named_policies_lockfiles(policies);
 
     CLEANUP(free_pointer) char *text = json_dumps(policies, JSON_COMPACT);
     int sealed = text ? file_seal("library", slice_of(text)) : -ENOMEM;
@@ -32,7 +32,7 @@ bool policy_files_poll(struct policy_files *files, const struct config *config)
     if (++files->ticks % TICKS_PER_POLL != 0 && !files->new_signature)
         return false;
 
-    const uint64_t signature = library_signature(config, files->lockfiles);
+    const uint64_t signature = named_policies_fingerprint(config, files->lockfiles);
     const bool has_changed = signature != files->signature;
     const bool is_steady = signature == files->new_signature;
     files->new_signature = has_changed && !is_steady ? signature : 0;

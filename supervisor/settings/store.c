@@ -34,13 +34,13 @@ static void report_change(struct settings_store *store, int status)
 static void on_address_change(void *owner, unsigned ready)
 {
     struct settings_store *store = owner;
-    struct guard *filter = &store->current.guard;
+    struct address_filter *filter = &store->current.guard;
     struct host_addresses now;
 
     (void)ready;
     ignore_result(netlink_drain(store->address_events, NULL, NULL));
 
-    int status = guard_read_host(&filter->treated_as_public, &now);
+    int status = address_filter_read_host(&filter->treated_as_public, &now);
     if (status == 0 && memcmp(&now, &filter->host, sizeof(now)) == 0)
         return;
     if (status == 0)
@@ -52,7 +52,7 @@ static void on_address_change(void *owner, unsigned ready)
 static int update_address_filter(struct settings *settings)
 {
     settings->guard.treated_as_public = settings->config.public_ranges;
-    return guard_read_host(&settings->guard.treated_as_public, &settings->guard.host);
+    return address_filter_read_host(&settings->guard.treated_as_public, &settings->guard.host);
 }
 
 /* Returns whether the image names any registry. */
@@ -65,8 +65,8 @@ static bool add_image_registries(struct settings_store *store)
         file_read(store->images_directory, IMAGE_DEFAULT "/" IMAGE_APT_SOURCES, &sources) == 0)
         host_add_apt_sources(buffer_slice(&sources), "the default image", registries);
     if (file_read(store->images_directory, IMAGE_DEFAULT "/" IMAGE_NPM_REGISTRY, &npm) == 0)
-        clients_note_guests_url(ECOSYSTEM_NPM, slice_trim(buffer_slice(&npm)), "the default image",
-                                registries);
+        clients_add_guest_url(ECOSYSTEM_NPM, slice_trim(buffer_slice(&npm)), "the default image",
+                              registries);
     return buffer_size(&sources) + buffer_size(&npm) > 0;
 }
 

@@ -126,7 +126,7 @@ int state_open_ring(const struct state_directory *state, int directory, enum rol
     char name[64];
 
     if (state->is_read_only)
-        return ring_create_unread();
+        return ring_create_discarding();
     TEXT_FORMAT(name, "%s-%u.ring", role_describe(role)->name, index);
     return ring_create(directory, name, role_describe(role)->ring_size);
 }

@@ -135,7 +135,7 @@ int memory_files_ring_directory(const struct memory_files *files)
 
 int memory_files_open(struct memory_files *files, struct error *error)
 {
-    CLEANUP(listing_free) struct listing rings = {0};
+    CLEANUP(listing_free) struct directory_listing rings = {0};
 
     choose_path(files);
     files->directory = make_directory(files->path);
@@ -155,7 +155,7 @@ int memory_files_open(struct memory_files *files, struct error *error)
 static int copy_counters_to_memory(int directory, const char *id, int original)
 {
     CLEANUP(fd_close) int copy = openat(directory, PARTIAL, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    int status = copy < 0 ? errno_code() : tally_copy(original, copy);
+    int status = copy < 0 ? errno_code() : counters_copy(original, copy);
 
     if (status == 0 && renameat(directory, PARTIAL, directory, id) < 0)
         status = errno_code();
@@ -167,13 +167,13 @@ int memory_files_make_counters(const struct memory_files *files, const char *id,
                                uint32_t names)
 {
     const int directory = files->directory;
-    CLEANUP(fd_close) int original = tally_create(home, names);
+    CLEANUP(fd_close) int original = counters_create(home, names);
     char path[128];
     struct stat info;
 
     if (original < 0 || directory < 0)
         return original < 0 ? original : fd_take(&original);
-    TEXT_FORMAT(path, "%s/%s/" TALLY_FILE, role_describe(ROLE_KEEPER)->home, id);
+    TEXT_FORMAT(path, "%s/%s/" COUNTERS_FILE, role_describe(ROLE_KEEPER)->home, id);
     if (!exists(directory, id) && copy_counters_to_memory(directory, id, original) < 0)
         ignore_result(link_to_original(files, id, path));
 
@@ -186,7 +186,7 @@ int memory_files_make_counters(const struct memory_files *files, const char *id,
 int memory_files_open_counters(const struct memory_files *files, const char *id, int home)
 {
     const int copy = openat(files->directory, id, O_RDONLY | O_CLOEXEC);
-    return copy >= 0 ? copy : openat(home, TALLY_FILE, O_RDONLY | O_CLOEXEC);
+    return copy >= 0 ? copy : openat(home, COUNTERS_FILE, O_RDONLY | O_CLOEXEC);
 }
 
 void memory_files_remove_counters(const struct memory_files *files, const char *id)
@@ -196,17 +196,17 @@ void memory_files_remove_counters(const struct memory_files *files, const char *
 
 static int save_counters(int memory, int sandboxes)
 {
-    CLEANUP(listing_free) struct listing listing = {0};
+    CLEANUP(listing_free) struct directory_listing listing = {0};
     int status = directory_list(memory, "", &listing);
 
     for (size_t i = 0; i < listing.count; i++) {
         char path[PATH_MAX];
-        TEXT_FORMAT(path, "%s/" TALLY_FILE, listing.names[i]);
+        TEXT_FORMAT(path, "%s/" COUNTERS_FILE, listing.names[i]);
 
         CLEANUP(fd_close) int original = openat(sandboxes, path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
         CLEANUP(fd_close)
         int copy = openat(memory, listing.names[i], O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-        const int saved = original >= 0 && copy >= 0 ? tally_copy(copy, original) : 0;
+        const int saved = original >= 0 && copy >= 0 ? counters_copy(copy, original) : 0;
         status = MIN(status, saved);
     }
     return status;
@@ -253,7 +253,7 @@ static int save_ring(const struct memory_files *files, const char *name)
 
 static int remove_copies(const struct memory_files *files, bool keeps_reservations)
 {
-    CLEANUP(listing_free) struct listing listing = {0};
+    CLEANUP(listing_free) struct directory_listing listing = {0};
 
     if (!keeps_reservations)
         return directory_remove(AT_FDCWD, files->path);
@@ -268,7 +268,7 @@ static int remove_copies(const struct memory_files *files, bool keeps_reservatio
 
 void memory_files_close(struct memory_files *files, bool keeps_reservations)
 {
-    CLEANUP(listing_free) struct listing rings = {0};
+    CLEANUP(listing_free) struct directory_listing rings = {0};
 
     if (files->directory < 0)
         return;

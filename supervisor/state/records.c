@@ -27,7 +27,7 @@ void gateway_record_event(struct recorder *recorder, const char *event)
     record_begin(&record, RECORD_GATEWAY, NULL);
     record_add_text(&record, FIELD_EVENT, event);
     record_add_text(&record, FIELD_DETAIL, "postern " POSTERN_VERSION);
-    recorder_note(recorder, &record);
+    recorder_write_best_effort(recorder, &record);
 }
 
 void gateway_record_alert(struct recorder *recorder, enum reason reason, const char *detail)
@@ -35,6 +35,6 @@ void gateway_record_alert(struct recorder *recorder, enum reason reason, const c
     struct record record;
 
     record_begin_alert(&record, NULL, reason, detail);
-    recorder_note(recorder, &record);
+    recorder_write_best_effort(recorder, &record);
     log_line("%s%s%s", reason_describe(reason)->meaning, detail ? ": " : "", detail ? detail : "");
 }

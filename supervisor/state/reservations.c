@@ -13,15 +13,15 @@ int reservation_file_open(struct reservation_file *file, const struct memory_fil
     int fd = openat(memory_files->directory, RESERVATIONS_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     char path[32];
 
-    if (promises_allocate(fd) < 0) {
+    if (reservations_allocate(fd) < 0) {
         fd_close(&fd);
         fd = memfd_create(RESERVATIONS_FILE, MFD_CLOEXEC);
     }
     TEXT_FORMAT(path, "/proc/self/fd/%d", fd);
 
-    int status = promises_allocate(fd);
+    int status = reservations_allocate(fd);
     if (status == 0)
-        status = promises_map(&file->table, fd);
+        status = reservations_map(&file->table, fd);
     if (status == 0 && (file->read_only = open(path, O_RDONLY | O_CLOEXEC)) < 0)
         status = errno_code();
     file->writable = fd_take(&fd);

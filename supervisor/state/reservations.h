@@ -9,7 +9,7 @@
 #include "supervisor/state/memory_files.h"
 
 struct reservation_file {
-    struct promises table;
+    struct reservations table;
     int writable, read_only; /* descriptors for keepers, and for pkgcache */
 };
 

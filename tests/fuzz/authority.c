@@ -7,12 +7,12 @@
 static void check_name(struct slice input)
 {
     struct address address;
-    struct name name;
+    struct hostname name;
 
-    if (name_parse(input, &name) < 0)
+    if (hostname_parse(input, &name) < 0)
         return;
     slice_strip_suffix(&input, ".");
-    INVARIANT(slice_equal_nocase(input, name_slice(&name)));
+    INVARIANT(slice_equal_nocase(input, hostname_slice(&name)));
     INVARIANT(strspn(name.text, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == name.length);
     INVARIANT(!strstr(name.text, "..") && name.text[0] != '.' && name.text[name.length - 1] != '.');
     INVARIANT(address_parse(input, &address) < 0);
@@ -29,12 +29,12 @@ static void check_authority(const struct authority *authority)
 
 static void check_range(struct slice input)
 {
-    struct range range, again;
+    struct ip_range range, again;
 
-    if (range_parse(input, &range) < 0)
+    if (ip_range_parse(input, &range) < 0)
         return;
-    INVARIANT(range_contains(&range, &range.first));
-    INVARIANT(range_parse(slice_of(range_format(&range).text), &again) == 0);
+    INVARIANT(ip_range_contains(&range, &range.first));
+    INVARIANT(ip_range_parse(slice_of(ip_range_format(&range).text), &again) == 0);
     INVARIANT(address_equal(&range.first, &again.first) && range.bits == again.bits);
 }
 

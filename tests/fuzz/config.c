@@ -40,7 +40,7 @@ static void fuzz_one(struct slice input)
     }
     if (file) {
         scratch_put(file, text);
-        host_complete_config(scratch_path(), "/home", &config);
+        config_fill_from_host(scratch_path(), "/home", &config);
         unlinkat(scratch_directory(), file, 0);
     }
     check_registries(&config.registries);

@@ -6,9 +6,9 @@
 static void fuzz_one(struct slice input)
 {
     static const uint16_t types[] = {DNS_TYPE_A, DNS_TYPE_TXT, DNS_TYPE_MX, DNS_TYPE_SRV};
-    struct name name;
+    struct hostname name;
 
-    INVARIANT(name_parse(SLICE("ok.test"), &name) == 0);
+    INVARIANT(hostname_parse(SLICE("ok.test"), &name) == 0);
     for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
         CLEANUP(free_pointer) struct dns_answer *answer = NULL;
         if (answer_parse(input, &name, types[i], &answer) < 0)

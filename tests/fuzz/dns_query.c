@@ -28,7 +28,7 @@ static void fuzz_one(struct slice input)
     check_reply(&query, (enum dns_code)code, input);
     if (code != DNS_NOERROR)
         return;
-    dns_query_show_name(&query, &out);
+    dns_query_format_name(&query, &out);
     for (size_t i = 0; i < buffer_size(&out); i++)
         INVARIANT(storage[i] >= ' ' && storage[i] <= '~');
     if (query.name.length == 0)
@@ -36,5 +36,5 @@ static void fuzz_one(struct slice input)
     buffer_clear(&out);
     dns_query_write(&query.name, query.type, 1, &out);
     INVARIANT(dns_query_parse(buffer_slice(&out), &upstream) == DNS_NOERROR);
-    INVARIANT(name_equal(&query.name, &upstream.name) && query.type == upstream.type);
+    INVARIANT(hostname_equal(&query.name, &upstream.name) && query.type == upstream.type);
 }

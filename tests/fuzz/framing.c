@@ -62,10 +62,10 @@ static bool unframe(struct http_body framing, struct slice *input, struct buffer
     struct slice data;
     int piece;
 
-    while ((piece = http_body_next(&framing, input, &data)) == HTTP_PIECE_DATA)
+    while ((piece = http_body_next(&framing, input, &data)) == HTTP_BODY_DATA)
         buffer_add(body, data);
     trailers->count = 0;
-    return piece == HTTP_PIECE_END && (data.size == 0 || http_parse_trailers(data, trailers) == 0);
+    return piece == HTTP_BODY_END && (data.size == 0 || http_parse_trailers(data, trailers) == 0);
 }
 
 static void write_again(const struct http_head *head, struct slice body,

@@ -14,11 +14,11 @@ static int unframe(struct http_body body, struct slice input, size_t step, struc
 
         input = slice_skip(input, offered.size - rest.size);
         given = rest.size;
-        if (piece == HTTP_PIECE_DATA)
+        if (piece == HTTP_BODY_DATA)
             buffer_add(out, data);
-        else if (piece == HTTP_PIECE_END && data.size > 0)
+        else if (piece == HTTP_BODY_END && data.size > 0)
             return http_parse_trailers(data, &(struct http_fields){0}) < 0 ? -EBADMSG : piece;
-        else if (piece != HTTP_PIECE_NONE || given == input.size)
+        else if (piece != HTTP_BODY_NEED_INPUT || given == input.size)
             return piece;
         else
             given += step;
@@ -77,14 +77,14 @@ static void fuzz_one(struct slice input)
 {
     size_t scanned = 0;
     int size = http_head_size(input, &scanned);
-    enum http_guess guess = http_guess_request(input);
+    enum http_sniff_result guess = http_sniff_request(input);
 
     if (size <= 0)
         return;
 
     struct slice text = slice_head(input, (size_t)size);
     /* Or a request that an origin understands could pass as another protocol, with any Host. */
-    INVARIANT(guess == HTTP_GUESS_YES || http_parse_request(text, &(struct http_head){0}) < 0);
+    INVARIANT(guess == HTTP_SNIFF_YES || http_parse_request(text, &(struct http_head){0}) < 0);
     check_request(text, slice_skip(input, text.size));
     check_response(text, slice_skip(input, text.size));
 }

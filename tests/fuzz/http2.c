@@ -45,7 +45,7 @@ static void on_request(void *owner, struct exchange *exchange)
     INVARIANT(http_head_size(buffer_slice(&text), &(size_t){0}) == (int)buffer_size(&text));
     INVARIANT(!(exchange->request.chunked && exchange->request.has_length));
     service.open_requests++;
-    exchange_serve(exchange, &echo, exchange);
+    exchange_set_responder(exchange, &echo, exchange);
     exchange_respond(exchange, &(struct http_head){.status = 200});
 }
 
@@ -55,7 +55,7 @@ static void on_bad_request(void *owner, struct exchange *exchange, int cause)
     exchange_reply(exchange, &(struct http_head){.status = 400}, SLICE("no"));
 }
 
-static void on_ended(void *owner, enum http_ending ending)
+static void on_ended(void *owner, enum http_server_end ending)
 {
     (void)ending;
     http2_server_stop(&service.server);
@@ -65,7 +65,7 @@ static void on_ended(void *owner, enum http_ending ending)
 
 static void fuzz_one(struct slice input)
 {
-    static const struct http_server_calls calls = {on_request, on_bad_request, on_ended};
+    static const struct http_server_callbacks calls = {on_request, on_bad_request, on_ended};
     static struct event_base *loop;
     struct stream stream;
     int ends[2];

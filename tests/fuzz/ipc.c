@@ -21,9 +21,10 @@ static void read_as_message(struct cursor *cursor)
     message.type = cursor_u8(cursor) % MESSAGE_TYPE_COUNT;
     for (size_t i = 0; body.size > 0 && i < message_body_size(message.type); i++)
         ((char *)&message.body)[i] = body.data[i % body.size];
-    if (message_admit(&message, message_body_size(message.type), sender) &&
-        message.type == MESSAGE_PACKAGE_ASK)
-        INVARIANT(memchr(message.body.ask.path, 0, sizeof(message.body.ask.path)));
+    if (message_validate(&message, message_body_size(message.type), sender) &&
+        message.type == MESSAGE_PACKAGE_REQUEST)
+        INVARIANT(memchr(message.body.package_request.path, 0,
+                         sizeof(message.body.package_request.path)));
 }
 
 /* Pieces of the input, each at the offset that comes before it. */
@@ -47,7 +48,7 @@ static void read_as_ring(struct cursor *cursor)
 
     unlinkat(scratch_directory(), "ring", 0);
     INVARIANT(ring_map(&ring, file) == 0 && ring_write(&ring, 1, SLICE("record")) == 0 &&
-              ring_park(&ring, 2, SLICE("parked")) >= 0);
+              ring_add_pending(&ring, 2, SLICE("parked")) >= 0);
     scribble(file, cursor);
     ring_recover(&ring);
     for (uint64_t at = ring_tail(&ring), head = ring_head(&ring), count = 0;
@@ -63,18 +64,19 @@ static void read_as_ring(struct cursor *cursor)
 
 static void read_as_ledger(struct cursor *cursor)
 {
-    CLEANUP(ledger_close) struct ledger writer = {scratch_directory(), "ledger", .file = NULL};
-    CLEANUP(ledger_close) struct ledger reader = writer;
-    struct name name, checked;
+    CLEANUP(address_map_close)
+    struct address_map writer = {scratch_directory(), "ledger", .file = NULL};
+    CLEANUP(address_map_close) struct address_map reader = writer;
+    struct hostname name, checked;
 
-    INVARIANT(name_parse(SLICE("ok.test"), &name) == 0 &&
-              ledger_bind(&writer, 7, &name, false) == 0);
+    INVARIANT(hostname_parse(SLICE("ok.test"), &name) == 0 &&
+              address_map_bind(&writer, 7, &name, false) == 0);
 
     CLEANUP(fd_close) int file = openat(scratch_directory(), "ledger", O_RDWR | O_CLOEXEC);
     scribble(file, cursor);
     for (uint32_t address = 0; address < 8; address++)
-        if (ledger_find(&reader, address, &name) == 0)
-            INVARIANT(name_parse(name_slice(&name), &checked) == 0);
+        if (address_map_find(&reader, address, &name) == 0)
+            INVARIANT(hostname_parse(hostname_slice(&name), &checked) == 0);
     unlinkat(scratch_directory(), "ledger", 0);
 }
 

@@ -14,10 +14,10 @@ static bool is_json(struct slice text)
 
 static void fuzz_one(struct slice input)
 {
-    static const struct guard guard;
+    static const struct address_filter guard;
     CLEANUP(buffer_free) struct buffer out = BUFFER_UP_TO(16 * MIB);
     struct line line;
-    struct seal seal;
+    struct signed_statement seal;
 
     if (line_read(input, &line) < 0)
         return;
@@ -25,7 +25,7 @@ static void fuzz_one(struct slice input)
     INVARIANT(!is_json(input) || line_prev(input).size == 0 ||
               memchr(line_prev(input).data, '\\', 64) || is_json(buffer_slice(&out)));
     csv_write(&line, &out);
-    ignore_result(seal_from_line(&line, &seal));
+    ignore_result(statement_from_line(&line, &seal));
 
     struct log_summary *summary = summary_new(&guard);
     summary_add(summary, &line);

@@ -7,15 +7,15 @@ static void read_as(const char *path, struct slice input)
 {
     CLEANUP(buffer_free) struct buffer pins = BUFFER_UP_TO(16 * MIB);
     struct error error;
-    struct pin pin;
+    struct lockfile_pin pin;
 
     if (lockfile_parse(path, input, &pins, &error) < 0)
         return;
 
     struct slice rest = buffer_slice(&pins);
-    const int ecosystem = pins_take_ecosystem(&rest);
+    const int ecosystem = pin_list_take_ecosystem(&rest);
     int status = ecosystem;
-    while (status >= 0 && (status = pins_next(&rest, (enum ecosystem)ecosystem, &pin)) > 0)
+    while (status >= 0 && (status = pin_list_next(&rest, (enum ecosystem)ecosystem, &pin)) > 0)
         continue;
     INVARIANT(status == 0);
 }
@@ -34,6 +34,6 @@ static void fuzz_one(struct slice input)
     for (enum ecosystem ecosystem = 0; ecosystem < ECOSYSTEM_COUNT; ecosystem++) {
         version_order *compare = ecosystem_describe(ecosystem)->compare;
         INVARIANT(compare(a, a) == 0 && (compare(a, b) < 0) == (compare(b, a) > 0));
-        version_range_holds(ecosystem, a, b);
+        version_range_contains(ecosystem, a, b);
     }
 }

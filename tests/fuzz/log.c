@@ -25,14 +25,14 @@ static size_t count_denials(void)
 
 static void verify(void)
 {
-    CLEANUP(verifier_release) struct verifier verifier = {.directory = scratch_directory()};
+    CLEANUP(log_verifier_release) struct log_verifier verifier = {.directory = scratch_directory()};
     struct error error;
-    int status = verifier_start(&verifier, &error) < 0 ? -EIO : 1;
+    int status = log_verifier_start(&verifier, &error) < 0 ? -EIO : 1;
 
     while (status > 0)
-        status = verifier_step(&verifier, &error);
+        status = log_verifier_step(&verifier, &error);
     if (status == 0)
-        json_decref(verifier_describe(&verifier));
+        json_decref(log_verifier_describe(&verifier));
 }
 
 static void check_index(const struct segment_name *name, struct slice forged)

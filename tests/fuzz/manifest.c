@@ -18,8 +18,8 @@ static void fuzz_one(struct slice input)
     INVARIANT(
         manifest_parse(slice_head(buffer_slice(&written), buffer_size(&written) - 1), &again) == 0);
     INVARIANT(slice_equal(record.path, again.path) &&
-              manifest_weigh(&record) == manifest_weigh(&again));
-    INVARIANT(!held_explain(record.path, false) || held_explain(record.path, true));
-    INVARIANT(!held_if_in_bare_repository(record.path, &directory) ||
+              manifest_record_hash(&record) == manifest_record_hash(&again));
+    INVARIANT(!held_file_reason(record.path, false) || held_file_reason(record.path, true));
+    INVARIANT(!held_file_in_bare_repository(record.path, &directory) ||
               path_is_within(record.path, directory));
 }

@@ -5,7 +5,7 @@
 
 static void fuzz_one(struct slice input)
 {
-    static const struct guard guard;
+    static const struct address_filter guard;
     static const struct registries registries;
     CLEANUP(json_release) json_t *source = json_pack("{ss%}", "text", input.data, input.size);
     CLEANUP(free_pointer) struct policy *policy = NULL;
@@ -20,7 +20,7 @@ static void fuzz_one(struct slice input)
     INVARIANT(policy_from_block((struct slice){(const char *)policy, policy_size(policy)}));
     INVARIANT(authority_parse(SLICE("a.ok.test:443"), &target) == 0);
 
-    const struct judge judge = {{policy}, &guard, &registries, .udp = false};
+    const struct eval_context judge = {{policy}, &guard, &registries, .udp = false};
     if (decide_connection(&judge, &target).verdict == VERDICT_ALLOW)
         INVARIANT(decide_lookup(&judge, &target.name, &beyond_web).verdict == VERDICT_ALLOW);
 }

@@ -31,7 +31,7 @@ static void scrub(const struct slice texts[2], struct slice stream, size_t step,
     for (buffer_clear(out); stream.size > 0; stream = slice_skip(stream, step)) {
         scrubber_feed(&scrubber, slice_head(stream, step), out);
         if (keeps_size)
-            scrubber_relent(&scrubber, out);
+            scrubber_flush(&scrubber, out);
     }
     scrubber_finish(&scrubber, out);
 }

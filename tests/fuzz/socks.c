@@ -9,15 +9,15 @@ static int read_message(int kind, struct slice *input)
 {
     struct authority target;
     struct slice user, password;
-    struct name again;
+    struct hostname again;
     bool methods[2] = {false};
-    int status = kind == 0   ? socks_read_offer(input, &methods[0], &methods[1])
+    int status = kind == 0   ? socks_read_methods(input, &methods[0], &methods[1])
                  : kind == 1 ? socks_read_password(input, &user, &password)
                              : socks_read_request(input, &target);
 
     if (status == 0 && kind == 2)
-        INVARIANT(target.port != 0 &&
-                  (target.name.length == 0 || name_parse(name_slice(&target.name), &again) == 0));
+        INVARIANT(target.port != 0 && (target.name.length == 0 ||
+                                       hostname_parse(hostname_slice(&target.name), &again) == 0));
     return status;
 }
 

@@ -4,12 +4,12 @@
 
 static void fuzz_one(struct slice input)
 {
-    struct name whole, part;
-    enum hello_result result = tls_hello_parse(input, &whole);
+    struct hostname whole, part;
+    enum tls_hello_result result = tls_hello_parse(input, &whole);
 
     for (size_t size = 1; size < input.size; size += 1 + size / 8) {
-        enum hello_result early = tls_hello_parse(slice_head(input, size), &part);
+        enum tls_hello_result early = tls_hello_parse(slice_head(input, size), &part);
         INVARIANT(early == HELLO_INCOMPLETE || early == result);
-        INVARIANT(early != HELLO_NAMED || name_equal(&whole, &part));
+        INVARIANT(early != HELLO_NAMED || hostname_equal(&whole, &part));
     }
 }

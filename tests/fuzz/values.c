@@ -54,7 +54,7 @@ static bool reformat_purl(struct slice text, struct buffer *out)
 static void fuzz_one(struct slice input)
 {
     CLEANUP(buffer_free) struct buffer once = BUFFER_UP_TO(MIB), twice = once;
-    struct selector selector;
+    struct package_selector selector;
 
     check_amounts(input);
     check_encodings(input);

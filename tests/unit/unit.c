@@ -78,7 +78,7 @@ size_t unit_count_wrong(unit_describer *describe, const struct example *examples
 uint32_t unit_random(uint32_t limit)
 {
     random_calls++;
-    return (uint32_t)(hash_bytes(SLICE_OF_OBJECT(random_calls), seed) % limit);
+    return (uint32_t)(hash_stable(SLICE_OF_OBJECT(random_calls), seed) % limit);
 }
 
 int unit_directory(void)

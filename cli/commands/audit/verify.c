@@ -32,7 +32,7 @@ int command_log_checkpoint(struct invocation *invocation, struct error *error)
 }
 
 /* Reads members by name, because a SIEM or jq may have reordered them. */
-static int read_checkpoint(const json_t *record, struct seal *checkpoint)
+static int read_checkpoint(const json_t *record, struct signed_statement *checkpoint)
 {
     static const enum field texts[] = {FIELD_LOG, FIELD_HEAD, FIELD_KEY, FIELD_SIGNATURE};
     struct line line = {.type = RECORD_CHECKPOINT, .time = slice_of(json_text(record, "time"))};
@@ -42,17 +42,17 @@ static int read_checkpoint(const json_t *record, struct seal *checkpoint)
         line.values[texts[i]] = json_slice(json_object_getn(record, name.data, name.size));
     }
 
-    const int status = seal_from_line(&line, checkpoint);
+    const int status = statement_from_line(&line, checkpoint);
     checkpoint->length = json_count(record, "length");
     checkpoint->interval_ms = json_count(record, "interval_ms");
-    return status == 0 && seal_is_signed(checkpoint) ? 0 : -EBADMSG;
+    return status == 0 && statement_is_signed(checkpoint) ? 0 : -EBADMSG;
 }
 
 static int collect_checkpoints(const json_t *value, struct buffer *checkpoints)
 {
     const json_t *record =
         json_object_get(value, "unmapped") ? json_object_get(value, "unmapped") : value;
-    struct seal checkpoint;
+    struct signed_statement checkpoint;
 
     for (size_t i = 0; i < json_array_size(value); i++)
         if (collect_checkpoints(json_array_get(value, i), checkpoints) < 0)
@@ -92,7 +92,7 @@ static int read_checkpoint_file(const char *path, struct buffer *checkpoints, st
 
 static int compare_lengths(const void *left, const void *right)
 {
-    const struct seal *a = left, *b = right;
+    const struct signed_statement *a = left, *b = right;
     return (a->length > b->length) - (a->length < b->length);
 }
 
@@ -111,7 +111,7 @@ static int read_keys(const char *path, struct key_ring *keys, struct error *erro
  * Loads the trusted keys, and sets `*key_source` to where they came from. A key or a checkpoint
  * from the user wins over the keys that are stored beside the log.
  */
-static int load_trusted_keys(const struct invocation *invocation, struct verifier *verifier,
+static int load_trusted_keys(const struct invocation *invocation, struct log_verifier *verifier,
                              const char **key_source, struct error *error)
 {
     const char *given = option_value(invocation, OPTION_KEY);
@@ -124,7 +124,7 @@ static int load_trusted_keys(const struct invocation *invocation, struct verifie
             return FAIL(error, -EINVAL, "a kept checkpoint is not signed by the key in %s", given);
         key_ring_add(&verifier->keys, &verifier->kept[i].key);
     }
-    TEXT_FORMAT(default_path, "%s/" TRUST_DIRECTORY "/" SEAL_PUBLIC_KEYS,
+    TEXT_FORMAT(default_path, "%s/" TRUST_DIRECTORY "/" AUDIT_PUBLIC_KEYS_FILE,
                 invocation->state_directory);
     if (verifier->keys.count > 0)
         *key_source = given ? "key" : "checkpoint";
@@ -173,40 +173,40 @@ static void print_success(const json_t *result)
         puts("Part of a line follows: a record is being written, or a crash cut one short.");
 }
 
-static int run_verifier(struct verifier *verifier, struct error *error)
+static int run_verifier(struct log_verifier *verifier, struct error *error)
 {
-    int status = verifier_start(verifier, error);
+    int status = log_verifier_start(verifier, error);
 
-    while (status >= 0 && (status = verifier_step(verifier, error)) > 0)
+    while (status >= 0 && (status = log_verifier_step(verifier, error)) > 0)
         continue;
     return status < 0 ? -EINVAL : 0;
 }
 
-static int print_result(const struct invocation *invocation, const struct verifier *verifier,
+static int print_result(const struct invocation *invocation, const struct log_verifier *verifier,
                         const char *path, const char *key_source)
 {
-    CLEANUP(json_release) json_t *result = verifier_describe(verifier);
+    CLEANUP(json_release) json_t *result = log_verifier_describe(verifier);
 
     json_object_set_new(result, "key_source", json_string(key_source));
     if (option_value(invocation, OPTION_JSON))
         print_json(result);
-    else if (verifier->kind)
+    else if (verifier->fault_kind)
         print_fault(result, path);
     else
         print_success(result);
-    if (!verifier->kind && strcmp(key_source, "log") == 0)
+    if (!verifier->fault_kind && strcmp(key_source, "log") == 0)
         log_line("warning: that key is the log's own word; give --key or --checkpoint to pin it");
-    if (!verifier->kind && verifier->kept_count > 0 &&
+    if (!verifier->fault_kind && verifier->kept_count > 0 &&
         verifier->kept_pruned == verifier->kept_count)
         log_line(
             "warning: what the kept checkpoint signs has been pruned, so it proves only the key");
-    return verifier->kind ? EXIT_DENIED : 0;
+    return verifier->fault_kind ? EXIT_DENIED : 0;
 }
 
 int command_log_verify(struct invocation *invocation, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer checkpoints = BUFFER_UP_TO(CHECKPOINT_FILE_MAX);
-    CLEANUP(verifier_release) struct verifier verifier = {0};
+    CLEANUP(log_verifier_release) struct log_verifier verifier = {0};
     char path[PATH_MAX];
     size_t position = 0;
 
@@ -222,9 +222,10 @@ int command_log_verify(struct invocation *invocation, struct error *error)
             return -EINVAL;
     verifier.directory = directory;
     verifier.kept = (const void *)checkpoints.storage;
-    verifier.kept_count = buffer_size(&checkpoints) / sizeof(struct seal);
+    verifier.kept_count = buffer_size(&checkpoints) / sizeof(struct signed_statement);
     if (checkpoints.storage)
-        qsort(checkpoints.storage, verifier.kept_count, sizeof(struct seal), compare_lengths);
+        qsort(checkpoints.storage, verifier.kept_count, sizeof(struct signed_statement),
+              compare_lengths);
 
     const char *key_source;
     if (load_trusted_keys(invocation, &verifier, &key_source, error) < 0 ||

@@ -90,14 +90,14 @@ static void check_yard(struct doctor_run *doctor)
     struct error error;
     int ends[2];
 
-    if (process_find_sibling("postern-supervisor", path, sizeof(path), &error) < 0) {
+    if (process_find_own_program("postern-supervisor", path, sizeof(path), &error) < 0) {
         add_finding(doctor, "programs", CHECK_MISSING, "install Postern again", "%s", error.text);
         return;
     }
     if (geteuid() != 0 || pipe2(ends, O_CLOEXEC) < 0)
         return;
 
-    const struct launch launch = {
+    const struct process_options launch = {
         .arguments = (const char *const[]){path, "", config ? config : "", "rehearse", NULL},
         .descriptors = (const int[]){-1, ends[1], ends[1]},
         .descriptor_count = 3,

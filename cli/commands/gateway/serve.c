@@ -36,7 +36,7 @@ int command_serve(struct invocation *invocation, struct error *error)
     bool on_demand = option_value(invocation, OPTION_EXIT_WHEN_IDLE);
     CLEANUP(fd_close) int lock = -1;
     char path[PATH_MAX];
-    int status = process_find_sibling("postern-supervisor", path, sizeof(path), error);
+    int status = process_find_own_program("postern-supervisor", path, sizeof(path), error);
 
     if (status < 0)
         return status;

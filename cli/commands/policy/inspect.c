@@ -139,7 +139,7 @@ static json_t *describe_decision(const struct explain_query *query, const struct
                                  const struct decision *decision)
 {
     const struct authority *target = &query->target;
-    const struct reason_facts *reason = reason_describe(decision->reason);
+    const struct reason_info *reason = reason_describe(decision->reason);
     const char *registry = decision->registry ? decision->registry->name : NULL;
     struct advice advice = decision->reason == REASON_REQUEST_NOT_ALLOWED
                                ? advice_for_request(target, query->method, query->path)
@@ -151,7 +151,7 @@ static json_t *describe_decision(const struct explain_query *query, const struct
         TEXT_FORMAT(
             advice.text,
             "each request is judged by its method and path; ask about a URL, with --method");
-    else if (allowed && named && !registry && decision->place == PLACE_OUTSIDE &&
+    else if (allowed && named && !registry && decision->destination == DESTINATION_EXTERNAL &&
              !(decision->allows_private & 1))
         TEXT_FORMAT(advice.text, "if the name leads to a private address, that is still denied");
     return json_pack("{ss ss si ss* ss* ss* ss* ss* so* ss*}", "verdict", name_outcome(decision),
@@ -186,11 +186,11 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     if (status < 0)
         return status;
 
-    const struct judge context = {{policy, site_ceiling, tenant_ceiling},
-                                  &settings->guard,
-                                  &settings->config.registries,
-                                  query.udp,
-                                  tenant_name};
+    const struct eval_context context = {{policy, site_ceiling, tenant_ceiling},
+                                         &settings->guard,
+                                         &settings->config.registries,
+                                         query.udp,
+                                         tenant_name};
     struct decision decision = decide_connection(&context, &query.target);
     if (decision_allows(&decision) && decision.by_request && query.method.size > 0)
         decision = decide_method_and_path(&context, &query.target, query.method, query.path);

@@ -50,7 +50,7 @@ static bool is_own_namespace(const char *path)
 static void locate_own_namespace(char path[PATH_MAX])
 {
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, "/run/netns");
-    CLEANUP(listing_free) struct listing named = {0};
+    CLEANUP(listing_free) struct directory_listing named = {0};
     const pid_t holders[] = {1, getsid(0), getppid(), getpid()};
 
     ignore_result(directory_list(directory, "", &named));

@@ -50,7 +50,8 @@ struct path_buffer folder_locate(const struct host_folder *folder, const char *p
 
 int folder_make_directory(const struct host_folder *folder, const char *path, struct error *error)
 {
-    const int made = path_make(folder->state, slice_of(path), folder->owner, folder->group);
+    const int made =
+        path_make_directories(folder->state, slice_of(path), folder->owner, folder->group);
 
     return made < 0 ? FAIL_CAUSE(error, made, "cannot make %s/%s", folder->state_path, path) : made;
 }

@@ -41,7 +41,7 @@ static enum manifest_kind read_kind(const struct located_name *entry, struct sta
         status = errno_code();
     if (status == -ENOENT || status == -ENOTDIR || status == -ELOOP)
         return MANIFEST_ABSENT;
-    return status < 0 ? MANIFEST_UNREADABLE : manifest_describe(SLICE(""), info).kind;
+    return status < 0 ? MANIFEST_UNREADABLE : manifest_record_from_stat(SLICE(""), info).kind;
 }
 
 enum manifest_kind local_file_kind(int directory, struct slice path)
@@ -55,8 +55,9 @@ enum manifest_kind local_file_kind(int directory, struct slice path)
 
 uint64_t local_file_stamp(const struct stat *info)
 {
-    return info->st_ctime + FRESH_SECONDS > time(NULL) ? 0
-                                                       : manifest_describe(SLICE(""), info).stamp;
+    return info->st_ctime + FRESH_SECONDS > time(NULL)
+               ? 0
+               : manifest_record_from_stat(SLICE(""), info).stamp;
 }
 
 static int compute_digest(const struct located_name *entry, enum manifest_kind kind,
@@ -117,7 +118,7 @@ static int copy_entry(int from, const char *name, int to, const char *new_name, 
 
 static int copy_children(int from, int to, bool syncs)
 {
-    CLEANUP(listing_free) struct listing children = {0};
+    CLEANUP(listing_free) struct directory_listing children = {0};
     int status = directory_list(from, "", &children);
 
     for (size_t i = 0; status == 0 && i < children.count; i++)

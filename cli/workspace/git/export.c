@@ -125,7 +125,7 @@ static int copy_shared_indexes(const struct git_export *export, struct error *er
 {
     const char *from = export->repository->git_directory;
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, from);
-    CLEANUP(listing_free) struct listing names = {0};
+    CLEANUP(listing_free) struct directory_listing names = {0};
 
     ignore_result(directory_list(directory, "", &names));
     for (size_t i = 0; i < names.count; i++)
@@ -296,19 +296,19 @@ struct export_visitor {
 };
 
 /* From the object directory, sends only objects and the .promisor files of a partial clone. */
-static int visit_renamed(void *context, const struct found_file *file, struct error *error)
+static int visit_renamed(void *context, const struct walk_entry *file, struct error *error)
 {
     const struct export_visitor *visitor = context;
     const struct path_buffer path = path_join(visitor->destination, slice_of(file->path));
-    struct found_file renamed = *file;
+    struct walk_entry renamed = *file;
 
     renamed.path = path.text;
-    if (S_ISREG(file->facts.st_mode) &&
+    if (S_ISREG(file->info.st_mode) &&
         slice_ends_with(slice_of(visitor->destination), "/objects") &&
         git_path_classify(slice_of(path.text)) != GIT_OBJECT &&
         !slice_ends_with(slice_of(path.text), ".promisor"))
         return 0;
-    return S_ISREG(file->facts.st_mode) || S_ISDIR(file->facts.st_mode)
+    return S_ISREG(file->info.st_mode) || S_ISDIR(file->info.st_mode)
                ? visitor->visit(visitor->context, &renamed, error)
                : 0;
 }

@@ -147,9 +147,9 @@ static pid_t start_git(const struct git_context *git, const struct git_call *cal
     if (list.failed)
         return FAIL_MEMORY(error);
     return process_start(
-        &(struct launch){words, variables,
-                         (const int[]){streams[0], streams[1], streams[2], git->folder->lock}, 4,
-                         .own_session = true, .prepare = prepare_child, .context = git->folder},
+        &(struct process_options){
+            words, variables, (const int[]){streams[0], streams[1], streams[2], git->folder->lock},
+            4, .own_session = true, .prepare = prepare_child, .context = git->folder},
         error);
 }
 

@@ -141,7 +141,7 @@ int repository_read_state(const struct git_repository *repository, struct git_st
 {
     const struct path_buffer others = path_join(repository->common_directory, SLICE("worktrees"));
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, others.text);
-    CLEANUP(listing_free) struct listing names = {0};
+    CLEANUP(listing_free) struct directory_listing names = {0};
     const int status = git_state_read(&repository->host, state, error);
 
     ignore_result(directory_list(directory, "", &names));

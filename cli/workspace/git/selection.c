@@ -56,13 +56,12 @@ static int find_ignore_rules(const struct host_folder *folder, struct git_contex
     return 0;
 }
 
-static int visit_selected(void *context, const struct found_file *file, struct error *error)
+static int visit_selected(void *context, const struct walk_entry *file, struct error *error)
 {
     struct selection_walk *walk = context;
     const struct path_buffer inner = path_join(file->name, SLICE(".git"));
 
-    if (S_ISDIR(file->facts.st_mode) &&
-        !path_is_within(slice_of(walk->top), slice_of(file->path)) &&
+    if (S_ISDIR(file->info.st_mode) && !path_is_within(slice_of(walk->top), slice_of(file->path)) &&
         local_file_kind(file->parent, slice_of(inner.text)) != MANIFEST_ABSENT)
         map_put(walk->nested, slice_of(file->path), json_true());
     return transfer_measure_file(walk->selection->size, file, error);
@@ -99,8 +98,8 @@ static int select_files(struct file_selection *selection, const struct git_conte
         return FAIL(error, -EFBIG, "the folder's paths come to over %zu MiB", PATH_LIST_MAX / MIB);
 
     int status =
-        walk_chosen(folder->directory, slice_skip(buffer_slice(&selection->paths), start),
-                    visit_selected, &(struct selection_walk){selection, top, nested}, error);
+        walk_paths(folder->directory, slice_skip(buffer_slice(&selection->paths), start),
+                   visit_selected, &(struct selection_walk){selection, top, nested}, error);
     json_object_foreach(nested, path, value) {
         CLEANUP(repository_release) struct git_repository repository = {0};
         if (status < 0 || nesting == NESTING_MAX ||

@@ -39,7 +39,7 @@ static int compare_entry(struct baseline_comparison *comparison,
                          struct error *error)
 {
     struct guest_changes *changes = comparison->changes;
-    const enum git_part part = git_path_classify(guest->path);
+    const enum git_path_kind part = git_path_classify(guest->path);
     const enum manifest_kind kind = guest->kind == MANIFEST_OTHER ? MANIFEST_ABSENT : guest->kind;
     const bool is_unchanged = guest->kind == base->kind && guest->stamp == base->guest_stamp &&
                               guest->kind != MANIFEST_UNREADABLE;

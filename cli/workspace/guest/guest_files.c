@@ -85,7 +85,7 @@ static int keep_if_allowed(struct unpacker *unpacker, struct slice path)
     fetch_filter *const *filter = unpacker->context;
 
     return (*filter)(path, unpacker->reader.entry.kind == TAR_SYMLINK)
-               ? unpack_rename_draft(unpacker)
+               ? unpack_commit_temp_file(unpacker)
                : 0;
 }
 
@@ -101,14 +101,14 @@ int guest_files_fetch(const struct workspace_session *session, const struct buff
     int status = folder_make_directory(&session->folder, directory, error);
     if (status < 0)
         return status;
-    unpack_into(&unpacker, status);
+    unpack_set_directory(&unpacker, status);
     if (paths->failed)
         return FAIL(error, -EFBIG, "the paths of the guest's changes come to over %zu MiB",
                     PATH_LIST_MAX / MIB);
     if (buffer_size(paths) == 0)
         return 0;
-    unpacker.fills_new_directories = !filter;
-    unpacker.on_draft = filter ? keep_if_allowed : NULL;
+    unpacker.writes_in_place_if_new = !filter;
+    unpacker.on_temp_file = filter ? keep_if_allowed : NULL;
     unpacker.context = &filter;
     status = transfer_call(&session->remote, "collect", request, &response, error);
     return status < 0 ? status : transfer_unpack(&response, &unpacker, error);

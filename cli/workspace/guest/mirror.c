@@ -10,7 +10,7 @@
 
 static bool is_wanted(struct slice path)
 {
-    const enum git_part part = git_path_classify(path);
+    const enum git_path_kind part = git_path_classify(path);
 
     if (slice_contains(path, "/worktrees/") && slice_ends_with(path, "/gitdir"))
         return true;
@@ -29,7 +29,7 @@ int mirrors_fetch(const struct workspace_session *session, const struct guest_ch
     CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATH_LIST_MAX);
 
     CHANGES_EACH(file, &changes->git_files) {
-        const enum git_part part = git_path_classify(file->path);
+        const enum git_path_kind part = git_path_classify(file->path);
         const bool is_needed_again = part != GIT_HOOK && part != GIT_LFS_OBJECT;
         if (file->kind == MANIFEST_FILE && file->outcome != OUTCOME_IGNORED &&
             is_wanted(file->path) && (file->is_changed || is_needed_again))
@@ -186,7 +186,7 @@ int mirror_build(struct git_mirror *mirror, const struct git_repository *reposit
                      slice_of(repository->host_with_store.objects), error) < 0)
         return -EIO;
     CHANGES_EACH(file, &mirror->files) {
-        const enum git_part part = git_path_classify_inner(inner_path(mirror, file));
+        const enum git_path_kind part = git_path_classify_inner(inner_path(mirror, file));
         if (file->kind == MANIFEST_UNREADABLE)
             return FAIL(error, -EIO, "the guest cannot read its %.400s", file->path.data);
         if (file->kind == MANIFEST_FILE &&

@@ -107,7 +107,7 @@ static void hold_directory(struct hold_rules *hold, const char *base, struct sli
 {
     const struct path_resolution found = hold_path(hold, base, path, reason);
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, found.resolved);
-    CLEANUP(listing_free) struct listing entries = {0};
+    CLEANUP(listing_free) struct directory_listing entries = {0};
 
     if (strcmp(found.resolved, hold->folder->path) == 0) {
         for (struct slice rest = SLICE(HOOK_NAMES), name; slice_next_word(&rest, &name);)
@@ -162,7 +162,7 @@ static void hold_repository(struct hold_rules *hold, const struct git_repository
 
 void hold_add_link(struct hold_rules *hold, struct slice path)
 {
-    const char *reason = held_explain(path, true);
+    const char *reason = held_file_reason(path, true);
 
     if (reason)
         hold_directory(hold, hold->folder->path, path, reason);
@@ -173,7 +173,7 @@ void hold_scan_directory(struct hold_rules *hold, struct slice directory)
     const struct host_folder *folder = hold->folder;
     const struct path_buffer path = path_join("", directory);
     CLEANUP(repository_release) struct git_repository repository = {0};
-    CLEANUP(listing_free) struct listing entries = {0};
+    CLEANUP(listing_free) struct directory_listing entries = {0};
 
     if (map_find(hold->scanned, directory))
         return;
@@ -187,7 +187,7 @@ void hold_scan_directory(struct hold_rules *hold, struct slice directory)
     ignore_result(directory_list(opened, "", &entries));
     for (size_t i = 0; i < entries.count; i++) {
         const struct path_buffer entry = path_join(path.text, slice_of(entries.names[i]));
-        if (!held_explain(slice_of(entries.names[i]), true) ||
+        if (!held_file_reason(slice_of(entries.names[i]), true) ||
             strcmp(entries.names[i], ".git") == 0)
             continue;
         if (local_file_kind(opened, slice_of(entries.names[i])) == MANIFEST_SYMLINK)
@@ -289,7 +289,7 @@ static bool completes_bare_repository(const struct hold_rules *hold, struct slic
 {
     struct slice top;
 
-    if (held_if_in_bare_repository(path, &top))
+    if (held_file_in_bare_repository(path, &top))
         return map_find(hold->with_head_file, top) || exists_in(hold, top, "HEAD");
     top = path_parent(path);
     return slice_is(path_last(path), "HEAD") && !exists_in(hold, top, "HEAD") &&
@@ -299,7 +299,7 @@ static bool completes_bare_repository(const struct hold_rules *hold, struct slic
 
 const char *hold_find_reason(struct hold_rules *hold, struct slice path, bool is_link)
 {
-    const char *reason = held_explain(path, is_link);
+    const char *reason = held_file_reason(path, is_link);
 
     for (struct slice above = path_parent(path); !reason && above.size > 0;
          above = path_parent(above))

@@ -199,7 +199,8 @@ static bool link_leads_out(const struct workspace_pull *pull, const struct file_
     const ssize_t size =
         readlinkat(folder_of(pull)->state, locate_fetched(change).text, target, sizeof(target));
 
-    return size < 0 || !path_link_stays_in(change->path, (struct slice){target, (size_t)size}, 0);
+    return size < 0 ||
+           !path_link_stays_inside(change->path, (struct slice){target, (size_t)size}, 0);
 }
 
 static bool is_held(struct workspace_pull *pull, struct file_change *change)
@@ -276,7 +277,7 @@ static bool will_be_empty(const struct workspace_pull *pull, const struct file_c
 {
     CLEANUP(fd_close)
     int opened = path_open(folder_of(pull)->directory, directory->path, O_DIRECTORY, 0);
-    CLEANUP(listing_free) struct listing children = {0};
+    CLEANUP(listing_free) struct directory_listing children = {0};
 
     if (directory_list(opened, "", &children) < 0)
         return false;

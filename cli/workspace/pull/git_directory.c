@@ -86,7 +86,7 @@ static int plan_hook(struct workspace_pull *pull, struct file_change *file,
 {
     if (file->kind != MANIFEST_FILE || !hold_accepts(&pull->hold, file->path)) {
         file->outcome = OUTCOME_HELD;
-        report_add(&pull->report, REPORT_WITHHELD, file->path, held_explain(file->path, false));
+        report_add(&pull->report, REPORT_WITHHELD, file->path, held_file_reason(file->path, false));
         pull->leaves_work = true;
         return 0;
     }
@@ -212,7 +212,7 @@ static bool redirects_git(struct slice path)
 
 static int plan_file(struct workspace_pull *pull, struct file_change *file, struct error *error)
 {
-    const enum git_part part = git_path_classify(file->path);
+    const enum git_path_kind part = git_path_classify(file->path);
     struct slice inner = {0};
     struct incoming_repository *owner = find_owner(pull, file, &inner);
 

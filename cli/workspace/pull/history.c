@@ -353,7 +353,7 @@ static const char *find_hold_reason(struct incoming_repository *incoming,
     struct slice top;
     struct git_oid head;
 
-    if (reason || !tip || !held_if_in_bare_repository(difference->path, &top))
+    if (reason || !tip || !held_file_in_bare_repository(difference->path, &top))
         return reason;
     TEXT_FORMAT(revision, "%s:%s", tip->text,
                 path_join(path_join("", top).text, SLICE("HEAD")).text);

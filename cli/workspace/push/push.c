@@ -75,7 +75,7 @@ static int compare_unlisted(struct host_scan *scan, const struct slice *path, st
     return status;
 }
 
-static int compare_listed(void *context, const struct found_file *file, struct error *error)
+static int compare_listed(void *context, const struct walk_entry *file, struct error *error)
 {
     struct host_scan *scan = context;
     const struct slice path = slice_of(file->path);
@@ -86,7 +86,7 @@ static int compare_listed(void *context, const struct found_file *file, struct e
         return status;
     if (baseline_compare(&scan->baseline, path) > 0)
         return compare_with_baseline(scan, path, &BASELINE_NO_ENTRY, error);
-    if (base->host_stamp == 0 || base->host_stamp != local_file_stamp(&file->facts))
+    if (base->host_stamp == 0 || base->host_stamp != local_file_stamp(&file->info))
         status = compare_with_baseline(scan, path, base, error);
     return status < 0 ? status : baseline_advance(&scan->baseline, error);
 }
@@ -100,8 +100,8 @@ static int find_outgoing(struct workspace_push *push, const struct file_selectio
                                session_locate(session, "baseline").text, error);
 
     if (status == 0)
-        status = walk_chosen(session->folder.directory, buffer_slice(&selection->paths),
-                             compare_listed, &scan, error);
+        status = walk_paths(session->folder.directory, buffer_slice(&selection->paths),
+                            compare_listed, &scan, error);
     if (status == 0)
         status = compare_unlisted(&scan, NULL, error);
     baseline_close(&scan.baseline);
@@ -152,7 +152,7 @@ static struct outgoing_file *find_file(const struct workspace_push *push, struct
 
 struct push_stream {
     struct workspace_push *push;
-    struct packer packer;
+    struct tar_packer packer;
     struct hasher *hasher;
     char expected[24];
 };
@@ -171,12 +171,12 @@ static bool must_be_deleted_first(const struct outgoing_file *file)
 }
 
 /* Hashes the bytes as they are sent, in case the file has changed again since the comparison. */
-static int send_file(void *context, const struct found_file *found, struct error *error)
+static int send_file(void *context, const struct walk_entry *found, struct error *error)
 {
     struct push_stream *stream = context;
     struct outgoing_file *file = find_file(stream->push, slice_of(found->path));
 
-    if (manifest_describe(SLICE(""), &found->facts).kind == MANIFEST_OTHER)
+    if (manifest_record_from_stat(SLICE(""), &found->info).kind == MANIFEST_OTHER)
         return 0;
     set_expected_stamp(stream, !file || must_be_deleted_first(file) ? 0 : file->base.guest_stamp);
 
@@ -184,12 +184,12 @@ static int send_file(void *context, const struct found_file *found, struct error
     const struct digest digest = hasher_finish(stream->hasher);
     if (file) {
         file->host.digest = digest;
-        file->is_applied = S_ISDIR(found->facts.st_mode);
+        file->is_applied = S_ISDIR(found->info.st_mode);
     }
     return status;
 }
 
-static int send_git_file(void *context, const struct found_file *found, struct error *error)
+static int send_git_file(void *context, const struct walk_entry *found, struct error *error)
 {
     struct push_stream *stream = context;
     const struct file_change *present =
@@ -216,8 +216,8 @@ static int send_files(struct push_stream *stream, struct error *error)
     stream->packer.observe = guest_files_hash_data;
     stream->packer.observer = stream->hasher;
     if (status == 0)
-        status = walk_chosen(push->session->folder.directory, buffer_slice(&paths), send_file,
-                             stream, error);
+        status = walk_paths(push->session->folder.directory, buffer_slice(&paths), send_file,
+                            stream, error);
     stream->packer.observe = NULL;
     return status;
 }

@@ -44,7 +44,7 @@ int upload_prepare(struct workspace_upload *upload, struct invocation *invocatio
 }
 
 struct upload_stream {
-    struct packer packer;
+    struct tar_packer packer;
     struct hasher *hasher;
     struct baseline_writer sent;
 };
@@ -56,17 +56,18 @@ static void release_stream(struct upload_stream *stream)
     baseline_close_writer(&stream->sent);
 }
 
-static int send_file(void *context, const struct found_file *file, struct error *error)
+static int send_file(void *context, const struct walk_entry *file, struct error *error)
 {
     struct upload_stream *stream = context;
-    const struct manifest_record record = manifest_describe(slice_of(file->path), &file->facts);
+    const struct manifest_record record =
+        manifest_record_from_stat(slice_of(file->path), &file->info);
 
     if (record.kind == MANIFEST_OTHER)
         return 0;
 
     const int status = pack_file(&stream->packer, file, error);
     baseline_write(&stream->sent, record.path,
-                   (struct baseline_entry){.host_stamp = local_file_stamp(&file->facts),
+                   (struct baseline_entry){.host_stamp = local_file_stamp(&file->info),
                                            .digest = hasher_finish(stream->hasher),
                                            .mode = record.mode,
                                            .kind = record.kind,
@@ -86,8 +87,8 @@ static int send_archive(void *context, int socket, struct error *error)
     stream.packer.observe = guest_files_hash_data;
     stream.packer.observer = stream.hasher;
     if (status == 0)
-        status = walk_chosen(folder->directory, buffer_slice(&upload->selection.paths), send_file,
-                             &stream, error);
+        status = walk_paths(folder->directory, buffer_slice(&upload->selection.paths), send_file,
+                            &stream, error);
     stream.packer.observe = NULL;
     if (status == 0)
         status = export_walk(upload->git_trees, pack_file, &stream.packer, error);
@@ -116,7 +117,7 @@ struct first_listing {
 static int add_to_baseline(void *context, const struct manifest_record *record, struct error *error)
 {
     struct first_listing *listing = context;
-    const enum git_part part = git_path_classify(record->path);
+    const enum git_path_kind part = git_path_classify(record->path);
     struct baseline_entry entry = {
         .mode = record->mode, .kind = record->kind, .host_has_copy = part != GIT_OUTSIDE};
 

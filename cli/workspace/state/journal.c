@@ -152,7 +152,8 @@ static int write_journal(const struct pull_journal *journal, struct error *error
 static int make_directory(const struct host_folder *folder, int root,
                           const struct journal_step *step)
 {
-    CLEANUP(fd_close) int made = path_make(root, step->path, folder->owner, folder->group);
+    CLEANUP(fd_close)
+    int made = path_make_directories(root, step->path, folder->owner, folder->group);
 
     if (made < 0)
         return made;
@@ -176,8 +177,8 @@ static int replace_file(const struct host_folder *folder, int root, const struct
     if (step->had_old) {
         const struct path_buffer saved = step_locate_saved(JOURNAL_PENDING, step);
         CLEANUP(fd_close)
-        int parent = path_make(folder->state, path_parent(slice_of(saved.text)), folder->owner,
-                               folder->group);
+        int parent = path_make_directories(folder->state, path_parent(slice_of(saved.text)),
+                                           folder->owner, folder->group);
         status = parent < 0 ? parent
                             : local_file_move(target, (struct file_location){folder->state,
                                                                              slice_of(saved.text)});
@@ -186,7 +187,7 @@ static int replace_file(const struct host_folder *folder, int root, const struct
         return status;
 
     CLEANUP(fd_close)
-    int parent = path_make(root, path_parent(step->path), folder->owner, folder->group);
+    int parent = path_make_directories(root, path_parent(step->path), folder->owner, folder->group);
     return parent < 0
                ? parent
                : local_file_move((struct file_location){folder->state, step->source}, target);
@@ -253,7 +254,7 @@ static int apply_steps(const struct pull_journal *journal, struct error *error)
 static uint64_t prune_journals(const struct host_folder *folder)
 {
     CLEANUP(fd_close) int journals = path_open(folder->state, SLICE(JOURNALS), O_DIRECTORY, 0);
-    CLEANUP(listing_free) struct listing names = {0};
+    CLEANUP(listing_free) struct directory_listing names = {0};
     const uint64_t now_us = clock_wall_us();
     uint64_t latest_us = 0, time_us;
 
@@ -307,7 +308,7 @@ int journal_apply(struct pull_journal *journal, struct error *error)
 void journal_forget_state(const struct host_folder *folder, const char *path)
 {
     CLEANUP(fd_close) int journals = path_open(folder->state, SLICE(JOURNALS), O_DIRECTORY, 0);
-    CLEANUP(listing_free) struct listing names = {0};
+    CLEANUP(listing_free) struct directory_listing names = {0};
     const struct journal_step step = {.root = ROOT_STATE, .path = slice_of(path)};
 
     ignore_result(directory_list(journals, "", &names));

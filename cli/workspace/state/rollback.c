@@ -42,8 +42,8 @@ static int move_to_undone(struct journal_rollback *rollback, int root,
     const struct path_buffer kept =
         path_join(path_join(rollback->journal, slice_of(directory)).text, step->path);
     CLEANUP(fd_close)
-    int parent =
-        path_make(folder->state, path_parent(slice_of(kept.text)), folder->owner, folder->group);
+    int parent = path_make_directories(folder->state, path_parent(slice_of(kept.text)),
+                                       folder->owner, folder->group);
 
     folder_remove(folder, kept.text); /* an interrupted rollback may have left a copy */
     rollback->has_undone_files |= step->root == ROOT_FOLDER;
@@ -60,7 +60,7 @@ static void restore_saved(struct journal_rollback *rollback, int root,
                                         ? local_file_name_beside(root, step->path, BESIDE_SUFFIX)
                                         : path_join("", step->path);
     CLEANUP(fd_close)
-    int parent = path_make(root, path_parent(step->path), folder->owner, folder->group);
+    int parent = path_make_directories(root, path_parent(step->path), folder->owner, folder->group);
     char remark[NAME_MAX + 64];
 
     if (parent < 0 || local_file_move((struct file_location){folder->state, saved},
@@ -148,7 +148,7 @@ static int revert_step(struct journal_rollback *rollback, const struct journal_s
         return 0;
     case STEP_REMOVE_DIRECTORY:
         if (local_file_kind(root, step->path) == MANIFEST_ABSENT &&
-            (made = path_make(root, step->path, folder->owner, folder->group)) >= 0)
+            (made = path_make_directories(root, step->path, folder->owner, folder->group)) >= 0)
             fchmod(made, step->mode | S_IRWXU);
         return 0;
     }
@@ -300,7 +300,7 @@ int journal_undo(const struct host_folder *folder, struct change_report *report,
                  struct error *error)
 {
     CLEANUP(fd_close) int journals = path_open(folder->state, SLICE(JOURNALS), O_DIRECTORY, 0);
-    CLEANUP(listing_free) struct listing names = {0};
+    CLEANUP(listing_free) struct directory_listing names = {0};
     const char *latest = NULL;
     uint64_t time_us;
 

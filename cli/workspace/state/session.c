@@ -120,7 +120,7 @@ static bool is_gone(struct invocation *invocation, const char *id)
 void sessions_prune(const struct host_folder *folder, struct invocation *invocation)
 {
     CLEANUP(fd_close) int sandboxes = path_open(folder->state, SLICE("sandboxes"), O_DIRECTORY, 0);
-    CLEANUP(listing_free) struct listing ids = {0};
+    CLEANUP(listing_free) struct directory_listing ids = {0};
     const struct path_buffer gateway = locate_gateway(invocation);
 
     ignore_result(directory_list(sandboxes, "", &ids));

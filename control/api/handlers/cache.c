@@ -48,10 +48,10 @@ static void relay_frames(struct stream_proxy *proxy)
         if (cursor.failed)
             fail_task(proxy, PROBLEM_UNAVAILABLE,
                       SLICE("the cache stopped before it had finished"));
-        else if (type > CHORE_END)
-            fail_task(proxy, type == CHORE_REFUSED ? PROBLEM_BAD_REQUEST : PROBLEM_UNAVAILABLE,
+        else if (type > ADMIN_TASK_END)
+            fail_task(proxy, type == ADMIN_TASK_REFUSED ? PROBLEM_BAD_REQUEST : PROBLEM_UNAVAILABLE,
                       payload);
-        else if (type == CHORE_END)
+        else if (type == ADMIN_TASK_END)
             stream_proxy_finish(proxy);
         else
             stream_proxy_send(proxy, payload);
@@ -72,7 +72,7 @@ static void start_task(struct api_call *call, const char *task, json_t *options,
     if (socket < 0)
         return;
     channel_send_with(worker_channel(&call->control->process.worker, ROLE_PKGCACHE, 0),
-                      MESSAGE_CHORE, NULL, &socket, 1);
+                      MESSAGE_ADMIN_TASK, NULL, &socket, 1);
     buffer_add(&proxy->upload, slice_of(line));
     buffer_add_text(&proxy->upload, "\n");
     call_wait(call, &proxy->waiters, NULL, ADMIN_TASK_WAIT_MS);

@@ -280,12 +280,12 @@ void execs_stream(struct api_call *call)
         return;
     }
 
-    struct websocket_token accept = websocket_accept_for(key);
+    struct websocket_token accept = websocket_accept_token(key);
     struct http_head head = {
         .status = 101, .phrase = SLICE("Switching Protocols"), .upgrade = SLICE("websocket")};
     http_field_add(&head.fields, "Sec-WebSocket-Accept", slice_of(accept.text));
     call->sandbox = NULL;
     call->on_takeover = give_to_keeper;
     exchange_respond(call->exchange, &head);
-    exchange_take_over(call->exchange);
+    exchange_hijack(call->exchange);
 }

@@ -27,7 +27,7 @@ void images_get(struct api_call *call)
 
 void images_list(struct api_call *call)
 {
-    CLEANUP(listing_free) struct listing names = {0};
+    CLEANUP(listing_free) struct directory_listing names = {0};
     int status = directory_list(call->control->process.worker.shared, "", &names);
 
     if (status < 0) {

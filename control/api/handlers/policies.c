@@ -83,7 +83,7 @@ bool policies_obtain(struct api_call *call, json_t *source, bool is_quarantined,
     struct error error;
 
     if (!json_is_object(full_source) ||
-        body_check_members(full_source, POLICY_CALLERS_MEMBERS, &error) < 0) {
+        body_check_members(full_source, POLICY_SOURCE_CALLER_MEMBERS, &error) < 0) {
         call_fail(call, PROBLEM_BAD_POLICY, "%s",
                   json_is_object(full_source) ? error.text : "the policy must be an object");
         return false;

@@ -89,7 +89,7 @@ static int read_types(const struct query_parser *in)
 
 static int read_also(const struct query_parser *in)
 {
-    return read_type_list(in, &in->query->also);
+    return read_type_list(in, &in->query->extra_types);
 }
 
 static int read_verdicts(const struct query_parser *in)
@@ -116,11 +116,11 @@ static int read_reason(const struct query_parser *in)
 static int read_format(const struct query_parser *in)
 {
     if (slice_is(in->value, "jsonl"))
-        in->query->form = FORM_LINES;
+        in->query->format = QUERY_FORMAT_LINES;
     else if (slice_is(in->value, "ocsf"))
-        in->query->form = FORM_OCSF;
+        in->query->format = QUERY_FORMAT_OCSF;
     else if (slice_is(in->value, "csv"))
-        in->query->form = FORM_CSV;
+        in->query->format = QUERY_FORMAT_CSV;
     else
         return FAIL(in->error, -EINVAL, "it must be jsonl, ocsf or csv");
     return 0;
@@ -131,11 +131,11 @@ static int read_host(const struct query_parser *in)
     struct slice host = in->value;
     bool below = slice_strip_prefix(&host, "*.");
     struct address address;
-    struct name name;
+    struct hostname name;
 
     if (!below && address_parse(host, &address) == 0)
         TEXT_COPY(in->query->host, slice_of(address_format(&address).text));
-    else if (name_parse(host, &name) == 0)
+    else if (hostname_parse(host, &name) == 0)
         TEXT_FORMAT(in->query->host, "%s%s", below ? "*." : "", name.text);
     else
         return FAIL(in->error, -EINVAL, "it must be a name, *.SUFFIX or an address");
@@ -256,9 +256,9 @@ int query_read(struct api_call *call, struct query_message *query, struct error 
         return FAIL(error, -EINVAL, "a tenant's token reads only that tenant's records");
     if (in.tenant[0])
         TEXT_COPY(query->tenant, slice_of(in.tenant));
-    if (query->form == FORM_LINES &&
+    if (query->format == QUERY_FORMAT_LINES &&
         slice_contains(http_field_find(fields, "Accept"), "text/event-stream"))
-        query->form = FORM_EVENTS;
+        query->format = QUERY_FORMAT_EVENTS;
     in.value = http_field_find(fields, "Last-Event-ID");
     query->last = in.value.size > 0 ? 0 : query->last; /* a resuming client wants every record */
     return in.value.size > 0 && read_after(&in) < 0 ? FAIL_CONTEXT(error, -EINVAL, "Last-Event-ID")
@@ -272,7 +272,7 @@ int query_read_inventory(struct api_call *call, struct query_message *query, str
 
     if (format.size > 0 && !slice_is(format, "format=cyclonedx"))
         return FAIL(error, -EINVAL, "the only parameter is format=cyclonedx");
-    query->form = format.size > 0 ? FORM_SBOM : FORM_INVENTORY;
+    query->format = format.size > 0 ? QUERY_FORMAT_SBOM : QUERY_FORMAT_INVENTORY;
     query->types =
         1U << RECORD_PACKAGE | 1U << RECORD_HTTP | 1U << RECORD_CONNECT | 1U << RECORD_CLOSE;
     TEXT_COPY(query->tenant, slice_of(call->caller.tenant));

@@ -34,7 +34,7 @@ static void await_log(struct api_call *call)
     }
     request->query.log_seq = audit->state.seq;
     call->on_takeover = give_to_reader;
-    exchange_take_over(call->exchange);
+    exchange_hijack(call->exchange);
 }
 
 void records_pass_to_reader(struct api_call *call, enum message_type type,
@@ -77,9 +77,9 @@ void records_get_summary(struct api_call *call)
     struct error error;
     int status = query_read(call, &query, &error);
 
-    if (status == 0 && (query.follow || query.form > FORM_EVENTS))
+    if (status == 0 && (query.follow || query.format > QUERY_FORMAT_EVENTS))
         status = FAIL(&error, -EINVAL, "a summary has no format, and cannot be followed");
-    query.form = FORM_SUMMARY;
+    query.format = QUERY_FORMAT_SUMMARY;
     search(call, status, &query, &error);
 }
 

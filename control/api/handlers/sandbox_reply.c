@@ -40,7 +40,7 @@ static void add_proxy_url(const struct sandbox *sandbox, json_t *description)
                       ? address_to_ipv4(&proxy.address) == 0
                       : address_equal(&proxy.address, &(struct address){{0}});
 
-    if (is_any && name_parse(slice_of(config->gateway_name), &proxy.name) < 0)
+    if (is_any && hostname_parse(slice_of(config->gateway_name), &proxy.name) < 0)
         proxy.address = address_from_ipv4(IPV4(127, 0, 0, 1));
     json_object_set_new(
         description, "proxy_url",

@@ -63,7 +63,7 @@ void call_reply_text(struct api_call *call, struct http_head *head, const char *
                      struct slice body)
 {
     stop_waiting(call);
-    head->phrase = slice_of(http_usual_phrase(head->status));
+    head->phrase = slice_of(http_status_phrase(head->status));
     http_field_add(&head->fields, "Content-Type", slice_of(type));
     http_field_add(&head->fields, "X-Content-Type-Options", SLICE("nosniff"));
     http_field_add(&head->fields, "Cache-Control", SLICE("no-store"));

@@ -51,7 +51,7 @@ struct api_call {
 
     /* Set by a route that streams. It gets the exchange's events, with `state`. */
     const struct responder *stream_handler;
-    /* Set before exchange_take_over(). It borrows the client's socket. */
+    /* Set before exchange_hijack(). It borrows the client's socket. */
     void (*on_takeover)(struct api_call *call, int client);
 };
 

@@ -51,7 +51,7 @@ json_t *problem_describe(enum api_problem problem, const char *detail, const cha
     char printable[2 * sizeof(struct error)];
 
     text_copy_printable(printable, sizeof(printable), slice_of(detail));
-    return json_pack("{ss si ss ss ss? ss}", "title", http_usual_phrase(status), "status",
+    return json_pack("{ss si ss ss ss? ss}", "title", http_status_phrase(status), "status",
                      (int)status, "code", problems[problem].code, "detail", printable, "sandbox",
                      sandbox, "fault", status < 500 && status != 429 ? "user" : "platform");
 }

@@ -143,7 +143,7 @@ static void on_request(void *owner, struct exchange *exchange)
     connection->call.exchange = exchange;
     connection->body = BUFFER_SENSITIVE(BODY_MAX);
     connection->body_due_ms = clock_now_ms() + BODY_WAIT_MS;
-    exchange_serve(exchange, &responder, connection);
+    exchange_set_responder(exchange, &responder, connection);
     if (!authenticate(connection) &&
         !connection->server->router->allows_anonymous(&connection->call)) {
         exchange->request.keep_alive = false;
@@ -176,18 +176,18 @@ static void on_bad_request(void *owner, struct exchange *exchange, int cause)
         reason_describe(cause == -EMSGSIZE ? REASON_HEAD_TOO_LARGE : REASON_BAD_REQUEST)->meaning);
 }
 
-static void on_ended(void *owner, enum http_ending ending)
+static void on_ended(void *owner, enum http_server_end ending)
 {
     struct api_connection *connection = owner;
 
-    if (ending == HTTP_ENDED_TAKEN_OVER)
+    if (ending == HTTP_ENDED_HIJACKED)
         connection->call.on_takeover(&connection->call, connection->stream.watch.fd);
     destroy(connection);
 }
 
 static void serve(void *owner, int fd, uint64_t relay)
 {
-    static const struct http_server_calls calls = {on_request, on_bad_request, on_ended};
+    static const struct http_server_callbacks calls = {on_request, on_bad_request, on_ended};
     struct api_server *server = owner;
     struct api_connection *connection =
         server->connection_count < CONNECTIONS_MAX ? calloc(1, sizeof(*connection)) : NULL;
@@ -276,12 +276,13 @@ void server_check_deadlines(struct api_server *server)
         struct api_connection *connection = CONTAINER_OF(link, struct api_connection, link);
         if (connection->call.deadline_ms != 0)
             connection->call.deadline_ms += stall_ms;
-        connection->http.progressed_ms = MIN(connection->http.progressed_ms + stall_ms, now_ms);
+        connection->http.last_activity_ms =
+            MIN(connection->http.last_activity_ms + stall_ms, now_ms);
         connection->body_due_ms += stall_ms;
 
         uint64_t deadline_ms = connection->call.deadline_ms;
         if (deadline_ms != 0) /* the client is waiting for the gateway, and is not idle */
-            connection->http.progressed_ms = now_ms;
+            connection->http.last_activity_ms = now_ms;
         if (deadline_ms != 0 && now_ms > deadline_ms && connection->call.on_timeout)
             connection->call.on_timeout(&connection->call);
         else if (deadline_ms != 0 && now_ms > deadline_ms)
@@ -289,7 +290,7 @@ void server_check_deadlines(struct api_server *server)
                       "the gateway has not finished this in time; 'postern status' shows its "
                       "processes");
         else if ((buffer_size(&connection->body) > 0 && now_ms > connection->body_due_ms) ||
-                 http_server_is_overdue(&connection->http, now_ms, HEAD_WAIT_MS, IDLE_MS))
+                 http_server_has_timed_out(&connection->http, now_ms, HEAD_WAIT_MS, IDLE_MS))
             destroy(connection);
     }
 }

@@ -50,7 +50,7 @@ static void pump(void *state, unsigned ready)
     if (flushed != -EAGAIN)
         buffer_clear(&proxy->upload);
     if (flushed == 0 && !proxy->is_uploading)
-        stream_finish(&proxy->stream);
+        stream_half_close(&proxy->stream);
     exchange_pause(proxy->call->exchange, flushed == -EAGAIN);
 
     const ssize_t got = proxy->is_blocked || proxy->has_ended

@@ -134,7 +134,7 @@ static int move_inward(struct tcp_relay *relay)
     ssize_t got = relay->outer_ended ? -EAGAIN : read_outer(relay);
     relay->outer_ended |= got == 0;
     if (got == 0)
-        stream_finish(&relay->inner);
+        stream_half_close(&relay->inner);
     if (got == -EAGAIN)
         return 0;
     return got > 0 ? 1 : (int)got;

@@ -80,7 +80,7 @@ static struct slice domain_of(struct slice host)
 
 static void add_key(struct index_open_block *current, enum index_key_kind kind, struct slice key)
 {
-    const uint64_t hash = key.size > 0 ? hash_bytes(key, kind) : 0;
+    const uint64_t hash = key.size > 0 ? hash_stable(key, kind) : 0;
 
     for (unsigned i = 0; key.size > 0 && i < ROWS_PER_KEY; i++)
         current->filter[row_of(hash, i) / 64] |= 1ULL << row_of(hash, i) % 64;
@@ -263,7 +263,7 @@ static void narrow_by_key(const struct segment_index *index, enum index_key_kind
                           struct slice key, uint8_t *marks)
 {
     if (key.size > 0)
-        narrow_by_any_hash(index, &(uint64_t){hash_bytes(key, kind)}, 1, marks);
+        narrow_by_any_hash(index, &(uint64_t){hash_stable(key, kind)}, 1, marks);
 }
 
 void segment_index_search(const struct segment_index *index,
@@ -283,7 +283,7 @@ void segment_index_search(const struct segment_index *index,
     buffer_commit(out, row_size_for(index->block_count));
     for (enum record_type type = 0; type < RECORD_TYPE_COUNT; type++)
         if (index_query->types >> type & 1)
-            types[type_count++] = hash_bytes(slice_of(record_type_name(type)), KEY_TYPE);
+            types[type_count++] = hash_stable(slice_of(record_type_name(type)), KEY_TYPE);
     narrow_by_any_hash(index, types, type_count, marks);
     narrow_by_key(index, KEY_SANDBOX, index_query->sandbox, marks);
     narrow_by_key(index, KEY_TENANT, index_query->tenant, marks);

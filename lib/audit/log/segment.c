@@ -42,7 +42,7 @@ static void add_if_segment(struct segment_list *segments, const char *name)
 
 int segment_list_read(int directory, struct segment_list *segments)
 {
-    CLEANUP(listing_free) struct listing names = {0};
+    CLEANUP(listing_free) struct directory_listing names = {0};
     const int status = directory_list(directory, "", &names);
     uint64_t *first_seqs = status < 0 ? NULL : calloc(names.count + 1, sizeof(*first_seqs));
 

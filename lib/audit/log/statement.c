@@ -31,7 +31,7 @@ struct statement_field_text statement_format_log_id(const struct log_id *log)
     return out;
 }
 
-static struct statement_text format_signed_text(const struct seal *statement)
+static struct statement_text format_signed_text(const struct signed_statement *statement)
 {
     struct statement_text out;
 
@@ -43,7 +43,7 @@ static struct statement_text format_signed_text(const struct seal *statement)
     return out;
 }
 
-int seal_sign(struct seal *statement, EVP_PKEY *key)
+int statement_sign(struct signed_statement *statement, EVP_PKEY *key)
 {
     const struct statement_text signed_text = format_signed_text(statement);
     EVP_MD_CTX *context = EVP_MD_CTX_new();
@@ -59,7 +59,7 @@ int seal_sign(struct seal *statement, EVP_PKEY *key)
     return is_done ? 0 : -ENOMEM;
 }
 
-bool seal_is_signed(const struct seal *statement)
+bool statement_is_signed(const struct signed_statement *statement)
 {
     const struct statement_text signed_text = format_signed_text(statement);
     EVP_PKEY *key = EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, statement->key.bytes,
@@ -76,7 +76,7 @@ bool seal_is_signed(const struct seal *statement)
     return is_signed;
 }
 
-void statement_begin_record(const struct seal *statement, struct record *record)
+void statement_begin_record(const struct signed_statement *statement, struct record *record)
 {
     struct statement_field_text signature;
 
@@ -101,9 +101,9 @@ static bool decode_base64_exact(struct slice text, uint8_t *out, size_t size)
     return true;
 }
 
-int seal_from_line(const struct line *line, struct seal *statement)
+int statement_from_line(const struct line *line, struct signed_statement *statement)
 {
-    *statement = (struct seal){
+    *statement = (struct signed_statement){
         .type = line->type,
         .length = line_number(line, FIELD_LENGTH),
         .interval_ms = line_number(line, FIELD_INTERVAL_MS),
@@ -129,7 +129,8 @@ int key_ring_read(struct key_ring *ring, struct slice text, struct error *error)
     struct public_key key;
 
     if (slice_contains(text, "PRIVATE KEY"))
-        return FAIL(error, -EINVAL, "that is a private key; the public one is " SEAL_PUBLIC_KEYS);
+        return FAIL(error, -EINVAL,
+                    "that is a private key; the public one is " AUDIT_PUBLIC_KEYS_FILE);
     for (struct slice line; slice_next(&text, '\n', &line);) {
         if (decode_base64_exact(slice_trim(line), info, sizeof(info)) &&
             memcmp(info, KEY_INFO_START, sizeof(KEY_INFO_START) - 1) == 0)

@@ -12,7 +12,7 @@
 #include "lib/audit/log/line.h"
 #include "lib/base/error.h"
 
-#define SEAL_PUBLIC_KEYS "audit.pem" /* in the trust directory (lib/tls/trust.h) */
+#define AUDIT_PUBLIC_KEYS_FILE "audit.pem" /* in the trust directory (lib/tls/trust.h) */
 
 struct public_key {
     uint8_t bytes[32]; /* Ed25519 */
@@ -22,7 +22,7 @@ struct log_id {
     uint8_t bytes[16];
 };
 
-struct seal {
+struct signed_statement {
     uint32_t type; /* RECORD_CHECKPOINT or RECORD_PRUNE */
     struct log_id log;
     uint64_t length;
@@ -41,16 +41,16 @@ struct statement_field_text {
 struct statement_field_text statement_format_key(const struct public_key *key);
 struct statement_field_text statement_format_log_id(const struct log_id *log);
 
-MUST_CHECK int seal_sign(struct seal *statement, EVP_PKEY *key);
+MUST_CHECK int statement_sign(struct signed_statement *statement, EVP_PKEY *key);
 /*
  * Verifies the signature against the statement's own `key`. The caller decides whether to trust
  * that key.
  */
-bool seal_is_signed(const struct seal *statement);
+bool statement_is_signed(const struct signed_statement *statement);
 
 /* Starts the statement's record. The caller must log it with the statement's `time_us`. */
-void statement_begin_record(const struct seal *statement, struct record *record);
-MUST_CHECK int seal_from_line(const struct line *line, struct seal *statement);
+void statement_begin_record(const struct signed_statement *statement, struct record *record);
+MUST_CHECK int statement_from_line(const struct line *line, struct signed_statement *statement);
 
 enum {
     KEY_RING_MAX = 16

@@ -9,7 +9,7 @@ enum {
     GRACE_MS = 300000,         /* how late a checkpoint may be */
 };
 
-int verifier_start(struct verifier *verifier, struct error *error)
+int log_verifier_start(struct log_verifier *verifier, struct error *error)
 {
     const int status = segment_list_read(verifier->directory, &verifier->segments);
 
@@ -19,7 +19,7 @@ int verifier_start(struct verifier *verifier, struct error *error)
     return (verifier->hasher = hasher_new()) ? 0 : FAIL_MEMORY(error);
 }
 
-void verifier_release(struct verifier *verifier)
+void log_verifier_release(struct log_verifier *verifier)
 {
     if (verifier->hasher)
         segment_close(&verifier->reader);
@@ -31,14 +31,14 @@ void verifier_release(struct verifier *verifier)
 
 /* Keeps the first fault only. Records `first` to `last` may have been changed or removed. */
 PRINTF_LIKE(5, 6)
-static void set_fault(struct verifier *verifier, const char *kind, uint64_t first, uint64_t last,
-                      const char *format, ...)
+static void set_fault(struct log_verifier *verifier, const char *kind, uint64_t first,
+                      uint64_t last, const char *format, ...)
 {
     va_list arguments;
 
-    if (verifier->kind)
+    if (verifier->fault_kind)
         return;
-    verifier->kind = kind;
+    verifier->fault_kind = kind;
     verifier->suspect_first = first;
     verifier->suspect_last = last;
     va_start(arguments, format);
@@ -46,25 +46,26 @@ static void set_fault(struct verifier *verifier, const char *kind, uint64_t firs
     va_end(arguments);
 }
 
-static uint64_t first_unsigned(const struct verifier *verifier)
+static uint64_t first_unsigned(const struct log_verifier *verifier)
 {
     return MAX(verifier->checkpoint.length + 1, verifier->first_seq);
 }
 
-static bool is_of_this_log(const struct verifier *verifier, const struct seal *statement)
+static bool is_of_this_log(const struct log_verifier *verifier,
+                           const struct signed_statement *statement)
 {
     return memcmp(&statement->log, &verifier->log, sizeof(statement->log)) == 0;
 }
 
-static void check_statement(struct verifier *verifier, struct slice bytes, uint64_t seq)
+static void check_statement(struct log_verifier *verifier, struct slice bytes, uint64_t seq)
 {
     const uint64_t from = first_unsigned(verifier);
     struct line line;
-    struct seal statement;
+    struct signed_statement statement;
 
     verifier->work += LINES_PER_SIGNATURE;
-    if (line_read(bytes, &line) < 0 || seal_from_line(&line, &statement) < 0 ||
-        !seal_is_signed(&statement)) {
+    if (line_read(bytes, &line) < 0 || statement_from_line(&line, &statement) < 0 ||
+        !statement_is_signed(&statement)) {
         set_fault(
             verifier, "bad_signature", from, seq,
             "the signature does not hold: this was changed, perhaps to fit a recomputed chain");
@@ -94,12 +95,12 @@ static void check_statement(struct verifier *verifier, struct slice bytes, uint6
 }
 
 /* Compares the log with the kept checkpoints up to `seq`. `head` must be the hash of line `seq`. */
-static void check_kept_checkpoints(struct verifier *verifier)
+static void check_kept_checkpoints(struct log_verifier *verifier)
 {
     for (; verifier->kept_checked < verifier->kept_count &&
            verifier->kept[verifier->kept_checked].length <= verifier->seq;
          verifier->kept_checked++) {
-        const struct seal *kept = &verifier->kept[verifier->kept_checked];
+        const struct signed_statement *kept = &verifier->kept[verifier->kept_checked];
         if (kept->length < verifier->seq)
             verifier->kept_pruned++;
         else if (verifier->has_log_id && !is_of_this_log(verifier, kept))
@@ -112,12 +113,12 @@ static void check_kept_checkpoints(struct verifier *verifier)
     }
 }
 
-static uint64_t checkpoint_deadline_us(const struct verifier *verifier)
+static uint64_t checkpoint_deadline_us(const struct log_verifier *verifier)
 {
     return (verifier->checkpoint.interval_ms + GRACE_MS) * 1000;
 }
 
-static void track_unsigned_lines(struct verifier *verifier, const struct line *head)
+static void track_unsigned_lines(struct log_verifier *verifier, const struct line *head)
 {
     const size_t size = sizeof(verifier->due.text) - 1;
     struct line line;
@@ -141,7 +142,7 @@ static void track_unsigned_lines(struct verifier *verifier, const struct line *h
 }
 
 /* The first line's `prev` is taken on trust for now. A prune record must confirm it later. */
-static void begin_chain(struct verifier *verifier, uint64_t seq, struct slice prev)
+static void begin_chain(struct log_verifier *verifier, uint64_t seq, struct slice prev)
 {
     verifier->first_seq = seq;
     verifier->seq = seq - 1;
@@ -150,7 +151,7 @@ static void begin_chain(struct verifier *verifier, uint64_t seq, struct slice pr
     check_kept_checkpoints(verifier);
 }
 
-static void check_line(struct verifier *verifier, struct slice bytes)
+static void check_line(struct log_verifier *verifier, struct slice bytes)
 {
     const struct slice prev = line_prev(bytes);
     struct line line;
@@ -180,7 +181,7 @@ static void check_line(struct verifier *verifier, struct slice bytes)
         set_fault(verifier, "misnamed", due, due, "the file is not named for its first record");
     else if (line.type == RECORD_CHECKPOINT || line.type == RECORD_PRUNE)
         check_statement(verifier, bytes, line.seq);
-    if (verifier->kind)
+    if (verifier->fault_kind)
         return;
     track_unsigned_lines(verifier, &line);
     hasher_add(verifier->hasher, bytes);
@@ -193,7 +194,7 @@ static void check_line(struct verifier *verifier, struct slice bytes)
  * Whether records go on for too long after a checkpoint was due. A gateway that was down writes a
  * few records before it signs again, so a restart extends the deadline, but by one period only.
  */
-static bool is_overdue(const struct verifier *verifier)
+static bool is_overdue(const struct log_verifier *verifier)
 {
     uint64_t first_us, last_us;
 
@@ -205,7 +206,7 @@ static bool is_overdue(const struct verifier *verifier)
 }
 
 /* An attacker who recomputes the chain without the key must drop all later checkpoints. */
-static void check_unsigned_end(struct verifier *verifier)
+static void check_unsigned_end(struct log_verifier *verifier)
 {
     const uint64_t from = first_unsigned(verifier);
 
@@ -219,7 +220,7 @@ static void check_unsigned_end(struct verifier *verifier)
                   "records go on long after the last checkpoint: later ones were removed");
 }
 
-static void check_end_of_log(struct verifier *verifier)
+static void check_end_of_log(struct log_verifier *verifier)
 {
     for (size_t i = 0; verifier->has_log_id && i < verifier->kept_count; i++)
         if (!is_of_this_log(verifier, &verifier->kept[i]))
@@ -233,7 +234,7 @@ static void check_end_of_log(struct verifier *verifier)
                   ": it was cut short, or rolled back",
                   verifier->seq, length);
     }
-    if (verifier->first_seq > 1 && verifier->prune.time_us == 0 && !verifier->kind) {
+    if (verifier->first_seq > 1 && verifier->prune.time_us == 0 && !verifier->fault_kind) {
         set_fault(verifier, "start_removed", 1, verifier->first_seq - 1,
                   "the log starts here, and no signed prune record accounts for what came before");
         verifier->reader.name = segment_name_for(verifier->first_seq, false);
@@ -246,7 +247,7 @@ static void check_end_of_log(struct verifier *verifier)
         set_fault(verifier, "empty", 0, 0, "there are no records");
     check_unsigned_end(verifier);
     /* Report a bad index last, because a segment that was changed also differs from its index. */
-    if (verifier->bad_index_segment.text[0] && !verifier->kind) {
+    if (verifier->bad_index_segment.text[0] && !verifier->fault_kind) {
         set_fault(verifier, "bad_index", 0, 0,
                   "the records are whole, but %s does not match them, so queries may miss some: "
                   "delete it",
@@ -256,7 +257,7 @@ static void check_end_of_log(struct verifier *verifier)
     }
 }
 
-static int compare_index(struct verifier *verifier)
+static int compare_index(struct log_verifier *verifier)
 {
     CLEANUP(buffer_free) struct buffer rebuilt = BUFFER_UP_TO(INDEX_SIZE_MAX);
     const int status =
@@ -269,7 +270,7 @@ static int compare_index(struct verifier *verifier)
     return status;
 }
 
-static int end_segment(struct verifier *verifier, struct error *error)
+static int end_segment(struct log_verifier *verifier, struct error *error)
 {
     const uint64_t due = verifier->seq + 1;
 
@@ -299,11 +300,12 @@ static int end_segment(struct verifier *verifier, struct error *error)
     return 1;
 }
 
-int verifier_step(struct verifier *verifier, struct error *error)
+int log_verifier_step(struct log_verifier *verifier, struct error *error)
 {
     struct slice line;
 
-    for (verifier->work = 0; verifier->work < LINES_PER_STEP && !verifier->kind; verifier->work++) {
+    for (verifier->work = 0; verifier->work < LINES_PER_STEP && !verifier->fault_kind;
+         verifier->work++) {
         const int status =
             verifier->reader.fd < 0 ? 0 : segment_next_line(&verifier->reader, &line);
         if (status == 0 || (status == -EMSGSIZE && segment_ends_in_zeros(&verifier->reader)))
@@ -320,16 +322,16 @@ int verifier_step(struct verifier *verifier, struct error *error)
         else
             return FAIL_CAUSE(error, status, "cannot read %s", verifier->reader.name.text);
     }
-    return !verifier->kind;
+    return !verifier->fault_kind;
 }
 
-json_t *verifier_describe(const struct verifier *verifier)
+json_t *log_verifier_describe(const struct log_verifier *verifier)
 {
     const uint64_t before = verifier->first_seq - (verifier->first_seq > 0);
     const bool is_signed = verifier->checkpoint.time_us > 0;
     const uint64_t signed_to = is_signed ? verifier->checkpoint.length + 1 : before;
     json_t *result = json_pack(
-        "{sb ss? ss? sI sI ss sI so sI so sI sb}", "verified", !verifier->kind, "log",
+        "{sb ss? ss? sI sI ss sI so sI so sI sb}", "verified", !verifier->fault_kind, "log",
         verifier->has_log_id ? statement_format_log_id(&verifier->log).text : NULL, "key",
         is_signed ? statement_format_key(&verifier->checkpoint.key).text : NULL, "records",
         (json_int_t)(verifier->seq - before), "files", (json_int_t)verifier->segments_read, "head",
@@ -338,12 +340,12 @@ json_t *verifier_describe(const struct verifier *verifier)
         "pruned_at", json_time(verifier->prune.time_us), "checkpoints_matched",
         (json_int_t)(verifier->kept_checked - verifier->kept_pruned), "torn", verifier->is_torn);
 
-    if (verifier->kind)
-        json_object_update_new(result,
-                               json_pack("{ss ss ss sI s[II]}", "kind", verifier->kind, "fault",
-                                         verifier->fault, "file", verifier->reader.name.text,
-                                         "line", (json_int_t)verifier->line_number, "suspect",
-                                         (json_int_t)verifier->suspect_first,
-                                         (json_int_t)verifier->suspect_last));
+    if (verifier->fault_kind)
+        json_object_update_new(result, json_pack("{ss ss ss sI s[II]}", "kind",
+                                                 verifier->fault_kind, "fault", verifier->fault,
+                                                 "file", verifier->reader.name.text, "line",
+                                                 (json_int_t)verifier->line_number, "suspect",
+                                                 (json_int_t)verifier->suspect_first,
+                                                 (json_int_t)verifier->suspect_last));
     return result;
 }

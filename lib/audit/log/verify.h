@@ -9,11 +9,11 @@
 #include "lib/base/clock.h"
 #include "lib/formats/json.h"
 
-struct verifier {
+struct log_verifier {
     /* Set by the caller. If `keys` is empty, the first key that the log names is trusted. */
     int directory;
     struct key_ring keys;
-    const struct seal *kept; /* checkpoints kept outside the log, sorted by `length` */
+    const struct signed_statement *kept; /* checkpoints kept outside the log, sorted by `length` */
     size_t kept_count;
 
     struct segment_list segments;
@@ -31,7 +31,7 @@ struct verifier {
     uint64_t first_seq, seq; /* the range of lines verified so far */
     struct digest first_prev, head;
     /* the latest checkpoint; the prune record that explains `first_seq` */
-    struct seal checkpoint, prune;
+    struct signed_statement checkpoint, prune;
     struct log_id log;
     bool has_log_id, ends_in_stop, is_torn;
     /*
@@ -41,7 +41,7 @@ struct verifier {
     bool has_restarted;
     size_t kept_checked, kept_pruned;
 
-    const char *kind; /* the kind of fault; NULL while none has been found */
+    const char *fault_kind; /* the kind of fault; NULL while none has been found */
     char fault[256];
     uint64_t suspect_first, suspect_last;
 };
@@ -49,11 +49,11 @@ struct verifier {
 /*
  * The caller zeroes the verifier and sets its members first, and releases it whatever the result.
  */
-MUST_CHECK int verifier_start(struct verifier *verifier, struct error *error);
-void verifier_release(struct verifier *verifier);
+MUST_CHECK int log_verifier_start(struct log_verifier *verifier, struct error *error);
+void log_verifier_release(struct log_verifier *verifier);
 
 /* Returns 1 while there is more to check. Fails only if the files cannot be read. */
-MUST_CHECK int verifier_step(struct verifier *verifier, struct error *error);
+MUST_CHECK int log_verifier_step(struct log_verifier *verifier, struct error *error);
 
 /* Returns the result as new JSON, in the form that docs/openapi.yaml describes. */
-json_t *verifier_describe(const struct verifier *verifier);
+json_t *log_verifier_describe(const struct log_verifier *verifier);

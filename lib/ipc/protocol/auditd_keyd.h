@@ -4,11 +4,11 @@
 #include "lib/audit/log/statement.h"
 
 #define AUDITD_KEYD_MESSAGES(MESSAGE)                                                              \
-    MESSAGE(MESSAGE_SEAL, FROM_AUDITD, seal)                                                       \
+    MESSAGE(MESSAGE_SIGN, FROM_AUDITD, sign)                                                       \
     /* The answer. With a serial of 0 it only says that keyd is ready. */                          \
-    MESSAGE(MESSAGE_SEALED, FROM_KEYD, seal)
+    MESSAGE(MESSAGE_SIGNED, FROM_KEYD, sign)
 
-struct seal_message {
+struct sign_message {
     uint64_t serial;
-    struct seal seal;
+    struct signed_statement seal;
 };

@@ -10,8 +10,8 @@
 #define CONTROL_KEEPER_MESSAGES(MESSAGE)                                                           \
     MESSAGE(MESSAGE_VM_STATE, FROM_KEEPER, vm)                                                     \
     /* A request as sealed JSON, followed by the descriptors that the request needs. */            \
-    MESSAGE(MESSAGE_ORDER, FROM_CONTROL, serial)                                                   \
-    MESSAGE(MESSAGE_ORDER_DONE, FROM_KEEPER, order_done)                                           \
+    MESSAGE(MESSAGE_KEEPER_REQUEST, FROM_CONTROL, serial)                                          \
+    MESSAGE(MESSAGE_KEEPER_REPLY, FROM_KEEPER, keeper_reply)                                       \
     MESSAGE(MESSAGE_EXEC_ENDED, FROM_KEEPER, exec)                                                 \
     MESSAGE(MESSAGE_VM_LOAD, FROM_KEEPER, load)
 
@@ -20,7 +20,7 @@ enum vm_state {
     VM_READY,
     VM_ENDED,
     VM_PAUSED,
-    VM_DOZING, /* paused because it was idle; it resumes when it is needed */
+    VM_IDLE_PAUSED, /* paused because it was idle; it resumes when it is needed */
 };
 
 enum vm_start {
@@ -31,15 +31,15 @@ enum vm_start {
 struct vm_message {
     uint32_t state;  /* enum vm_state */
     uint32_t reason; /* enum reason, once the VM has ended */
-    uint32_t accel;  /* enum accel */
+    uint32_t accel;  /* enum vm_accel */
     uint32_t start;  /* enum vm_start */
     uint32_t lacks_cgroups;
-    uint32_t execs[EXECS_AT_ONCE]; /* the numbers of the running commands; the rest are 0 */
+    uint32_t execs[EXECS_RUNNING_MAX]; /* the numbers of the running commands; the rest are 0 */
     uint64_t ended_us;
     char detail[512];
 };
 
-struct order_done_message {
+struct keeper_reply_message {
     uint64_t serial; /* of the request */
     int32_t status;
     uint64_t files, size; /* of a transfer; a workspace's fingerprint is returned in `size` */
@@ -57,5 +57,5 @@ struct exec_message {
 };
 
 struct load_message {
-    uint32_t percents[GAUGE_COUNT]; /* of the sandbox's limits */
+    uint32_t percents[VM_RESOURCE_COUNT]; /* of the sandbox's limits */
 };

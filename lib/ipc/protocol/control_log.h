@@ -21,15 +21,15 @@ enum {
 };
 
 /* The format of a query's results. */
-enum query_form {
-    FORM_LINES,
-    FORM_EVENTS,
-    FORM_OCSF,
-    FORM_CSV,
-    FORM_INVENTORY, /* a list of what has entered the sandbox */
-    FORM_SBOM,
-    FORM_SUMMARY,
-    FORM_COUNT,
+enum query_format {
+    QUERY_FORMAT_LINES,
+    QUERY_FORMAT_EVENTS,
+    QUERY_FORMAT_OCSF,
+    QUERY_FORMAT_CSV,
+    QUERY_FORMAT_INVENTORY, /* a list of what has entered the sandbox */
+    QUERY_FORMAT_SBOM,
+    QUERY_FORMAT_SUMMARY,
+    QUERY_FORMAT_COUNT,
 };
 
 /* A zeroed query matches every record. */
@@ -38,13 +38,13 @@ struct query_message {
     uint64_t limit, last;     /* return only the first, or the last, N matches */
     uint64_t log_seq;         /* the end of the log at the time of the query */
     uint32_t types, verdicts; /* a bit for each */
-    uint32_t also;            /* types that match whatever their verdict */
+    uint32_t extra_types;     /* types that match whatever their verdict */
     uint32_t reason;          /* enum reason */
     uint32_t follow;
-    uint32_t form; /* enum query_form */
+    uint32_t format; /* enum query_format */
     char sandbox[sizeof(((struct identity *)0)->id)];
     char tenant[SANDBOX_NAME_MAX + 1];
-    char host[NAME_LENGTH_MAX + 3]; /* a name, an address, or "*." and a suffix */
+    char host[HOSTNAME_LENGTH_MAX + 3]; /* a name, an address, or "*." and a suffix */
     char package[256];
     char digest[80];
     char labels[QUERY_LABELS_MAX][LABEL_MAX];
@@ -69,7 +69,8 @@ struct log_state_message {
     uint64_t seq, size, backlog; /* `size` is bytes on disk, `backlog` bytes in the rings */
     uint64_t pruned_us;          /* every record older than this may be gone; or 0 */
     int32_t failure;             /* 0, or why contacts cannot be recorded, as a negative errno */
-    struct seal checkpoint; /* the latest since auditd started; its time is 0 if there is none */
+    struct signed_statement
+        checkpoint; /* the latest since auditd started; its time is 0 if there is none */
     char checkpoint_line[KIB];
     struct log_counts counts;
 };

@@ -9,13 +9,13 @@
 
 #define CONTROL_PKGCACHE_MESSAGES(MESSAGE)                                                         \
     /* Descriptor: the task's socket. */                                                           \
-    MESSAGE(MESSAGE_CHORE, FROM_CONTROL, none)
+    MESSAGE(MESSAGE_ADMIN_TASK, FROM_CONTROL, none)
 
-#define CHORE_FRAME_MAX (4 * MIB)
+#define ADMIN_TASK_FRAME_MAX (4 * MIB)
 
-enum chore_frame {
-    CHORE_OUTPUT,
-    CHORE_END,
-    CHORE_REFUSED, /* these two carry a message, and also end the stream */
-    CHORE_FAILED,
+enum admin_task_frame {
+    ADMIN_TASK_OUTPUT,
+    ADMIN_TASK_END,
+    ADMIN_TASK_REFUSED, /* these two carry a message, and also end the stream */
+    ADMIN_TASK_FAILED,
 };

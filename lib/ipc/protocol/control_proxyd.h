@@ -5,7 +5,7 @@
 #include "lib/net/authority.h"
 
 #define CONTROL_PROXYD_MESSAGES(MESSAGE)                                                           \
-    MESSAGE(MESSAGE_APPROVAL_ASK, FROM_PROXYD, approval)                                           \
+    MESSAGE(MESSAGE_APPROVAL_REQUEST, FROM_PROXYD, approval)                                       \
     MESSAGE(MESSAGE_APPROVAL_WITHDRAW, FROM_PROXYD, approval)                                      \
     MESSAGE(MESSAGE_APPROVAL_ANSWER, FROM_CONTROL, approval)
 

@@ -15,18 +15,18 @@
      * needs.                                                                                      \
      */                                                                                            \
     MESSAGE(MESSAGE_SANDBOX, FROM_CONTROL, sandbox)                                                \
-    MESSAGE(MESSAGE_SANDBOX_GONE, FROM_CONTROL, sandbox)                                           \
+    MESSAGE(MESSAGE_SANDBOX_REMOVE, FROM_CONTROL, sandbox)                                         \
     /* Answers either of those, once the change is in force. */                                    \
     MESSAGE(MESSAGE_ACKNOWLEDGE, FROM_PROXYD | FROM_DNSD | FROM_PKGCACHE | FROM_KEYD, sandbox)     \
     /* control has now sent every sandbox on this channel. */                                      \
-    MESSAGE(MESSAGE_ROSTER_END, FROM_CONTROL, none)
+    MESSAGE(MESSAGE_SANDBOX_LIST_END, FROM_CONTROL, none)
 
 /* How a sandbox reaches the gateway, and how a worker recognises it. */
-struct entrance {
+struct attachment {
     uint32_t kind; /* enum link_kind */
     uint32_t address;
     struct digest token; /* also the seed of its placeholders */
-    struct range range;
+    struct ip_range range;
 };
 
 struct sandbox_message {
@@ -36,5 +36,5 @@ struct sandbox_message {
     struct identity identity;
     struct digest policies[LAYER_COUNT];
     uint32_t layers; /* a bit for each layer that has a digest and a descriptor */
-    struct entrance entrance;
+    struct attachment attachment;
 };

@@ -17,7 +17,7 @@ struct resolve_message {
     /* The query. */
     uint32_t ipv6;
     struct identity identity; /* the sandbox that needs the address */
-    char name[NAME_LENGTH_MAX + 1];
+    char name[HOSTNAME_LENGTH_MAX + 1];
 
     /* The answer. */
     uint32_t reason; /* enum reason */

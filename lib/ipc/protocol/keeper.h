@@ -11,15 +11,15 @@
 enum keeper_descriptor {
     KEEPER_FD_SETTINGS = 3, /* a sealed struct settings */
     KEEPER_FD_IMAGES,       /* the directory of images */
-    KEEPER_FD_PLAN,         /* the sealed launch spec; for the builder, its job as sealed JSON */
-    KEEPER_FD_REQUEST,      /* a sealed struct link_message */
+    KEEPER_FD_LAUNCH_SPEC,  /* the sealed launch spec; for the builder, its job as sealed JSON */
+    KEEPER_FD_LINK_MESSAGE, /* a sealed struct link_message */
     KEEPER_FD_HOME,
     KEEPER_FD_LINK,     /* a tap, or a network namespace for process isolation; none for a rescue */
     KEEPER_FD_LISTENER, /* for a rescue, the channel to control instead of a listener */
     KEEPER_FD_LOCK,     /* locked while the keeper lives, so that others can find its pid */
     KEEPER_FD_TRUST,    /* the directory of lib/tls/trust.h */
     KEEPER_FD_STORE,    /* control's directory, with the snapshots and volumes */
-    KEEPER_FD_PROMISES, /* the shared table of disk reservations */
+    KEEPER_FD_DISK_RESERVATIONS, /* the shared table of disk reservations */
     KEEPER_FD_END,
 };
 
@@ -62,7 +62,7 @@ enum keeper_descriptor {
 #define SNAPSHOT_STATE "state"
 #define SNAPSHOT_MEMORY "memory"
 #define SNAPSHOT_DISK "disk.ext4"
-#define SNAPSHOT_LEDGER "ledger"
+#define SNAPSHOT_ADDRESS_MAP "ledger"
 
 enum {
     IMAGE_FORMAT_VERSION = 1,
@@ -71,8 +71,8 @@ enum {
     STOP_SYNC_WAIT_MS = 10000,
     VOLUMES_MAX = 4,
     MOUNTS_MAX = 8,
-    EXECS_AT_ONCE = 32,
-    EXECS_KEPT = 256,
+    EXECS_RUNNING_MAX = 32,
+    EXECS_KEPT_MAX = 256,
 };
 
 enum isolation {
@@ -81,7 +81,7 @@ enum isolation {
 };
 
 /* The runtime limits: the part of the launch spec that can change while a sandbox runs. */
-struct terms {
+struct runtime_limits {
     char name[64];
     uint64_t expires_us; /* 0 for never */
     uint64_t idle_ms;    /* the sandbox pauses after being idle this long; 0 for never */
@@ -91,7 +91,7 @@ struct terms {
 };
 
 /* The launch spec in the form that a keeper gets. control/vm/launch_spec.c fills it in. */
-struct plan {
+struct keeper_launch_spec {
     uint32_t isolation; /* enum isolation */
     uint32_t vmm, accel;
     uint32_t cpu_millis;
@@ -102,17 +102,17 @@ struct plan {
     uint32_t snapshot_format;
     uint32_t is_rescue; /* only serve the files on a stopped sandbox's disk, with no network */
     uint32_t volume_count, mount_count;
-    struct planned_volume {
+    struct keeper_volume {
         char id[24], path[GUEST_PATH_MAX];
         uint64_t size;
     } volumes[VOLUMES_MAX];
     uint64_t volume_growth_max; /* for all the volumes together */
     char mounts[MOUNTS_MAX][GUEST_PATH_MAX];
-    struct terms terms;
+    struct runtime_limits limits;
 };
 
 /* A valid name never starts with a dot, so it cannot name the other files beside the images. */
 static inline bool image_name_is_valid(const char *name)
 {
-    return registry_is_word(slice_of(name));
+    return registry_name_is_valid(slice_of(name));
 }

@@ -5,20 +5,20 @@
 #include "lib/net/hostname.h"
 
 #define KEYD_PROXYD_MESSAGES(MESSAGE)                                                              \
-    MESSAGE(MESSAGE_LEAF_ASK, FROM_PROXYD, leaf)                                                   \
-    MESSAGE(MESSAGE_LEAF, FROM_KEYD, leaf)                                                         \
+    MESSAGE(MESSAGE_CERTIFICATE_REQUEST, FROM_PROXYD, certificate)                                 \
+    MESSAGE(MESSAGE_CERTIFICATE, FROM_KEYD, certificate)                                           \
     /* A CA has been withdrawn, so proxyd must drop its cached certificates. */                    \
-    MESSAGE(MESSAGE_LEAVES_VOID, FROM_KEYD, none)
+    MESSAGE(MESSAGE_CERTIFICATES_INVALIDATE, FROM_KEYD, none)
 
 enum {
-    LEAF_CHAIN_MAX = 8192,
+    CERTIFICATE_CHAIN_MAX = 8192,
     LEAF_DAYS = 7,
 };
 
-struct leaf_message {
+struct certificate_message {
     struct handle handle;
     uint32_t port, size;
-    char name[NAME_LENGTH_MAX + 1];
+    char name[HOSTNAME_LENGTH_MAX + 1];
     /* In the request, proxyd's public key. In the answer, the chain, as in lib/tls/roots.h. */
-    raw_byte der[LEAF_CHAIN_MAX];
+    raw_byte der[CERTIFICATE_CHAIN_MAX];
 };

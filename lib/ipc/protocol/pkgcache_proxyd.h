@@ -10,24 +10,24 @@
 #include "lib/policy/eval/decide.h"
 
 #define PKGCACHE_PROXYD_MESSAGES(MESSAGE)                                                          \
-    MESSAGE(MESSAGE_PACKAGE_ASK, FROM_PROXYD, ask)                                                 \
+    MESSAGE(MESSAGE_PACKAGE_REQUEST, FROM_PROXYD, package_request)                                 \
     MESSAGE(MESSAGE_PACKAGE_CANCEL, FROM_PROXYD, serial)                                           \
     /* Descriptor: the file, in the first answer that is not a refusal. */                         \
-    MESSAGE(MESSAGE_PACKAGE_ANSWER, FROM_PKGCACHE, answer)                                         \
+    MESSAGE(MESSAGE_PACKAGE_ANSWER, FROM_PKGCACHE, package_answer)                                 \
     /*                                                                                             \
      * Lists the files that proxyd has served from cached verdicts, so that the store keeps        \
      * them.                                                                                       \
      */                                                                                            \
-    MESSAGE(MESSAGE_PRECEDENTS_FOLLOWED, FROM_PROXYD, followed)                                    \
+    MESSAGE(MESSAGE_CACHE_HITS, FROM_PROXYD, cache_hits)                                           \
     /* proxyd must drop all cached verdicts, and then answer with the same serial. */              \
-    MESSAGE(MESSAGE_PRECEDENTS_VOID, FROM_PKGCACHE, serial)                                        \
+    MESSAGE(MESSAGE_VERDICTS_INVALIDATE, FROM_PKGCACHE, serial)                                    \
     MESSAGE(MESSAGE_VERDICTS_INVALIDATED, FROM_PROXYD, serial)
 
 enum {
-    FOLLOWED_MAX = 64
+    CACHE_HITS_MAX = 64
 };
 
-struct package_ask_message {
+struct package_request_message {
     uint64_t serial, flow;
     struct handle handle;
     uint8_t is_secure, is_head, wants_json;
@@ -38,29 +38,29 @@ struct package_ask_message {
 };
 
 /* For which sandboxes, and for how long, proxyd may reuse an answer. */
-struct precedent_terms {
+struct verdict_scope {
     uint64_t since_us, until_us; /* both 0 if the answer must not be cached */
-    struct package_grounds grounds;
+    struct package_policy_key grounds;
     uint8_t is_metadata;
     char registry[REGISTRY_WORD_MAX];
 };
 
 struct package_answer_message {
     uint64_t serial;
-    uint32_t reason;   /* enum reason; anything but REASON_NONE ends the request */
-    uint32_t is_whole; /* if 0, more answers follow */
-    uint32_t is_index; /* an index may change, unlike a package's file */
-    uint64_t size;     /* may be 0, for unknown, until the last answer */
-    uint64_t released; /* how many bytes proxyd may send so far */
+    uint32_t reason;      /* enum reason; anything but REASON_NONE ends the request */
+    uint32_t is_complete; /* if 0, more answers follow */
+    uint32_t is_index;    /* an index may change, unlike a package's file */
+    uint64_t size;        /* may be 0, for unknown, until the last answer */
+    uint64_t released;    /* how many bytes proxyd may send so far */
     struct digest digest;
     char content_type[48];
     char last_modified[32], etag[32]; /* each may be empty */
     char purl[200];                   /* set for a refusal, and for an answer that may be cached */
     char detail[160];                 /* of a refusal */
-    struct precedent_terms terms;
+    struct verdict_scope scope;
 };
 
-struct followed_message {
+struct cache_hits_message {
     uint32_t count;
-    struct digest files[FOLLOWED_MAX]; /* in order of use */
+    struct digest files[CACHE_HITS_MAX]; /* in order of use */
 };

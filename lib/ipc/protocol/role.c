@@ -4,7 +4,7 @@
 
 #define TYPE(name) (1U << RECORD_##name)
 
-static const struct role_facts roles[ROLE_COUNT] = {
+static const struct role_info roles[ROLE_COUNT] = {
     [ROLE_SUPERVISOR] = {"supervisor", NULL, false, ROLE_SUPERVISOR, false, MIB / 4,
                          TYPE(ALERT) | TYPE(GATEWAY), 0},
     [ROLE_AUDITD] = {"auditd", "audit", true, ROLE_AUDITD, false, 0, 0, 0},
@@ -25,7 +25,7 @@ static const struct role_facts roles[ROLE_COUNT] = {
     [ROLE_KEEPER] = {"keeper", "sandboxes", false, ROLE_SUPERVISOR, false, 0, 0, 100},
 };
 
-const struct role_facts *role_describe(enum role role)
+const struct role_info *role_describe(enum role role)
 {
     INVARIANT(role < ROLE_COUNT);
     return &roles[role];

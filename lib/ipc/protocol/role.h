@@ -19,7 +19,7 @@ enum role {
 
 #define ROLE_BIT(role) (1U << (role))
 
-struct role_facts {
+struct role_info {
     const char *name;      /* the program is called postern-NAME */
     const char *home;      /* its chroot, in the state directory */
     bool owns_home;        /* false if it shares another role's home, read-only */
@@ -30,7 +30,7 @@ struct role_facts {
     unsigned uid_offset;   /* from `first_uid` */
 };
 
-const struct role_facts *role_describe(enum role role);
+const struct role_info *role_describe(enum role role);
 
 /* Slots count from 1 and are reused. A generation is never reused. */
 struct handle {

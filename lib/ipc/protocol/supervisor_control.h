@@ -12,7 +12,7 @@
 
 #define SUPERVISOR_CONTROL_MESSAGES(MESSAGE)                                                       \
     /* Descriptor: the named policies, as sealed JSON. */                                          \
-    MESSAGE(MESSAGE_LIBRARY, FROM_SUPERVISOR, none)                                                \
+    MESSAGE(MESSAGE_NAMED_POLICIES, FROM_SUPERVISOR, none)                                         \
     /*                                                                                             \
      * Descriptors, to launch a sandbox: its sealed launch spec, and perhaps a snapshot's          \
      * address map.                                                                                \
@@ -29,7 +29,7 @@
     /* Descriptors: a sealed launch spec, and the new keeper's end of a channel. */                \
     MESSAGE(MESSAGE_RESCUE_START, FROM_CONTROL, link)                                              \
     /* Descriptor: the file to copy the sandbox's address map to. */                               \
-    MESSAGE(MESSAGE_LEDGER_SAVE, FROM_CONTROL, link)                                               \
+    MESSAGE(MESSAGE_ADDRESS_MAP_SAVE, FROM_CONTROL, link)                                          \
     /* Removes every link that control has not asked for since it started. */                      \
     MESSAGE(MESSAGE_SWEEP, FROM_CONTROL, none)                                                     \
     MESSAGE(MESSAGE_SWEPT, FROM_SUPERVISOR, none)                                                  \
@@ -51,7 +51,7 @@ enum link_descriptor {
     LINK_DROPS,  /* for an in-place attachment: an nflog socket */
     LINK_RELAYS, /* a socket for each UDP port, in the policy's order */
     LINK_SOCKET_COUNT = LINK_RELAYS + POLICY_UDP_PORTS_MAX,
-    LINK_TALLY = LINK_SOCKET_COUNT,
+    LINK_COUNTERS = LINK_SOCKET_COUNT,
     LINK_KEEPER,
     LINK_POLICIES, /* a compiled policy for each layer, which control adds for the workers */
     MESSAGE_DESCRIPTORS_MAX = LINK_POLICIES + LAYER_COUNT,
@@ -79,7 +79,7 @@ static inline bool link_is_in_yard(uint32_t kind)
 }
 
 /* Such a sandbox connects to the config's `listen`, so the first proxyd and dnsd serve it. */
-static inline bool link_is_advisory(uint32_t kind)
+static inline bool link_is_standalone(uint32_t kind)
 {
     return kind >= LINK_CLIENT;
 }

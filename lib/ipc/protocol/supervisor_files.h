@@ -8,10 +8,10 @@
 
 #define SUPERVISOR_FILES_MESSAGES(MESSAGE)                                                         \
     /* The archive of one feed, below the config's advisories.source. */                           \
-    MESSAGE(MESSAGE_ADVISORIES_ASK, FROM_PKGCACHE, serial)                                         \
+    MESSAGE(MESSAGE_ADVISORIES_REQUEST, FROM_PKGCACHE, serial)                                     \
     MESSAGE(MESSAGE_ADVISORIES, FROM_SUPERVISOR, serial)                                           \
     /* The file that holds a secret's value. */                                                    \
-    MESSAGE(MESSAGE_FILE_ASK, FROM_KEYD, file)                                                     \
+    MESSAGE(MESSAGE_FILE_REQUEST, FROM_KEYD, file)                                                 \
     MESSAGE(MESSAGE_FILE, FROM_SUPERVISOR, file)
 
 struct file_message {

@@ -27,10 +27,10 @@ enum hello_descriptor {
      * the table of disk reservations.
      */
     HELLO_EXTRA,
-    HELLO_FRAMES,  /* dnsd: a packet socket in the yard, for DHCP */
-    HELLO_SHARED,  /* control: the directory of images. The exporter: the log's directory. */
-    HELLO_TRUST,   /* control, proxyd, keyd and the reader: the directory of lib/tls/trust.h */
-    HELLO_LIBRARY, /* control: the named policies */
+    HELLO_PACKET_SOCKET, /* dnsd: a packet socket in the yard, for DHCP */
+    HELLO_SHARED,        /* control: the directory of images. The exporter: the log's directory. */
+    HELLO_TRUST, /* control, proxyd, keyd and the reader: the directory of lib/tls/trust.h */
+    HELLO_NAMED_POLICIES, /* control: the named policies */
     /* The sockets of the config's `listen`: for control, and for the first proxyd and dnsd. */
     HELLO_LISTEN_TCP,
     HELLO_LISTEN_UDP,
@@ -39,7 +39,7 @@ enum hello_descriptor {
 
 struct settings {
     struct config config;
-    struct guard guard;
+    struct address_filter guard;
     char state_directory[CONFIG_PATH_MAX]; /* absolute */
     /* If the gateway was started only to read, a bit for each role that runs. Otherwise 0. */
     unsigned read_only_roles;

@@ -98,7 +98,7 @@ int lockfile_read(const char *path, struct buffer *pins, struct error *error)
     return lockfile_parse(path, buffer_slice(&text), pins, error);
 }
 
-int pins_take_ecosystem(struct slice *rest)
+int pin_list_take_ecosystem(struct slice *rest)
 {
     struct slice line = {0};
 
@@ -106,7 +106,7 @@ int pins_take_ecosystem(struct slice *rest)
     return ecosystem_find(line);
 }
 
-int pins_next(struct slice *rest, enum ecosystem ecosystem, struct pin *pin)
+int pin_list_next(struct slice *rest, enum ecosystem ecosystem, struct lockfile_pin *pin)
 {
     if (!slice_next(rest, '\n', &pin->checksums))
         return 0;

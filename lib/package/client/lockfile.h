@@ -18,12 +18,12 @@ MUST_CHECK int lockfile_parse(const char *path, struct slice text, struct buffer
 /* As lockfile_parse(), for a file. The file may be in any encoding that a policy file may be in. */
 MUST_CHECK int lockfile_read(const char *path, struct buffer *pins, struct error *error);
 
-struct pin {
+struct lockfile_pin {
     struct slice name, version, checksums;
     enum package_part part;
 };
 
 /* Takes the first line off a pin list, and returns its ecosystem or -ENOENT. */
-int pins_take_ecosystem(struct slice *rest);
+int pin_list_take_ecosystem(struct slice *rest);
 /* Takes the next pin off a pin list. Returns 1 for a pin, 0 at the end, or -EINVAL. */
-int pins_next(struct slice *rest, enum ecosystem ecosystem, struct pin *pin);
+int pin_list_next(struct slice *rest, enum ecosystem ecosystem, struct lockfile_pin *pin);

@@ -42,7 +42,7 @@ static void add_key_and_label(struct policy_builder *builder, const struct rule_
         buffer_add(strings, SLICE_OF_OBJECT(key));
         add_prefix_length(&builder->head, pattern->range.bits);
     } else {
-        buffer_add(strings, name_slice(&pattern->name));
+        buffer_add(strings, hostname_slice(&pattern->name));
     }
     rule->label = (uint32_t)buffer_size(strings);
     rule->key_size = (uint8_t)(rule->label - rule->key);

@@ -19,7 +19,7 @@ enum {
 struct compile_job {
     struct policy_compiler compiler;
     json_t *source;
-    struct policy_context context;
+    struct policy_compile_options context;
     json_t *visited; /* by name or path: true while the file is being read, false afterwards */
     size_t text_size;
     const struct policy_document *document; /* the file being read */
@@ -62,7 +62,7 @@ static void describe_missing_policy(const json_t *policies, const char *name, st
 static int find_named(struct compile_job *job, const char *name, struct policy_document *found,
                       struct error *error)
 {
-    const json_t *named = job->context.library;
+    const json_t *named = job->context.named_policies;
     const json_t *entry =
         json_object_get(named ? named : json_object_get(job->source, "named"), name);
 
@@ -117,13 +117,13 @@ static void make_path(const struct policy_document *child, struct slice written,
  */
 static bool make_key(const struct policy_document *child, struct slice written, char key[PATH_MAX])
 {
-    if (config_is_path(written) && !child->is_named) {
+    if (config_is_policy_path(written) && !child->is_named) {
         make_path(child, written, key);
         return false;
     }
     text_copy(key, PATH_MAX,
-              config_is_path(written) && child->depth > 0 ? named_policy_name_of(written)
-                                                          : written);
+              config_is_policy_path(written) && child->depth > 0 ? named_policy_name_of(written)
+                                                                 : written);
     return true;
 }
 
@@ -165,7 +165,7 @@ static int find_pins(struct policy_compiler *compiler, struct slice written, str
 }
 
 static int read_parent(struct compile_job *job, const struct policy_document *child,
-                       const struct node *node, struct error *error)
+                       const struct yaml_node *node, struct error *error)
 {
     struct policy_document parent = {.depth = child->depth + 1};
     char key[PATH_MAX];
@@ -304,15 +304,16 @@ static int read_source(struct compile_job *job, struct error *error)
                                         NULL};
     int status = read_live_rules(job, error);
 
-    if (job->context.library)
+    if (job->context.named_policies)
         json_object_del(job->source, "named");
     if (status == 0)
         status = read_flags(job, error);
     if (status == 0)
         status = read_document(job, &top, error);
     for (size_t i = json_array_size(names); status == 0 && i-- > 0;)
-        status = read_parent(job, &(struct policy_document){.is_named = true},
-                             &(struct node){.text = json_slice(json_array_get(names, i))}, error);
+        status =
+            read_parent(job, &(struct policy_document){.is_named = true},
+                        &(struct yaml_node){.text = json_slice(json_array_get(names, i))}, error);
     return status;
 }
 
@@ -343,8 +344,8 @@ static int finish(struct compile_job *job, struct policy **policy, struct error 
     return status;
 }
 
-int policy_compile(json_t *source, const struct policy_context *context, struct policy **policy,
-                   struct error *error)
+int policy_compile(json_t *source, const struct policy_compile_options *context,
+                   struct policy **policy, struct error *error)
 {
     CLEANUP(json_release) json_t *visited = json_object();
     struct compile_job job = {.source = source, .visited = visited};

@@ -25,7 +25,8 @@
 #include "lib/formats/json.h"
 #include "lib/policy/policy.h"
 
-#define POLICY_CALLERS_MEMBERS "file text files pins extends allow deny ask packages secret mode"
+#define POLICY_SOURCE_CALLER_MEMBERS                                                               \
+    "file text files pins extends allow deny ask packages secret mode"
 
 /*
  * Returns the source's canonical text, whose SHA-256 is the policy's digest. Release it with
@@ -34,16 +35,16 @@
 char *policy_source_text(const json_t *source);
 
 /* Says where `extends` may look outside the source. Whatever is found is copied into the source. */
-struct policy_context {
-    const json_t *library;   /* the named policies, from which `named` is rebuilt */
-    bool reads_files;        /* with the caller's rights, so never set in the gateway */
-    bool skips_names;        /* ignore named parents, to fill in only `files` */
-    struct buffer *warnings; /* gets one warning on each line, as far as they fit */
+struct policy_compile_options {
+    const json_t *named_policies; /* the named policies, from which `named` is rebuilt */
+    bool reads_files;             /* with the caller's rights, so never set in the gateway */
+    bool skips_names;             /* ignore named parents, to fill in only `files` */
+    struct buffer *warnings;      /* gets one warning on each line, as far as they fit */
 };
 
 /*
  * Compiles `source`, and adds to it the files that it needed. `context` may be NULL. Release the
  * policy with free(). Safe on any thread that owns `source`.
  */
-MUST_CHECK int policy_compile(json_t *source, const struct policy_context *context,
+MUST_CHECK int policy_compile(json_t *source, const struct policy_compile_options *context,
                               struct policy **policy, struct error *error);

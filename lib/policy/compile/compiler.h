@@ -12,9 +12,9 @@ enum {
 
 /* The entries of a file's `extends`. Release `document` with yaml_release(). */
 struct policy_parents {
-    struct node *document;
+    struct yaml_node *document;
     size_t count;
-    const struct node *nodes[PARENTS_MAX];
+    const struct yaml_node *nodes[PARENTS_MAX];
 };
 
 struct policy_compiler {

@@ -20,7 +20,7 @@ enum {
 struct slice named_policy_name_of(struct slice path)
 {
     slice_cut_last(path, '/', NULL, &path);
-    if (config_is_path(path))
+    if (config_is_policy_path(path))
         slice_cut_last(path, '.', &path, NULL);
     return path;
 }
@@ -32,7 +32,7 @@ typedef void file_visitor(void *context, struct slice key, const char *path,
 static int visit_directory(const char *path, bool is_shipped, file_visitor *visit, void *context)
 {
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path);
-    CLEANUP(listing_free) struct listing files = {0};
+    CLEANUP(listing_free) struct directory_listing files = {0};
     int status = directory < 0 ? directory : directory_list(directory, "", &files);
     char full_path[PATH_MAX];
 
@@ -41,7 +41,8 @@ static int visit_directory(const char *path, bool is_shipped, file_visitor *visi
     for (size_t i = 0; i < files.count; i++) {
         const char *name = files.names[i];
         struct stat file_stat;
-        bool is_policy = name[0] != '.' && (config_is_path(slice_of(name)) || !strchr(name, '.'));
+        bool is_policy =
+            name[0] != '.' && (config_is_policy_path(slice_of(name)) || !strchr(name, '.'));
         if (is_policy && fstatat(directory, name, &file_stat, 0) == 0 &&
             S_ISREG(file_stat.st_mode) && TEXT_FORMAT(full_path, "%s/%s", path, name))
             visit(context, named_policy_name_of(slice_of(name)), full_path,
@@ -125,12 +126,12 @@ static void collect(void *context, struct slice key, const char *path, const cha
         add_lockfiles(set, path, json_object_getn(set->entries, key.data, key.size));
 }
 
-int library_read(const struct config *config, json_t **policies, struct error *error)
+int named_policies_read(const struct config *config, json_t **policies, struct error *error)
 {
     CLEANUP(json_release) json_t *entries = json_object();
     struct named_policy_set set = {entries, 0};
     char shipped[PATH_MAX];
-    int status = entries ? process_find_sibling("policies", shipped, sizeof(shipped), error)
+    int status = entries ? process_find_own_program("policies", shipped, sizeof(shipped), error)
                          : FAIL_MEMORY(error);
 
     if (status < 0)
@@ -155,10 +156,10 @@ static void add_to_fingerprint(void *context, struct slice key, const char *path
     stat(path, &file_stat);
     const int64_t file_version[] = {(int64_t)file_stat.st_ino, file_stat.st_size,
                                     file_stat.st_ctim.tv_sec, file_stat.st_ctim.tv_nsec};
-    *fingerprint = hash_bytes(SLICE_OF_OBJECT(file_version), hash_bytes(key, *fingerprint));
+    *fingerprint = hash_stable(SLICE_OF_OBJECT(file_version), hash_stable(key, *fingerprint));
 }
 
-json_t *library_lockfiles(const json_t *policies)
+json_t *named_policies_lockfiles(const json_t *policies)
 {
     json_t *paths = json_array(), *entry;
     const char *name;
@@ -168,7 +169,7 @@ json_t *library_lockfiles(const json_t *policies)
     return paths;
 }
 
-uint64_t library_signature(const struct config *config, const json_t *lockfiles)
+uint64_t named_policies_fingerprint(const struct config *config, const json_t *lockfiles)
 {
     uint64_t fingerprint = 1;
     int status = visit_site(config, add_to_fingerprint, &fingerprint);

@@ -15,16 +15,17 @@
  * Reads the files without compiling them. The caller owns the result. Fails if the site's directory
  * exists but cannot be listed.
  */
-MUST_CHECK int library_read(const struct config *config, json_t **policies, struct error *error);
+MUST_CHECK int named_policies_read(const struct config *config, json_t **policies,
+                                   struct error *error);
 
 /*
  * Returns a number that changes when a site policy or lockfile changes, even by a swapped symlink.
  */
-uint64_t library_signature(const struct config *config, const json_t *lockfiles);
+uint64_t named_policies_fingerprint(const struct config *config, const json_t *lockfiles);
 /*
  * Returns a new array of the paths of the lockfiles that the policies list, for the function above.
  */
-json_t *library_lockfiles(const json_t *policies);
+json_t *named_policies_lockfiles(const json_t *policies);
 
 /* Returns the name of the policy that is in this file. */
 struct slice named_policy_name_of(struct slice path);

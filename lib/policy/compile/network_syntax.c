@@ -11,11 +11,11 @@ enum {
 struct long_rule {
     struct rule_spec spec;
     struct policy_compiler *compiler;
-    const struct node *node, *host, *ports, *methods, *paths;
+    const struct yaml_node *node, *host, *ports, *methods, *paths;
     uint32_t is_udp;
 };
 
-static int check_breadth(struct policy_compiler *compiler, const struct node *node,
+static int check_breadth(struct policy_compiler *compiler, const struct yaml_node *node,
                          const struct pattern *pattern, struct error *error)
 {
     struct error warning;
@@ -29,7 +29,7 @@ static int check_breadth(struct policy_compiler *compiler, const struct node *no
     case BREADTH_SHARED:
         error_format(&warning, "anyone can get a name under %s, and receive what the sandbox sends",
                      pattern->name.text);
-        node_locate(node, &warning);
+        yaml_node_locate(node, &warning);
         if (compiler->warnings)
             buffer_format(compiler->warnings, "%s\n", warning.text);
         return 0;
@@ -38,11 +38,11 @@ static int check_breadth(struct policy_compiler *compiler, const struct node *no
     }
 }
 
-static int check_internal(const struct node *node, const struct rule_spec *spec,
+static int check_internal(const struct yaml_node *node, const struct rule_spec *spec,
                           struct error *error)
 {
     const struct pattern *pattern = &spec->pattern;
-    struct slice name = name_slice(&pattern->name);
+    struct slice name = hostname_slice(&pattern->name);
     bool is_host = slice_is(name, NAME_OF_HOST) && pattern->scope == SCOPE_EXACT;
 
     if (!spec->by_operator && (spec->allows_private || (is_host && spec->allows)))
@@ -96,7 +96,7 @@ static bool remove_overridden_ports(struct policy_compiler *compiler, struct pat
     const struct pattern *first = (const void *)buffer_slice(&compiler->overrides).data;
 
     for (size_t n = 0; n < compiler->inherited_overrides_size / sizeof(*first); n++) {
-        if (first[n].scope != host_rule->scope || !name_equal(&first[n].name, &host_rule->name))
+        if (first[n].scope != host_rule->scope || !hostname_equal(&first[n].name, &host_rule->name))
             continue;
 
         struct port_range ports[PATTERN_PORTS_MAX], kept[PATTERN_PORTS_MAX];
@@ -113,7 +113,7 @@ static bool remove_overridden_ports(struct policy_compiler *compiler, struct pat
     return true;
 }
 
-static int check_requests(const struct node *node, const struct rule_spec *spec,
+static int check_requests(const struct yaml_node *node, const struct rule_spec *spec,
                           struct error *error)
 {
     const struct pattern *pattern = &spec->pattern;
@@ -132,7 +132,7 @@ static int check_requests(const struct node *node, const struct rule_spec *spec,
     return 0;
 }
 
-static int add_rule(struct policy_compiler *compiler, const struct node *node,
+static int add_rule(struct policy_compiler *compiler, const struct yaml_node *node,
                     struct rule_spec *spec, struct error *error)
 {
     const struct pattern *pattern = &spec->pattern;
@@ -169,26 +169,26 @@ static int add_rule(struct policy_compiler *compiler, const struct node *node,
     return 0;
 }
 
-static int read_pattern(const struct node *node, struct pattern *pattern, struct error *error)
+static int read_pattern(const struct yaml_node *node, struct pattern *pattern, struct error *error)
 {
     if (node->kind != NODE_SCALAR)
         return FAIL_AT(node, error, "expected a host here, such as api.example.com");
     return pattern_parse(node->text, pattern, error) < 0 ? FAIL_LOCATED(node, error, -EINVAL) : 0;
 }
 
-static int read_ports(const struct node *node, void *pattern, struct error *error)
+static int read_ports(const struct yaml_node *node, void *pattern, struct error *error)
 {
     if (pattern_add_ports(pattern, node->text, error) < 0)
         return FAIL_LOCATED(node, error, -EINVAL);
     return 0;
 }
 
-static int read_protocol(const struct node *node, void *target, struct error *error)
+static int read_protocol(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_choice(node, "tcp udp", target, error);
 }
 
-static const struct key long_rule_keys[] = {
+static const struct schema_key long_rule_keys[] = {
     {"host", schema_keep_node, .offset = offsetof(struct long_rule, host)},
     {"ports", schema_keep_node, .offset = offsetof(struct long_rule, ports)},
     {"port", schema_keep_node, .offset = offsetof(struct long_rule, ports)},
@@ -203,27 +203,28 @@ static const struct key long_rule_keys[] = {
 };
 
 /* YAML reads "example.com: 443", because of the space, as a map with one member. */
-static bool is_host_and_port(const struct node *map)
+static bool is_host_and_port(const struct yaml_node *map)
 {
-    const struct node *member = map->first;
+    const struct yaml_node *member = map->first;
 
     if (!member || member->next)
         return false;
-    for (const struct key *key = long_rule_keys; key->name; key++)
+    for (const struct schema_key *key = long_rule_keys; key->name; key++)
         if (slice_is_nocase(member->key->text, key->name))
             return false;
 
-    const struct node *port = member->kind == NODE_LIST && member->first ? member->first : member;
+    const struct yaml_node *port =
+        member->kind == NODE_LIST && member->first ? member->first : member;
     return slice_contains(member->key->text, ".") || ascii_is_digit(port->text.data[0]);
 }
 
-static int read_methods(const struct node *node, void *methods, struct error *error)
+static int read_methods(const struct yaml_node *node, void *methods, struct error *error)
 {
     return methods_parse(node->text, methods, error) < 0 ? FAIL_LOCATED(node, error, -EINVAL) : 0;
 }
 
 /* Each path becomes a separate rule. */
-static int read_path(const struct node *node, void *target, struct error *error)
+static int read_path(const struct yaml_node *node, void *target, struct error *error)
 {
     struct long_rule *rule = target;
 
@@ -237,7 +238,7 @@ static int read_requests(struct long_rule *rule, struct error *error)
 {
     struct pattern *pattern = &rule->spec.pattern;
 
-    for (const struct node *member = rule->node->first; member; member = member->next) {
+    for (const struct yaml_node *member = rule->node->first; member; member = member->next) {
         struct slice key = member->key->text;
         if ((slice_strip_prefix_nocase(&key, "method") ||
              slice_strip_prefix_nocase(&key, "path")) &&
@@ -258,7 +259,7 @@ static int read_requests(struct long_rule *rule, struct error *error)
                        : add_rule(rule->compiler, rule->node, &rule->spec, error);
 }
 
-static int read_rule(const struct node *node, void *compiler, struct error *error)
+static int read_rule(const struct yaml_node *node, void *compiler, struct error *error)
 {
     struct long_rule rule = {.compiler = compiler, .node = node};
     struct pattern *pattern = &rule.spec.pattern;
@@ -285,7 +286,7 @@ static int read_rule(const struct node *node, void *compiler, struct error *erro
     return read_requests(&rule, error);
 }
 
-int network_read_allow(const struct node *node, void *target, struct error *error)
+int network_read_allow(const struct yaml_node *node, void *target, struct error *error)
 {
     struct policy_compiler *compiler = target;
 
@@ -293,7 +294,7 @@ int network_read_allow(const struct node *node, void *target, struct error *erro
     return schema_read_list(node, read_rule, compiler, error);
 }
 
-int network_read_deny(const struct node *node, void *target, struct error *error)
+int network_read_deny(const struct yaml_node *node, void *target, struct error *error)
 {
     struct policy_compiler *compiler = target;
 
@@ -303,7 +304,7 @@ int network_read_deny(const struct node *node, void *target, struct error *error
 }
 
 /* Like a deny list, an ask list leaves a ceiling open to everything that it does not name. */
-int network_read_ask(const struct node *node, void *target, struct error *error)
+int network_read_ask(const struct yaml_node *node, void *target, struct error *error)
 {
     struct policy_compiler *compiler = target;
 

@@ -4,4 +4,4 @@
 #include "lib/formats/schema.h"
 
 /* Each reads a list of rules, or a single rule, into a struct policy_compiler. */
-node_reader network_read_allow, network_read_deny, network_read_ask;
+schema_reader network_read_allow, network_read_deny, network_read_ask;

@@ -73,10 +73,10 @@ static void add_rule(struct policy_compiler *compiler, enum ecosystem ecosystem,
     section->rules.failed |= value.failed;
 }
 
-static int add_selector(struct policy_compiler *compiler, const struct node *node,
+static int add_selector(struct policy_compiler *compiler, const struct yaml_node *node,
                         struct package_rule rule, struct error *error)
 {
-    struct selector selector;
+    struct package_selector selector;
     char source[192], written[KIB];
 
     /* YAML reads "npm: left-pad", because of the space, as a map with one member. */
@@ -99,22 +99,22 @@ static int add_selector(struct policy_compiler *compiler, const struct node *nod
     return 0;
 }
 
-static int read_deny_entry(const struct node *node, void *compiler, struct error *error)
+static int read_deny_entry(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return add_selector(compiler, node, (struct package_rule){.kind = PACKAGE_RULE_DENY}, error);
 }
 
-static int read_only_entry(const struct node *node, void *compiler, struct error *error)
+static int read_only_entry(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return add_selector(compiler, node, (struct package_rule){.kind = PACKAGE_RULE_ONLY}, error);
 }
 
-static int read_exception(const struct node *node, void *compiler, struct error *error)
+static int read_exception(const struct yaml_node *node, void *compiler, struct error *error)
 {
     struct package_exception_nodes {
-        const struct node *package, *until, *why;
+        const struct yaml_node *package, *until, *why;
     } exception = {0};
-    static const struct key keys[] = {
+    static const struct schema_key keys[] = {
         {"package", schema_keep_node, .offset = offsetof(struct package_exception_nodes, package)},
         {"until", schema_keep_node, .offset = offsetof(struct package_exception_nodes, until)},
         {"why", schema_keep_node, .offset = offsetof(struct package_exception_nodes, why)},
@@ -143,11 +143,11 @@ static int fail_too_large(struct error *error)
                 RULES_SIZE_MAX / MIB);
 }
 
-static int read_lockfile(const struct node *node, void *target, struct error *error)
+static int read_lockfile(const struct yaml_node *node, void *target, struct error *error)
 {
     struct policy_compiler *compiler = target;
     struct slice pins;
-    struct pin pin;
+    struct lockfile_pin pin;
 
     if (node->kind != NODE_SCALAR || node->text.size > KIB)
         return FAIL_AT(node, error, "expected a lockfile's path here, such as uv.lock");
@@ -157,9 +157,9 @@ static int read_lockfile(const struct node *node, void *target, struct error *er
     compiler->packages.pins_size += pins.size;
     if (compiler->packages.pins_size > RULES_SIZE_MAX)
         return fail_too_large(error);
-    const int ecosystem = pins_take_ecosystem(&pins);
+    const int ecosystem = pin_list_take_ecosystem(&pins);
     int status = ecosystem;
-    while (status >= 0 && (status = pins_next(&pins, (enum ecosystem)ecosystem, &pin)) > 0)
+    while (status >= 0 && (status = pin_list_next(&pins, (enum ecosystem)ecosystem, &pin)) > 0)
         add_rule(compiler, (enum ecosystem)ecosystem,
                  ecosystem_normalise((enum ecosystem)ecosystem, pin.name).text,
                  &(struct package_rule){PACKAGE_RULE_PIN, .versions = pin.version,
@@ -172,7 +172,7 @@ static int read_lockfile(const struct node *node, void *target, struct error *er
     return 0;
 }
 
-static int read_registry(const struct node *node, void *compiler, struct error *error)
+static int read_registry(const struct yaml_node *node, void *compiler, struct error *error)
 {
     struct policy *head = &((struct policy_compiler *)compiler)->builder.head;
     struct slice rest = node->text, name = {0};
@@ -180,7 +180,7 @@ static int read_registry(const struct node *node, void *compiler, struct error *
 
     do {
         slice_next(&rest, ',', &name);
-        if (!registry_is_word(slice_trim(name)))
+        if (!registry_name_is_valid(slice_trim(name)))
             return FAIL_AT(node, error, "'%s' is not a registry's name, such as apt",
                            node->text.data);
         TEXT_COPY(word, slice_trim(name));
@@ -193,19 +193,19 @@ static int read_registry(const struct node *node, void *compiler, struct error *
     return 0;
 }
 
-int packages_read_registries(const struct node *node, void *compiler, struct error *error)
+int packages_read_registries(const struct yaml_node *node, void *compiler, struct error *error)
 {
     ((struct policy_compiler *)compiler)->builder.head.governs_packages = true;
     return schema_read_list(node, read_registry, compiler, error);
 }
 
-static int read_deny(const struct node *node, void *compiler, struct error *error)
+static int read_deny(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return schema_read_list(node, read_deny_entry, compiler, error);
 }
 
 /* An empty list is refused: it looks like "allow nothing", but would restrict nothing. */
-static int read_nonempty_list(const struct node *node, node_reader *read, void *compiler,
+static int read_nonempty_list(const struct yaml_node *node, schema_reader *read, void *compiler,
                               struct error *error)
 {
     if (node->kind == NODE_LIST && !node->first)
@@ -213,23 +213,23 @@ static int read_nonempty_list(const struct node *node, node_reader *read, void *
     return schema_read_list(node, read, compiler, error);
 }
 
-static int read_only(const struct node *node, void *compiler, struct error *error)
+static int read_only(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return read_nonempty_list(node, read_only_entry, compiler, error);
 }
 
-static int read_lockfiles(const struct node *node, void *compiler, struct error *error)
+static int read_lockfiles(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return read_nonempty_list(node, read_lockfile, compiler, error);
 }
 
-static int read_exceptions(const struct node *node, void *compiler, struct error *error)
+static int read_exceptions(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return schema_read_list(node, read_exception, compiler, error);
 }
 
 /* A bare number is refused, because other tools disagree on whether it means days or minutes. */
-static int read_age(const struct node *node, uint64_t *age_ms, struct error *error)
+static int read_age(const struct yaml_node *node, uint64_t *age_ms, struct error *error)
 {
     if (is_number(slice_trim(node->text)) &&
         numbers_compare(slice_trim(node->text), SLICE("")) != 0)
@@ -241,51 +241,51 @@ static int read_age(const struct node *node, uint64_t *age_ms, struct error *err
     return 0;
 }
 
-static int read_offline(const struct node *node, void *compiler, struct error *error)
+static int read_offline(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return schema_read_boolean(node, &SCALAR(compiler, OFFLINE)->offline, error);
 }
 
-static int read_min_age(const struct node *node, void *compiler, struct error *error)
+static int read_min_age(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return read_age(node, &SCALAR(compiler, MIN_AGE)->min_age_ms, error);
 }
 
-static int read_unknown_age(const struct node *node, void *compiler, struct error *error)
+static int read_unknown_age(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return schema_read_choice(node, UNKNOWN_AGE_NAMES, &SCALAR(compiler, UNKNOWN_AGE)->unknown_age,
                               error);
 }
 
-static int read_file_size(const struct node *node, void *compiler, struct error *error)
+static int read_file_size(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return schema_read_size(node, &SCALAR(compiler, FILE_SIZE)->file_size_max, error);
 }
 
-static int read_total_size(const struct node *node, void *compiler, struct error *error)
+static int read_total_size(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return schema_read_size(node, &SCALAR(compiler, TOTAL_SIZE)->total_size_max, error);
 }
 
-static int read_block(const struct node *node, void *compiler, struct error *error)
+static int read_block(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return schema_read_choice(node, SEVERITY_NAMES, &SCALAR(compiler, BLOCK)->blocked_severity,
                               error);
 }
 
-static int read_max_age(const struct node *node, void *compiler, struct error *error)
+static int read_max_age(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return read_age(node, &SCALAR(compiler, MAX_AGE)->advisory_age_ms, error);
 }
 
-static int read_on_stale(const struct node *node, void *compiler, struct error *error)
+static int read_on_stale(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return schema_read_choice(node, "deny allow", &SCALAR(compiler, ON_STALE)->allows_stale, error);
 }
 
-static int read_advisories(const struct node *node, void *target, struct error *error)
+static int read_advisories(const struct yaml_node *node, void *target, struct error *error)
 {
-    static const struct key keys[] = {
+    static const struct schema_key keys[] = {
         {"block", .read = read_block},
         {"max_age", .read = read_max_age},
         {"on_stale", .read = read_on_stale},
@@ -299,9 +299,9 @@ static int read_advisories(const struct node *node, void *target, struct error *
                                   : read_block(node, compiler, error);
 }
 
-int packages_read_section(const struct node *node, void *compiler, struct error *error)
+int packages_read_section(const struct yaml_node *node, void *compiler, struct error *error)
 {
-    static const struct key keys[] = {
+    static const struct schema_key keys[] = {
         {"registries", .read = packages_read_registries},
         {"offline", .read = read_offline},
         {"min_age", .read = read_min_age},
@@ -343,7 +343,7 @@ int package_section_finish(struct package_section *section, struct policy_builde
     return section->rules.failed || builder->strings.failed ? fail_too_large(error) : 0;
 }
 
-static int append_path(const struct node *node, void *paths, struct error *error)
+static int append_path(const struct yaml_node *node, void *paths, struct error *error)
 {
     (void)error;
     return json_array_append_new(paths, json_string(node->text.data));
@@ -351,14 +351,14 @@ static int append_path(const struct node *node, void *paths, struct error *error
 
 json_t *packages_list_lockfiles(struct slice text)
 {
-    CLEANUP(yaml_release) struct node *root = NULL;
+    CLEANUP(yaml_release) struct yaml_node *root = NULL;
     json_t *paths = json_array();
     struct error ignored;
 
     if (yaml_parse(text, "", &root, &ignored) < 0 || root->kind != NODE_MAP)
         return paths;
-    for (const struct node *section = root->first; section; section = section->next)
-        for (const struct node *member = section->first; member; member = member->next)
+    for (const struct yaml_node *section = root->first; section; section = section->next)
+        for (const struct yaml_node *member = section->first; member; member = member->next)
             if (slice_is_nocase(section->key->text, "packages") && member->key &&
                 slice_is_nocase(member->key->text, "lockfiles") && member->kind != NODE_EMPTY)
                 ignore_result(schema_read_list(member, append_path, paths, &ignored));

@@ -19,7 +19,7 @@ void package_section_init(struct package_section *section);
 void package_section_free(struct package_section *section);
 
 /* These read the whole section, or a list of registries, into a struct policy_compiler. */
-node_reader packages_read_section, packages_read_registries;
+schema_reader packages_read_section, packages_read_registries;
 
 /* Fills in the defaults, and moves the section's rules into the builder. */
 MUST_CHECK int package_section_finish(struct package_section *section,

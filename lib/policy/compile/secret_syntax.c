@@ -11,14 +11,14 @@ enum {
 
 struct secret_entry {
     struct policy_compiler *compiler;
-    const struct node *variable, *hosts, *from_variable, *from_file, *expires;
+    const struct yaml_node *variable, *hosts, *from_variable, *from_file, *expires;
     bool is_replaced; /* a policy that extends this one has a secret of the same name */
     size_t host_count;
     struct buffer host_list;
 };
 
 /* The message does not quote the text, because a common mistake is to write the value here. */
-static int check_variable(const struct node *node, struct error *error)
+static int check_variable(const struct yaml_node *node, struct error *error)
 {
     if (node->text.size == 0 || node->text.size >= SECRET_NAME_MAX ||
         ascii_is_digit(node->text.data[0]) || !slice_is_alphanumeric_or(node->text, "_"))
@@ -28,7 +28,7 @@ static int check_variable(const struct node *node, struct error *error)
     return 0;
 }
 
-static int read_host(const struct node *node, void *target, struct error *error)
+static int read_host(const struct yaml_node *node, void *target, struct error *error)
 {
     struct secret_entry *entry = target;
     struct policy_builder *builder = &entry->compiler->builder;
@@ -41,7 +41,7 @@ static int read_host(const struct node *node, void *target, struct error *error)
     if (pattern_parse(node->text, &spec.pattern, error) < 0)
         return FAIL_LOCATED(node, error, -EINVAL);
     if (pattern->name.length == 0 || pattern->udp || pattern_is_for_requests(pattern) ||
-        slice_ends_with(name_slice(&pattern->name), NAME_OF_GATEWAY))
+        slice_ends_with(hostname_slice(&pattern->name), NAME_OF_GATEWAY))
         return FAIL_AT(node, error, "a secret goes to hosts by name, such as api.example.com");
     if (pattern_breadth(pattern) != BREADTH_ONE_OWNER)
         return FAIL_AT(node, error, "anyone can get a name under %s, and would be sent the secret",
@@ -56,10 +56,10 @@ static int read_host(const struct node *node, void *target, struct error *error)
 }
 
 /* A comma separates two hosts, unless a port follows it. */
-static int read_hosts(const struct node *node, void *entry, struct error *error)
+static int read_hosts(const struct yaml_node *node, void *entry, struct error *error)
 {
     struct slice rest = node->text, piece = {0}, more;
-    struct node host = *node;
+    struct yaml_node host = *node;
     uint16_t port;
 
     do {
@@ -77,7 +77,7 @@ static int read_hosts(const struct node *node, void *entry, struct error *error)
 static int check_source(const struct secret_entry *entry, struct policy_secret *secret,
                         struct error *error)
 {
-    const struct node *from = entry->from_file ? entry->from_file : entry->from_variable;
+    const struct yaml_node *from = entry->from_file ? entry->from_file : entry->from_variable;
 
     if (from && !entry->compiler->by_operator)
         return FAIL_AT(
@@ -110,16 +110,16 @@ static bool is_taken(const struct policy_builder *builder, uint32_t first, struc
     return false;
 }
 
-static uint32_t add_text_of(struct policy_builder *builder, const struct node *node)
+static uint32_t add_text_of(struct policy_builder *builder, const struct yaml_node *node)
 {
     return policy_builder_add_string(builder, node ? node->text : SLICE(""));
 }
 
-static int add_secret(struct secret_entry *entry, const struct node *node, struct error *error)
+static int add_secret(struct secret_entry *entry, const struct yaml_node *node, struct error *error)
 {
     struct policy_builder *builder = &entry->compiler->builder;
     struct policy_secret secret = {0};
-    char hosts[HOSTS_MAX * 2 * NAME_LENGTH_MAX];
+    char hosts[HOSTS_MAX * 2 * HOSTNAME_LENGTH_MAX];
 
     if (!entry->variable || !entry->hosts)
         return FAIL_AT(node, error,
@@ -151,13 +151,13 @@ static int add_secret(struct secret_entry *entry, const struct node *node, struc
 
 #define KEEP_NODE(member) schema_keep_node, .offset = offsetof(struct secret_entry, member)
 
-static int read_secret(const struct node *node, void *compiler, struct error *error)
+static int read_secret(const struct yaml_node *node, void *compiler, struct error *error)
 {
-    static const struct key from_keys[] = {
+    static const struct schema_key from_keys[] = {
         {"env", KEEP_NODE(from_variable)}, {"file", KEEP_NODE(from_file)}, {0}};
-    static const struct key keys[] = {{"env", KEEP_NODE(variable)},    {"hosts", KEEP_NODE(hosts)},
-                                      {"host", KEEP_NODE(hosts)},      {"from", .keys = from_keys},
-                                      {"expires", KEEP_NODE(expires)}, {0}};
+    static const struct schema_key keys[] = {
+        {"env", KEEP_NODE(variable)}, {"hosts", KEEP_NODE(hosts)},     {"host", KEEP_NODE(hosts)},
+        {"from", .keys = from_keys},  {"expires", KEEP_NODE(expires)}, {0}};
     struct secret_entry entry = {.compiler = compiler};
 
     if (node->kind == NODE_SCALAR)
@@ -166,14 +166,14 @@ static int read_secret(const struct node *node, void *compiler, struct error *er
                                                           : add_secret(&entry, node, error);
 }
 
-int secrets_read_list(const struct node *node, void *compiler, struct error *error)
+int secrets_read_list(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return schema_read_list(node, read_secret, compiler, error);
 }
 
-int secrets_read_flag(const struct node *node, void *compiler, struct error *error)
+int secrets_read_flag(const struct yaml_node *node, void *compiler, struct error *error)
 {
-    struct node variable = *node, hosts = *node;
+    struct yaml_node variable = *node, hosts = *node;
 
     if (!slice_cut(node->text, '@', &variable.text, &hosts.text))
         return FAIL_AT(node, error,

@@ -4,4 +4,4 @@
 #include "lib/formats/schema.h"
 
 /* Each reads into a struct policy_compiler. The flag's value is VAR@HOST[,HOST]. */
-node_reader secrets_read_list, secrets_read_flag;
+schema_reader secrets_read_list, secrets_read_flag;

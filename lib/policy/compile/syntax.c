@@ -13,7 +13,7 @@ enum {
 };
 
 /* A policy is read before its parents, so the first value read for a scalar key wins. */
-static int read_mode(const struct node *node, void *target, struct error *error)
+static int read_mode(const struct yaml_node *node, void *target, struct error *error)
 {
     struct policy_compiler *compiler = target;
     uint32_t choice;
@@ -33,7 +33,7 @@ static int set_limit(void *limit, uint64_t value)
     return 0;
 }
 
-static int read_connections(const struct node *node, void *limit, struct error *error)
+static int read_connections(const struct yaml_node *node, void *limit, struct error *error)
 {
     uint32_t count;
     return schema_read_number(node, 1, CONNECTIONS_MAX, &count, error) < 0
@@ -41,7 +41,7 @@ static int read_connections(const struct node *node, void *limit, struct error *
                : set_limit(limit, count);
 }
 
-static int read_names(const struct node *node, void *limit, struct error *error)
+static int read_names(const struct yaml_node *node, void *limit, struct error *error)
 {
     uint32_t count;
     return schema_read_number(node, 0, POLICY_NAMES_MAX, &count, error) < 0
@@ -49,13 +49,13 @@ static int read_names(const struct node *node, void *limit, struct error *error)
                : set_limit(limit, count);
 }
 
-static int read_byte_limit(const struct node *node, void *limit, struct error *error)
+static int read_byte_limit(const struct yaml_node *node, void *limit, struct error *error)
 {
     uint64_t size;
     return schema_read_size(node, &size, error) < 0 ? -EINVAL : set_limit(limit, size);
 }
 
-static int read_bandwidth(const struct node *node, void *limit, struct error *error)
+static int read_bandwidth(const struct yaml_node *node, void *limit, struct error *error)
 {
     struct slice text = slice_trim(node->text);
     uint64_t size;
@@ -70,7 +70,7 @@ static int read_bandwidth(const struct node *node, void *limit, struct error *er
     return set_limit(limit, size);
 }
 
-static int add_parent(const struct node *node, void *target, struct error *error)
+static int add_parent(const struct yaml_node *node, void *target, struct error *error)
 {
     struct policy_parents *parents = target;
 
@@ -82,23 +82,23 @@ static int add_parent(const struct node *node, void *target, struct error *error
     return 0;
 }
 
-static int read_extends(const struct node *node, void *compiler, struct error *error)
+static int read_extends(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return schema_read_list(node, add_parent, ((struct policy_compiler *)compiler)->parents, error);
 }
 
 #define LIMIT_AT(name) .offset = offsetof(struct policy_compiler, builder.head.limits[LIMIT_##name])
 
-static const struct key egress_keys[] = {
+static const struct schema_key egress_keys[] = {
     {"allow", .read = network_read_allow},
     {"deny", .read = network_read_deny},
     {"ask", .read = network_read_ask},
     {0},
 };
 
-static const struct key network_keys[] = {{"egress", .keys = egress_keys}, {0}};
+static const struct schema_key network_keys[] = {{"egress", .keys = egress_keys}, {0}};
 
-static const struct key limit_keys[] = {
+static const struct schema_key limit_keys[] = {
     {"connections", read_connections, LIMIT_AT(CONNECTIONS)},
     {"upload", read_byte_limit, LIMIT_AT(UPLOAD)},
     {"download", read_byte_limit, LIMIT_AT(DOWNLOAD)},
@@ -107,7 +107,7 @@ static const struct key limit_keys[] = {
     {0},
 };
 
-static const struct key top_keys[] = {
+static const struct schema_key top_keys[] = {
     {"network", .keys = network_keys},
     {"packages", .read = packages_read_section},
     {"limits", .keys = limit_keys},
@@ -148,8 +148,8 @@ static bool is_plain_list(struct slice text)
            (line.size > 0 && !strchr(" \t[{", line.data[0]));
 }
 
-static int read_text_as(node_reader *read, struct policy_compiler *compiler, struct node node,
-                        struct error *error)
+static int read_text_as(schema_reader *read, struct policy_compiler *compiler,
+                        struct yaml_node node, struct error *error)
 {
     char terminated[LINE_SIZE_MAX];
 
@@ -163,19 +163,19 @@ static int read_text_as(node_reader *read, struct policy_compiler *compiler, str
 int syntax_read_flag(struct policy_compiler *compiler, enum policy_flag flag, const char *source,
                      struct slice text, struct error *error)
 {
-    static node_reader *const readers[] = {
+    static schema_reader *const readers[] = {
         [FLAG_ALLOW] = network_read_allow, [FLAG_DENY] = network_read_deny,
         [FLAG_ASK] = network_read_ask,     [FLAG_PACKAGES] = packages_read_registries,
         [FLAG_SECRET] = secrets_read_flag, [FLAG_MODE] = read_mode,
     };
-    return read_text_as(readers[flag], compiler, (struct node){.source = source, .text = text},
+    return read_text_as(readers[flag], compiler, (struct yaml_node){.source = source, .text = text},
                         error);
 }
 
 int syntax_read_file(struct policy_compiler *compiler, const char *file, struct slice text,
                      struct policy_parents *parents, struct error *error)
 {
-    struct node line = {.source = file, .column = 1};
+    struct yaml_node line = {.source = file, .column = 1};
 
     slice_strip_prefix(&text, UTF8_BYTE_ORDER_MARK);
     if (is_plain_list(text)) {
@@ -189,10 +189,10 @@ int syntax_read_file(struct policy_compiler *compiler, const char *file, struct 
     if (status < 0)
         return status;
 
-    const struct node *root = parents->document;
+    const struct yaml_node *root = parents->document;
     if (root->kind == NODE_LIST || root->kind == NODE_SCALAR)
         return network_read_allow(root, compiler, error);
-    for (const struct node *member = root->first; member; member = member->next)
+    for (const struct yaml_node *member = root->first; member; member = member->next)
         compiler->has_network |= slice_is_nocase(member->key->text, "network");
     compiler->parents = parents;
     return schema_read_map(root, top_keys, compiler, error);

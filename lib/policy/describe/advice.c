@@ -26,7 +26,7 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
         registry[0])
         TEXT_FORMAT(advice.text, "to allow it: --packages %s", registry);
     else if (reason == REASON_NOT_ALLOWED && target->port == 0 &&
-             slice_is(name_slice(&target->name), NAME_OF_HOST))
+             slice_is(hostname_slice(&target->name), NAME_OF_HOST))
         TEXT_FORMAT(advice.text, "to allow it: --allow " NAME_OF_HOST ":PORT");
     else if (reason == REASON_PRIVATE_ADDRESS && named)
         TEXT_FORMAT(advice.text,
@@ -52,7 +52,7 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
     else if (limit_key_for(reason))
         TEXT_FORMAT(advice.text, "limits.%s in the policy sets the limit", limit_key_for(reason));
     if (reason == REASON_NOT_ALLOWED && !(registry && registry[0]) &&
-        !slice_ends_with(name_slice(&target->name), NAME_OF_GATEWAY))
+        !slice_ends_with(hostname_slice(&target->name), NAME_OF_GATEWAY))
         TEXT_COPY(advice.rule, slice_of(target_text.text));
     return advice;
 }

@@ -7,9 +7,9 @@
 #include "lib/net/authority.h"
 
 struct advice {
-    char text[NAME_LENGTH_MAX + 256]; /* empty if no rule would help */
+    char text[HOSTNAME_LENGTH_MAX + 256]; /* empty if no rule would help */
     /* A rule for `postern allow`. Empty unless that one rule is enough. */
-    char rule[NAME_LENGTH_MAX + 256];
+    char rule[HOSTNAME_LENGTH_MAX + 256];
 };
 
 /*

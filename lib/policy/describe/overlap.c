@@ -25,12 +25,12 @@ static const struct policy_rule *find_deciding_rule(const struct policy *policy,
                                                     struct pattern *own, unsigned port,
                                                     bool for_unlisted_request)
 {
-    char below[NAME_LENGTH_MAX + 3] = "_.", storage[PATH_PATTERN_MAX];
+    char below[HOSTNAME_LENGTH_MAX + 3] = "_.", storage[PATH_PATTERN_MAX];
     struct buffer path = BUFFER_IN(storage);
     struct match_candidates candidates;
 
-    slice_copy(name_slice(&own->name), below + 2, NAME_LENGTH_MAX);
-    if ((own->scope == SCOPE_BELOW && name_parse(slice_of(below), &own->name) < 0) ||
+    slice_copy(hostname_slice(&own->name), below + 2, HOSTNAME_LENGTH_MAX);
+    if ((own->scope == SCOPE_BELOW && hostname_parse(slice_of(below), &own->name) < 0) ||
         path_decode(slice_of(for_unlisted_request ? "" : own->path), &path) < 0)
         return NULL;
     if (own->scope == SCOPE_RANGE)

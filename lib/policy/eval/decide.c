@@ -25,7 +25,8 @@ static struct decision deny_by_ceiling(struct decision denial)
     return denial;
 }
 
-struct decision decision_apply_observe_mode(const struct judge *context, struct decision decision)
+struct decision decision_apply_observe_mode(const struct eval_context *context,
+                                            struct decision decision)
 {
     if (context->layers[LAYER_OWN]->observes && decision.verdict == VERDICT_DENY && !context->udp)
         decision.verdict = VERDICT_WOULD_DENY;
@@ -58,7 +59,7 @@ struct address_check {
     enum reason filter_reason;
 };
 
-static struct address_check check_address(const struct judge *context, enum layer layer,
+static struct address_check check_address(const struct eval_context *context, enum layer layer,
                                           const struct decision *named,
                                           const struct address *address, uint16_t port)
 {
@@ -67,7 +68,7 @@ static struct address_check check_address(const struct judge *context, enum laye
     struct address embedded;
     bool exact, asks = false;
 
-    if (!address_is_ipv4(address) && guard_embedded_ipv4(address, &embedded)) {
+    if (!address_is_ipv4(address) && address_extract_ipv4(address, &embedded)) {
         const struct policy_rule *inner =
             find_address_rule(policy, &embedded, port, context->udp, &exact);
         found.denial = inner && !inner->allows ? inner : NULL;
@@ -78,7 +79,7 @@ static struct address_check check_address(const struct judge *context, enum laye
     const bool is_asked = named->asks >> layer & 1;
     bool granted = rule && rule->allows && rule->by_operator &&
                    (!rule->asks || (is_asked && named->by_address));
-    enum address_class class = guard_classify(context->guard, address);
+    enum address_class class = address_filter_classify(context->address_filter, address);
     if (rule && !rule->allows)
         found.denial = rule;
     /* Approval is asked for before a name is resolved, so it is too late to ask for the address. */
@@ -93,10 +94,10 @@ static struct address_check check_address(const struct judge *context, enum laye
     return found;
 }
 
-struct decision decide_resolved(const struct judge *context, const struct decision *named,
+struct decision decide_resolved(const struct eval_context *context, const struct decision *named,
                                 const struct address *address, uint16_t port)
 {
-    if (!decision_allows(named) || named->place == PLACE_HOST)
+    if (!decision_allows(named) || named->destination == DESTINATION_HOST)
         return *named;
 
     struct address_check own = check_address(context, LAYER_OWN, named, address, port);
@@ -122,14 +123,14 @@ struct decision decide_resolved(const struct judge *context, const struct decisi
     return decision;
 }
 
-enum place destination_classify(const struct name *name)
+enum destination_class destination_classify(const struct hostname *name)
 {
-    struct slice text = name_slice(name);
+    struct slice text = hostname_slice(name);
 
     if (!slice_strip_suffix(&text, NAME_OF_GATEWAY) ||
         (text.size > 0 && !slice_ends_with(text, ".")))
-        return PLACE_OUTSIDE;
-    return text.size == 0 ? PLACE_GATEWAY : PLACE_HOST;
+        return DESTINATION_EXTERNAL;
+    return text.size == 0 ? DESTINATION_GATEWAY : DESTINATION_HOST;
 }
 
 struct decision decision_from_match(const struct policy *policy, const struct rule_match *match)
@@ -143,7 +144,7 @@ struct decision decision_from_match(const struct policy *policy, const struct ru
     return decision;
 }
 
-static struct decision evaluate_layer(const struct judge *context, enum layer layer,
+static struct decision evaluate_layer(const struct eval_context *context, enum layer layer,
                                       const struct authority *target,
                                       const struct request_view *request)
 {
@@ -164,7 +165,7 @@ static struct decision evaluate_layer(const struct judge *context, enum layer la
     struct rule_match match = match_best_rule(&candidates, target->port, context->udp, request);
     /* Only a rule for the exact name can allow the host's loopback. */
     if (match.rule && match.rule->allows && match.rule->scope != SCOPE_EXACT &&
-        destination_classify(&target->name) == PLACE_HOST)
+        destination_classify(&target->name) == DESTINATION_HOST)
         match.rule = NULL;
 
     struct decision decision = decision_from_match(policy, &match);
@@ -178,24 +179,24 @@ static struct decision evaluate_layer(const struct judge *context, enum layer la
 }
 
 /* Evaluates the sandbox's own layer and then each ceiling. `request` is NULL for a connection. */
-static struct decision evaluate_network_rules(const struct judge *context,
+static struct decision evaluate_network_rules(const struct eval_context *context,
                                               const struct authority *target,
                                               const struct request_view *request)
 {
-    enum place destination = destination_classify(&target->name);
+    enum destination_class destination = destination_classify(&target->name);
     bool is_info_endpoint = target->port == 80 && !context->udp;
 
-    if (destination == PLACE_GATEWAY)
+    if (destination == DESTINATION_GATEWAY)
         return (struct decision){is_info_endpoint ? VERDICT_ALLOW : VERDICT_DENY,
                                  is_info_endpoint ? REASON_NONE : REASON_PROTOCOL_NOT_ALLOWED,
-                                 .place = destination};
+                                 .destination = destination};
     if (context->layers[LAYER_OWN]->quarantined)
         return (struct decision){.reason = REASON_QUARANTINED, .forbidden = true};
 
     struct decision decision = evaluate_layer(context, LAYER_OWN, target, request);
-    decision.place = destination;
+    decision.destination = destination;
     decision.by_address = target->name.length == 0;
-    if (destination == PLACE_OUTSIDE)
+    if (destination == DESTINATION_EXTERNAL)
         decision = decision_apply_observe_mode(context, decision);
     for (enum layer layer = LAYER_SITE_CEILING; layer < LAYER_COUNT; layer++) {
         if (!context->layers[layer])
@@ -222,8 +223,9 @@ static struct decision evaluate_network_rules(const struct judge *context,
                : decide_resolved(context, &decision, &target->address, target->port);
 }
 
-struct decision decide_method_and_path(const struct judge *context, const struct authority *target,
-                                       struct slice method, struct slice path)
+struct decision decide_method_and_path(const struct eval_context *context,
+                                       const struct authority *target, struct slice method,
+                                       struct slice path)
 {
     char decoded_storage[PATH_EVALUATED_MAX], normalised_storage[PATH_EVALUATED_MAX];
     struct buffer decoded = BUFFER_IN(decoded_storage), normalised = BUFFER_IN(normalised_storage);
@@ -259,12 +261,12 @@ struct decision decide_method_and_path(const struct judge *context, const struct
     return result;
 }
 
-struct decision decide_dial(const struct judge *context, const struct authority *target)
+struct decision decide_dial(const struct eval_context *context, const struct authority *target)
 {
     return evaluate_network_rules(context, target, NULL);
 }
 
-uint64_t judge_limit(const struct judge *context, enum limit limit, uint64_t fallback)
+uint64_t eval_limit(const struct eval_context *context, enum limit limit, uint64_t fallback)
 {
     uint64_t lowest = UNLIMITED;
 
@@ -274,7 +276,7 @@ uint64_t judge_limit(const struct judge *context, enum limit limit, uint64_t fal
     return lowest == UNLIMITED ? fallback : lowest;
 }
 
-void record_add_decision(struct record *record, const struct judge *context,
+void record_add_decision(struct record *record, const struct eval_context *context,
                          const struct decision *decision)
 {
     record_add_verdict(record, decision->verdict, decision->reason);

@@ -17,26 +17,26 @@ enum layer {
 };
 
 /* The evaluation context: everything that a decision depends on, apart from its target. */
-struct judge {
+struct eval_context {
     const struct policy *layers[LAYER_COUNT]; /* a ceiling may be NULL */
-    const struct guard *guard;
+    const struct address_filter *address_filter;
     const struct registries *registries;
     bool udp;           /* the connection being decided is UDP */
     const char *tenant; /* NULL or empty for none */
 };
 
 /* Contexts with equal keys give every package the same verdict, once its registry is allowed. */
-struct package_grounds {
+struct package_policy_key {
     struct digest rules[LAYER_COUNT];
     uint8_t observes;
 };
 
-struct package_grounds judge_package_grounds(const struct judge *context);
+struct package_policy_key eval_package_policy_key(const struct eval_context *context);
 
-enum place {
-    PLACE_OUTSIDE,
-    PLACE_GATEWAY, /* NAME_OF_GATEWAY */
-    PLACE_HOST,    /* NAME_OF_HOST */
+enum destination_class {
+    DESTINATION_EXTERNAL,
+    DESTINATION_GATEWAY, /* NAME_OF_GATEWAY */
+    DESTINATION_HOST,    /* NAME_OF_HOST */
 };
 
 /*
@@ -45,7 +45,7 @@ enum place {
 struct decision {
     enum verdict verdict;
     enum reason reason; /* REASON_NONE if the verdict is VERDICT_ALLOW */
-    enum place place;
+    enum destination_class destination;
     const char *rule; /* "allow ok.example:443 (ci.yaml:4)", or NULL if no rule applied */
     bool by_star;     /* the rule that applied is the lone "*" */
     bool by_wildcard; /* a wildcard allowed it, so the guest chose part of the name */
@@ -71,7 +71,7 @@ static inline bool decision_allows(const struct decision *decision)
 /* Whether the gateway itself answers over HTTP, instead of an origin. */
 static inline bool decision_is_local(const struct decision *decision)
 {
-    return decision->registry || decision->place == PLACE_GATEWAY;
+    return decision->registry || decision->destination == DESTINATION_GATEWAY;
 }
 
 static inline struct decision decision_deny(enum reason reason)
@@ -83,20 +83,22 @@ static inline struct decision decision_deny(enum reason reason)
  * May the sandbox connect to this name or address? For a name, also check each of its addresses
  * with decide_resolved().
  */
-struct decision decide_connection(const struct judge *context, const struct authority *target);
+struct decision decide_connection(const struct eval_context *context,
+                                  const struct authority *target);
 
 /* May the gateway dial this target? Unlike decide_connection(), this ignores the package cache. */
-struct decision decide_dial(const struct judge *context, const struct authority *target);
+struct decision decide_dial(const struct eval_context *context, const struct authority *target);
 
 /*
  * Like decide_connection(), for one HTTP request with a decoded path. If a registry's host also
  * serves other things, the path chooses between the cache and the network rules.
  */
-struct decision decide_request(const struct judge *context, const struct authority *target,
+struct decision decide_request(const struct eval_context *context, const struct authority *target,
                                struct slice path);
 
 /* May the sandbox use this registry, whichever host name it reached the registry by? */
-struct decision decide_registry(const struct judge *context, const struct registry *registry);
+struct decision decide_registry(const struct eval_context *context,
+                                const struct registry *registry);
 
 /* Locates a request within the registry that decide_request() chose for it. */
 struct registry_match decision_locate(const struct decision *decision,
@@ -106,25 +108,26 @@ struct registry_match decision_locate(const struct decision *decision,
  * Decides one request to a target whose connection decision has `by_request` set. `path` is as the
  * client sent it, without the query.
  */
-struct decision decide_method_and_path(const struct judge *context, const struct authority *target,
-                                       struct slice method, struct slice path);
+struct decision decide_method_and_path(const struct eval_context *context,
+                                       const struct authority *target, struct slice method,
+                                       struct slice path);
 
 /* May a name be dialled at this resolved address? `named` is the decision for the name. */
-struct decision decide_resolved(const struct judge *context, const struct decision *named,
+struct decision decide_resolved(const struct eval_context *context, const struct decision *named,
                                 const struct address *address, uint16_t port);
 
 /*
  * May the sandbox resolve this name? It may exactly when it may connect to the name on some port.
  * `beyond_web` is set if an allowed port is other than TCP 80 and 443.
  */
-struct decision decide_lookup(const struct judge *context, const struct name *name,
+struct decision decide_lookup(const struct eval_context *context, const struct hostname *name,
                               bool *beyond_web);
 
 /* Returns the lowest value that any layer sets for the limit, or `fallback` if none sets one. */
-uint64_t judge_limit(const struct judge *context, enum limit limit, uint64_t fallback);
+uint64_t eval_limit(const struct eval_context *context, enum limit limit, uint64_t fallback);
 
 /* Adds the verdict, the reason, the rule and the policy's digest. */
-void record_add_decision(struct record *record, const struct judge *context,
+void record_add_decision(struct record *record, const struct eval_context *context,
                          const struct decision *decision);
 
 static inline bool port_is_web(uint16_t port)

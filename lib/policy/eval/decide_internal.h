@@ -4,17 +4,18 @@
 #include "lib/policy/eval/decide.h"
 #include "lib/policy/eval/match.h"
 
-enum place destination_classify(const struct name *name);
+enum destination_class destination_classify(const struct hostname *name);
 
 struct decision decision_from_match(const struct policy *policy, const struct rule_match *match);
 
 /* In observe mode, turns a denial into "would deny". Use it only on the sandbox's own layer. */
-struct decision decision_apply_observe_mode(const struct judge *context, struct decision decision);
+struct decision decision_apply_observe_mode(const struct eval_context *context,
+                                            struct decision decision);
 
 /* Whether any layer has a `packages` section. Always false for UDP. */
-bool eval_governs_packages(const struct judge *context);
+bool eval_governs_packages(const struct eval_context *context);
 
 /* Sets `unlisted` if the denied target is a registry, even if the policy has no `packages` yet. */
-struct decision decision_add_registry_hint(const struct judge *context,
+struct decision decision_add_registry_hint(const struct eval_context *context,
                                            const struct authority *target,
                                            struct decision decision);

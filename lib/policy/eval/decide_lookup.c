@@ -2,7 +2,7 @@
 #include "lib/policy/eval/decide_internal.h"
 
 struct lookup_evaluation {
-    struct judge context;
+    struct eval_context context;
     /* The sandbox's own candidate rules, if nothing else can affect the verdict. Otherwise NULL. */
     const struct match_candidates *fast_path;
     struct authority target;
@@ -79,7 +79,7 @@ static void try_registries(struct lookup_evaluation *lookup)
     }
 }
 
-struct decision decide_lookup(const struct judge *context, const struct name *name,
+struct decision decide_lookup(const struct eval_context *context, const struct hostname *name,
                               bool *beyond_web)
 {
     static const uint16_t web_boundaries[] = {80, 443, 81, 444};
@@ -91,7 +91,7 @@ struct decision decide_lookup(const struct judge *context, const struct name *na
     match_name(&candidates, own, name);
     if (!context->layers[LAYER_SITE_CEILING] && !context->layers[LAYER_TENANT_CEILING] &&
         !own->governs_packages && !own->observes && !own->quarantined &&
-        destination_classify(name) == PLACE_OUTSIDE)
+        destination_classify(name) == DESTINATION_EXTERNAL)
         lookup.fast_path = &candidates;
     for (size_t i = 0; i < ARRAY_SIZE(web_boundaries); i++)
         try_port(&lookup, web_boundaries[i]);

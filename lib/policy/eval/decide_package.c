@@ -19,7 +19,7 @@ static bool covers(enum ecosystem ecosystem, const struct package_rule *rule, st
         return rule->kind != PACKAGE_RULE_DENY || rule->versions.size == 0;
     if (rule->kind == PACKAGE_RULE_PIN)
         return ecosystem_describe(ecosystem)->compare(version, rule->versions) == 0;
-    return version_range_holds(ecosystem, rule->versions, version);
+    return version_range_contains(ecosystem, rule->versions, version);
 }
 
 static void apply_pin(const struct package_rule *pin, const struct package *package,
@@ -80,7 +80,7 @@ static enum reason check_hash(const struct package_matches *found, const struct 
     return REASON_HASH_NOT_PINNED;
 }
 
-static enum reason check_advisories(const struct package_judge *context,
+static enum reason check_advisories(const struct package_eval_context *context,
                                     const struct package_settings *settings,
                                     const struct package *package,
                                     struct package_decision *decision)
@@ -151,8 +151,9 @@ static enum reason check_lists(const struct package_matches *found,
                : REASON_NONE;
 }
 
-static enum reason evaluate_layer(const struct package_judge *context, const struct policy *policy,
-                                  const struct package *package, struct package_decision *decision)
+static enum reason evaluate_layer(const struct package_eval_context *context,
+                                  const struct policy *policy, const struct package *package,
+                                  struct package_decision *decision)
 {
     const struct package_settings *settings = &policy->packages;
     const struct package_name name = ecosystem_normalise(package->ecosystem, package->name);
@@ -178,7 +179,7 @@ static enum reason evaluate_layer(const struct package_judge *context, const str
 }
 
 /* The sandbox's own layer comes last, so that observe mode cannot hide a ceiling's denial. */
-void decide_package(const struct package_judge *context, const struct package *package,
+void decide_package(const struct package_eval_context *context, const struct package *package,
                     struct package_decision *decision)
 {
     decision->verdict = VERDICT_ALLOW;
@@ -205,9 +206,9 @@ void decide_package(const struct package_judge *context, const struct package *p
     }
 }
 
-struct package_demands package_demands(const struct policy *const layers[LAYER_COUNT])
+struct package_limits package_effective_limits(const struct policy *const layers[LAYER_COUNT])
 {
-    struct package_demands limits = {.file_size_max = UNLIMITED, .total_size_max = UNLIMITED};
+    struct package_limits limits = {.file_size_max = UNLIMITED, .total_size_max = UNLIMITED};
 
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
         if (!layers[layer])

@@ -4,7 +4,7 @@
 #include "lib/package/advisory.h"
 #include "lib/policy/eval/decide.h"
 
-struct package_judge {
+struct package_eval_context {
     const struct policy *layers[LAYER_COUNT];
     uint64_t now_us;
     struct slice advisories; /* the advisory table for the package's ecosystem */
@@ -20,13 +20,13 @@ struct package_decision {
 };
 
 /* If the package has no version, this decides whether any version could be allowed. */
-void decide_package(const struct package_judge *context, const struct package *package,
+void decide_package(const struct package_eval_context *context, const struct package *package,
                     struct package_decision *decision);
 
 /* The effective limits on packages: the strictest of all the layers' settings. */
-struct package_demands {
+struct package_limits {
     bool has_rules, offline, needs_advisories, needs_age;
     uint64_t file_size_max, total_size_max;
 };
 
-struct package_demands package_demands(const struct policy *const layers[LAYER_COUNT]);
+struct package_limits package_effective_limits(const struct policy *const layers[LAYER_COUNT]);

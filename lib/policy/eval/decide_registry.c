@@ -4,7 +4,7 @@
  */
 #include "lib/policy/eval/decide_internal.h"
 
-bool eval_governs_packages(const struct judge *context)
+bool eval_governs_packages(const struct eval_context *context)
 {
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
         if (context->layers[layer] && context->layers[layer]->governs_packages)
@@ -12,9 +12,9 @@ bool eval_governs_packages(const struct judge *context)
     return false;
 }
 
-struct package_grounds judge_package_grounds(const struct judge *context)
+struct package_policy_key eval_package_policy_key(const struct eval_context *context)
 {
-    struct package_grounds key = {.observes = context->layers[LAYER_OWN]->observes};
+    struct package_policy_key key = {.observes = context->layers[LAYER_OWN]->observes};
 
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
         if (context->layers[layer])
@@ -22,14 +22,14 @@ struct package_grounds judge_package_grounds(const struct judge *context)
     return key;
 }
 
-static bool is_registry_listed(const struct judge *context, const struct registry *registry)
+static bool is_registry_listed(const struct eval_context *context, const struct registry *registry)
 {
     return policy_lists_registry(context->layers[LAYER_OWN], registry->name) &&
            registry_serves_tenant(registry, context->tenant);
 }
 
 /* A listed registry needs no allow rule, but a deny rule that names its host still applies. */
-static struct decision decide_registry_access(const struct judge *context,
+static struct decision decide_registry_access(const struct eval_context *context,
                                               const struct registry *registry,
                                               const struct decision *by_network)
 {
@@ -55,7 +55,7 @@ static struct decision decide_registry_access(const struct judge *context,
 }
 
 /* Returns a registry at the target, preferring one that the policy lists, or NULL. */
-static const struct registry *find_registry(const struct judge *context,
+static const struct registry *find_registry(const struct eval_context *context,
                                             const struct authority *target)
 {
     const struct registry *found = NULL;
@@ -68,7 +68,7 @@ static const struct registry *find_registry(const struct judge *context,
     return found;
 }
 
-struct decision decision_add_registry_hint(const struct judge *context,
+struct decision decision_add_registry_hint(const struct eval_context *context,
                                            const struct authority *target, struct decision decision)
 {
     const struct registry *registry =
@@ -80,7 +80,8 @@ struct decision decision_add_registry_hint(const struct judge *context,
     return decision;
 }
 
-struct decision decide_connection(const struct judge *context, const struct authority *target)
+struct decision decide_connection(const struct eval_context *context,
+                                  const struct authority *target)
 {
     struct decision by_network = decide_dial(context, target);
     const struct registry *registry =
@@ -95,7 +96,7 @@ struct decision decide_connection(const struct judge *context, const struct auth
     return by_network;
 }
 
-struct decision decide_registry(const struct judge *context, const struct registry *registry)
+struct decision decide_registry(const struct eval_context *context, const struct registry *registry)
 {
     const struct decision by_network = decide_dial(context, &registry->roots[0].authority);
     return decide_registry_access(context, registry, &by_network);
@@ -106,7 +107,7 @@ struct decision decide_registry(const struct judge *context, const struct regist
  * list that registry can a listed one take the request through an alias, and the listed registry
  * then fetches from its own root.
  */
-static const struct registry *match_registry(const struct judge *context,
+static const struct registry *match_registry(const struct eval_context *context,
                                              const struct authority *target, struct slice path)
 {
     const struct registry *by_root = NULL, *by_alias = NULL;
@@ -114,7 +115,7 @@ static const struct registry *match_registry(const struct judge *context,
 
     for (size_t i = 0; i < context->registries->count; i++) {
         const struct registry *registry = &context->registries->all[i];
-        const size_t rank = registry_match(registry, target, path).merit;
+        const size_t rank = registry_match(registry, target, path).rank;
         const bool is_listed = rank > 0 && is_registry_listed(context, registry);
         if (rank >= REGISTRY_URL_MAX && 2 * rank + is_listed > best_root) {
             by_root = registry;
@@ -130,7 +131,7 @@ static const struct registry *match_registry(const struct judge *context,
 /*
  * Whether an origin could normalise the path into a registry's path, which would bypass the cache.
  */
-static bool could_reach_registry(const struct judge *context, const struct authority *target,
+static bool could_reach_registry(const struct eval_context *context, const struct authority *target,
                                  struct slice path)
 {
     char decoded_storage[PATH_EVALUATED_MAX], normalised_storage[PATH_EVALUATED_MAX];
@@ -171,13 +172,13 @@ static struct slice take_mirror_name(struct slice *path)
     return name;
 }
 
-struct decision decide_request(const struct judge *context, const struct authority *target,
+struct decision decide_request(const struct eval_context *context, const struct authority *target,
                                struct slice path)
 {
     struct decision by_network = decide_dial(context, target);
     const struct registry *registry;
 
-    if (by_network.place == PLACE_GATEWAY) {
+    if (by_network.destination == DESTINATION_GATEWAY) {
         registry = registries_find(context->registries, take_mirror_name(&path));
         return registry && decision_allows(&by_network) ? decide_registry(context, registry)
                                                         : by_network;
@@ -194,7 +195,7 @@ struct decision decide_request(const struct judge *context, const struct authori
 struct registry_match decision_locate(const struct decision *decision,
                                       const struct authority *target, struct slice path)
 {
-    const bool is_mirror = destination_classify(&target->name) == PLACE_GATEWAY;
+    const bool is_mirror = destination_classify(&target->name) == DESTINATION_GATEWAY;
 
     if (is_mirror)
         take_mirror_name(&path);

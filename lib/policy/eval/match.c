@@ -18,9 +18,9 @@ static void add_group(struct match_candidates *candidates, const struct policy *
 }
 
 void match_name(struct match_candidates *candidates, const struct policy *policy,
-                const struct name *name)
+                const struct hostname *name)
 {
-    struct slice suffix = name_slice(name);
+    struct slice suffix = hostname_slice(name);
 
     candidates->policy = policy;
     candidates->count = 0;
@@ -36,9 +36,9 @@ void match_address(struct match_candidates *candidates, const struct policy *pol
     candidates->policy = policy;
     candidates->count = 0;
     for (size_t i = 0; i < policy->prefix_count; i++) {
-        struct range range = range_around(address, MIN(policy->prefixes[i], 128));
+        struct ip_range range = ip_range_around(address, MIN(policy->prefixes[i], 128));
         struct range_key key = range_key_for(&range);
-        if (range_contains(&range, address))
+        if (ip_range_contains(&range, address))
             add_group(candidates, policy, SLICE_OF_OBJECT(key), range.bits == 128);
     }
 }

@@ -21,7 +21,7 @@ struct match_candidates {
 };
 
 void match_name(struct match_candidates *candidates, const struct policy *policy,
-                const struct name *name);
+                const struct hostname *name);
 /* Unlike match_name(), this does not add the rules for "*". */
 void match_address(struct match_candidates *candidates, const struct policy *policy,
                    const struct address *address);

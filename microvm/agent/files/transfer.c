@@ -78,20 +78,21 @@ static int open_destination(const struct agent_transfer *transfer, bool is_direc
     while (slice_strip_prefix(&path, "/"))
         continue;
 
-    int directory = is_directory ? path_make(root, path, user->uid, user->gid)
+    int directory = is_directory ? path_make_directories(root, path, user->uid, user->gid)
                                  : path_open(root, path, O_DIRECTORY, 0);
     if (!is_directory && (directory == -ENOENT || directory == -ENOTDIR)) {
         TEXT_COPY(unpacker->top, path_last(path));
-        directory = path_make(root, path_parent(path), user->uid, user->gid);
+        directory = path_make_directories(root, path_parent(path), user->uid, user->gid);
     }
     if (directory == -ELOOP) {
         unpacker->top[0] = '\0';
-        return account_switch_user(user, error) < 0 ? -EPERM
-                                                    : unpack_onto(unpacker, full_path, error);
+        return account_switch_user(user, error) < 0
+                   ? -EPERM
+                   : unpack_set_destination(unpacker, full_path, error);
     }
     if (directory < 0)
         return FAIL_CAUSE(error, directory, "cannot write to %s", transfer->path);
-    unpack_into(unpacker, directory);
+    unpack_set_directory(unpacker, directory);
     if (geteuid() == 0) {
         unpacker->owner = user->uid;
         unpacker->group = user->gid;
@@ -119,8 +120,8 @@ static int write_file(const struct agent_transfer *transfer, struct error *error
     fstatat(unpacker.directory, unpacker.top, &info, 0);
     unpacker.parent = fd_duplicate(unpacker.directory);
     unpacker.file =
-        path_open(unpacker.parent, slice_of(unpacker.draft), O_WRONLY | O_CREAT | O_EXCL, 0600);
-    unpacker.has_draft = unpacker.is_unfinished = true;
+        path_open(unpacker.parent, slice_of(unpacker.temp_name), O_WRONLY | O_CREAT | O_EXCL, 0600);
+    unpacker.uses_temp_file = unpacker.is_unfinished = true;
 
     int status = unpacker.file < 0 ? unpacker.file : copy_stream(STDIN_FILENO, unpacker.file);
     if (status == 0 && sigpending(&pending) == 0 && sigismember(&pending, SIGTERM))
@@ -128,14 +129,14 @@ static int write_file(const struct agent_transfer *transfer, struct error *error
     if (status == 0 &&
         (fchown(unpacker.file, unpacker.owner, unpacker.group) < 0 ||
          fchmod(unpacker.file, info.st_mode & 0777) < 0 ||
-         renameat(unpacker.parent, unpacker.draft, unpacker.parent, unpacker.top) < 0))
+         renameat(unpacker.parent, unpacker.temp_name, unpacker.parent, unpacker.top) < 0))
         status = errno_code();
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", transfer->path) : 0;
 }
 
 static int pack(const struct agent_transfer *transfer, struct error *error)
 {
-    CLEANUP(packer_free) struct packer packer = PACKER_TO(STDOUT_FILENO);
+    CLEANUP(packer_free) struct tar_packer packer = PACKER_TO(STDOUT_FILENO);
     const int status = walk_tree(transfer->path, pack_file, &packer, error);
 
     return status < 0 ? status : pack_finish(&packer, error);
@@ -146,14 +147,14 @@ static int pack(const struct agent_transfer *transfer, struct error *error)
  */
 static int pack_chosen(const struct agent_transfer *transfer, int opened, struct error *error)
 {
-    CLEANUP(packer_free) struct packer packer = PACKER_TO(STDOUT_FILENO);
+    CLEANUP(packer_free) struct tar_packer packer = PACKER_TO(STDOUT_FILENO);
     CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATH_LIST_MAX);
     CLEANUP(fd_close) int directory = opened;
     int status = directory < 0 ? directory : fd_read_all(STDIN_FILENO, &paths);
 
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot read %s", transfer->path);
-    status = walk_chosen(directory, buffer_slice(&paths), pack_file, &packer, error);
+    status = walk_paths(directory, buffer_slice(&paths), pack_file, &packer, error);
     return status < 0 ? status : pack_finish(&packer, error);
 }
 
@@ -182,10 +183,10 @@ static const char *name_file_type(mode_t mode)
     return S_ISLNK(mode) ? "symlink" : "other";
 }
 
-static int list_file(void *context, const struct found_file *file, struct error *error)
+static int list_file(void *context, const struct walk_entry *file, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer line = BUFFER_UP_TO(64 * KIB);
-    const mode_t mode = file->facts.st_mode;
+    const mode_t mode = file->info.st_mode;
     char hex[2 * PATH_MAX];
 
     (void)context;
@@ -198,8 +199,8 @@ static int list_file(void *context, const struct found_file *file, struct error 
     buffer_format(&line,
                   ",\"type\":\"%s\",\"mode\":%u,\"size\":%" PRIu64 ",\"modified_ns\":%" PRIu64
                   ",\"changed_ns\":%" PRIu64 "}\n",
-                  name_file_type(mode), mode & 0777, (uint64_t)file->facts.st_size,
-                  nanoseconds(file->facts.st_mtim), nanoseconds(file->facts.st_ctim));
+                  name_file_type(mode), mode & 0777, (uint64_t)file->info.st_size,
+                  nanoseconds(file->info.st_mtim), nanoseconds(file->info.st_ctim));
     return fwrite(line.storage, buffer_size(&line), 1, stdout) == 1
                ? 0
                : FAIL_ERRNO(error, "cannot list");
@@ -282,7 +283,7 @@ static int fill(const struct agent_transfer *transfer, struct error *error)
     if (transfer->mount < 0)
         return FAIL(error, -EROFS, "a read-only mount can be filled only before the first command");
     ignore_result(fchown(transfer->mount, transfer->user->uid, transfer->user->gid));
-    unpack_into(&unpacker, transfer->mount);
+    unpack_set_directory(&unpacker, transfer->mount);
     return unpack_read(&unpacker, STDIN_FILENO, error);
 }
 

@@ -25,7 +25,7 @@ static struct manifest_record stat_path(const struct workspace_update *update, s
 
     if (file < 0 || fstat(file, &info) < 0)
         return (struct manifest_record){MANIFEST_ABSENT, .path = path};
-    return manifest_describe(path, &info);
+    return manifest_record_from_stat(path, &info);
 }
 
 static int remove_file(const struct workspace_update *update, struct slice path, int flags)
@@ -42,7 +42,7 @@ static void record_applied(struct workspace_update *update, const struct manifes
 {
     const struct manifest_record after = stat_path(update, before->path);
 
-    update->difference += manifest_weigh(&after) - manifest_weigh(before);
+    update->difference += manifest_record_hash(&after) - manifest_record_hash(before);
     manifest_write(&after, &update->applied);
 }
 
@@ -61,10 +61,10 @@ static int replace_entry(struct unpacker *unpacker, struct slice path)
     const struct tar_entry *entry = &unpacker->reader.entry;
 
     if (!entry->comment[0])
-        return unpack_rename_draft(unpacker);
+        return unpack_commit_temp_file(unpacker);
 
     const struct manifest_record before = stat_path(update, path);
-    if (is_as_expected(entry, &before) && unpack_rename_draft(unpacker) == 0)
+    if (is_as_expected(entry, &before) && unpack_commit_temp_file(unpacker) == 0)
         record_applied(update, &before);
     return 0;
 }
@@ -87,9 +87,9 @@ int update_apply(struct unpacker *unpacker, struct error *error)
     struct workspace_update update = {unpacker, .applied = BUFFER_UP_TO(APPLIED_MAX)};
 
     unpacker->context = &update;
-    unpacker->on_draft = replace_entry;
+    unpacker->on_temp_file = replace_entry;
     unpacker->on_special = delete_entry;
-    unpacker->fills_new_directories = true;
+    unpacker->writes_in_place_if_new = true;
     umask(0);
 
     int status = unpack_read(unpacker, STDIN_FILENO, error);

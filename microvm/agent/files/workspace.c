@@ -56,7 +56,7 @@ static void flush(struct workspace_scan *scan)
 
 static void add_record(struct workspace_scan *scan, const struct manifest_record *record)
 {
-    scan->fingerprint += manifest_weigh(record);
+    scan->fingerprint += manifest_record_hash(record);
     if (!scan->out)
         return;
     manifest_write(record, scan->out);
@@ -95,8 +95,8 @@ static int stat_entry(struct workspace_scan *scan, int parent, const char *name,
     return 0;
 }
 
-static bool children_fit(const struct workspace_scan *scan, const struct listing *children,
-                         unsigned depth)
+static bool children_fit(const struct workspace_scan *scan,
+                         const struct directory_listing *children, unsigned depth)
 {
     const size_t used = strlen(scan->path) + 1;
 
@@ -109,7 +109,7 @@ static bool children_fit(const struct workspace_scan *scan, const struct listing
 static void scan_entry(struct workspace_scan *scan, int parent, const char *name, unsigned depth);
 
 static void scan_children(struct workspace_scan *scan, int directory,
-                          const struct listing *children, unsigned depth)
+                          const struct directory_listing *children, unsigned depth)
 {
     const size_t length = strlen(scan->path), start = length > 0 ? length + 1 : 0;
 
@@ -124,7 +124,7 @@ static void scan_children(struct workspace_scan *scan, int directory,
 static void scan_entry(struct workspace_scan *scan, int parent, const char *name, unsigned depth)
 {
     const struct manifest_record unreadable = {MANIFEST_UNREADABLE, .path = slice_of(scan->path)};
-    CLEANUP(listing_free) struct listing children = {0};
+    CLEANUP(listing_free) struct directory_listing children = {0};
     CLEANUP(fd_close) int directory = -1;
     struct stat info;
     int status = stat_entry(scan, parent, name, &info);
@@ -140,7 +140,7 @@ static void scan_entry(struct workspace_scan *scan, int parent, const char *name
         return;
     }
 
-    const struct manifest_record record = manifest_describe(slice_of(scan->path), &info);
+    const struct manifest_record record = manifest_record_from_stat(slice_of(scan->path), &info);
     add_record(scan, &record);
     scan_children(scan, directory, &children, depth);
 }
@@ -149,7 +149,7 @@ static int scan_top(struct workspace_scan *scan, const char *path, const struct 
                     struct error *error)
 {
     CLEANUP(fd_close) int top = workspace_open(path, user, O_PATH);
-    CLEANUP(listing_free) struct listing children = {0};
+    CLEANUP(listing_free) struct directory_listing children = {0};
     struct stat info;
 
     if (top == -ENOENT || top == -ENOTDIR)
@@ -157,8 +157,8 @@ static int scan_top(struct workspace_scan *scan, const char *path, const struct 
     if (top < 0 || fstat(top, &info) < 0)
         return FAIL_CAUSE(error, top < 0 ? top : errno_code(), "cannot read %s", path);
     if (!S_ISDIR(info.st_mode)) {
-        const struct manifest_record record = manifest_describe(SLICE(""), &info);
-        scan->fingerprint += manifest_weigh(&record);
+        const struct manifest_record record = manifest_record_from_stat(SLICE(""), &info);
+        scan->fingerprint += manifest_record_hash(&record);
         return scan->out ? FAIL(error, -ENOTDIR, "%s is not a directory", path) : 0;
     }
 

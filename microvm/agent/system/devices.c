@@ -19,7 +19,7 @@ enum {
 int devices_load_drivers(bool with_vsock, struct error *error)
 {
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, "/" AGENT_MODULES);
-    CLEANUP(listing_free) struct listing modules = {0};
+    CLEANUP(listing_free) struct directory_listing modules = {0};
     int status = directory_list(directory, ".ko", &modules);
 
     if (status < 0)
@@ -41,7 +41,7 @@ static bool find_device(const char *class, const char *attribute, const char *wa
                         char path[DEVICE_PATH_MAX])
 {
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, class);
-    CLEANUP(listing_free) struct listing devices = {0};
+    CLEANUP(listing_free) struct directory_listing devices = {0};
 
     ignore_result(directory_list(directory, "", &devices));
     for (size_t i = 0; i < devices.count; i++) {

@@ -107,7 +107,7 @@ int process_tree_enter(bool has_cgroups, uint32_t number, struct error *error)
 static uint64_t signal_marked(uint32_t number, int signal)
 {
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, "/proc");
-    CLEANUP(listing_free) struct listing names = {0};
+    CLEANUP(listing_free) struct directory_listing names = {0};
     uint64_t pid, sum = 0;
     struct rlimit mark;
 
@@ -155,7 +155,7 @@ unsigned process_trees_measure_memory(void)
 void process_trees_remove_empty(void)
 {
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, COMMANDS_CGROUP);
-    CLEANUP(listing_free) struct listing names = {0};
+    CLEANUP(listing_free) struct directory_listing names = {0};
 
     ignore_result(directory_list(directory, "", &names));
     for (size_t i = 0; i < names.count; i++)

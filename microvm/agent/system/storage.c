@@ -122,7 +122,7 @@ static int make_mount_point(struct slice target, char path[PATH_MAX], struct err
 {
     const struct guest_account user = account_find_default();
     CLEANUP(fd_close) int root = directory_open(AT_FDCWD, "/");
-    int made = path_make(root, slice_skip(target, 1), user.uid, user.gid);
+    int made = path_make_directories(root, slice_skip(target, 1), user.uid, user.gid);
 
     text_copy(path, PATH_MAX, target);
     if (made == -ELOOP)

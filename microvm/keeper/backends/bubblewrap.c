@@ -76,7 +76,7 @@ static void add_isolation(const struct machine_config *machine, struct buffer *o
 
     add_arguments(out, "--unshare-pid", "--unshare-ipc", "--unshare-uts");
     add_arguments(out, "--unshare-cgroup", "--as-pid-1", "--new-session");
-    add_arguments(out, "--hostname", machine->spec->terms.name, NULL);
+    add_arguments(out, "--hostname", machine->spec->limits.name, NULL);
     add_arguments(out, "--cap-drop", "ALL", NULL);
     for (size_t i = 0; i < ARRAY_SIZE(capabilities); i++)
         add_arguments(out, "--cap-add", capabilities[i], NULL);
@@ -100,7 +100,7 @@ static void add_rescued_root(const char *agent, struct buffer *out)
 
 static void add_root(const struct machine_config *machine, const char *agent, struct buffer *out)
 {
-    const struct plan *spec = machine->spec;
+    const struct keeper_launch_spec *spec = machine->spec;
     char text[64];
 
     add_arguments(out, "--bind", MOUNT_POINT_ROOT, "/");
@@ -163,7 +163,7 @@ static int bubblewrap_start(const struct machine_config *machine, struct running
     int agent[2], console[2], info[2];
 
     if (filter < 0 ||
-        process_find_sibling("postern-agent", agent_path, sizeof(agent_path), error) < 0)
+        process_find_own_program("postern-agent", agent_path, sizeof(agent_path), error) < 0)
         return -EIO;
     if (file_find_program(bubblewrap_vmm.program, path, sizeof(path)) < 0)
         return FAIL(error, -ENOENT, "bubblewrap is missing; run: apt-get install bubblewrap");
@@ -182,7 +182,7 @@ static int bubblewrap_start(const struct machine_config *machine, struct running
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, info) < 0)
         return FAIL_ERRNO(error, "cannot make the sandbox's channels");
 
-    const struct launch launch = {
+    const struct process_options launch = {
         .arguments = arguments,
         .environment = (const char *const[]){NULL},
         .descriptors = (const int[FD_END]){-1, -1, console[1], agent[1], -1, -1, -1, -1, -1, -1,

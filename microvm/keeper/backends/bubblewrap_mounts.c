@@ -111,7 +111,7 @@ static int mount_root(const struct machine_config *machine, struct error *error)
 /* Follows no symbolic link, because the image is untrusted. */
 static int make_directory(int root, const char *path, uid_t owner, mode_t mode, struct error *error)
 {
-    CLEANUP(fd_close) int target = path_make(root, slice_of(path), (uid_t)-1, 0);
+    CLEANUP(fd_close) int target = path_make_directories(root, slice_of(path), (uid_t)-1, 0);
 
     if (target < 0 || fchown(target, owner, owner) < 0 || fchmod(target, mode) < 0)
         return FAIL_ERRNO(error, "cannot make /%s in the sandbox", path);
@@ -120,14 +120,15 @@ static int make_directory(int root, const char *path, uid_t owner, mode_t mode, 
 
 static int make_mount_point(int root, const char *path, uid_t owner, struct error *error)
 {
-    CLEANUP(fd_close) int target = path_make(root, slice_skip(slice_of(path), 1), owner, owner);
+    CLEANUP(fd_close)
+    int target = path_make_directories(root, slice_skip(slice_of(path), 1), owner, owner);
     return target < 0 ? FAIL_CAUSE(error, target, "cannot make %s in the sandbox", path) : 0;
 }
 
 static int populate_root(const struct machine_config *machine, struct error *error)
 {
     CLEANUP(fd_close) int root = directory_open(AT_FDCWD, MOUNT_POINT_ROOT);
-    const struct plan *spec = machine->spec;
+    const struct keeper_launch_spec *spec = machine->spec;
     char path[64];
 
     unlinkat(root, "lost+found", AT_REMOVEDIR);
@@ -172,7 +173,7 @@ static int bind_in_root(int root, int source, const char *path, struct error *er
 static int restore_mounts(const struct machine_config *machine, struct error *error)
 {
     CLEANUP(fd_close) int root = directory_open(AT_FDCWD, MOUNT_POINT_ROOT);
-    const struct plan *spec = machine->spec;
+    const struct keeper_launch_spec *spec = machine->spec;
     char path[64];
 
     for (unsigned i = 0; i < spec->mount_count; i++) {

@@ -131,7 +131,7 @@ static int spawn(const struct machine_config *machine, const char *program,
     TEXT_FORMAT(user, "%u", machine->uid);
     TEXT_FORMAT(base, "%s/" JAILS, machine->home);
 
-    const struct launch launch = {
+    const struct process_options launch = {
         .arguments = (const char *const[]){jailer, "--id", machine->id, "--exec-file", program,
                                            "--uid", user, "--gid", user, "--chroot-base-dir", base,
                                            "--", "--api-sock", API_SOCKET, NULL},

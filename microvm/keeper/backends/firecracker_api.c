@@ -68,14 +68,14 @@ static int read_response(int socket, const char *method, struct buffer *body)
         struct slice rest = buffer_slice(&input), data;
         const int piece = http_body_next(&framing, &rest, &data);
 
-        if (piece == HTTP_PIECE_END)
+        if (piece == HTTP_BODY_END)
             break;
-        if (piece == HTTP_PIECE_DATA)
+        if (piece == HTTP_BODY_DATA)
             buffer_add(body, data);
         if (piece < 0 || body->failed)
             return -EBADMSG;
         buffer_consume(&input, buffer_size(&input) - rest.size);
-        if (piece == HTTP_PIECE_NONE && (status = read_more(socket, deadline_ms, &input)) < 0)
+        if (piece == HTTP_BODY_NEED_INPUT && (status = read_more(socket, deadline_ms, &input)) < 0)
             return status;
     }
     return (int)head.status;

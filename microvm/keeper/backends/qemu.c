@@ -193,11 +193,11 @@ static int confine_vmm(const void *context, struct error *error)
 {
     static const struct {
         const char *path;
-        enum grant_kind kind;
+        enum landlock_access kind;
     } paths[] = {
-        {"/usr", GRANT_RUN},
-        {"/lib", GRANT_RUN},
-        {"/lib64", GRANT_RUN},
+        {"/usr", GRANT_EXECUTE},
+        {"/lib", GRANT_EXECUTE},
+        {"/lib64", GRANT_EXECUTE},
         {"/etc/ld.so.cache", GRANT_READ},
         {"/sys/devices/system/cpu", GRANT_READ},
         {"/proc/self", GRANT_READ},
@@ -206,12 +206,13 @@ static int confine_vmm(const void *context, struct error *error)
         {"/dev/kvm", GRANT_WRITE},
     };
     const struct machine_config *machine = context;
-    struct grant grants[ARRAY_SIZE(paths) + 1] = {{FD_KERNEL, GRANT_READ}};
+    struct landlock_grant grants[ARRAY_SIZE(paths) + 1] = {{FD_KERNEL, GRANT_READ}};
     struct stat device;
     size_t count = 1;
 
     for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
-        grants[count] = (struct grant){open(paths[i].path, O_PATH | O_CLOEXEC), paths[i].kind};
+        grants[count] =
+            (struct landlock_grant){open(paths[i].path, O_PATH | O_CLOEXEC), paths[i].kind};
         count += grants[count].fd >= 0;
     }
     if (machine_enter_cgroups(machine, error) < 0)
@@ -252,7 +253,7 @@ static int spawn(const struct machine_config *machine, struct running_machine *r
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, monitor) < 0)
         return FAIL_ERRNO(error, "cannot make the VM's channels");
 
-    const struct launch launch = {
+    const struct process_options launch = {
         .arguments = arguments,
         .environment = (const char *const[]){NULL},
         .descriptors =

@@ -11,14 +11,14 @@
  * no access to Postern's directories.
  */
 struct machine_config {
-    const struct plan *spec;
-    const struct promises *reservations;
+    const struct keeper_launch_spec *spec;
+    const struct reservations *reservations;
     const char *id, *home; /* the sandbox's id, and the path of its directory */
     int kernel, initramfs, image, disk, volumes[VOLUMES_MAX];
     int link;
     char tap[16]; /* the tap's name, for a VMM that opens it itself */
     uint32_t address;
-    enum accel accel; /* never ACCEL_AUTO */
+    enum vm_accel accel; /* never ACCEL_AUTO */
     uid_t uid;
     bool has_cgroups;
 
@@ -34,7 +34,7 @@ struct running_machine {
     pid_t pid;
     int agent;   /* a stream socket to the guest's agent */
     int console; /* output of the guest and of the VMM; it reaches its end when the VMM exits */
-    struct cgroup_gauges gauges;
+    struct cgroup_files gauges;
 
     /* Private to the back ends. */
     int monitor, listener, saved_state, saved_memory;

@@ -59,7 +59,7 @@ static int make_initramfs(int image, struct error *error)
     CLEANUP(buffer_free) struct buffer archive = BUFFER_UP_TO(256 * MIB);
     CLEANUP(buffer_free) struct buffer agent = BUFFER_UP_TO(64 * MIB);
     char path[PATH_MAX];
-    int status = process_find_sibling("postern-agent", path, sizeof(path), error);
+    int status = process_find_own_program("postern-agent", path, sizeof(path), error);
 
     if (status < 0)
         return status;
@@ -151,7 +151,7 @@ int boot_files_take_over_disk(struct machine_config *machine, struct error *erro
 int boot_files_open_volumes(struct machine_config *machine, struct error *error)
 {
     for (size_t i = 0; i < machine->spec->volume_count; i++) {
-        const struct planned_volume *volume = &machine->spec->volumes[i];
+        const struct keeper_volume *volume = &machine->spec->volumes[i];
         char path[64];
 
         TEXT_FORMAT(path, STORE_VOLUMES "/%s", volume->id);

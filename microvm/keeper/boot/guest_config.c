@@ -76,7 +76,7 @@ int guest_config_add_agent(struct buffer *out, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer program = BUFFER_UP_TO(16 * MIB);
     char path[PATH_MAX];
-    int status = process_find_sibling("postern-agent", path, sizeof(path), error);
+    int status = process_find_own_program("postern-agent", path, sizeof(path), error);
 
     if (status == 0 && (status = file_read(AT_FDCWD, path, &program)) < 0)
         return FAIL_CAUSE(error, status, "cannot read %s", path);
@@ -100,12 +100,12 @@ static void add_numbered_text(struct buffer *out, enum frame_kind kind, uint64_t
     frame_add(out, kind, 0, buffer_slice(&payload));
 }
 
-void guest_config_add_limits(const struct terms *limits, struct buffer *out)
+void guest_config_add_limits(const struct runtime_limits *limits, struct buffer *out)
 {
     add_numbered_text(out, FRAME_LIMITS, limits->pids, 4, limits->name);
 }
 
-static void add_volumes_and_mounts(const struct plan *spec, struct buffer *out)
+static void add_volumes_and_mounts(const struct keeper_launch_spec *spec, struct buffer *out)
 {
     for (uint32_t i = 0; i < spec->volume_count; i++)
         add_numbered_text(out, FRAME_VOLUME, i, 1, spec->volumes[i].path);
@@ -132,7 +132,7 @@ void guest_config_add_identity(const struct machine_config *machine, const struc
     buffer_add_integer(&network, config_gateway_address(config), 4);
     buffer_add(&network, SLICE_OF_OBJECT(gateway_mac));
     frame_add(out, FRAME_NETWORK, 0, buffer_slice(&network));
-    guest_config_add_limits(&machine->spec->terms, out);
+    guest_config_add_limits(&machine->spec->limits, out);
     add_volumes_and_mounts(machine->spec, out);
     guest_config_add_clock(out);
     if (is_saved_snapshot)
@@ -169,7 +169,7 @@ int guest_config_add_process_sandbox(const struct machine_config *machine,
                                      const struct config *config, struct buffer *out,
                                      struct error *error)
 {
-    const char *name = machine->spec->terms.name;
+    const char *name = machine->spec->limits.name;
     char text[256];
 
     TEXT_FORMAT(text, "root:x:0:0::/root:/bin/sh\nuser:x:%u:%u::/home/user:/bin/sh\n", machine->uid,

@@ -18,7 +18,7 @@ MUST_CHECK int guest_config_add_agent(struct buffer *out, struct error *error);
 void guest_config_add_rescue(const struct machine_config *machine, struct buffer *out);
 
 void guest_config_add_clock(struct buffer *out);
-void guest_config_add_limits(const struct terms *limits, struct buffer *out);
+void guest_config_add_limits(const struct runtime_limits *limits, struct buffer *out);
 
 /*
  * What makes one VM differ from its clones: random seed, addresses, name, volumes and clock. The

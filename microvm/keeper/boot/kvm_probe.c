@@ -21,7 +21,7 @@ static bool boots_with_kvm(struct machine_config trial)
     struct running_machine running = RUNNING_NONE;
     struct error ignored;
 
-    trial.spec = &(struct plan){.cpu_millis = 1000, .memory = 256 * MIB};
+    trial.spec = &(struct keeper_launch_spec){.cpu_millis = 1000, .memory = 256 * MIB};
     trial.accel = ACCEL_KVM;
     trial.link = -1;
     trial.has_cgroups = false;
@@ -33,7 +33,7 @@ static bool boots_with_kvm(struct machine_config trial)
     return answers;
 }
 
-int kvm_probe_choose_accel(struct machine_config *machine, int image, enum accel *accel,
+int kvm_probe_choose_accel(struct machine_config *machine, int image, enum vm_accel *accel,
                            struct error *error)
 {
     CLEANUP(buffer_free)

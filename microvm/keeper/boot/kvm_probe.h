@@ -6,5 +6,5 @@
 
 #include "microvm/keeper/backends/vmm.h"
 
-MUST_CHECK int kvm_probe_choose_accel(struct machine_config *machine, int image, enum accel *accel,
-                                      struct error *error);
+MUST_CHECK int kvm_probe_choose_accel(struct machine_config *machine, int image,
+                                      enum vm_accel *accel, struct error *error);

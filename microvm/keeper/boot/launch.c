@@ -24,18 +24,18 @@ enum {
 static int make_cgroups(const struct guest_launch *launch, struct launched_guest *guest,
                         struct machine_config *machine, struct error *error)
 {
-    const struct plan *spec = launch->spec;
+    const struct keeper_launch_spec *spec = launch->spec;
     const bool is_vm = spec->isolation == ISOLATION_MICROVM;
     const struct cgroup_host host = {"/proc/self", launch->settings->config.vm.cgroup};
     const struct cgroup_limits limits = {
-        spec->cpu_millis, is_vm ? VMM_THREADS : spec->terms.pids + BUBBLEWRAP_PROCESSES,
+        spec->cpu_millis, is_vm ? VMM_THREADS : spec->limits.pids + BUBBLEWRAP_PROCESSES,
         spec->memory + (is_vm ? VMM_MEMORY : 0)};
 
-    machine->has_cgroups = cgroup_make(&host, KEEPER_FD_HOME, machine->id, &limits, error) == 0;
+    machine->has_cgroups = cgroup_create(&host, KEEPER_FD_HOME, machine->id, &limits, error) == 0;
     guest->lacks_cgroups = !machine->has_cgroups;
     if (!machine->has_cgroups && is_vm)
         log_line("%s", error->text);
-    cgroup_enter_refuge(KEEPER_FD_HOME);
+    cgroup_enter_keepers(KEEPER_FD_HOME);
     return machine->has_cgroups || is_vm ? 0 : -EIO;
 }
 
@@ -59,7 +59,7 @@ static int prepare_vm(const struct guest_launch *launch, struct launched_guest *
 {
     CLEANUP(buffer_free) struct buffer files = BUFFER_UP_TO(16 * MIB);
     const struct config *config = &launch->settings->config;
-    const struct plan *spec = launch->spec;
+    const struct keeper_launch_spec *spec = launch->spec;
 
     if (guest_config_add_files(launch->request, config, &files, error) < 0 ||
         choose_accel(guest, machine, image, error) < 0)
@@ -101,7 +101,7 @@ static int prepare_rescue(const struct guest_launch *launch, struct launched_gue
 static int prepare(const struct guest_launch *launch, struct launched_guest *guest,
                    struct machine_config *machine, struct error *error)
 {
-    const struct plan *spec = launch->spec;
+    const struct keeper_launch_spec *spec = launch->spec;
     CLEANUP(fd_close) int image = -1;
 
     if (spec->image[0] && (image = boot_files_open_image(machine, error)) < 0)
@@ -123,7 +123,7 @@ static int prepare(const struct guest_launch *launch, struct launched_guest *gue
                                             launch->frames, error);
 }
 
-static const struct vmm *choose_backend(const struct plan *spec)
+static const struct vmm *choose_backend(const struct keeper_launch_spec *spec)
 {
     if (spec->isolation == ISOLATION_PROCESS)
         return &bubblewrap_vmm;
@@ -133,7 +133,7 @@ static const struct vmm *choose_backend(const struct plan *spec)
 int launch_guest(const struct guest_launch *launch, struct launched_guest *guest,
                  struct error *error)
 {
-    const struct plan *spec = launch->spec;
+    const struct keeper_launch_spec *spec = launch->spec;
     char home[PATH_MAX];
     CLEANUP(boot_files_close)
     struct machine_config machine = {
@@ -162,7 +162,7 @@ int launch_guest(const struct guest_launch *launch, struct launched_guest *guest
     memcpy(guest->volumes, machine.volumes, sizeof(guest->volumes));
     if (status < 0)
         return -EIO;
-    guest->running.gauges = cgroup_open_gauges(KEEPER_FD_HOME);
+    guest->running.gauges = cgroup_open_files(KEEPER_FD_HOME);
     if (guest->vmm->start(&machine, &guest->running, error) < 0) {
         machine_abort_start(guest->vmm, &guest->running, error);
         return -EIO;

@@ -4,10 +4,10 @@
 #include "microvm/keeper/backends/vmm.h"
 
 struct guest_launch {
-    const struct plan *spec;
+    const struct keeper_launch_spec *spec;
     const struct link_message *request;
     const struct settings *settings;
-    const struct promises *reservations;
+    const struct reservations *reservations;
     uid_t uid;
     struct buffer
         *frames; /* receives the frames that configure the guest, for the caller to send */
@@ -19,7 +19,7 @@ struct launched_guest {
     int disk, volumes[VOLUMES_MAX]; /* locked until the guest is stopped */
 
     /* How the guest was started, for control. */
-    enum accel accel;
+    enum vm_accel accel;
     enum vm_start start;
     bool lacks_cgroups;
 };

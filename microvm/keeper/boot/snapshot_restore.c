@@ -63,7 +63,8 @@ static int make_shared_memory(const struct vmm *vmm, struct machine_config machi
 {
     const bool boots = machine.state < 0;
     const uint64_t size = boots ? machine.spec->memory : space_used_by(machine.state, "");
-    const struct disk_space space = promises_measure_rest(machine.reservations, directory);
+    const struct disk_space space =
+        reservations_measure_unreserved(machine.reservations, directory);
 
     if (space_check_share(&space, "its memory", size, error) < 0)
         return -ENOSPC;
@@ -96,7 +97,8 @@ static int make_shared_memory(const struct vmm *vmm, struct machine_config machi
 static int copy_disk(struct machine_config *machine, int directory, struct error *error)
 {
     CLEANUP(fd_close) int disk = path_open(directory, SLICE(SNAPSHOT_DISK), O_RDONLY, 0);
-    const struct disk_space space = promises_measure_rest(machine->reservations, KEEPER_FD_HOME);
+    const struct disk_space space =
+        reservations_measure_unreserved(machine->reservations, KEEPER_FD_HOME);
 
     if (disk < 0)
         return FAIL_CAUSE(error, disk, "cannot open the snapshot's disk");
@@ -166,7 +168,8 @@ static struct digest_hex compute_cache_key(const struct vmm *vmm,
     buffer_add(&key, SLICE_OF_OBJECT(sizes));
     ignore_result(file_find_program(vmm->program, path, sizeof(path)));
     add_program(&key, path);
-    ignore_result(process_find_sibling("postern-agent", path, sizeof(path), &(struct error){0}));
+    ignore_result(
+        process_find_own_program("postern-agent", path, sizeof(path), &(struct error){0}));
     add_program(&key, path);
     ignore_result(file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &key));
     buffer_add(&key, files);
@@ -179,7 +182,7 @@ static struct digest_hex compute_cache_key(const struct vmm *vmm,
 /* Removing a snapshot is safe, because running clones keep its files open. */
 static void remove_least_used(int image)
 {
-    CLEANUP(listing_free) struct listing all = {0};
+    CLEANUP(listing_free) struct directory_listing all = {0};
     const char *oldest = NULL;
     time_t oldest_time = 0;
     struct stat info;

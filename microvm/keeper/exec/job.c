@@ -70,7 +70,7 @@ static void prune_ended_jobs(struct job_table *jobs)
         next = link->previous;
         if (job->slot != NO_SLOT || !list_is_empty(&job->watchers))
             continue;
-        if (++count > EXECS_KEPT) {
+        if (++count > EXECS_KEPT_MAX) {
             destroy(job);
         } else if (kept > 0 && (size += kept) > FULL_RINGS_KEPT * jobs->ring_capacity) {
             erase_output(job);
@@ -82,7 +82,7 @@ static void prune_ended_jobs(struct job_table *jobs)
 static void end_job(struct guest_job *job)
 {
     struct job_table *jobs = job->table;
-    const bool ends_guest = job->ends_guest && jobs->spec->terms.ephemeral;
+    const bool ends_guest = job->ends_guest && jobs->spec->limits.ephemeral;
 
     if (job->slot != NO_SLOT)
         jobs->slots[job->slot] = NULL;
@@ -157,7 +157,7 @@ void job_abandon(struct guest_job *job)
     job->client = NULL;
     job_kill(job, REASON_KILLED);
     /* An ephemeral guest is stopped without waiting for its agent to confirm the kill. */
-    if (jobs->spec->terms.ephemeral)
+    if (jobs->spec->limits.ephemeral)
         jobs->calls->guest_unneeded(jobs->owner, REASON_KILLED);
 }
 
@@ -180,7 +180,7 @@ static enum reason find_failure_reason(const struct guest_job *job, enum failure
         [FAILURE_HINT_PROCESSES] = REASON_PROCESS_LIMIT,
         [FAILURE_HINT_DISK] = REASON_DISK_FULL,
     };
-    const struct cgroup_gauges *gauges = job->table->gauges;
+    const struct cgroup_files *gauges = job->table->gauges;
 
     if (job->report.status == 0)
         return REASON_NONE;
@@ -253,7 +253,7 @@ void jobs_handle_frame(struct job_table *jobs, const struct agent_frame *frame)
 
 static bool needs_sync(const struct job_table *jobs, const struct job_options *options)
 {
-    const struct terms *limits = &jobs->spec->terms;
+    const struct runtime_limits *limits = &jobs->spec->limits;
 
     return !options->only_reads && !jobs->spec->is_rescue &&
            (limits->keeps_work || !limits->ephemeral);
@@ -293,7 +293,7 @@ static int send_start(struct guest_job *job, const json_t *request,
 struct guest_job *job_start(struct job_table *jobs, const json_t *request,
                             const struct job_options *options, struct job_client *client)
 {
-    const bool keeps_output = options->exec > 0 && !(client && jobs->spec->terms.ephemeral);
+    const bool keeps_output = options->exec > 0 && !(client && jobs->spec->limits.ephemeral);
     const uint64_t kept = keeps_output ? MIN(jobs->ring_capacity, jobs->spec->disk / 8) : 0;
     struct guest_job *job = malloc(sizeof(*job));
     struct error error = {0};

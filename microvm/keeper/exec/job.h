@@ -28,8 +28,8 @@ struct job_table_calls {
 struct job_table {
     /* The owner sets these, and zeroes the rest. The pointers are borrowed. */
     struct event_base *loop;
-    const struct plan *spec;
-    const struct cgroup_gauges *gauges;
+    const struct keeper_launch_spec *spec;
+    const struct cgroup_files *gauges;
     struct agent_connection *agent;
     struct channel *control;
     uint64_t kill_wait_ms;

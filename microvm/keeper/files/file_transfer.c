@@ -22,7 +22,7 @@ struct file_transfer {
     uint64_t size_max, count_max;
     struct tar_sanitizer sanitizer;
     char error_text[400]; /* the agent's stderr */
-    struct order_done_message done;
+    struct keeper_reply_message done;
 };
 
 static struct file_transfer *wake(struct job_client *client)
@@ -147,7 +147,7 @@ static void finish(struct file_transfer *transfer)
 
     transfer->done.files =
         transfer->sends_archive || transfer->receives_archive ? transfer->sanitizer.entries : 1;
-    channel_send(jobs->control, MESSAGE_ORDER_DONE, &transfer->done);
+    channel_send(jobs->control, MESSAGE_KEEPER_REPLY, &transfer->done);
     stream_close(&transfer->stream);
     buffer_free(&transfer->output);
     free(transfer);

@@ -42,11 +42,11 @@ static void mark_if_held(struct tar_sanitizer *sanitizer, struct tar_entry *entr
     if (slice_is(path_last(path), "HEAD"))
         sanitizer->has_head[depth_of(path_parent(path))] = true;
 
-    const char *reason = held_explain(path, entry->kind == TAR_SYMLINK);
+    const char *reason = held_file_reason(path, entry->kind == TAR_SYMLINK);
     if (!reason && !sanitizer->has_top && sanitizer->directory[0] &&
         TEXT_FORMAT(with_directory, "%s/%s", sanitizer->directory, entry->path))
-        reason = held_explain(slice_of(with_directory), entry->kind == TAR_SYMLINK);
-    if (held_if_in_bare_repository(path, &directory) && sanitizer->has_head[depth_of(directory)])
+        reason = held_file_reason(slice_of(with_directory), entry->kind == TAR_SYMLINK);
+    if (held_file_in_bare_repository(path, &directory) && sanitizer->has_head[depth_of(directory)])
         reason = HELD_BARE_REPOSITORY;
     if (reason)
         TEXT_FORMAT(entry->comment, HELD_COMMENT "%s", reason);
@@ -67,8 +67,8 @@ static int rewrite_entry(struct tar_sanitizer *sanitizer, struct buffer *out)
         TEXT_FORMAT(note.target, "left out %.1000s, which is a device, a pipe or a socket",
                     entry->path);
     else if (entry->kind == TAR_SYMLINK && !sanitizer->passes_all_links &&
-             !path_link_stays_in(slice_of(entry->path), slice_of(entry->target),
-                                 sanitizer->has_top))
+             !path_link_stays_inside(slice_of(entry->path), slice_of(entry->target),
+                                     sanitizer->has_top))
         TEXT_FORMAT(note.target, "left out %.1000s, a link that leads out, to %.1000s", entry->path,
                     entry->target);
     tar_write_header(note.target[0] ? &note : entry, out);
@@ -79,7 +79,7 @@ int tar_sanitizer_feed(struct tar_sanitizer *sanitizer, struct slice bytes, stru
 {
     struct slice data;
 
-    for (int event; (event = tar_read(&sanitizer->reader, &bytes, &data)) != TAR_STARVED;) {
+    for (int event; (event = tar_read(&sanitizer->reader, &bytes, &data)) != TAR_NEED_INPUT;) {
         if (event < 0 || (out && event == TAR_ENTRY && rewrite_entry(sanitizer, out) < 0))
             return -EBADMSG;
         sanitizer->entries += event == TAR_ENTRY;

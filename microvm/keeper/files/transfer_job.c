@@ -113,14 +113,14 @@ static void on_fingerprint_ended(struct job_client *client, const struct exec_me
 {
     CLEANUP(free_pointer)
     struct internal_transfer *transfer = CONTAINER_OF(client, struct internal_transfer, client);
-    struct order_done_message done = {.serial = transfer->serial};
+    struct keeper_reply_message done = {.serial = transfer->serial};
 
     if (report->status != 0)
         done.status =
             FAIL(&done.error, -EBUSY, "%s", transfer_job_explain(report, transfer->error_text));
     else if (slice_to_number(slice_of(transfer->output), 16, UINT64_MAX, &done.size) < 0)
         done.status = FAIL(&done.error, -EBADMSG, "the guest's answer is not valid");
-    channel_send(transfer->control, MESSAGE_ORDER_DONE, &done);
+    channel_send(transfer->control, MESSAGE_KEEPER_REPLY, &done);
 }
 
 void transfer_job_fingerprint(struct job_table *jobs, uint64_t serial, const json_t *request)

@@ -9,7 +9,7 @@
 
 #define AGENT_COPY_PATH "/run/postern-agent"
 
-static inline bool guest_has_old_agent(const struct plan *spec)
+static inline bool guest_has_old_agent(const struct keeper_launch_spec *spec)
 {
     return spec->snapshot[0] && spec->snapshot_format == 1;
 }

@@ -37,7 +37,7 @@ static void name_package(const struct request_run *run, struct slice vendor,
 {
     struct purl purl = purl_for(ECOSYSTEM_APT, item->package.name, item->package.version);
 
-    purl.name_space = registry_is_word(vendor) ? vendor : SLICE("debian");
+    purl.name_space = registry_name_is_valid(vendor) ? vendor : SLICE("debian");
     purl_qualify(&purl, "arch", item->extra);
     request_name_package(run, &purl);
 }

@@ -188,7 +188,7 @@ static int serve(struct request_run *run)
     return status < 0 ? status : request_serve_view(run, &index, &lines);
 }
 
-static int warm(struct request_run *run, const struct pin *pin)
+static int warm(struct request_run *run, const struct lockfile_pin *pin)
 {
     return serve_crate(run, pin->name, pin->version);
 }

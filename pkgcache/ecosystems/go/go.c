@@ -186,7 +186,7 @@ static int relay_database(struct request_run *run, struct slice path)
 {
     struct slice database = {0}, module, version;
     struct cache_location location;
-    struct name host;
+    struct hostname host;
     int status = 0;
 
     slice_next(&path, '/', &database);
@@ -197,7 +197,7 @@ static int relay_database(struct request_run *run, struct slice path)
     else if (!is_tile(path) && !slice_is(path, "supported") && !slice_is(path, "latest"))
         status = request_refuse_path(run);
     if (status == 0)
-        status = name_parse(database, &host) == 0
+        status = hostname_parse(database, &host) == 0
                      ? locate_in_database(run, database, path, &location)
                      : request_refuse_path(run);
     if (status < 0)
@@ -233,7 +233,7 @@ static int serve(struct request_run *run)
                                                        : request_refuse_path(run);
 }
 
-static int warm(struct request_run *run, const struct pin *pin)
+static int warm(struct request_run *run, const struct lockfile_pin *pin)
 {
     struct package_name version;
     struct go_module module;

@@ -118,7 +118,7 @@ static int serve(struct request_run *run)
                          : request_serve_view(run, &index, &packument);
 }
 
-static int warm(struct request_run *run, const struct pin *pin)
+static int warm(struct request_run *run, const struct lockfile_pin *pin)
 {
     struct slice rest = pin->name;
 

@@ -100,7 +100,7 @@ static int serve(struct request_run *run)
     return request_serve_view(run, &index, run->wants_json ? &json : &html);
 }
 
-static bool is_wanted(const struct catalog_item *item, const struct pin *pin)
+static bool is_wanted(const struct catalog_item *item, const struct lockfile_pin *pin)
 {
     bool is_pinned = slice_trim(pin->checksums).size == 0;
 
@@ -117,7 +117,7 @@ static bool is_wanted(const struct catalog_item *item, const struct pin *pin)
 }
 
 /* Sandboxes run Linux, so wheels for other systems are skipped. */
-static int warm(struct request_run *run, const struct pin *pin)
+static int warm(struct request_run *run, const struct lockfile_pin *pin)
 {
     const struct package_name project = ecosystem_normalise(ECOSYSTEM_PYPI, pin->name);
     CLEANUP(index_close) struct package_index index = {0};

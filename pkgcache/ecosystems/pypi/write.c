@@ -23,7 +23,7 @@ static struct pypi_link link_to(const struct index_view *view, const struct cata
         url_decode(url.path, path, sizeof(path)) == 0 &&
         slice_cut_last(slice_of(path), '/', NULL, &name) && slice_equal(name, item->key) &&
         package_path_is_valid(
-            registry_match(&view->registry, &url.authority, slice_of(path)).below))
+            registry_match(&view->registry, &url.authority, slice_of(path)).relative_path))
         return link;
     buffer_format(&own, "%s/%s/", view->base, view->transform.name);
     url_encode(&own, item->key, "");

@@ -55,7 +55,7 @@ static int scrub_fields(struct scrubber *scrubber, struct buffer *text, struct h
     scrubber->keeps_size = false;
     for (size_t i = 0; i < count; i++) {
         const size_t before = buffer_size(text);
-        if (!scrubber_finds(scrubber, *parts[i]))
+        if (!scrubber_matches(scrubber, *parts[i]))
             continue;
         scrubber_feed(scrubber, *parts[i], text);
         scrubber_finish(scrubber, text);
@@ -116,12 +116,12 @@ static enum filter_result response_data(struct filter_request *request, void *st
     case FILTER_PIECE_MORE:
         scrubber_feed(scrubber, data, out);
         if (scrub->is_framed)
-            scrubber_relent(scrubber, out);
-        else if (buffer_size(&scrubber->held) > 0 && !scrubber->keeps_size)
+            scrubber_flush(scrubber, out);
+        else if (buffer_size(&scrubber->pending) > 0 && !scrubber->keeps_size)
             filter_wake_after(request, FLUSH_MS);
         break;
     case FILTER_PIECE_IDLE:
-        scrubber_relent(scrubber, out);
+        scrubber_flush(scrubber, out);
         break;
     case FILTER_PIECE_LAST:
         scrubber_finish(scrubber, out);

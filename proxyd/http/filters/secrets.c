@@ -34,8 +34,9 @@ static const struct policy *policy_of(const struct proxy_sandbox *sandbox)
 /* Empty if the secret has no value. */
 static struct slice secret_value(const struct proxy_sandbox *sandbox, unsigned index)
 {
-    const struct secret *secret = vault_find(&sandbox->proxy->secret_store, sandbox->entry.handle,
-                                             &policy_of(sandbox)->secrets[index].binding);
+    const struct secret *secret =
+        secret_store_find(&sandbox->proxy->secret_store, sandbox->entry.handle,
+                          &policy_of(sandbox)->secrets[index].binding);
     return secret ? (struct slice){secret->value, secret->size} : SLICE("");
 }
 

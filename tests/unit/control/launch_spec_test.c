@@ -82,7 +82,7 @@ TEST(a_stored_spec_is_written_back_as_it_was_read)
         " 'vmm': 'qemu', 'lifetime_ms': 5400000, 'volumes_max': 9, 'expires_us': 0}";
     CLEANUP(json_release) json_t *stored = json_of(text);
     CLEANUP(launch_spec_release) struct launch_spec spec = {0};
-    struct plan for_keeper;
+    struct keeper_launch_spec for_keeper;
 
     assert_ok(launch_spec_deserialize(&spec, stored, &(struct error){0}));
     assert_json(launch_spec_serialize(&spec), text);

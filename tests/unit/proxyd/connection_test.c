@@ -395,7 +395,7 @@ TEST(upstream_with_a_new_owner_outlives_its_client)
     struct upstream_connection *upstream = connection->upstream;
     assert_ok(upstream_acquire_slot(upstream, &error));
     upstream_set_owner(upstream, NULL, NULL);
-    stream_hand_over(&upstream->stream, NULL, NULL);
+    stream_set_handler(&upstream->stream, NULL, NULL);
     connection->upstream = NULL;
     connection_close(connection, REASON_NONE);
 

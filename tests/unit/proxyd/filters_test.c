@@ -16,7 +16,7 @@ static struct proxy_sandbox *sandbox;
 static struct downstream downstream;
 static struct upstream_pool pool;
 static struct exchange exchange;
-static struct fetch *fetch; /* NULL until the request has gone to the origin */
+static struct http_client_request *fetch; /* NULL until the request has gone to the origin */
 
 static bool note_data(struct transcript *side, struct slice data)
 {
@@ -67,7 +67,7 @@ static bool origin_has_room(const struct http_client *http)
     return true;
 }
 
-static int origin_start(struct http_client *http, struct fetch *started,
+static int origin_start(struct http_client *http, struct http_client_request *started,
                         const struct http_head *request)
 {
     fetch = started;
@@ -76,25 +76,25 @@ static int origin_start(struct http_client *http, struct fetch *started,
     return 0;
 }
 
-static bool origin_send(struct fetch *own, struct slice data)
+static bool origin_send(struct http_client_request *own, struct slice data)
 {
     (void)own;
     return note_data(&origin, data);
 }
 
-static void origin_finish(struct fetch *own, const struct http_fields *trailers)
+static void origin_finish(struct http_client_request *own, const struct http_fields *trailers)
 {
     (void)own;
     note_end(&origin, trailers);
 }
 
-static void origin_pause(struct fetch *own, bool paused)
+static void origin_pause(struct http_client_request *own, bool paused)
 {
     (void)own;
     origin.is_paused = paused;
 }
 
-static void origin_cancel(struct fetch *own)
+static void origin_cancel(struct http_client_request *own)
 {
     own->client = NULL;
     origin.is_aborted = true;
@@ -160,18 +160,18 @@ static void respond(const char *fields)
 
     TEXT_FORMAT(text, "HTTP/1.1 200 OK\r\n%s\r\n", fields);
     assert_ok(http_parse_response(slice_of(text), &head));
-    fetch->calls->head(fetch, &head);
+    fetch->callbacks->head(fetch, &head);
 }
 
 static void respond_with_data(const char *data)
 {
-    fetch->calls->data(fetch, slice_of(data));
+    fetch->callbacks->data(fetch, slice_of(data));
 }
 
 static void end_response(struct http_fields *trailers)
 {
     fetch->client = NULL;
-    fetch->calls->end(fetch, trailers);
+    fetch->callbacks->end(fetch, trailers);
 }
 
 static void release_exchange(void)
@@ -322,7 +322,7 @@ TEST(request_with_no_subscriber_streams_both_ways_with_back_pressure)
     origin.is_full = client.is_full = true;
     send_body(SLICE("up"));
     assert_true(client.is_paused);
-    fetch->calls->drained(fetch);
+    fetch->callbacks->drained(fetch);
     end_body(NULL);
     respond("Content-Length: 4\r\nAlt-Svc: h3\r\n");
     respond_with_data("down");
@@ -376,7 +376,7 @@ TEST(long_prefix_is_sent_only_as_fast_as_the_origin_takes_it)
     assert_true(client.is_paused);
     assert_in_range(buffer_size(&origin.body), 1, sizeof(piece));
     origin.is_full = false;
-    fetch->calls->drained(fetch);
+    fetch->callbacks->drained(fetch);
     assert_int_equal(buffer_size(&origin.body), sent);
     assert_false(client.is_paused);
     prefix_size = 8;
@@ -602,7 +602,7 @@ TEST(retry_prepares_the_request_again)
     send_with_secret(http_filters, "hunter2");
     end_body(NULL);
     fetch->client = NULL;
-    (fetch->calls->fail)(fetch, -ESTALE); /* cmocka has a macro fail() */
+    (fetch->callbacks->fail)(fetch, -ESTALE); /* cmocka has a macro fail() */
     origin.is_finished = false;
     fixture_set_secret("rotated");
     fixture_run_loop();

@@ -22,7 +22,7 @@ static struct {
     uint64_t answered;
 } fixture;
 
-static struct tally_file usage;
+static struct counters_file usage;
 
 void fixture_set_policy(const char *egress, const char *secret)
 {
@@ -46,7 +46,7 @@ void fixture_set_secret(const char *value)
         .size = (uint32_t)strlen(value)};
 
     memcpy(message.value, value, message.size);
-    assert_ok(vault_take(&fixture.proxy.secret_store, &message));
+    assert_ok(secret_store_apply(&fixture.proxy.secret_store, &message));
 }
 
 struct proxy_sandbox *fixture_start(const char *egress)
@@ -54,7 +54,7 @@ struct proxy_sandbox *fixture_start(const char *egress)
     struct proxy *proxy = &fixture.proxy;
     struct proxy_sandbox *sandbox = &fixture.sandbox;
     struct config *config = &fixture.settings.config;
-    CLEANUP(fd_close) int ring = ring_create_unread();
+    CLEANUP(fd_close) int ring = ring_create_discarding();
 
     memset(&fixture, 0, sizeof(fixture));
     memset(&usage, 0, sizeof(usage));
@@ -74,13 +74,14 @@ struct proxy_sandbox *fixture_start(const char *egress)
 
     sandbox->proxy = proxy;
     sandbox->entry.identity = (struct identity){.id = "0123456789ab", .name = "test"};
-    sandbox->entry.tally = (struct tally){&usage, sizeof(usage)};
-    sandbox->entry.judge.guard = &fixture.settings.guard;
+    sandbox->entry.counters = (struct counters){&usage, sizeof(usage)};
+    sandbox->entry.judge.address_filter = &fixture.settings.guard;
     sandbox->entry.judge.registries = &config->registries;
-    sandbox->address_map = (struct ledger){.directory = -1, .id = sandbox->entry.identity.id};
+    sandbox->address_map = (struct address_map){.directory = -1, .id = sandbox->entry.identity.id};
     sandbox->sockets = (struct socket_budget){.connection_count = &sandbox->slot_count,
                                               .draining_total = &proxy->draining_count};
-    meter_init(&sandbox->rate_limiter, proxy->worker.loop, &usage.uploaded, &usage.downloaded);
+    rate_limiter_init(&sandbox->rate_limiter, proxy->worker.loop, &usage.uploaded,
+                      &usage.downloaded);
     sandbox->rate_limiter.up.limit = sandbox->rate_limiter.down.limit = UNLIMITED;
     fixture.placeholder = placeholder_for(&(struct digest){0}, "TOKEN");
     sandbox->placeholders = &fixture.placeholder;
@@ -105,10 +106,10 @@ void fixture_answer_approval(enum reason answer)
 
 enum reason fixture_last_denial(void)
 {
-    const struct tally_denial *newest = &usage.denials[0][0];
+    const struct counters_denial *newest = &usage.denials[0][0];
 
     for (size_t writer = 0; writer < ARRAY_SIZE(usage.denials); writer++)
-        for (size_t i = 0; i < TALLY_DENIALS; i++)
+        for (size_t i = 0; i < COUNTERS_DENIALS; i++)
             if (usage.denials[writer][i].time_us > newest->time_us)
                 newest = &usage.denials[writer][i];
     return newest->reason;

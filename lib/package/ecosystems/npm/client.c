@@ -88,9 +88,9 @@ static int read_package_lock(struct lockfile_reader *reader, struct slice text)
     return read_npm_entries(reader, text, entries, by_path);
 }
 
-static const struct node *member_of(const struct node *map, const char *key)
+static const struct yaml_node *member_of(const struct yaml_node *map, const char *key)
 {
-    for (const struct node *member = map ? map->first : NULL; member; member = member->next)
+    for (const struct yaml_node *member = map ? map->first : NULL; member; member = member->next)
         if (member->key && slice_is(member->key->text, key))
             return member;
     return NULL;
@@ -100,11 +100,11 @@ static const struct node *member_of(const struct node *map, const char *key)
  * An entry's key is /NAME/VERSION_PEERS in format 5, /NAME@VERSION(PEERS) in 6, and NAME@VERSION in
  * 9.
  */
-static int read_pnpm_entry(struct lockfile_reader *reader, const struct node *entry,
+static int read_pnpm_entry(struct lockfile_reader *reader, const struct yaml_node *entry,
                            bool is_format_5)
 {
-    const struct node *resolution = member_of(entry, "resolution"),
-                      *integrity = member_of(resolution, "integrity");
+    const struct yaml_node *resolution = member_of(entry, "resolution"),
+                           *integrity = member_of(resolution, "integrity");
     struct slice key = entry->key->text, name = key, version = {0};
 
     reader->line = entry->key->line;
@@ -125,17 +125,17 @@ static int read_pnpm_entry(struct lockfile_reader *reader, const struct node *en
 
 static int read_pnpm_lock(struct lockfile_reader *reader, struct slice text)
 {
-    CLEANUP(yaml_release) struct node *documents = NULL;
+    CLEANUP(yaml_release) struct yaml_node *documents = NULL;
 
     if (yaml_parse_data(text, reader->path, &documents, reader->error) < 0)
         return -EINVAL;
-    for (const struct node *root = documents; root; root = root->next) {
-        const struct node *format = member_of(root, "lockfileVersion"),
-                          *packages = member_of(root, "packages");
+    for (const struct yaml_node *root = documents; root; root = root->next) {
+        const struct yaml_node *format = member_of(root, "lockfileVersion"),
+                               *packages = member_of(root, "packages");
         reader->line = MAX(packages ? packages->line : root->line, 1U);
         if (!format || (packages && packages->kind != NODE_MAP))
             return FAIL_LOCKFILE(reader, "it lacks 'lockfileVersion', or its packages");
-        for (const struct node *entry = packages ? packages->first : NULL; entry;
+        for (const struct yaml_node *entry = packages ? packages->first : NULL; entry;
              entry = entry->next)
             if (read_pnpm_entry(reader, entry, slice_starts_with(format->text, "5")) < 0)
                 return -EINVAL;

@@ -44,10 +44,10 @@ TEST(slow_requests_of_one_sandbox_leave_pending_slots_for_others)
 
     open_recorder(&recorder, &record);
     for (size_t open_count = 0; open_count < recorder.ring.slot_count; open_count++)
-        assert_true(recorder_park(&recorder, &record, open_count) >= 0);
+        assert_true(recorder_write_pending(&recorder, &record, open_count) >= 0);
 
     const uint64_t head = ring_head(&recorder.ring);
-    const int ticket = recorder_park(&recorder, &record, 0);
+    const int ticket = recorder_write_pending(&recorder, &record, 0);
     assert_int_equal(ring_head(&recorder.ring), head);
     recorder_complete(&recorder, ticket, &(struct http_outcome){.status = 200});
     assert_true(ring_head(&recorder.ring) > head);

@@ -67,8 +67,8 @@ TEST(recovery_writes_each_abandoned_pending_record_once)
     CLEANUP(ring_unmap) struct ring first, second;
 
     open_ring(&first);
-    assert_true(ring_park(&first, 1, SLICE("left")) >= 0);
-    ring_complete_pending(&first, ring_park(&first, 1, SLICE("done")), SLICE(" 200"));
+    assert_true(ring_add_pending(&first, 1, SLICE("left")) >= 0);
+    ring_complete_pending(&first, ring_add_pending(&first, 1, SLICE("done")), SLICE(" 200"));
     open_ring(&second);
     ring_recover(&second);
     ring_recover(&second);

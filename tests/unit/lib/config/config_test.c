@@ -78,7 +78,7 @@ TEST(unset_keys_default_to_the_hosts_settings)
                     SLICE("Types: deb\nURIs: https://two.example/security\nSuites: a b\n\n"
                           "Enabled: no\nTypes: deb\nURIs: http://off.example/\nSuites: c\n"));
     assert_ok(config_parse(SLICE(""), "c.yaml", &config, &error));
-    host_complete_config(unit_directory_path(), NULL, &config);
+    config_fill_from_host(unit_directory_path(), NULL, &config);
 
     const struct registry *apt = registries_find(&config.registries, SLICE("apt"));
     assert_string_equal(address_format(&config.dns.servers[0].address).text, "192.0.2.53");
@@ -114,7 +114,7 @@ TEST(registries_default_to_the_hosts_client_settings_then_to_public_ones)
               "<mirror><mirrorOf>external:http:*</mirrorOf><url>http://0.0.0.0/</url></mirror>"
               "<mirror><url>https://maven.example/all</url><mirrorOf>*</mirrorOf></mirror>"));
     assert_ok(config_parse(SLICE(""), "c.yaml", &config, &error));
-    host_complete_config(unit_directory_path(), "/me", &config);
+    config_fill_from_host(unit_directory_path(), "/me", &config);
     for (size_t i = 0; i < ARRAY_SIZE(urls); i++)
         assert_string_equal(registries_find(&config.registries, slice_of(urls[i][0]))->roots[0].url,
                             urls[i][1]);

@@ -44,8 +44,8 @@ TEST(limits_are_written_and_usage_is_read)
     uint64_t cpu_us, peak;
 
     assert_int_equal(cgroup_version(&host), 2);
-    assert_ok(
-        cgroup_make(&host, unit_directory(), "sb", &(struct cgroup_limits){500, 64, MIB}, &error));
+    assert_ok(cgroup_create(&host, unit_directory(), "sb", &(struct cgroup_limits){500, 64, MIB},
+                            &error));
     assert_ok(cgroup_enter(unit_directory(), &error));
     assert_examples(describe_file, files);
 
@@ -53,9 +53,9 @@ TEST(limits_are_written_and_usage_is_read)
     unit_write_file(OWN "memory.peak", SLICE("4096\n"));
     unit_write_file(OWN "memory.events", SLICE("max 9\noom 3\noom_kill 2\noom_group_kill 0\n"));
     unit_write_file(OWN "pids.events", SLICE("max 7\n"));
-    cgroup_measure(unit_directory(), &cpu_us, &peak);
+    cgroup_read_usage(unit_directory(), &cpu_us, &peak);
 
-    const struct cgroup_gauges stat_files = cgroup_open_gauges(unit_directory());
+    const struct cgroup_files stat_files = cgroup_open_files(unit_directory());
     assert_true(cpu_us == 1500 && peak == 4096);
     assert_int_equal(cgroup_count_memory_kills(&stat_files), 2);
     assert_int_equal(cgroup_count_refused_forks(&stat_files), 7);
@@ -66,6 +66,6 @@ TEST(a_host_that_lacks_a_controller_is_refused)
     const struct cgroup_host host = create_fake_host("cpuset memory pids\n");
     struct error error;
 
-    assert_int_equal(cgroup_make(&host, unit_directory(), "sb", &(struct cgroup_limits){0}, &error),
-                     -ENOTSUP);
+    assert_int_equal(
+        cgroup_create(&host, unit_directory(), "sb", &(struct cgroup_limits){0}, &error), -ENOTSUP);
 }

@@ -8,75 +8,75 @@
 #include "lib/net/address_filter.h"
 #include "tests/unit/unit.h"
 
-static struct name name_for(unsigned number)
+static struct hostname name_for(unsigned number)
 {
-    struct name name;
+    struct hostname name;
     char text[32];
 
     TEXT_FORMAT(text, "n%u.test", number);
-    assert_ok(name_parse(slice_of(text), &name));
+    assert_ok(hostname_parse(slice_of(text), &name));
     return name;
 }
 
 TEST(an_exclusive_address_is_not_shared)
 {
-    CLEANUP(ledger_close)
-    struct ledger writer = {unit_directory(), "sb-1", .file = NULL}, reader = writer;
-    struct name one = name_for(1), two = name_for(2), found;
+    CLEANUP(address_map_close)
+    struct address_map writer = {unit_directory(), "sb-1", .file = NULL}, reader = writer;
+    struct hostname one = name_for(1), two = name_for(2), found;
 
-    assert_int_equal(ledger_find(&reader, 7, &found), -ENOENT);
-    assert_ok(ledger_bind(&writer, 7, &one, true));
-    assert_int_equal(ledger_bind(&writer, 7, &two, false), -EBUSY);
-    assert_ok(ledger_find(&reader, 7, &found));
+    assert_int_equal(address_map_find(&reader, 7, &found), -ENOENT);
+    assert_ok(address_map_bind(&writer, 7, &one, true));
+    assert_int_equal(address_map_bind(&writer, 7, &two, false), -EBUSY);
+    assert_ok(address_map_find(&reader, 7, &found));
     assert_string_equal(found.text, "n1.test");
 }
 
 TEST(full_map_evicts_the_oldest_entries_and_keeps_the_rest)
 {
     static uint32_t addresses[ADDRESS_MAP_ENTRIES_MAX + 100];
-    CLEANUP(ledger_close)
-    struct ledger writer = {unit_directory(), "sb-1", .file = NULL}, reader = writer;
-    struct name name, found;
+    CLEANUP(address_map_close)
+    struct address_map writer = {unit_directory(), "sb-1", .file = NULL}, reader = writer;
+    struct hostname name, found;
 
     for (unsigned i = 0; i < ARRAY_SIZE(addresses); i++) {
         name = name_for(i);
-        assert_ok(ledger_bind_stand_in(&writer, &name, &addresses[i]));
+        assert_ok(address_map_bind_stand_in(&writer, &name, &addresses[i]));
         assert_true(ipv4_is_stand_in(addresses[i]));
     }
     for (unsigned i = 0; i < ARRAY_SIZE(addresses); i++) {
         name = name_for(i);
-        assert_int_equal(ledger_find(&reader, addresses[i], &found), i < 100 ? -ENOENT : 0);
-        assert_true(i < 100 || name_equal(&name, &found));
+        assert_int_equal(address_map_find(&reader, addresses[i], &found), i < 100 ? -ENOENT : 0);
+        assert_true(i < 100 || hostname_equal(&name, &found));
     }
 }
 
 TEST(truncated_file_keeps_its_first_entries_and_grows_again)
 {
-    CLEANUP(ledger_close)
-    struct ledger writer = {unit_directory(), "sb-1", .file = NULL}, reader = writer;
-    const struct name name = name_for(1);
-    struct name found;
+    CLEANUP(address_map_close)
+    struct address_map writer = {unit_directory(), "sb-1", .file = NULL}, reader = writer;
+    const struct hostname name = name_for(1);
+    struct hostname found;
 
     for (uint32_t address = 0; address < 500; address++)
-        assert_ok(ledger_bind(&writer, address, &name, false));
-    ledger_close(&writer);
+        assert_ok(address_map_bind(&writer, address, &name, false));
+    address_map_close(&writer);
 
     CLEANUP(fd_close) int file = openat(unit_directory(), "sb-1", O_WRONLY | O_CLOEXEC);
     assert_ok(ftruncate(file, 32 * KIB));
-    assert_ok(ledger_find(&reader, 5, &found));
-    assert_int_equal(ledger_find(&reader, 499, &found), -ENOENT);
+    assert_ok(address_map_find(&reader, 5, &found));
+    assert_int_equal(address_map_find(&reader, 499, &found), -ENOENT);
     for (uint32_t address = 0; address < 500; address++)
-        assert_ok(ledger_bind(&writer, address, &name, false));
-    assert_ok(ledger_find(&reader, 499, &found));
+        assert_ok(address_map_bind(&writer, address, &name, false));
+    assert_ok(address_map_find(&reader, 499, &found));
 }
 
 TEST(a_restarted_writer_may_read_before_it_writes)
 {
-    CLEANUP(ledger_close) struct ledger map = {unit_directory(), "sb-1", .file = NULL};
-    struct name name = name_for(1);
+    CLEANUP(address_map_close) struct address_map map = {unit_directory(), "sb-1", .file = NULL};
+    struct hostname name = name_for(1);
 
-    assert_ok(ledger_bind(&map, 1, &name, false));
-    ledger_close(&map);
-    assert_ok(ledger_find(&map, 1, &name));
-    assert_ok(ledger_bind(&map, 2, &name, false));
+    assert_ok(address_map_bind(&map, 1, &name, false));
+    address_map_close(&map);
+    assert_ok(address_map_find(&map, 1, &name));
+    assert_ok(address_map_bind(&map, 2, &name, false));
 }

@@ -8,9 +8,9 @@ static void describe_link(struct slice input, struct buffer *out)
     struct slice path = {0}, target = {0};
 
     slice_cut(input, ' ', &path, &target);
-    buffer_add_text(out, !path_is_plain(path)                  ? "not plain"
-                         : path_link_stays_in(path, target, 1) ? "in"
-                                                               : "out");
+    buffer_add_text(out, !path_is_plain(path)                      ? "not plain"
+                         : path_link_stays_inside(path, target, 1) ? "in"
+                                                                   : "out");
 }
 
 TEST(symlinks_that_escape_the_top_directory_are_detected)
@@ -53,7 +53,7 @@ TEST(tar_entries_round_trip_however_the_input_is_split)
         for (struct slice rest = buffer_slice(&archive); rest.size > 0;) {
             struct slice piece = slice_head(rest, 1 + unit_random(700)), data;
             rest = slice_skip(rest, piece.size);
-            for (int event; (event = tar_read(&reader, &piece, &data)) != TAR_STARVED;) {
+            for (int event; (event = tar_read(&reader, &piece, &data)) != TAR_NEED_INPUT;) {
                 assert_true(event > 0);
                 if (event == TAR_DATA) {
                     buffer_add(&got, data);

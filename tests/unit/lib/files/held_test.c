@@ -7,7 +7,7 @@
 static void describe(struct slice path, struct buffer *out)
 {
     const bool is_link = slice_strip_suffix(&path, ">");
-    const char *reason = held_explain(path, is_link);
+    const char *reason = held_file_reason(path, is_link);
 
     buffer_add_text(out, reason ? reason : "free");
 }

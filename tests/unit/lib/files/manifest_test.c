@@ -37,7 +37,7 @@ static uint64_t hash_record(const char *text)
     struct manifest_record record;
 
     assert_ok(manifest_parse(slice_of(text), &record));
-    return manifest_weigh(&record);
+    return manifest_record_hash(&record);
 }
 
 TEST(fingerprint_tracks_changes_but_ignores_the_git_index_and_caches)

@@ -11,23 +11,23 @@ struct client_fixture {
     struct event_base *loop;
     struct stream stream;
     struct http_client *client;
-    struct fetch client_request;
+    struct http_client_request client_request;
     int server;
     unsigned status;
 };
 
-static void on_head(struct fetch *client_request, struct http_head *response)
+static void on_head(struct http_client_request *client_request, struct http_head *response)
 {
     CONTAINER_OF(client_request, struct client_fixture, client_request)->status = response->status;
 }
 
-static void on_end(struct fetch *client_request, struct http_fields *trailers)
+static void on_end(struct http_client_request *client_request, struct http_fields *trailers)
 {
     (void)client_request;
     assert_null(trailers);
 }
 
-static void on_failure(struct fetch *client_request, int cause)
+static void on_failure(struct http_client_request *client_request, int cause)
 {
     (void)client_request;
     fail_msg("the fetch failed: %s", strerror(-cause));
@@ -47,20 +47,21 @@ static void run_loop(const struct client_fixture *fixture)
 static void start_fixture(struct client_fixture *fixture, struct http_head request,
                           const char *body, const char *response)
 {
-    static const struct fetch_calls calls = {.head = on_head, .end = on_end, .fail = on_failure};
+    static const struct http_response_callbacks calls = {
+        .head = on_head, .end = on_end, .fail = on_failure};
     char received[256];
     int ends[2];
 
     assert_ok(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
     *fixture = (struct client_fixture){
-        .loop = loop_new(), .client_request.calls = &calls, .server = ends[1]};
+        .loop = loop_new(), .client_request.callbacks = &calls, .server = ends[1]};
     stream_open(&fixture->stream, fixture->loop, ends[0], NULL, NULL);
     fixture->client = http1_client_new(&fixture->stream, on_ended, fixture);
     request.method = SLICE("GET");
     request.target = SLICE("/");
     request.authority = SLICE("ok.test");
-    assert_ok(fetch_start(&fixture->client_request, fixture->client, &request));
-    fetch_send(&fixture->client_request, slice_of(body));
+    assert_ok(http_client_request_start(&fixture->client_request, fixture->client, &request));
+    http_client_request_send(&fixture->client_request, slice_of(body));
     run_loop(fixture);
     assert_true(read(fixture->server, received, sizeof(received)) > 0);
     assert_ok(fd_write_all(fixture->server, slice_of(response)));
@@ -82,7 +83,7 @@ static bool is_kept_after(struct http_head request, const char *body)
     start_fixture(&fixture, request, body, "HTTP/1.1 204 No Content\r\n\r\n");
     assert_int_equal(fixture.status, 204);
 
-    const bool is_kept = http_client_has_room(fixture.client);
+    const bool is_kept = http_client_can_start_request(fixture.client);
     free_fixture(&fixture);
     return is_kept;
 }
@@ -103,10 +104,10 @@ TEST(finishing_an_upgrade_request_does_not_close_the_new_protocol)
     start_fixture(&fixture, (struct http_head){.upgrade = SLICE("websocket")}, "",
                   "HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
     assert_int_equal(fixture.status, 101);
-    fetch_finish(&fixture.client_request, NULL);
+    http_client_request_finish(&fixture.client_request, NULL);
     run_loop(&fixture);
     assert_int_equal(read(fixture.server, &byte, 1), -1);
-    fetch_finish(&fixture.client_request, NULL);
+    http_client_request_finish(&fixture.client_request, NULL);
     run_loop(&fixture);
     assert_int_equal(read(fixture.server, &byte, 1), 0);
     free_fixture(&fixture);

@@ -22,9 +22,9 @@ static void describe_chunks(struct slice input, struct buffer *out)
     struct slice data;
     int piece;
 
-    while ((piece = http_body_next(&body, &input, &data)) == HTTP_PIECE_DATA)
+    while ((piece = http_body_next(&body, &input, &data)) == HTTP_BODY_DATA)
         buffer_add(out, data);
-    buffer_add_text(out, piece < 0 ? "refused" : piece == HTTP_PIECE_END ? "." : "...");
+    buffer_add_text(out, piece < 0 ? "refused" : piece == HTTP_BODY_END ? "." : "...");
 }
 
 TEST(request_is_reserialized_without_hop_by_hop_fields)

@@ -13,7 +13,7 @@ static void answer_at_once(void *order, struct exchange *exchange)
 
 TEST(pipelining_clients_are_served_in_turn)
 {
-    static const struct http_server_calls calls = {.request = answer_at_once};
+    static const struct http_server_callbacks calls = {.request = answer_at_once};
     static const char *const requests[] = {
         "GET /a HTTP/1.1\r\nHost: x\r\n\r\nGET /b HTTP/1.1\r\nHost: x\r\n\r\n",
         "GET /1 HTTP/1.1\r\nHost: x\r\n\r\nGET /2 HTTP/1.1\r\nHost: x\r\n\r\n",

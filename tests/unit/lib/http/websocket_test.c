@@ -10,7 +10,7 @@ static void collect(void *out, bool is_text, struct slice message)
 /* The key and the frames are the examples in RFC 6455, sections 1.3 and 5.7. */
 TEST(handshake_matches_rfc_6455)
 {
-    assert_string_equal(websocket_accept_for(SLICE("dGhlIHNhbXBsZSBub25jZQ==")).text,
+    assert_string_equal(websocket_accept_token(SLICE("dGhlIHNhbXBsZSBub25jZQ==")).text,
                         "s3pPLMBiTxaQ9kYGzzhZRbK+xOo=");
 }
 

@@ -2,7 +2,7 @@
 
 #include "tests/unit/unit.h"
 
-static struct guard filter;
+static struct address_filter filter;
 
 static void describe(struct slice input, struct buffer *out)
 {
@@ -10,7 +10,7 @@ static void describe(struct slice input, struct buffer *out)
     struct address address;
 
     assert_ok(address_parse(input, &address));
-    buffer_add_text(out, names[guard_classify(&filter, &address)]);
+    buffer_add_text(out, names[address_filter_classify(&filter, &address)]);
 }
 
 TEST(no_encoding_of_a_private_address_is_public)
@@ -63,7 +63,7 @@ TEST(public_ranges_do_not_override_special_or_host_addresses)
         {"10.0.0.1", "public"}, {"10.0.0.2", "private"}, {"169.254.169.254", "special"}};
 
     filter.treated_as_public.count = filter.host.count = 1;
-    assert_ok(range_parse(SLICE("0.0.0.0/0"), &filter.treated_as_public.ranges[0]));
+    assert_ok(ip_range_parse(SLICE("0.0.0.0/0"), &filter.treated_as_public.ranges[0]));
     assert_ok(address_parse(SLICE("10.0.0.2"), &filter.host.addresses[0]));
     assert_examples(describe, examples);
     filter.treated_as_public.count = filter.host.count = 0;
@@ -75,7 +75,7 @@ TEST(public_nat64_prefix_is_public_only_for_public_ipv4_addresses)
         {"64:ff9b::b00:1", "public"}, {"64:ff9b::a00:1", "private"}, {"64:ff9b::b00:2", "private"}};
 
     filter.treated_as_public.count = filter.host.count = 1;
-    assert_ok(range_parse(SLICE("64:ff9b::/96"), &filter.treated_as_public.ranges[0]));
+    assert_ok(ip_range_parse(SLICE("64:ff9b::/96"), &filter.treated_as_public.ranges[0]));
     assert_ok(address_parse(SLICE("11.0.0.2"), &filter.host.addresses[0]));
     assert_examples(describe, examples);
     filter.treated_as_public.count = filter.host.count = 0;

@@ -4,8 +4,8 @@
 
 static void describe(struct slice input, struct buffer *out)
 {
-    struct name name;
-    buffer_add(out, name_parse(input, &name) < 0 ? SLICE("refused") : name_slice(&name));
+    struct hostname name;
+    buffer_add(out, hostname_parse(input, &name) < 0 ? SLICE("refused") : hostname_slice(&name));
 }
 
 TEST(case_and_trailing_dot_are_normalized)
@@ -43,25 +43,25 @@ TEST(names_that_parse_as_ipv4_addresses_are_rejected)
 
 TEST(embedded_nul_is_rejected_and_the_output_is_untouched)
 {
-    struct name name;
+    struct hostname name;
 
-    assert_ok(name_parse(SLICE("ok.test"), &name));
-    assert_int_equal(name_parse(SLICE("bad.test\0.wild.test"), &name), -EINVAL);
+    assert_ok(hostname_parse(SLICE("ok.test"), &name));
+    assert_int_equal(hostname_parse(SLICE("bad.test\0.wild.test"), &name), -EINVAL);
     assert_string_equal(name.text, "ok.test");
 }
 
 TEST(label_and_name_lengths_are_limited)
 {
-    char text[NAME_LENGTH_MAX + 1];
-    struct name name;
+    char text[HOSTNAME_LENGTH_MAX + 1];
+    struct hostname name;
 
     memset(text, 'a', sizeof(text));
-    assert_ok(name_parse((struct slice){text, 63}, &name));
-    assert_int_equal(name_parse((struct slice){text, 64}, &name), -EINVAL);
+    assert_ok(hostname_parse((struct slice){text, 63}, &name));
+    assert_int_equal(hostname_parse((struct slice){text, 64}, &name), -EINVAL);
     text[63] = text[127] = text[191] = '.';
-    assert_ok(name_parse((struct slice){text, 253}, &name));
-    assert_int_equal(name_parse((struct slice){text, 254}, &name), -EINVAL);
+    assert_ok(hostname_parse((struct slice){text, 253}, &name));
+    assert_int_equal(hostname_parse((struct slice){text, 254}, &name), -EINVAL);
     text[253] = '.';
-    assert_ok(name_parse((struct slice){text, 254}, &name));
+    assert_ok(hostname_parse((struct slice){text, 254}, &name));
     assert_int_equal(name.length, 253);
 }

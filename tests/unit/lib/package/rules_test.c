@@ -7,7 +7,7 @@
 static void describe_matches(struct slice text, struct buffer *out)
 {
     struct slice rule = {0}, name, version;
-    struct selector selector;
+    struct package_selector selector;
     struct error error;
 
     slice_cut_last(text, '|', &rule, &text);

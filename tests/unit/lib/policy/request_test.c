@@ -5,7 +5,7 @@
 #include "lib/policy/secret.h"
 #include "tests/unit/unit.h"
 
-static const struct guard address_filter;
+static const struct address_filter address_filter;
 static const struct registries registries;
 
 /* "POLICY | METHOD TARGET PATH" gives the verdict, whether it is inspected, and its secrets. */
@@ -30,7 +30,7 @@ static void describe(struct slice input, struct buffer *out)
         return;
     }
 
-    const struct judge context = {{policy}, &address_filter, &registries, .udp = false};
+    const struct eval_context context = {{policy}, &address_filter, &registries, .udp = false};
     struct decision decision = decide_connection(&context, &target);
     if (decision_allows(&decision) && decision.by_request)
         decision = decide_method_and_path(&context, &target, method, path);

@@ -10,7 +10,7 @@ enum {
 
 /* A lifecycle, with a simulated clock, agent and host disk. */
 struct lifecycle_fixture {
-    struct plan spec;
+    struct keeper_launch_spec spec;
     struct lifecycle lifecycle;
     uint64_t now_ms;
     bool agent_is_silent, disk_is_stalled;
@@ -65,13 +65,13 @@ static int advance(struct lifecycle_fixture *fixture, uint64_t ms)
     return all;
 }
 
-static void start(struct lifecycle_fixture *fixture, struct terms limits)
+static void start(struct lifecycle_fixture *fixture, struct runtime_limits limits)
 {
-    *fixture = (struct lifecycle_fixture){.spec.terms = limits, .now_ms = START_MS};
+    *fixture = (struct lifecycle_fixture){.spec.limits = limits, .now_ms = START_MS};
     lifecycle_init(&fixture->lifecycle, &fixture->spec, HANG_MS);
 }
 
-static void boot(struct lifecycle_fixture *fixture, struct terms limits)
+static void boot(struct lifecycle_fixture *fixture, struct runtime_limits limits)
 {
     start(fixture, limits);
     assert_int_equal(advance(fixture, 0), LIFECYCLE_DO_FINISH_BOOT | LIFECYCLE_DO_REPORT);
@@ -90,7 +90,7 @@ TEST(a_booting_guest_refuses_jobs_pauses_and_snapshots)
 {
     struct lifecycle_fixture fixture;
 
-    start(&fixture, (struct terms){0});
+    start(&fixture, (struct runtime_limits){0});
     assert_int_equal(send_kind(&fixture, LIFECYCLE_ON_JOB_REQUEST), -EBUSY);
     assert_int_equal(send_kind(&fixture, LIFECYCLE_ON_PAUSE), -EBUSY);
     assert_int_equal(send_kind(&fixture, LIFECYCLE_ON_RESUME), -EBUSY);
@@ -103,7 +103,7 @@ TEST(a_boot_that_times_out_quotes_the_console)
 {
     struct lifecycle_fixture fixture;
 
-    start(&fixture, (struct terms){0});
+    start(&fixture, (struct runtime_limits){0});
     fixture.agent_is_silent = true;
     assert_ok(advance(&fixture, VM_BOOT_WAIT_MS - 1));
     assert_ended(&fixture, advance(&fixture, 1), REASON_VM_FAILED);
@@ -116,9 +116,9 @@ TEST(a_vmm_that_exits_during_the_boot_is_a_failed_start)
     const struct lifecycle_event exited = {LIFECYCLE_ON_VMM_EXITED, .reason = REASON_GUEST_PANIC};
     struct lifecycle_fixture fixture;
 
-    start(&fixture, (struct terms){0});
+    start(&fixture, (struct runtime_limits){0});
     assert_ended(&fixture, send_event(&fixture, exited), REASON_VM_FAILED);
-    boot(&fixture, (struct terms){0});
+    boot(&fixture, (struct runtime_limits){0});
     assert_ended(&fixture, send_event(&fixture, exited), REASON_GUEST_PANIC);
 }
 
@@ -126,7 +126,7 @@ TEST(an_unanswered_ping_ends_the_guest_after_the_hang_timeout)
 {
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){0});
+    boot(&fixture, (struct runtime_limits){0});
     assert_ok(advance(&fixture, 10 * HANG_MS));
     fixture.agent_is_silent = true;
     assert_ok(advance(&fixture, HEARTBEAT_MS + HANG_MS - 1));
@@ -137,7 +137,7 @@ TEST(a_stalled_host_disk_excuses_a_silent_guest)
 {
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){0});
+    boot(&fixture, (struct runtime_limits){0});
     fixture.agent_is_silent = fixture.disk_is_stalled = true;
     assert_ok(advance(&fixture, 10 * HANG_MS));
     fixture.disk_is_stalled = false;
@@ -149,7 +149,7 @@ TEST(a_blocked_keeper_excuses_a_silent_guest)
 {
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){0});
+    boot(&fixture, (struct runtime_limits){0});
     fixture.agent_is_silent = true;
     assert_ok(advance(&fixture, HEARTBEAT_MS));
     fixture.now_ms += 10 * HANG_MS;
@@ -161,7 +161,7 @@ TEST(a_paused_guest_has_no_heartbeat_and_refuses_jobs)
 {
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){.idle_ms = IDLE_MS});
+    boot(&fixture, (struct runtime_limits){.idle_ms = IDLE_MS});
     assert_int_equal(send_kind(&fixture, LIFECYCLE_ON_PAUSE),
                      LIFECYCLE_DO_PAUSE | LIFECYCLE_DO_REPORT);
     assert_true(lifecycle_next_deadline_ms(&fixture.lifecycle) == LIFECYCLE_NEVER);
@@ -177,13 +177,13 @@ TEST(an_idle_guest_pauses_and_a_job_resumes_it)
 {
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){.idle_ms = IDLE_MS});
+    boot(&fixture, (struct runtime_limits){.idle_ms = IDLE_MS});
     set_jobs(&fixture, true);
     assert_ok(advance(&fixture, 10 * IDLE_MS));
     set_jobs(&fixture, false);
     assert_ok(advance(&fixture, IDLE_MS - 1));
     assert_int_equal(advance(&fixture, 1), LIFECYCLE_DO_PAUSE | LIFECYCLE_DO_REPORT);
-    assert_int_equal(lifecycle_reported_state(&fixture.lifecycle), VM_DOZING);
+    assert_int_equal(lifecycle_reported_state(&fixture.lifecycle), VM_IDLE_PAUSED);
     assert_int_equal(send_kind(&fixture, LIFECYCLE_ON_JOB_REQUEST),
                      LIFECYCLE_DO_RESUME | LIFECYCLE_DO_REPORT);
 }
@@ -192,7 +192,7 @@ TEST(pausing_an_idle_paused_guest_leaves_the_vmm_alone)
 {
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){.idle_ms = IDLE_MS});
+    boot(&fixture, (struct runtime_limits){.idle_ms = IDLE_MS});
     advance(&fixture, IDLE_MS);
     assert_int_equal(send_kind(&fixture, LIFECYCLE_ON_PAUSE), LIFECYCLE_DO_REPORT);
     assert_int_equal(fixture.lifecycle.state, LIFECYCLE_PAUSED);
@@ -202,7 +202,7 @@ TEST(an_unused_ephemeral_guest_is_stopped)
 {
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){.ephemeral = true, .idle_ms = IDLE_MS});
+    boot(&fixture, (struct runtime_limits){.ephemeral = true, .idle_ms = IDLE_MS});
     assert_ok(advance(&fixture, EPHEMERAL_IDLE_MS - 1));
     assert_ended(&fixture, advance(&fixture, 1), REASON_VM_STOPPED);
 }
@@ -211,8 +211,8 @@ TEST(the_lifetime_can_be_extended_and_runs_out_while_paused)
 {
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){.expires_us = (START_MS + 100) * 1000ULL});
-    fixture.spec.terms.expires_us += 100 * 1000;
+    boot(&fixture, (struct runtime_limits){.expires_us = (START_MS + 100) * 1000ULL});
+    fixture.spec.limits.expires_us += 100 * 1000;
     assert_ok(send_kind(&fixture, LIFECYCLE_ON_LIMITS_CHANGED));
     send_kind(&fixture, LIFECYCLE_ON_PAUSE);
     assert_ok(advance(&fixture, 199));
@@ -223,7 +223,7 @@ TEST(a_snapshot_needs_an_idle_guest_and_keeps_its_idle_deadline)
 {
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){.idle_ms = IDLE_MS});
+    boot(&fixture, (struct runtime_limits){.idle_ms = IDLE_MS});
     set_jobs(&fixture, true);
     assert_int_equal(send_kind(&fixture, LIFECYCLE_ON_SNAPSHOT_BEGIN), -EBUSY);
     set_jobs(&fixture, false);
@@ -238,7 +238,7 @@ TEST(a_paused_guest_runs_briefly_for_a_snapshot)
 {
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){0});
+    boot(&fixture, (struct runtime_limits){0});
     send_kind(&fixture, LIFECYCLE_ON_PAUSE);
     assert_int_equal(send_kind(&fixture, LIFECYCLE_ON_SNAPSHOT_BEGIN), LIFECYCLE_DO_RESUME);
     assert_ok(send_kind(&fixture, LIFECYCLE_ON_SNAPSHOT_END));
@@ -250,17 +250,17 @@ TEST(only_a_booted_vm_whose_disk_is_kept_syncs_before_it_ends)
 {
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){0});
+    boot(&fixture, (struct runtime_limits){0});
     assert_ended(&fixture, send_stop(&fixture), REASON_KILLED);
 
-    start(&fixture, (struct terms){.keeps_work = true});
+    start(&fixture, (struct runtime_limits){.keeps_work = true});
     assert_ended(&fixture, send_stop(&fixture), REASON_KILLED);
 
-    boot(&fixture, (struct terms){.keeps_work = true});
+    boot(&fixture, (struct runtime_limits){.keeps_work = true});
     fixture.spec.isolation = ISOLATION_PROCESS;
     assert_ended(&fixture, send_stop(&fixture), REASON_KILLED);
 
-    boot(&fixture, (struct terms){.keeps_work = true});
+    boot(&fixture, (struct runtime_limits){.keeps_work = true});
     assert_int_equal(send_stop(&fixture), LIFECYCLE_DO_SYNC);
     assert_ok(send_stop(&fixture));
     assert_int_equal(send_kind(&fixture, LIFECYCLE_ON_JOB_REQUEST), -EBUSY);
@@ -272,7 +272,7 @@ TEST(a_sync_gets_more_time_only_while_the_host_disk_is_stalled)
 {
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){.keeps_work = true});
+    boot(&fixture, (struct runtime_limits){.keeps_work = true});
     send_stop(&fixture);
     fixture.disk_is_stalled = true;
     assert_ok(advance(&fixture, 3 * STOP_SYNC_WAIT_MS));
@@ -286,11 +286,11 @@ TEST(a_stop_keeps_its_reason_unless_the_vm_cannot_be_resumed)
     const struct lifecycle_event crash = {LIFECYCLE_ON_VMM_EXITED, .reason = REASON_GUEST_PANIC};
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){.keeps_work = true});
+    boot(&fixture, (struct runtime_limits){.keeps_work = true});
     send_stop(&fixture);
     assert_ended(&fixture, send_event(&fixture, crash), REASON_KILLED);
 
-    boot(&fixture, (struct terms){.keeps_work = true});
+    boot(&fixture, (struct runtime_limits){.keeps_work = true});
     send_kind(&fixture, LIFECYCLE_ON_PAUSE);
     assert_int_equal(send_stop(&fixture),
                      LIFECYCLE_DO_RESUME | LIFECYCLE_DO_REPORT | LIFECYCLE_DO_SYNC);
@@ -301,7 +301,7 @@ TEST(no_event_revives_an_ended_guest)
 {
     struct lifecycle_fixture fixture;
 
-    boot(&fixture, (struct terms){.expires_us = UINT64_MAX, .idle_ms = IDLE_MS});
+    boot(&fixture, (struct runtime_limits){.expires_us = UINT64_MAX, .idle_ms = IDLE_MS});
     send_stop(&fixture);
     for (enum lifecycle_event_kind kind = 0; kind <= LIFECYCLE_ON_VMM_FAILED; kind++) {
         assert_true(send_kind(&fixture, kind) <= 0);

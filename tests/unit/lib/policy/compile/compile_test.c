@@ -10,7 +10,7 @@ static void describe(struct slice input, struct buffer *out)
 {
     static const char *const targets[] = {"a.test:80", "a.test:443", "a.test:22", "x.a.test:443",
                                           "xn--bcher-kva.test:443"};
-    static const struct guard address_filter;
+    static const struct address_filter address_filter;
     static const struct registries registries;
     CLEANUP(json_release)
     json_t *source = json_pack("{ss ss%}", "file", "p.yaml", "text", input.data, input.size);
@@ -24,8 +24,9 @@ static void describe(struct slice input, struct buffer *out)
     }
     for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {
         assert_ok(authority_parse(slice_of(targets[i]), &target));
-        if (decide_connection(&(struct judge){{policy}, &address_filter, &registries, .udp = false},
-                              &target)
+        if (decide_connection(
+                &(struct eval_context){{policy}, &address_filter, &registries, .udp = false},
+                &target)
                 .verdict == VERDICT_ALLOW)
             buffer_format(out, "%s ", targets[i]);
     }

@@ -3,7 +3,7 @@
 #include "lib/policy/compile/compile.h"
 #include "tests/unit/unit.h"
 
-static const struct guard address_filter;
+static const struct address_filter address_filter;
 static const struct registries registries;
 
 static struct policy *compile(json_t *source)
@@ -35,7 +35,7 @@ static void describe(struct slice input, struct buffer *out)
     CLEANUP(free_pointer)
     struct policy *policy = compile(
         json_pack("{so}", "text", json_sprintf("network: {egress: {%.*s}}", SLICE_ARGS(text))));
-    const struct judge context = {{policy}, &address_filter, &registries, .udp = false};
+    const struct eval_context context = {{policy}, &address_filter, &registries, .udp = false};
     const struct authority target = target_of(asked);
     struct decision decision = decide_connection(&context, &target);
 
@@ -71,7 +71,7 @@ TEST(observe_mode_asks_for_no_approval_and_opens_no_private_address)
     CLEANUP(free_pointer)
     struct policy *policy =
         compile(json_pack("{ss s[ss]}", "mode", "observe", "ask", "a.test", "10.0.0.0/8"));
-    const struct judge context = {{policy}, &address_filter, &registries, .udp = false};
+    const struct eval_context context = {{policy}, &address_filter, &registries, .udp = false};
     const struct authority name = target_of(SLICE("a.test:443")),
                            inner = target_of(SLICE("10.0.0.1:443"));
 
@@ -140,7 +140,8 @@ static void describe_layered(struct slice input, struct buffer *out)
                                : json_string("")));
     const struct authority target = target_of(slice_trim(input));
     struct decision decision = decide_connection(
-        &(struct judge){{policy, ceiling}, &address_filter, &registries, .udp = false}, &target);
+        &(struct eval_context){{policy, ceiling}, &address_filter, &registries, .udp = false},
+        &target);
 
     buffer_add_text(out, decision_allows(&decision) ? verdict_name(decision.verdict)
                                                     : reason_describe(decision.reason)->code);
@@ -205,8 +206,9 @@ TEST(order_never_matters_and_dns_agrees_with_connections)
         struct policy *policies[2];
         make_policies(policies);
 
-        const struct judge one = {{policies[0]}, &address_filter, &registries, .udp = false},
-                           other = {{policies[1]}, &address_filter, &registries, .udp = false};
+        const struct eval_context one = {{policies[0]}, &address_filter, &registries, .udp = false},
+                                  other = {
+                                      {policies[1]}, &address_filter, &registries, .udp = false};
         struct authority target = target_of(slice_of(UNIT_PICK(hosts)));
         bool on_any_port = false, beyond_web;
         target.port = UNIT_PICK(ports);
@@ -234,7 +236,7 @@ TEST(a_ceiling_lets_through_exactly_what_both_allow)
         make_policies(own);
         make_policies(above);
 
-        const struct judge contexts[] = {
+        const struct eval_context contexts[] = {
             {{own[0]}, &address_filter, &registries, .udp = false},
             {{above[0]}, &address_filter, &registries, .udp = false},
             {{own[0], NULL, above[0]}, &address_filter, &registries, .udp = false}};
@@ -303,12 +305,13 @@ TEST(the_evaluator_agrees_with_a_naive_model)
         make_sources(sources);
 
         CLEANUP(free_pointer) struct policy *policy = compile(sources[1]);
-        const struct judge context = {{policy}, &address_filter, &registries, .udp = false};
+        const struct eval_context context = {{policy}, &address_filter, &registries, .udp = false};
         for (size_t i = 0; i < ARRAY_SIZE(hosts) * ARRAY_SIZE(ports); i++) {
             struct authority target = target_of(slice_of(hosts[i / ARRAY_SIZE(ports)]));
             target.port = ports[i % ARRAY_SIZE(ports)];
 
-            const bool expected = model_allows(sources[0], name_slice(&target.name), target.port);
+            const bool expected =
+                model_allows(sources[0], hostname_slice(&target.name), target.port);
             if ((decide_connection(&context, &target).verdict == VERDICT_ALLOW) != expected)
                 fail_msg("%s under %s", authority_format(&target, 0).text,
                          json_dumps(sources[0], 0));
