@@ -27,7 +27,7 @@ static struct policy *make_policy(uint64_t rules)
 
 int main(int argc, char **argv)
 {
-    static const struct address_filter guard;
+    static const struct address_filter address_filter;
     static const struct registries registries;
     static struct authority targets[100000];
     uint64_t rules, count, allowed = 0;
@@ -39,7 +39,8 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
 
     CLEANUP(free_pointer) struct policy *policy = make_policy(rules);
-    const struct eval_context judge = {{policy}, &guard, &registries, .udp = false};
+    const struct eval_context policy_context = {
+        {policy}, &address_filter, &registries, .udp = false};
     for (unsigned i = 0; i < count; i++) {
         TEXT_FORMAT(text, "api.%s%06u.test:443", i % 2 ? "site" : "none",
                     (unsigned)(i / 2 * 7919ULL % rules));
@@ -48,7 +49,7 @@ int main(int argc, char **argv)
 
     clock_t began = clock();
     for (size_t i = 0; i < DECISIONS; i++)
-        allowed += decide_connection(&judge, &targets[i % count]).verdict == VERDICT_ALLOW;
+        allowed += decide_connection(&policy_context, &targets[i % count]).verdict == VERDICT_ALLOW;
     INVARIANT(allowed == DECISIONS / 2);
     printf("%f\n", (double)(clock() - began) / CLOCKS_PER_SEC * 1e9 / DECISIONS);
     return 0;

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from bench import density, inspection, load, packages
 from bench.control import Stopwatch
 from bench.load import NAMES, REPLY_SIZE, TRANSFER_SIZE, work
-from bench.measure import QUICK_CURVE, Contender, Workload, compare, pids_of, taking_turns
+from bench.measure import QUICK_CURVE, Contender, Workload, compare, pids_of, round_robin
 from lab.gateway import Gateway
 from lab.paths import FIRST_RELEASE
 from lab.registries import CONFIG, Registries
@@ -62,7 +62,7 @@ def compare_inspection(gateways: list[Gateway], rounds: int) -> None:
     def workload(title: str, host: str, count: int, *flags: str) -> Workload:
         pair = contenders(gateways, boxes, lambda box: box.resolve(host))
         requests = for_each_build(
-            boxes, lambda box: inspection.requests(host, box.facts["env"]["TOKEN"], *flags)
+            boxes, lambda box: inspection.requests(host, box.info["env"]["TOKEN"], *flags)
         )
         return Workload(title, pair, requests, count, 1e6, turns=10)
 
@@ -86,15 +86,16 @@ def compare_packages(gateways: list[Gateway], rounds: int) -> None:
         large = packages.hits([registries.npm("large", "1.0.0", content=os.urandom(10_000_000))])
         lockfile, size = packages.publish_tree(registries)
         denied = ["npm:left-pad", "npm:@evil/*"]
-        boxes = [each.attach_governed("npm", min_age="3d", deny=denied) for each in gateways]
+        boxes = [each.attach_with_packages("npm", min_age="3d", deny=denied) for each in gateways]
         observed = [
-            each.attach_governed("npm", "--mode", "observe", deny=["npm:s*"]) for each in gateways
+            each.attach_with_packages("npm", "--mode", "observe", deny=["npm:s*"])
+            for each in gateways
         ]
         cached = contenders(gateways, boxes, lambda box: box.resolve("npm.test"))
         uncached = contenders(gateways, observed, lambda box: box.resolve("npm.test"))
         by_name = contenders(gateways, boxes, lambda box: "npm.test")
         install = for_each_build(
-            boxes, lambda box: packages.install(lockfile, box.facts["ca_bundle"])
+            boxes, lambda box: packages.install(lockfile, box.info["ca_bundle"])
         )
         workloads = [
             Workload("µs per hit of 20 KB", cached, small, 40_000, 1e6, turns=10),
@@ -114,7 +115,7 @@ def compare_density(gateways: list[Gateway], rounds: int) -> None:
     for step in (density.MANY // density.FEW, 1):
         for title, job, count in [("connection", connect, 8000), ("answer", resolve, 100_000)]:
             pair = [
-                taking_turns(gateway, boxes[::step], name, job is connect)
+                round_robin(gateway, boxes[::step], name, job is connect)
                 for name, gateway, boxes in zip(BUILD_NAMES, gateways, attached, strict=True)
             ]
             busy = density.MANY // step

@@ -107,7 +107,7 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         control->process.is_serving = true;
         server_start(&program->server);
     } else if (message->type == MESSAGE_NAMED_POLICIES) {
-        policy_refresh_replace_library(&control->refresh, message->descriptors[0]);
+        policy_refresh_replace_named_policies(&control->refresh, message->descriptors[0]);
     } else if (message->type != MESSAGE_STOP && message->type != MESSAGE_SETTINGS) {
         if (from->role == ROLE_PROXYD)
             approvals_handle(&control->approvals, from, message);
@@ -168,7 +168,8 @@ static int start(struct control_main *program, struct error *error)
     if (status < 0)
         return status;
 
-    CLEANUP(fd_close) int library = fd_take(&worker->hello.descriptors[HELLO_NAMED_POLICIES]);
+    CLEANUP(fd_close)
+    int named_policies = fd_take(&worker->hello.descriptors[HELLO_NAMED_POLICIES]);
 
     process->started_us = clock_wall_us();
     connect_subsystems(control);
@@ -187,7 +188,7 @@ static int start(struct control_main *program, struct error *error)
     if (status == 0 && !control_is_read_only(process))
         status = storage_open(&control->storage, error);
     if (status == 0)
-        status = policy_cache_load_library(&control->policies, library, error);
+        status = policy_cache_load_named_policies(&control->policies, named_policies, error);
     if (status == 0)
         status = sandboxes_load(&control->sandboxes, error);
     if (status < 0)

@@ -8,7 +8,7 @@
 
 struct dnsd {
     struct worker worker;
-    struct sandbox_table roster;
+    struct sandbox_table sandbox_table;
     struct dns_cache cache;
     struct watch nflog;
     int packet_socket; /* in the yard, for DHCP replies */
@@ -25,9 +25,9 @@ struct dnsd {
 
 /* dnsd's entry for one sandbox. */
 struct dns_guest {
-    struct sandbox_entry member;
+    struct sandbox_entry entry;
     struct dnsd *dnsd;
-    struct address_map ledger;
+    struct address_map address_map;
     struct watch udp;
     struct watch nflog; /* only for an in-place attachment, which has its own firewall */
     struct acceptor tcp;

@@ -16,19 +16,19 @@
 
 static void record_drop(struct dns_guest *guest, const struct refused_packet *packet)
 {
-    const struct sandbox_entry *member = &guest->member;
+    const struct sandbox_entry *entry = &guest->entry;
     struct hostname name;
     const struct address address = address_from_ipv4(packet->address);
     struct record record;
     char detail[64];
 
-    record_begin(&record, RECORD_DROP, &member->identity);
+    record_begin(&record, RECORD_DROP, &entry->identity);
     record_add_verdict(&record, VERDICT_DENY, packet->reason);
     record_add_text(&record, FIELD_PROTOCOL, packet->protocol);
     if (packet->address != 0)
         record_add_address(&record, &address);
     if (packet->reason == REASON_PROTOCOL_NOT_ALLOWED &&
-        address_map_find(&guest->ledger, packet->address, &name) == 0)
+        address_map_find(&guest->address_map, packet->address, &name) == 0)
         record_add_slice(&record, FIELD_HOST, hostname_slice(&name));
     if (packet->port != 0)
         record_add_number(&record, FIELD_PORT, packet->port);
@@ -43,15 +43,15 @@ static void record_drop(struct dns_guest *guest, const struct refused_packet *pa
 static bool answer_dhcp(const struct dns_guest *guest, struct slice packet)
 {
     const struct config *config = &guest->dnsd->worker.settings->config;
-    const struct dhcp_lease lease = {guest->member.attachment.address,
+    const struct dhcp_lease lease = {guest->entry.attachment.address,
                                      config_gateway_address(config), config->guests.size};
     const struct sockaddr_ll port = {.sll_family = AF_PACKET,
                                      .sll_protocol = htons(ETH_P_IP),
-                                     .sll_ifindex = yard_link_index(guest->member.handle)};
+                                     .sll_ifindex = yard_link_index(guest->entry.handle)};
     char storage[DHCP_FRAME_MAX];
     struct buffer frame = BUFFER_IN(storage);
 
-    if (!link_is_in_yard(guest->member.attachment.kind) || !dhcp_answer(packet, &lease, &frame))
+    if (!link_is_in_yard(guest->entry.attachment.kind) || !dhcp_answer(packet, &lease, &frame))
         return false;
     if (buffer_size(&frame) > 0)
         sendto(guest->dnsd->packet_socket, storage, buffer_size(&frame), MSG_DONTWAIT,
@@ -81,13 +81,13 @@ static int on_packet(const struct nlmsghdr *message, void *owner)
                 mnl_attr_get_payload(attribute), mnl_attr_get_payload_len(attribute)};
 
     struct cursor mark = cursor_over(values[NFULA_MARK]);
-    struct sandbox_entry *member =
-        source->guest ? &source->guest->member
-                      : sandbox_table_find_mark(&source->dnsd->roster, cursor_u32(&mark));
-    if (!member)
+    struct sandbox_entry *entry =
+        source->guest ? &source->guest->entry
+                      : sandbox_table_find_mark(&source->dnsd->sandbox_table, cursor_u32(&mark));
+    if (!entry)
         return MNL_CB_OK;
 
-    struct dns_guest *guest = CONTAINER_OF(member, struct dns_guest, member);
+    struct dns_guest *guest = CONTAINER_OF(entry, struct dns_guest, entry);
     if (header->nfgen_family == NFPROTO_BRIDGE)
         packet_classify_frame(values[NFULA_HWHEADER], values[NFULA_VLAN].data != NULL,
                               values[NFULA_PAYLOAD], &packet);

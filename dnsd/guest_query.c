@@ -12,11 +12,11 @@ enum {
 struct dns_guest *guest_query_identify_client(struct dnsd *dnsd, const struct sockaddr_in *peer)
 {
     const struct address address = address_from_ipv4(ntohl(peer->sin_addr.s_addr));
-    struct sandbox_entry *member = sandbox_table_find_source(&dnsd->roster, &address);
+    struct sandbox_entry *entry = sandbox_table_find_source(&dnsd->sandbox_table, &address);
     struct record record;
 
-    if (member)
-        return CONTAINER_OF(member, struct dns_guest, member);
+    if (entry)
+        return CONTAINER_OF(entry, struct dns_guest, entry);
     record_begin(&record, RECORD_DNS, NULL);
     record_add_verdict(&record, VERDICT_DENY, REASON_UNKNOWN_CLIENT);
     record_end_coalesce_key(&record); /* source addresses are easily forged, so coalesce them all */
@@ -30,7 +30,7 @@ struct dns_guest *guest_query_identify_client(struct dnsd *dnsd, const struct so
  */
 static bool is_standalone_client(const struct guest_query *query)
 {
-    return link_is_standalone(query->guest->member.attachment.kind);
+    return link_is_standalone(query->guest->entry.attachment.kind);
 }
 
 static void write_reply(const struct guest_query *query, const struct dns_reply *reply,
@@ -48,11 +48,11 @@ static void write_code(const struct guest_query *query, enum dns_code code, stru
 static void begin_record(const struct guest_query *query, const struct decision *decision,
                          struct record *record)
 {
-    const struct sandbox_entry *member = &query->guest->member;
+    const struct sandbox_entry *entry = &query->guest->entry;
     const struct dns_query *message = &query->message;
 
-    record_begin(record, RECORD_DNS, &member->identity);
-    record_add_decision(record, &member->judge, decision);
+    record_begin(record, RECORD_DNS, &entry->identity);
+    record_add_decision(record, &entry->policy_context, decision);
     if (is_standalone_client(query))
         record_add_text(record, FIELD_CLIENT, ipv4_format(query->client).text);
     if (message->name.length > 0) {
@@ -94,7 +94,7 @@ static void write_stand_in(const struct guest_query *query, uint32_t ttl, struct
         write_code(query, DNS_NOERROR, out);
         return;
     }
-    if (address_map_bind_stand_in(&query->guest->ledger, &query->message.name, &address) < 0) {
+    if (address_map_bind_stand_in(&query->guest->address_map, &query->message.name, &address) < 0) {
         write_code(query, DNS_SERVFAIL, out);
         return;
     }
@@ -106,7 +106,7 @@ static void write_stand_in(const struct guest_query *query, uint32_t ttl, struct
 static bool claim_real_address(const struct guest_query *query, uint32_t ipv4, bool exclusive)
 {
     struct dns_guest *guest = query->guest;
-    const struct eval_context *context = &guest->member.judge;
+    const struct eval_context *context = &guest->entry.policy_context;
     const struct guest_range *guests = &guest->dnsd->worker.settings->config.guests;
     const struct address address = address_from_ipv4(ipv4);
     enum address_class class = address_filter_classify(context->address_filter, &address);
@@ -118,7 +118,7 @@ static bool claim_real_address(const struct guest_query *query, uint32_t ipv4, b
                  1U << LAYER_OWN));
     return class == ADDRESS_PUBLIC && !ipv4_is_stand_in(ipv4) &&
            ipv4 - guests->first >= guests->size &&
-           address_map_bind(&guest->ledger, ipv4, &query->message.name, exclusive) == 0;
+           address_map_bind(&guest->address_map, ipv4, &query->message.name, exclusive) == 0;
 }
 
 /*
@@ -177,7 +177,7 @@ static struct decision evaluate_policy(const struct guest_query *query, bool *ex
 {
     if (query->message.name.length == 0)
         return decision_deny(REASON_BAD_NAME);
-    return decide_lookup(&query->guest->member.judge, &query->message.name, exclusive);
+    return decide_lookup(&query->guest->entry.policy_context, &query->message.name, exclusive);
 }
 
 /*
@@ -221,7 +221,7 @@ static void refuse(const struct guest_query *query, const struct decision *decis
 
     record_coalesced(query, decision, NULL);
     if (query->message.name.length > 0)
-        counters_add_denial(&query->guest->member.counters, true, decision,
+        counters_add_denial(&query->guest->entry.counters, true, decision,
                             &(struct authority){.name = query->message.name});
     write_reply(
         query,
@@ -235,11 +235,11 @@ static void refuse(const struct guest_query *query, const struct decision *decis
 static bool charge_name_limits(struct guest_query *query, const struct decision *decision,
                                bool asks_upstream, struct buffer *out)
 {
-    struct sandbox_entry *member = &query->guest->member;
+    struct sandbox_entry *entry = &query->guest->entry;
     enum reason exceeded = query->recorded
                                ? REASON_NONE
-                               : counters_admit_name(&member->counters, &member->judge, decision,
-                                                     &query->message.name, asks_upstream);
+                               : counters_admit_name(&entry->counters, &entry->policy_context,
+                                                     decision, &query->message.name, asks_upstream);
 
     if (exceeded != REASON_NONE)
         refuse(query, &(struct decision){.reason = exceeded}, out);

@@ -4,14 +4,14 @@
 #include "dnsd/worker_query.h"
 #include "lib/base/file.h"
 
-static int on_sandbox_added(void *owner, struct sandbox_entry *member, int *descriptors)
+static int on_sandbox_added(void *owner, struct sandbox_entry *entry, int *descriptors)
 {
-    struct dns_guest *guest = CONTAINER_OF(member, struct dns_guest, member);
+    struct dns_guest *guest = CONTAINER_OF(entry, struct dns_guest, entry);
 
     guest->dnsd = owner;
-    guest->ledger =
-        (struct address_map){.directory = guest->dnsd->worker.home, .id = member->identity.id};
-    if (link_is_standalone(member->attachment.kind))
+    guest->address_map =
+        (struct address_map){.directory = guest->dnsd->worker.home, .id = entry->identity.id};
+    if (link_is_standalone(entry->attachment.kind))
         return 0;
     if (descriptors[LINK_DNS_UDP] < 0 || descriptors[LINK_DNS_TCP] < 0)
         return -EMFILE;
@@ -22,16 +22,16 @@ static int on_sandbox_added(void *owner, struct sandbox_entry *member, int *desc
     return 0;
 }
 
-static void on_sandbox_removed(void *owner, struct sandbox_entry *member)
+static void on_sandbox_removed(void *owner, struct sandbox_entry *entry)
 {
-    struct dns_guest *guest = CONTAINER_OF(member, struct dns_guest, member);
+    struct dns_guest *guest = CONTAINER_OF(entry, struct dns_guest, entry);
 
     guest->dnsd = owner;
     watch_close(&guest->nflog);
     udp_close(guest);
     tcp_close(guest);
-    address_map_close(&guest->ledger);
-    recorder_flush_coalesced(&guest->dnsd->worker.recorder, &member->identity);
+    address_map_close(&guest->address_map);
+    recorder_flush_coalesced(&guest->dnsd->worker.recorder, &entry->identity);
 }
 
 static const struct sandbox_table_callbacks sandbox_table_callbacks = {
@@ -42,7 +42,7 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     struct dnsd *dnsd = owner;
 
     if (from->role == ROLE_CONTROL)
-        sandbox_table_handle_message(&dnsd->roster, message);
+        sandbox_table_handle_message(&dnsd->sandbox_table, message);
     /* Until the sandbox table is complete, dnsd cannot tell which sandbox sent a packet. */
     if (message->type == MESSAGE_SANDBOX_LIST_END) {
         drops_start(dnsd);
@@ -61,7 +61,7 @@ static int start(struct dnsd *dnsd, struct error *error)
     if (status < 0)
         return status;
 
-    sandbox_table_init(&dnsd->roster, worker, &sandbox_table_callbacks);
+    sandbox_table_init(&dnsd->sandbox_table, worker, &sandbox_table_callbacks);
     int *descriptors = worker->hello.descriptors;
     if (descriptors[HELLO_EXTRA] >= 0)
         drops_open(dnsd, fd_take(&descriptors[HELLO_EXTRA]));

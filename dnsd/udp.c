@@ -153,7 +153,7 @@ void udp_open_shared(struct dnsd *dnsd, int socket)
 void udp_open(struct dns_guest *guest, int socket)
 {
     watch_init(&guest->udp, guest->dnsd->worker.loop, socket, on_readable, guest);
-    watch_charge_to(&guest->udp, (scheduler_account)guest->member.handle.slot);
+    watch_charge_to(&guest->udp, (scheduler_account)guest->entry.handle.slot);
     watch_want(&guest->udp, WATCH_READ);
 }
 

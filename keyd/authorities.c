@@ -253,30 +253,31 @@ void authorities_prune(struct keyd *keyd)
 {
     LIST_EACH(link, &keyd->authorities) {
         bool is_needed = !keyd->knows_every_sandbox || link == keyd->authorities.previous;
-        for (size_t slot = 0; !is_needed && slot < ARRAY_SIZE(keyd->roster.slots); slot++)
-            is_needed = keyd->roster.slots[slot] &&
-                        find_for_generation(keyd, keyd->roster.slots[slot]->handle.generation) ==
-                            authority_of(link);
+        for (size_t slot = 0; !is_needed && slot < ARRAY_SIZE(keyd->sandbox_table.slots); slot++)
+            is_needed =
+                keyd->sandbox_table.slots[slot] &&
+                find_for_generation(keyd, keyd->sandbox_table.slots[slot]->handle.generation) ==
+                    authority_of(link);
         if (!is_needed)
             erase(keyd, authority_of(link));
     }
 }
 
-static bool is_inspected(const struct sandbox_entry *member, const struct authority *target)
+static bool is_inspected(const struct sandbox_entry *entry, const struct authority *target)
 {
-    struct decision decision = decide_connection(&member->judge, target);
+    struct decision decision = decide_connection(&entry->policy_context, target);
     return decision_allows(&decision) && decision.inspects;
 }
 
 void authorities_sign(struct keyd *keyd, struct certificate_message *request)
 {
-    const struct sandbox_entry *member = sandbox_table_find(&keyd->roster, request->handle);
+    const struct sandbox_entry *entry = sandbox_table_find(&keyd->sandbox_table, request->handle);
     const struct certificate_authority *authority =
         find_for_generation(keyd, request->handle.generation);
     const unsigned char *next = (const unsigned char *)request->der;
     struct authority target = {.port = (uint16_t)request->port};
-    bool is_permitted = member && hostname_parse(slice_of(request->name), &target.name) == 0 &&
-                        is_inspected(member, &target);
+    bool is_permitted = entry && hostname_parse(slice_of(request->name), &target.name) == 0 &&
+                        is_inspected(entry, &target);
     EVP_PKEY *key = is_permitted
                         ? d2i_PUBKEY(NULL, &next, (long)MIN(request->size, sizeof(request->der)))
                         : NULL;

@@ -94,6 +94,6 @@ X509 *certificate_make_leaf(X509 *issuer, EVP_PKEY *issuer_key, const struct hos
     };
 
     TEXT_FORMAT(alternative, "DNS:%s", name->text);
-    return sign(begin_certificate(key, name->text, now_us, LEAF_DAYS), issuer, issuer_key,
-                extensions, ARRAY_SIZE(extensions));
+    return sign(begin_certificate(key, name->text, now_us, CERTIFICATE_LIFETIME_DAYS), issuer,
+                issuer_key, extensions, ARRAY_SIZE(extensions));
 }

@@ -11,7 +11,7 @@
 
 struct keyd {
     struct worker worker;
-    struct sandbox_table roster;
+    struct sandbox_table sandbox_table;
     struct timer tick;
 
     /* authorities.c */
@@ -29,6 +29,6 @@ struct keyd {
 
 /* keyd's entry for one sandbox. */
 struct keyd_sandbox {
-    struct sandbox_entry member;
+    struct sandbox_entry entry;
     struct list subscriptions; /* to the files that hold its secrets */
 };

@@ -6,24 +6,24 @@
 #include "keyd/secrets.h"
 #include "lib/base/file.h"
 
-static void apply_policy(struct keyd *keyd, struct sandbox_entry *member,
+static void apply_policy(struct keyd *keyd, struct sandbox_entry *entry,
                          const struct policy *policy)
 {
-    secrets_retain(keyd, member->handle, policy);
-    secret_files_subscribe(keyd, CONTAINER_OF(member, struct keyd_sandbox, member), policy);
+    secrets_retain(keyd, entry->handle, policy);
+    secret_files_subscribe(keyd, CONTAINER_OF(entry, struct keyd_sandbox, entry), policy);
 }
 
-static void on_sandbox_updated(void *keyd, struct sandbox_entry *member,
+static void on_sandbox_updated(void *keyd, struct sandbox_entry *entry,
                                int *descriptors) // NOLINT(readability-non-const-parameter)
 {
     (void)descriptors;
-    secrets_restore(keyd, member);
-    apply_policy(keyd, member, member->judge.layers[LAYER_OWN]);
+    secrets_restore(keyd, entry);
+    apply_policy(keyd, entry, entry->policy_context.layers[LAYER_OWN]);
 }
 
-static void on_sandbox_removed(void *keyd, struct sandbox_entry *member)
+static void on_sandbox_removed(void *keyd, struct sandbox_entry *entry)
 {
-    apply_policy(keyd, member, NULL);
+    apply_policy(keyd, entry, NULL);
 }
 
 static void on_tick(void *owner)
@@ -63,7 +63,7 @@ static void serve_control(struct keyd *keyd, struct peer *control, struct messag
     } else if (message->type == MESSAGE_OPENED || message->type == MESSAGE_SANDBOX_LIST_END) {
         keyd->knows_every_sandbox = message->type == MESSAGE_SANDBOX_LIST_END;
     }
-    sandbox_table_handle_message(&keyd->roster, message);
+    sandbox_table_handle_message(&keyd->sandbox_table, message);
     if (message->type == MESSAGE_SANDBOX_LIST_END)
         secrets_drop_unclaimed(keyd);
     if (message->type == MESSAGE_OPENED || message->type == MESSAGE_ROTATE)
@@ -105,7 +105,7 @@ static int start(struct keyd *keyd, struct error *error)
 
     if (saved_secrets_open(&keyd->saved, fd_take(&worker->hello.descriptors[HELLO_EXTRA])) < 0)
         return FAIL_MEMORY(error);
-    sandbox_table_init(&keyd->roster, worker, &calls);
+    sandbox_table_init(&keyd->sandbox_table, worker, &calls);
     timer_init(&keyd->tick, worker->loop, on_tick, keyd);
     timer_start(&keyd->tick, HEARTBEAT_MS);
     /* before confinement hides OpenSSL's config file */

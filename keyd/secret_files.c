@@ -55,7 +55,7 @@ static void subscribe(struct keyd *keyd, struct keyd_sandbox *sandbox, const cha
         free(subscription);
         return;
     }
-    subscription->key = (struct secret_key){sandbox->member.handle, *binding};
+    subscription->key = (struct secret_key){sandbox->entry.handle, *binding};
     list_append(&sandbox->subscriptions, &subscription->in_sandbox);
     list_append(&subscription->file->subscriptions, &subscription->in_file);
     request_file(keyd, subscription->file);

@@ -13,8 +13,8 @@ static const struct policy_secret *find_binding(const struct policy *policy,
 
 static struct channel *proxyd_of(struct keyd *keyd, struct handle handle)
 {
-    const struct sandbox_entry *member = sandbox_table_find(&keyd->roster, handle);
-    bool is_advisory = !member || link_is_standalone(member->attachment.kind);
+    const struct sandbox_entry *entry = sandbox_table_find(&keyd->sandbox_table, handle);
+    bool is_advisory = !entry || link_is_standalone(entry->attachment.kind);
 
     return worker_channel(
         &keyd->worker, ROLE_PROXYD,
@@ -50,9 +50,9 @@ static uint64_t earlier(uint64_t a_us, uint64_t b_us)
 int secrets_put(struct keyd *keyd, const struct secret_key *key, struct slice value,
                 uint64_t expires_us)
 {
-    const struct sandbox_entry *member = sandbox_table_find(&keyd->roster, key->handle);
+    const struct sandbox_entry *entry = sandbox_table_find(&keyd->sandbox_table, key->handle);
     const struct policy_secret *wanted =
-        member ? find_binding(member->judge.layers[LAYER_OWN], &key->binding) : NULL;
+        entry ? find_binding(entry->policy_context.layers[LAYER_OWN], &key->binding) : NULL;
 
     if (!wanted)
         return -ENOENT;
@@ -68,22 +68,22 @@ int secrets_put(struct keyd *keyd, const struct secret_key *key, struct slice va
     explicit_bzero(message.value, sizeof(message.value));
 
     const struct secret *kept = secret_store_find(&keyd->store, key->handle, &key->binding);
-    const int save_status = saved_secrets_put(&keyd->saved, member->identity.id, key, kept);
+    const int save_status = saved_secrets_put(&keyd->saved, entry->identity.id, key, kept);
     announce(keyd, key, kept);
     return status < 0 ? status : save_status;
 }
 
-void secrets_restore(struct keyd *keyd, const struct sandbox_entry *member)
+void secrets_restore(struct keyd *keyd, const struct sandbox_entry *entry)
 {
-    const struct policy *policy = member->judge.layers[LAYER_OWN];
+    const struct policy *policy = entry->policy_context.layers[LAYER_OWN];
 
     for (uint32_t i = 0; policy && i < policy->secret_count; i++) {
-        struct secret_message message = {.key = {member->handle, policy->secrets[i].binding}};
+        struct secret_message message = {.key = {entry->handle, policy->secrets[i].binding}};
         if (!table_find(&keyd->store, SLICE_OF_OBJECT(message.key)) &&
-            saved_secrets_get(&keyd->saved, member->identity.id, &message) &&
+            saved_secrets_get(&keyd->saved, entry->identity.id, &message) &&
             secret_store_apply(&keyd->store, &message) == 0)
             announce(keyd, &message.key,
-                     secret_store_find(&keyd->store, member->handle, &message.key.binding));
+                     secret_store_find(&keyd->store, entry->handle, &message.key.binding));
         explicit_bzero(message.value, message.size);
     }
 }

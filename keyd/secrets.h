@@ -13,7 +13,7 @@ MUST_CHECK int secrets_put(struct keyd *keyd, const struct secret_key *key, stru
                            uint64_t expires_us);
 
 /* Restores the values that an earlier keyd saved for this sandbox. */
-void secrets_restore(struct keyd *keyd, const struct sandbox_entry *member);
+void secrets_restore(struct keyd *keyd, const struct sandbox_entry *entry);
 /*
  * Erases the saved values that no sandbox has restored. Call it once the sandbox table is complete.
  */

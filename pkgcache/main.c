@@ -20,13 +20,13 @@ static void on_sandbox_removed(void *cache, struct sandbox_entry *entry)
 static void on_sandbox_updated(void *cache, struct sandbox_entry *entry,
                                int *descriptors) // NOLINT: the callback's type is fixed
 {
-    const struct registries *registries = entry->judge.registries;
+    const struct registries *registries = entry->policy_context.registries;
 
     (void)descriptors;
-    if (!package_effective_limits(entry->judge.layers).needs_advisories)
+    if (!package_effective_limits(entry->policy_context.layers).needs_advisories)
         return;
     for (size_t i = 0; i < registries->count; i++)
-        if (policy_lists_registry(entry->judge.layers[LAYER_OWN], registries->all[i].name))
+        if (policy_lists_registry(entry->policy_context.layers[LAYER_OWN], registries->all[i].name))
             feeds_start_loading(cache, feed_for(registries->all[i].ecosystem, SLICE("")));
 }
 
@@ -66,7 +66,8 @@ static int start(struct pkgcache *cache, struct error *error)
     resolver_init(&cache->resolver, worker);
     if (!worker_is_read_only(worker)) {
         s3_uploader_start(&uploader, cache);
-        if (reservations_map(&cache->store.promises, worker->hello.descriptors[HELLO_EXTRA]) < 0)
+        if (reservations_map(&cache->store.reservations, worker->hello.descriptors[HELLO_EXTRA]) <
+            0)
             return FAIL_MEMORY(error);
     }
     verdict_cache_init(&cache->verdicts, worker, &cache->store);

@@ -20,16 +20,16 @@ void verdict_cache_init(struct verdict_publisher *publisher, struct worker *work
 void verdict_cache_offer(struct verdict_publisher *publisher, const struct verdict_offer *offer,
                          struct package_answer_message *answer)
 {
-    struct verdict_scope *terms = &answer->scope;
+    struct verdict_scope *scope = &answer->scope;
 
     if (!offer->validity.is_confirmed || offer->validity.until_us == 0 ||
         !TEXT_COPY(answer->purl, slice_of(offer->purl)))
         return;
-    terms->since_us = clock_wall_us();
-    terms->until_us = MIN(offer->validity.until_us, terms->since_us + LIFETIME_US);
-    terms->grounds = eval_package_policy_key(&offer->sandbox->judge);
-    terms->is_metadata = offer->is_metadata;
-    TEXT_COPY(terms->registry, slice_of(offer->registry));
+    scope->since_us = clock_wall_us();
+    scope->until_us = MIN(offer->validity.until_us, scope->since_us + LIFETIME_US);
+    scope->policy_key = eval_package_policy_key(&offer->sandbox->policy_context);
+    scope->is_metadata = offer->is_metadata;
+    TEXT_COPY(scope->registry, slice_of(offer->registry));
     publisher->has_published = true;
 }
 

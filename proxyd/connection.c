@@ -464,7 +464,7 @@ static void on_http_ended(void *connection, enum reason reason)
 
 static void start_handshake_deadline(struct downstream *client)
 {
-    client->deadline_ms = clock_now_ms() + flow_config(&client->flow)->timeouts.greeting_ms;
+    client->deadline_ms = clock_now_ms() + flow_config(&client->flow)->timeouts.sniff_ms;
 }
 
 static void await_client(struct client_connection *connection)

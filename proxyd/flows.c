@@ -19,7 +19,7 @@ void flows_close_all(struct proxy_sandbox *sandbox, enum reason reason)
 
 void flows_recheck(struct proxy_sandbox *sandbox)
 {
-    if (sandbox->entry.judge.layers[LAYER_OWN]->quarantined) {
+    if (sandbox->entry.policy_context.layers[LAYER_OWN]->quarantined) {
         flows_close_all(sandbox, REASON_QUARANTINED);
         socket_budget_reset_draining(&sandbox->sockets);
         return;

@@ -59,7 +59,7 @@ static int on_sandbox_added(void *owner, struct sandbox_entry *entry, int *descr
  */
 static void make_placeholders(struct proxy_sandbox *sandbox)
 {
-    const struct policy *policy = sandbox->entry.judge.layers[LAYER_OWN];
+    const struct policy *policy = sandbox->entry.policy_context.layers[LAYER_OWN];
 
     free(sandbox->placeholders);
     sandbox->placeholders =
@@ -77,10 +77,10 @@ static void on_sandbox_updated(void *owner, struct sandbox_entry *entry, int *de
     struct rate_limiter *limiter = &sandbox->rate_limiter;
 
     (void)owner;
-    limiter->up.limit = eval_limit(&entry->judge, LIMIT_UPLOAD, UNLIMITED);
-    limiter->down.limit = eval_limit(&entry->judge, LIMIT_DOWNLOAD, UNLIMITED);
-    limiter->up.rate = limiter->down.rate = eval_limit(&entry->judge, LIMIT_BANDWIDTH, 0);
-    sandbox->udp_policy_context = entry->judge;
+    limiter->up.limit = eval_limit(&entry->policy_context, LIMIT_UPLOAD, UNLIMITED);
+    limiter->down.limit = eval_limit(&entry->policy_context, LIMIT_DOWNLOAD, UNLIMITED);
+    limiter->up.rate = limiter->down.rate = eval_limit(&entry->policy_context, LIMIT_BANDWIDTH, 0);
+    sandbox->udp_policy_context = entry->policy_context;
     sandbox->udp_policy_context.udp = true;
     make_placeholders(sandbox);
     flows_recheck(sandbox);

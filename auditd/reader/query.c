@@ -197,7 +197,7 @@ void query_job_start(struct reader_jobs *jobs, const struct query_message *query
     query_job->lookback =
         (struct query_lookback){last ? calloc(last, sizeof(uint64_t)) : NULL, last, 0, last};
     query_job->summary =
-        query->format == QUERY_FORMAT_SUMMARY ? summary_new(&jobs->settings->guard) : NULL;
+        query->format == QUERY_FORMAT_SUMMARY ? summary_new(&jobs->settings->address_filter) : NULL;
     if (query->format >= QUERY_FORMAT_COUNT || (last && !query_job->lookback.seqs) ||
         (query->format == QUERY_FORMAT_SUMMARY && !query_job->summary)) {
         release(&query_job->job);

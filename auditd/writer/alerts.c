@@ -94,7 +94,7 @@ static bool is_private_attempt(const struct settings *settings, const struct rec
         (address_to_ipv4(&address) == 0 || ipv4_is_stand_in(address_to_ipv4(&address)) ||
          address_to_ipv4(&address) == config_gateway_address(&settings->config)))
         return false;
-    return address_filter_classify(&settings->guard, &address) != ADDRESS_PUBLIC;
+    return address_filter_classify(&settings->address_filter, &address) != ADDRESS_PUBLIC;
 }
 
 static bool has_long_name(const struct record_view *record)

@@ -16,9 +16,10 @@ int local_config_read_settings(const struct invocation *invocation, const struct
         return 0;
     if (config_load(invocation->config, &settings.config, error) < 0)
         return -EINVAL;
-    settings.guard.treated_as_public = settings.config.public_ranges;
+    settings.address_filter.treated_as_public = settings.config.public_ranges;
 
-    int status = address_filter_read_host(&settings.config.public_ranges, &settings.guard.host);
+    int status =
+        address_filter_read_host(&settings.config.public_ranges, &settings.address_filter.host);
     is_read = status == 0;
     return status < 0 ? FAIL_CAUSE(error, status, "cannot read this host's addresses") : 0;
 }

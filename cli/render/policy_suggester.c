@@ -11,9 +11,10 @@ enum {
     SIBLINGS_MIN = 4, /* this many names with the same parent and ports become a wildcard */
 };
 
-void suggester_init(struct policy_suggester *suggester, const struct address_filter *guard)
+void suggester_init(struct policy_suggester *suggester, const struct address_filter *address_filter)
 {
-    *suggester = (struct policy_suggester){guard, json_object(), json_object(), json_object()};
+    *suggester =
+        (struct policy_suggester){address_filter, json_object(), json_object(), json_object()};
 }
 
 void suggester_release(struct policy_suggester *suggester)
@@ -88,7 +89,7 @@ static void add_connection(struct policy_suggester *suggester, const json_t *rec
 
 static bool is_public(const struct policy_suggester *suggester, const struct address *address)
 {
-    return address_filter_classify(suggester->guard, address) == ADDRESS_PUBLIC;
+    return address_filter_classify(suggester->address_filter, address) == ADDRESS_PUBLIC;
 }
 
 static void add_close_record(struct policy_suggester *suggester, const json_t *record,
@@ -137,7 +138,7 @@ static enum reason find_blocking_reason(const struct policy_suggester *suggester
         return REASON_SPECIAL_ADDRESS;
     if (target->name.length > 0 || is_public(suggester, &target->address))
         return REASON_NONE;
-    return address_filter_classify(suggester->guard, &target->address) == ADDRESS_PRIVATE
+    return address_filter_classify(suggester->address_filter, &target->address) == ADDRESS_PRIVATE
                ? REASON_PRIVATE_ADDRESS
                : REASON_SPECIAL_ADDRESS;
 }

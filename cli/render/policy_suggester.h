@@ -7,13 +7,14 @@
 #include "lib/net/address_filter.h"
 
 struct policy_suggester {
-    const struct address_filter *guard;
+    const struct address_filter *address_filter;
     /* name or address -> {tcp, udp: arrays of ports; private; refused} */
     json_t *hosts;
     json_t *registries, *remarks; /* objects used as sets */
 };
 
-void suggester_init(struct policy_suggester *suggester, const struct address_filter *guard);
+void suggester_init(struct policy_suggester *suggester,
+                    const struct address_filter *address_filter);
 void suggester_release(struct policy_suggester *suggester);
 void suggester_add_record(struct policy_suggester *suggester, const json_t *record);
 

@@ -2,12 +2,12 @@
 
 #include "control/api/handlers/handlers.h"
 
-/* The roles that may use a route. STRANGERS_TOO adds callers without a token. */
+/* The roles that may use a route. UNAUTHENTICATED_TOO adds callers without a token. */
 #define OPERATORS (1U << CALLER_OPERATOR)
 #define TENANTS_TOO (OPERATORS | 1U << CALLER_TENANT)
 #define EVERYONE (TENANTS_TOO | 1U << CALLER_AUDITOR)
 #define AUDITORS_TOO (OPERATORS | 1U << CALLER_AUDITOR)
-#define STRANGERS_TOO (EVERYONE | 1U << CALLER_NOBODY)
+#define UNAUTHENTICATED_TOO (EVERYONE | 1U << CALLER_NOBODY)
 /* The request's body is streamed, and is not parsed as JSON. */
 #define TAKES_UPLOAD (1U << 16)
 /* The response waits until the change is on disk, so that it survives a power cut. */
@@ -77,10 +77,10 @@ static const struct api_route {
     {"GET", "/v1/approvals", approvals_list, TENANTS_TOO | STORED},
     {"POST", "/v1/approvals/{id}", approvals_answer, TENANTS_TOO | DURABLE},
     {"GET", "/metrics", metrics_get, AUDITORS_TOO},
-    {"GET", "/healthz", status_get_health, STRANGERS_TOO},
-    {"GET", "/readyz", status_get_readiness, STRANGERS_TOO},
-    {"GET", "/", console_get, STRANGERS_TOO},
-    {"GET", "/console/{file}", console_get_file, STRANGERS_TOO},
+    {"GET", "/healthz", status_get_health, UNAUTHENTICATED_TOO},
+    {"GET", "/readyz", status_get_readiness, UNAUTHENTICATED_TOO},
+    {"GET", "/", console_get, UNAUTHENTICATED_TOO},
+    {"GET", "/console/{file}", console_get_file, UNAUTHENTICATED_TOO},
     {"GET", "/v1/tokens", tokens_list, OPERATORS | STORED},
     {"POST", "/v1/tokens", tokens_create, OPERATORS | DURABLE},
     {"DELETE", "/v1/tokens/{id}", tokens_revoke, OPERATORS | DURABLE},

@@ -28,15 +28,15 @@ static int compile_deny_all(const struct cached_policy *cached, struct policy **
     return policy_compile(source, NULL, policy, &(struct error){0});
 }
 
-static int compile_with(struct cached_policy *cached, const json_t *library, struct policy **policy,
-                        struct error *error)
+static int compile_with(struct cached_policy *cached, const json_t *named_policies,
+                        struct policy **policy, struct error *error)
 {
     CLEANUP(json_release) json_t *source = json_loads(cached->source, JSON_DECODE_ANY, NULL);
 
     buffer_clear(&cached->warnings);
-    if (policy_compile(source,
-                       &(struct policy_compile_options){library, .warnings = &cached->warnings},
-                       policy, error) < 0)
+    if (policy_compile(
+            source, &(struct policy_compile_options){named_policies, .warnings = &cached->warnings},
+            policy, error) < 0)
         return -EINVAL;
 
     char *expanded = policy_source_text(source);
@@ -44,7 +44,7 @@ static int compile_with(struct cached_policy *cached, const json_t *library, str
         return FAIL_MEMORY(error);
     free(cached->source);
     cached->source = expanded;
-    cached->uses_library = json_object_get(source, "named") != NULL;
+    cached->uses_named_policies = json_object_get(source, "named") != NULL;
     return 0;
 }
 
@@ -54,8 +54,8 @@ static void compile(struct offload_task *task)
     struct cached_policy *cached = CONTAINER_OF(task, struct cached_policy, task);
     CLEANUP(free_pointer) struct policy *policy = NULL;
 
-    cached->uses_library = true;
-    cached->broken = compile_with(cached, cached->library, &policy, &cached->error) < 0;
+    cached->uses_named_policies = true;
+    cached->broken = compile_with(cached, cached->named_policies, &policy, &cached->error) < 0;
     if (cached->broken && cached->key.may_fall_back)
         cached->stale = compile_with(cached, NULL, &policy, &(struct error){0}) == 0;
     cached->broken &= !cached->stale;
@@ -94,54 +94,56 @@ static void finish_compiling(struct offload_task *task)
     struct policy_cache *cache = cached->cache;
 
     cached->compiled = true;
-    json_release(&cached->library);
+    json_release(&cached->named_policies);
     waiters_resume(&cached->waiters, NULL);
     cached_policy_release(&cached);
     cache->on_compiled(cache->owner);
     compile_next(cache);
 }
 
-int policy_cache_load_library(struct policy_cache *cache, int sealed, struct error *error)
+int policy_cache_load_named_policies(struct policy_cache *cache, int sealed, struct error *error)
 {
     CLEANUP(file_unmap) struct slice text = {0};
-    json_t *library = file_map(sealed, &text) == 0
-                          ? json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL)
-                          : NULL;
+    json_t *named_policies = file_map(sealed, &text) == 0
+                                 ? json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL)
+                                 : NULL;
 
-    if (!library)
+    if (!named_policies)
         return FAIL(error, -ENOMEM, "cannot take in the named policies");
-    json_decref(cache->library);
-    cache->library = library;
-    cache->library_version++;
+    json_decref(cache->named_policies);
+    cache->named_policies = named_policies;
+    cache->named_policies_version++;
     cache->needs_refresh = true;
     return 0;
 }
 
-json_t *policy_cache_library_for(const struct policy_cache *cache, const char *tenant)
+json_t *policy_cache_named_policies_for(const struct policy_cache *cache, const char *tenant)
 {
     const struct config *config = control_config(cache->process);
     const struct tenant *own = config_find_tenant(config, tenant);
-    json_t *library = tenant[0] ? json_copy(cache->library) : json_incref(cache->library), *entry;
+    json_t *named_policies =
+               tenant[0] ? json_copy(cache->named_policies) : json_incref(cache->named_policies),
+           *entry;
     const char *name;
     void *next;
 
     if (!tenant[0])
-        return library;
-    json_object_foreach_safe(library, next, name, entry)
+        return named_policies;
+    json_object_foreach_safe(named_policies, next, name, entry)
         if (name[0] == '/')
-            json_object_del(library, name);
+            json_object_del(named_policies, name);
     /* Hide other tenants' ceilings, except those that are shipped with Postern. */
     for (const struct tenant *other = config->tenants.all;
          other < config->tenants.all + config->tenants.count; other++)
         if (!(own && strcmp(own->ceiling, other->ceiling) == 0) &&
-            json_text(json_object_get(library, other->ceiling), "file")[0] == '/')
-            json_object_del(library, other->ceiling);
-    return library;
+            json_text(json_object_get(named_policies, other->ceiling), "file")[0] == '/')
+            json_object_del(named_policies, other->ceiling);
+    return named_policies;
 }
 
 static void free_policy(struct cached_policy *cached)
 {
-    json_release(&cached->library);
+    json_release(&cached->named_policies);
     free(cached->source);
     buffer_free(&cached->warnings);
     fd_close(&cached->block);
@@ -182,16 +184,16 @@ struct cached_policy *policy_cache_acquire(struct policy_cache *cache, const jso
         .cache = cache,
         .references = 2, /* the caller and the task */
         .task = {.work = compile, .done = finish_compiling},
-        .library = policy_cache_library_for(cache, json_text(source, "tenant")),
+        .named_policies = policy_cache_named_policies_for(cache, json_text(source, "tenant")),
         .source = policy_source_text(source),
         .warnings = BUFFER_UP_TO(WARNINGS_MAX),
         .block = -1,
     };
     cached->key = (struct policy_cache_key){digest_of(slice_of(cached->source)),
-                                            cache->library_version, may_fall_back};
+                                            cache->named_policies_version, may_fall_back};
 
     struct table_entry *existing = table_find(&cache->policies, SLICE_OF_OBJECT(cached->key));
-    if (!existing && cached->source && cached->library &&
+    if (!existing && cached->source && cached->named_policies &&
         table_add(&cache->policies, &cached->entry, SLICE_OF_OBJECT(cached->key)) == 0) {
         if (start_or_enqueue(cached, tenant) == 0)
             return cached;
@@ -203,7 +205,8 @@ struct cached_policy *policy_cache_acquire(struct policy_cache *cache, const jso
 
 struct cached_policy *policy_cache_acquire_stored(struct policy_cache *cache, const char *source)
 {
-    const struct policy_cache_key key = {digest_of(slice_of(source)), cache->library_version, true};
+    const struct policy_cache_key key = {digest_of(slice_of(source)), cache->named_policies_version,
+                                         true};
     struct table_entry *existing = table_find(&cache->policies, SLICE_OF_OBJECT(key));
 
     if (existing)
@@ -227,7 +230,8 @@ void cached_policy_release(struct cached_policy **policy)
 
 void cached_policy_note_applied(const struct cached_policy *policy)
 {
-    if (policy->uses_library && policy->key.library_version != policy->cache->library_version)
+    if (policy->uses_named_policies &&
+        policy->key.named_policies_version != policy->cache->named_policies_version)
         policy->cache->needs_refresh = true;
 }
 

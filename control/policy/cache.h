@@ -1,7 +1,7 @@
 /*
  * The compiled policies that are in use. Each source is compiled once, on the helper thread, and
- * the result is shared by reference count. The cache also holds the library: the named policies
- * that a source may extend.
+ * the result is shared by reference count. The cache also holds the named_policies: the named
+ * policies that a source may extend.
  */
 #pragma once
 
@@ -17,8 +17,8 @@ struct policy_cache {
     struct table policies;
     struct compile_queue queue;
     bool is_compiling;
-    json_t *library;
-    uint64_t library_version;
+    json_t *named_policies;
+    uint64_t named_policies_version;
     bool needs_refresh; /* see control/sandbox/policy_refresh.h */
 };
 
@@ -27,7 +27,7 @@ struct cached_policy {
     struct policy_cache *cache;
     struct policy_cache_key {
         struct digest source;
-        uint64_t library_version;
+        uint64_t named_policies_version;
         uint64_t may_fall_back;
     } key;
     size_t references;
@@ -37,10 +37,10 @@ struct cached_policy {
 
     /* The helper thread owns the remaining members until `compiled` is set. */
     struct offload_task task;
-    json_t *library;
+    json_t *named_policies;
     char *source;         /* once compiled, includes the named policies that it extends */
     struct digest digest; /* of `source` */
-    bool uses_library;
+    bool uses_named_policies;
     bool stale;  /* compiled with its own older copy of the named policies; `error` says why */
     bool broken; /* did not compile, so `block` allows nothing; `error` says why */
     struct error error;
@@ -50,18 +50,19 @@ struct cached_policy {
 };
 
 /*
- * Replaces the library with the JSON in a sealed memfd, which is borrowed, and asks for a refresh.
+ * Replaces the named_policies with the JSON in a sealed memfd, which is borrowed, and asks for a
+ * refresh.
  */
-MUST_CHECK int policy_cache_load_library(struct policy_cache *cache, int sealed,
-                                         struct error *error);
+MUST_CHECK int policy_cache_load_named_policies(struct policy_cache *cache, int sealed,
+                                                struct error *error);
 
 /* Returns a new reference to the named policies that a tenant may use. "" gets all of them. */
-json_t *policy_cache_library_for(const struct policy_cache *cache, const char *tenant);
+json_t *policy_cache_named_policies_for(const struct policy_cache *cache, const char *tenant);
 
 /*
  * Returns a reference to the policy, which may not be compiled yet, or NULL if memory runs out.
- * With `may_fall_back`, a source that does not compile with the current library uses the named
- * policies that are embedded in it. `tenant` selects the place in the compile queue.
+ * With `may_fall_back`, a source that does not compile with the current named_policies uses the
+ * named policies that are embedded in it. `tenant` selects the place in the compile queue.
  */
 struct cached_policy *policy_cache_acquire(struct policy_cache *cache, const json_t *source,
                                            bool may_fall_back, const char *tenant);
@@ -78,7 +79,8 @@ static inline struct cached_policy *cached_policy_share(struct cached_policy *po
 /* Drops a reference, if there is one, and sets the pointer to NULL. */
 void cached_policy_release(struct cached_policy **policy);
 
-/* Call this when a policy takes effect. If its library is out of date, a refresh is requested. */
+/* Call this when a policy takes effect. If its named_policies is out of date, a refresh is
+ * requested. */
 void cached_policy_note_applied(const struct cached_policy *policy);
 
 /* Returns a source that allows nothing, but keeps the tenant and quarantine of a broken policy. */

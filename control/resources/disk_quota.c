@@ -86,7 +86,7 @@ static uint64_t room_after(struct sandbox_registry *registry, const char *tenant
     return quota->disk - MIN(count_used(registry, tenant, quota) + size, quota->disk);
 }
 
-void disk_quota_allot_to_volumes(struct sandbox_registry *registry, struct sandbox_spec *spec)
+void disk_quota_assign_to_volumes(struct sandbox_registry *registry, struct sandbox_spec *spec)
 {
     const struct config *config = control_config(registry->process);
     const struct tenant *tenant = config_find_tenant(config, spec->link.identity.tenant);

@@ -21,4 +21,4 @@ MUST_CHECK int disk_quota_check(struct sandbox_registry *registry, const char *t
                                 uint64_t size, struct error *error);
 
 /* Lets a new sandbox's volumes grow to their full sizes, or as far as the quotas allow. */
-void disk_quota_allot_to_volumes(struct sandbox_registry *registry, struct sandbox_spec *spec);
+void disk_quota_assign_to_volumes(struct sandbox_registry *registry, struct sandbox_spec *spec);

@@ -72,7 +72,7 @@ int volumes_claim(struct sandbox_registry *registry, struct sandbox_spec *spec, 
     for (i = 0; status == 0 && i < spec->launch.volume_count; i++)
         status = claim_volume(registry, spec, &spec->launch.volumes[i], created, error);
     if (status == 0) {
-        disk_quota_allot_to_volumes(registry, spec);
+        disk_quota_assign_to_volumes(registry, spec);
         return 0;
     }
     json_array_foreach(created, i, volume)

@@ -91,7 +91,7 @@ static void begin_refresh(struct policy_refresh *refresh)
     SANDBOXES_EACH(link, registry) {
         struct sandbox *sandbox = sandbox_of(link);
 
-        if (sandbox->next_policy || !sandbox->policy->uses_library)
+        if (sandbox->next_policy || !sandbox->policy->uses_named_policies)
             continue;
         sandbox->next_policy =
             policy_cache_acquire_stored(registry->policies, sandbox->policy->source);
@@ -258,9 +258,10 @@ void policy_refresh_advance(struct policy_refresh *refresh)
         finish_refresh(refresh);
 }
 
-void policy_refresh_replace_library(struct policy_refresh *refresh, int sealed)
+void policy_refresh_replace_named_policies(struct policy_refresh *refresh, int sealed)
 {
-    if (policy_cache_load_library(refresh->registry->policies, sealed, &(struct error){0}) < 0)
+    if (policy_cache_load_named_policies(refresh->registry->policies, sealed, &(struct error){0}) <
+        0)
         exit_out_of_memory();
     policy_refresh_advance(refresh);
 }

@@ -47,8 +47,9 @@ struct sandbox {
     struct vm *vm; /* NULL for an attached sandbox */
 
     struct cached_policy *policy;
-    struct cached_policy *next_policy; /* during a refresh: the policy, with the new library */
-    struct digest stored_policy;       /* the digest that the database has */
+    struct cached_policy
+        *next_policy;            /* during a refresh: the policy, with the new named_policies */
+    struct digest stored_policy; /* the digest that the database has */
 
     enum sandbox_state state;
     bool has_run;

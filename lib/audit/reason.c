@@ -166,7 +166,7 @@ static const struct reason_info reasons[REASON_COUNT] = {
                            "records were gone before an exporter had sent them, or were refused",
                            INTERNAL},
     [REASON_BUCKET_FAILED] = {"bucket_failed", "the shared cache cannot be used for now", INTERNAL},
-    [REASON_BUCKET_SPOILT] =
+    [REASON_BUCKET_CORRUPT] =
         {"bucket_spoilt",
          "a file in the shared cache is not what it should be, and was passed over", INTERNAL},
     [REASON_DENIAL_BURST] = {"denial_burst",

@@ -51,11 +51,11 @@ int table_add(struct table *table, struct table_entry *entry, struct slice key)
 
 void table_remove(struct table *table, struct table_entry *entry)
 {
-    struct table_entry **place = bucket_of(table, entry->hash);
+    struct table_entry **slot = bucket_of(table, entry->hash);
 
-    while (*place != entry)
-        place = &(*place)->chain;
-    *place = entry->chain;
+    while (*slot != entry)
+        slot = &(*slot)->chain;
+    *slot = entry->chain;
     list_remove(&entry->by_use);
     table->count--;
 }

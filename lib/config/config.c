@@ -119,7 +119,7 @@ static const struct schema_key network_keys[] = {
 };
 
 static const struct schema_key timeout_keys[] = {
-    {"greeting", config_read_timeout, AT(timeouts.greeting_ms)},
+    {"greeting", config_read_timeout, AT(timeouts.sniff_ms)},
     {"connect", config_read_timeout, AT(timeouts.connect_ms)},
     {"idle", config_read_timeout, AT(timeouts.idle_ms)},
     {"approval", config_read_timeout, AT(timeouts.approval_ms)},
@@ -207,7 +207,7 @@ static void set_defaults(struct config *config)
     /* This is above the uid ranges that distributions, systemd and container tools allocate. */
     config->first_uid = 1900000000;
     config->guests = (struct guest_range){IPV4(100, 96, 0, 0), 1U << 16};
-    config->timeouts.greeting_ms = 30000;
+    config->timeouts.sniff_ms = 30000;
     config->timeouts.connect_ms = 10000;
     config->timeouts.idle_ms = 3600000;
     config->timeouts.approval_ms = 60000;

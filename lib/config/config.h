@@ -180,7 +180,7 @@ struct config {
     struct guest_range guests;
     struct public_ranges public_ranges;
     struct {
-        uint64_t greeting_ms, connect_ms, idle_ms, approval_ms;
+        uint64_t sniff_ms, connect_ms, idle_ms, approval_ms;
     } timeouts;
     struct upstream_proxy upstream_proxy;
     struct {

@@ -56,15 +56,15 @@ static void unpack_rights(struct msghdr *header, uint32_t present, struct messag
 {
     const struct cmsghdr *rights = CMSG_FIRSTHDR(header);
     bool any = rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS;
-    size_t count = any ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0, place = 0;
+    size_t count = any ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0, slot = 0;
 
-    for (size_t i = 0; i < count; i++, place++) {
+    for (size_t i = 0; i < count; i++, slot++) {
         int fd;
         memcpy(&fd, CMSG_DATA(rights) + i * sizeof(int), sizeof(int));
-        while (place < MESSAGE_DESCRIPTORS_MAX && !(present >> place & 1))
-            place++;
-        if (place < MESSAGE_DESCRIPTORS_MAX)
-            message->descriptors[place] = fd;
+        while (slot < MESSAGE_DESCRIPTORS_MAX && !(present >> slot & 1))
+            slot++;
+        if (slot < MESSAGE_DESCRIPTORS_MAX)
+            message->descriptors[slot] = fd;
         else
             fd_close(&fd);
     }

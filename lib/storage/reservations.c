@@ -27,7 +27,7 @@ int reservations_allocate(int fd)
     return -posix_fallocate(fd, 0, sizeof(struct reservations_file));
 }
 
-int reservations_map(struct reservations *promises, int fd)
+int reservations_map(struct reservations *reservations, int fd)
 {
     const bool is_writable = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
     void *mapping = mmap(NULL, sizeof(struct reservations_file),
@@ -35,14 +35,14 @@ int reservations_map(struct reservations *promises, int fd)
 
     if (mapping == MAP_FAILED)
         return errno_code();
-    promises->file = mapping;
+    reservations->file = mapping;
     return 0;
 }
 
-void reservations_set(const struct reservations *promises, uint32_t slot,
-                      struct reservation promise)
+void reservations_set(const struct reservations *reservations, uint32_t slot,
+                      struct reservation reservation)
 {
-    struct reservations_file *file = promises->file;
+    struct reservations_file *file = reservations->file;
 
     if (!file || slot >= SLOTS)
         return;
@@ -51,18 +51,18 @@ void reservations_set(const struct reservations *promises, uint32_t slot,
             break;
     /* Headroom turns into unwritten data. Store that first, so that no reader misses both. */
     file->entries[slot].expires_ms = clock_now_ms() + LIFETIME_MS;
-    file->entries[slot].unwritten = promise.unwritten;
-    file->entries[slot].headroom = promise.headroom;
+    file->entries[slot].unwritten = reservation.unwritten;
+    file->entries[slot].headroom = reservation.headroom;
 }
 
-struct reservation reservations_sum(const struct reservations *promises, uint32_t except_slot)
+struct reservation reservations_sum(const struct reservations *reservations, uint32_t except_slot)
 {
-    const uint64_t in_use = promises->file ? promises->file->slots_in_use : 0;
+    const uint64_t in_use = reservations->file ? reservations->file->slots_in_use : 0;
     const uint64_t now_ms = clock_now_ms();
     struct reservation sum = {0};
 
     for (uint32_t slot = 0; slot < MIN(in_use, (uint64_t)SLOTS); slot++) {
-        const struct reservation_entry *entry = &promises->file->entries[slot];
+        const struct reservation_entry *entry = &reservations->file->entries[slot];
         if (slot == except_slot || entry->expires_ms < now_ms)
             continue;
         const uint64_t headroom = entry->headroom;
@@ -73,11 +73,11 @@ struct reservation reservations_sum(const struct reservations *promises, uint32_
     return sum;
 }
 
-struct disk_space reservations_measure_unreserved(const struct reservations *promises, int fd)
+struct disk_space reservations_measure_unreserved(const struct reservations *reservations, int fd)
 {
-    const struct reservation promised = reservations_sum(promises, 0);
+    const struct reservation reserved = reservations_sum(reservations, 0);
     struct disk_space space = space_measure(fd);
 
-    space.available -= MIN(promised.unwritten + promised.headroom, space.available);
+    space.available -= MIN(reserved.unwritten + reserved.headroom, space.available);
     return space;
 }

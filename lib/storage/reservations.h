@@ -24,13 +24,13 @@ struct reservations {
 /* Gives a file the table's size, and keeps the entries of an earlier gateway's keepers. */
 MUST_CHECK int reservations_allocate(int fd);
 /* Maps the table. The mapping is writable if `fd` is. */
-MUST_CHECK int reservations_map(struct reservations *promises, int fd);
+MUST_CHECK int reservations_map(struct reservations *reservations, int fd);
 
 /* Sets the reservation of the sandbox in that slot. */
-void reservations_set(const struct reservations *promises, uint32_t slot,
-                      struct reservation promise);
+void reservations_set(const struct reservations *reservations, uint32_t slot,
+                      struct reservation reservation);
 /* Adds up the reservations of all slots but `except_slot`, which may be 0 for none. */
-struct reservation reservations_sum(const struct reservations *promises, uint32_t except_slot);
+struct reservation reservations_sum(const struct reservations *reservations, uint32_t except_slot);
 
 /* Like space_measure(), with all reserved space counted as used. */
-struct disk_space reservations_measure_unreserved(const struct reservations *promises, int fd);
+struct disk_space reservations_measure_unreserved(const struct reservations *reservations, int fd);

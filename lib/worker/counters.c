@@ -33,10 +33,11 @@ static size_t size_for(uint64_t names)
 }
 
 /* A policy that allows every host has no default limit on names, and so needs no room for any. */
-uint32_t counters_names_needed(const struct eval_context *judge)
+uint32_t counters_names_needed(const struct eval_context *policy_context)
 {
-    return (uint32_t)eval_limit(judge, LIMIT_NAMES,
-                                judge->layers[LAYER_OWN]->has_wildcards ? POLICY_DEFAULT_NAMES : 0);
+    return (uint32_t)eval_limit(
+        policy_context, LIMIT_NAMES,
+        policy_context->layers[LAYER_OWN]->has_wildcards ? POLICY_DEFAULT_NAMES : 0);
 }
 
 int counters_create(int directory, uint32_t names)
@@ -70,15 +71,15 @@ int counters_copy(int from, int to)
     return pwrite(to, wanted, size, 0) == (ssize_t)size ? 0 : -ENOSPC;
 }
 
-int counters_map(struct counters *tally, int fd)
+int counters_map(struct counters *counters, int fd)
 {
     struct stat info;
     uint64_t unset = 0;
 
     if (fstat(fd, &info) < 0 || (size_t)info.st_size < sizeof(struct counters_file))
         return -EBADF;
-    tally->size = MIN((size_t)info.st_size, size_for(POLICY_NAMES_MAX));
-    if (tally->file)
+    counters->size = MIN((size_t)info.st_size, size_for(POLICY_NAMES_MAX));
+    if (counters->file)
         return 0;
 
     void *mapping =
@@ -87,16 +88,16 @@ int counters_map(struct counters *tally, int fd)
         return errno_code();
     /* Turn off read-ahead, or the first access would read in the whole file. */
     madvise(mapping, size_for(POLICY_NAMES_MAX), MADV_RANDOM);
-    tally->file = mapping;
-    atomic_compare_exchange_strong(&tally->file->seed, &unset, (random_number() | 2) & ~1ULL);
+    counters->file = mapping;
+    atomic_compare_exchange_strong(&counters->file->seed, &unset, (random_number() | 2) & ~1ULL);
     return 0;
 }
 
-void counters_unmap(struct counters *tally)
+void counters_unmap(struct counters *counters)
 {
-    if (tally->file)
-        munmap(tally->file, size_for(POLICY_NAMES_MAX));
-    tally->file = NULL;
+    if (counters->file)
+        munmap(counters->file, size_for(POLICY_NAMES_MAX));
+    counters->file = NULL;
 }
 
 /* Looks for a hash in the table that ends at slot `end`. With `adding`, inserts it if absent. */
@@ -116,13 +117,13 @@ static bool probe(struct counters_file *file, size_t end, uint64_t hash, bool ad
     return false;
 }
 
-static bool contains_name(const struct counters *tally, uint64_t hash)
+static bool contains_name(const struct counters *counters, uint64_t hash)
 {
-    uint64_t count = MIN(atomic_load(&tally->file->name_count), (uint64_t)POLICY_NAMES_MAX);
-    size_t last = count > 0 && size_for(count) <= tally->size ? slots_through(count - 1) : 0;
+    uint64_t count = MIN(atomic_load(&counters->file->name_count), (uint64_t)POLICY_NAMES_MAX);
+    size_t last = count > 0 && size_for(count) <= counters->size ? slots_through(count - 1) : 0;
 
     for (size_t end = FIRST_TABLE_SLOTS; end <= last; end = 2 * end + FIRST_TABLE_SLOTS)
-        if (probe(tally->file, end, hash, false))
+        if (probe(counters->file, end, hash, false))
             return true;
     return false;
 }
@@ -147,10 +148,10 @@ static bool take_rate_token(struct counters_file *file)
 }
 
 /* Allocates the next table. The file is sparse, and a write with no room would raise SIGBUS. */
-static bool allocate_table_for(const struct counters *tally, uint64_t count)
+static bool allocate_table_for(const struct counters *counters, uint64_t count)
 {
     return size_for(count + 1) == size_for(count) ||
-           madvise(tally->file, size_for(count + 1), MADV_POPULATE_WRITE) == 0;
+           madvise(counters->file, size_for(count + 1), MADV_POPULATE_WRITE) == 0;
 }
 
 /* Never zero, which marks a free slot. */
@@ -162,47 +163,48 @@ static uint64_t hash_name(uint64_t seed, const struct hostname *name)
     return hash_keyed(&(struct hash_key){{seed, seed}}, hostname_slice(name)) | 1;
 }
 
-enum reason counters_admit_name(struct counters *tally, const struct eval_context *judge,
+enum reason counters_admit_name(struct counters *counters,
+                                const struct eval_context *policy_context,
                                 const struct decision *decision, const struct hostname *name,
                                 bool asks_upstream)
 {
-    struct counters_file *file = tally->file;
-    uint64_t limit =
-        eval_limit(judge, LIMIT_NAMES, decision->by_star ? UNLIMITED : POLICY_DEFAULT_NAMES);
+    struct counters_file *file = counters->file;
+    uint64_t limit = eval_limit(policy_context, LIMIT_NAMES,
+                                decision->by_star ? UNLIMITED : POLICY_DEFAULT_NAMES);
 
     if (!decision->by_wildcard || limit == UNLIMITED)
         return REASON_NONE;
 
     uint64_t hash = hash_name(atomic_load(&file->seed), name);
     uint64_t count = atomic_load(&file->name_count);
-    if (contains_name(tally, hash))
+    if (contains_name(counters, hash))
         return !asks_upstream || take_rate_token(file) ? REASON_NONE : REASON_NAME_RATE;
     if (count < limit && !take_rate_token(file))
         return REASON_NAME_RATE;
     do {
-        if (count >= limit || size_for(count + 1) > tally->size)
+        if (count >= limit || size_for(count + 1) > counters->size)
             return REASON_NAME_LIMIT;
-        if (!allocate_table_for(tally, count))
+        if (!allocate_table_for(counters, count))
             return REASON_BUSY;
     } while (!atomic_compare_exchange_weak(&file->name_count, &count, count + 1));
     probe(file, slots_through(count), hash, true);
     return REASON_NONE;
 }
 
-bool counters_admit_package(struct counters *tally, uint64_t size, uint64_t most)
+bool counters_admit_package(struct counters *counters, uint64_t size, uint64_t most)
 {
-    uint64_t total = tally->file->package_bytes;
+    uint64_t total = counters->file->package_bytes;
 
     while (size <= most - MIN(total, most))
-        if (atomic_compare_exchange_weak(&tally->file->package_bytes, &total, total + size))
+        if (atomic_compare_exchange_weak(&counters->file->package_bytes, &total, total + size))
             return true;
     return false;
 }
 
-void counters_add_denial(struct counters *tally, bool by_resolver, const struct decision *decision,
-                         const struct authority *target)
+void counters_add_denial(struct counters *counters, bool by_resolver,
+                         const struct decision *decision, const struct authority *target)
 {
-    struct counters_denial *all = tally->file->denials[by_resolver], *chosen = all;
+    struct counters_denial *all = counters->file->denials[by_resolver], *chosen = all;
 
     for (struct counters_denial *each = all; each < all + COUNTERS_DENIALS; each++) {
         if (memcmp(&each->target.name, &target->name, 1U + target->name.length) == 0 &&

@@ -43,7 +43,7 @@ struct counters {
 };
 
 /* How many names the file must have room for under this policy. */
-uint32_t counters_names_needed(const struct eval_context *judge);
+uint32_t counters_names_needed(const struct eval_context *policy_context);
 /* Opens or creates the file, and allocates the blocks for that many names. */
 MUST_CHECK int counters_create(int directory, uint32_t names);
 
@@ -51,16 +51,17 @@ MUST_CHECK int counters_create(int directory, uint32_t names);
 MUST_CHECK int counters_copy(int from, int to);
 
 /* Maps the file. Call it again after the file has grown; the address stays the same. */
-MUST_CHECK int counters_map(struct counters *tally, int fd);
-void counters_unmap(struct counters *tally);
+MUST_CHECK int counters_map(struct counters *counters, int fd);
+void counters_unmap(struct counters *counters);
 
 /* Counts an allowed name against the limits. Returns the reason to deny it, or REASON_NONE. */
-enum reason counters_admit_name(struct counters *tally, const struct eval_context *judge,
+enum reason counters_admit_name(struct counters *counters,
+                                const struct eval_context *policy_context,
                                 const struct decision *decision, const struct hostname *name,
                                 bool asks_upstream);
 
 /* Adds `size` to the bytes of packages downloaded, unless the total would exceed `most`. */
-MUST_CHECK bool counters_admit_package(struct counters *tally, uint64_t size, uint64_t most);
+MUST_CHECK bool counters_admit_package(struct counters *counters, uint64_t size, uint64_t most);
 
-void counters_add_denial(struct counters *tally, bool by_resolver, const struct decision *decision,
-                         const struct authority *target);
+void counters_add_denial(struct counters *counters, bool by_resolver,
+                         const struct decision *decision, const struct authority *target);

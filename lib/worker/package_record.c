@@ -2,18 +2,18 @@
 
 #include "lib/base/text.h"
 
-int package_record_write(struct recorder *recorder, const struct sandbox_entry *member,
+int package_record_write(struct recorder *recorder, const struct sandbox_entry *entry,
                          const struct package_record *delivery)
 {
     char digest[sizeof("sha256:") + sizeof(struct digest_hex)] = "sha256:";
     struct record record;
 
-    record_begin(&record, RECORD_PACKAGE, &member->identity);
+    record_begin(&record, RECORD_PACKAGE, &entry->identity);
     record_add_number(&record, FIELD_FLOW, delivery->flow);
     record_add_text(&record, FIELD_EVENT, delivery->is_metadata ? "metadata" : NULL);
     record_add_verdict(&record, delivery->verdict, delivery->reason);
     record_add_text(&record, FIELD_RULE, delivery->rule);
-    record_add_text(&record, FIELD_POLICY, member->judge.layers[LAYER_OWN]->short_digest);
+    record_add_text(&record, FIELD_POLICY, entry->policy_context.layers[LAYER_OWN]->short_digest);
     record_add_text(&record, FIELD_METHOD, delivery->is_head ? "HEAD" : NULL);
     record_add_text(&record, FIELD_PURL, delivery->purl);
     record_add_text(&record, FIELD_REGISTRY, delivery->registry);

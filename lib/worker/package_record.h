@@ -18,5 +18,5 @@ struct package_record {
 };
 
 /* If this fails, the file must not be sent. */
-MUST_CHECK int package_record_write(struct recorder *recorder, const struct sandbox_entry *member,
+MUST_CHECK int package_record_write(struct recorder *recorder, const struct sandbox_entry *entry,
                                     const struct package_record *delivery);

@@ -11,10 +11,10 @@ struct shared_policy {
     size_t users;
 };
 
-static struct shared_policy *acquire_policy(struct sandbox_table *roster,
+static struct shared_policy *acquire_policy(struct sandbox_table *sandbox_table,
                                             const struct digest *digest, int fd)
 {
-    struct table_entry *known = table_find(&roster->policies, SLICE_OF_OBJECT(*digest));
+    struct table_entry *known = table_find(&sandbox_table->policies, SLICE_OF_OBJECT(*digest));
     struct shared_policy *shared =
         known ? CONTAINER_OF(known, struct shared_policy, entry) : calloc(1, sizeof(*shared));
 
@@ -22,8 +22,8 @@ static struct shared_policy *acquire_policy(struct sandbox_table *roster,
         return NULL;
     if (!known &&
         (file_map(fd, &shared->block) < 0 || !(shared->policy = policy_from_block(shared->block)) ||
-         table_add(&roster->policies, &shared->entry, SLICE_OF_OBJECT(shared->policy->digest)) <
-             0)) {
+         table_add(&sandbox_table->policies, &shared->entry,
+                   SLICE_OF_OBJECT(shared->policy->digest)) < 0)) {
         file_unmap(&shared->block);
         free(shared);
         return NULL;
@@ -32,207 +32,215 @@ static struct shared_policy *acquire_policy(struct sandbox_table *roster,
     return shared;
 }
 
-static void release_policy(struct sandbox_table *roster, struct shared_policy *shared)
+static void release_policy(struct sandbox_table *sandbox_table, struct shared_policy *shared)
 {
     if (!shared || --shared->users > 0)
         return;
-    table_remove(&roster->policies, &shared->entry);
+    table_remove(&sandbox_table->policies, &shared->entry);
     file_unmap(&shared->block);
     free(shared);
 }
 
-void sandbox_table_release_policies(struct sandbox_table *roster, struct shared_policy **layers)
+void sandbox_table_release_policies(struct sandbox_table *sandbox_table,
+                                    struct shared_policy **layers)
 {
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
-        release_policy(roster, layers[layer]);
+        release_policy(sandbox_table, layers[layer]);
 }
 
-void sandbox_table_retain_policies(const struct sandbox_entry *member,
+void sandbox_table_retain_policies(const struct sandbox_entry *sandbox,
                                    struct shared_policy *layers[LAYER_COUNT])
 {
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
-        if ((layers[layer] = member->shared[layer]))
+        if ((layers[layer] = sandbox->shared[layer]))
             layers[layer]->users++;
 }
 
-static struct table *table_for(struct sandbox_table *roster, const struct sandbox_entry *member)
+static struct table *table_for(struct sandbox_table *sandbox_table,
+                               const struct sandbox_entry *sandbox)
 {
-    return member->attachment.kind == LINK_CLIENT ? &roster->clients : &roster->sources;
+    return sandbox->attachment.kind == LINK_CLIENT ? &sandbox_table->clients
+                                                   : &sandbox_table->sources;
 }
 
-static void remove_member(struct sandbox_table *roster, struct sandbox_entry *member)
+static void remove_sandbox(struct sandbox_table *sandbox_table, struct sandbox_entry *sandbox)
 {
-    if (!member)
+    if (!sandbox)
         return;
-    if (roster->callbacks->leave)
-        roster->callbacks->leave(roster->worker->owner, member);
-    if (member->by_attachment.key.data)
-        table_remove(table_for(roster, member), &member->by_attachment);
-    roster->slots[member->handle.slot] = NULL;
-    roster->count--;
-    sandbox_table_release_policies(roster, member->shared);
-    counters_unmap(&member->counters);
-    free(member);
+    if (sandbox_table->callbacks->leave)
+        sandbox_table->callbacks->leave(sandbox_table->worker->owner, sandbox);
+    if (sandbox->by_attachment.key.data)
+        table_remove(table_for(sandbox_table, sandbox), &sandbox->by_attachment);
+    sandbox_table->slots[sandbox->handle.slot] = NULL;
+    sandbox_table->count--;
+    sandbox_table_release_policies(sandbox_table, sandbox->shared);
+    counters_unmap(&sandbox->counters);
+    free(sandbox);
 }
 
-static int index_by_attachment(struct sandbox_table *roster, struct sandbox_entry *member)
+static int index_by_attachment(struct sandbox_table *sandbox_table, struct sandbox_entry *sandbox)
 {
-    struct slice key = member->attachment.kind == LINK_CLIENT
-                           ? SLICE_OF_OBJECT(member->attachment.token)
-                           : SLICE_OF_OBJECT(member->attachment.range);
-    struct table_entry *duplicate = table_find(table_for(roster, member), key);
+    struct slice key = sandbox->attachment.kind == LINK_CLIENT
+                           ? SLICE_OF_OBJECT(sandbox->attachment.token)
+                           : SLICE_OF_OBJECT(sandbox->attachment.range);
+    struct table_entry *duplicate = table_find(table_for(sandbox_table, sandbox), key);
 
     /* the config has renamed this source, and control is about to remove the old entry */
     if (duplicate)
-        remove_member(roster, CONTAINER_OF(duplicate, struct sandbox_entry, by_attachment));
+        remove_sandbox(sandbox_table, CONTAINER_OF(duplicate, struct sandbox_entry, by_attachment));
 
-    int status = table_add(table_for(roster, member), &member->by_attachment, key);
+    int status = table_add(table_for(sandbox_table, sandbox), &sandbox->by_attachment, key);
     if (status < 0)
-        member->by_attachment = (struct table_entry){0};
+        sandbox->by_attachment = (struct table_entry){0};
     return status;
 }
 
-static struct sandbox_entry *add_member(struct sandbox_table *roster,
-                                        const struct sandbox_message *sandbox)
+static struct sandbox_entry *add_sandbox(struct sandbox_table *sandbox_table,
+                                         const struct sandbox_message *update)
 {
-    const struct settings *settings = roster->worker->settings;
-    struct sandbox_entry *member = calloc(1, roster->callbacks->entry_size);
+    const struct settings *settings = sandbox_table->worker->settings;
+    struct sandbox_entry *sandbox = calloc(1, sandbox_table->callbacks->entry_size);
 
-    if (!member)
+    if (!sandbox)
         return NULL;
-    remove_member(roster, roster->slots[sandbox->handle.slot]);
-    *member = (struct sandbox_entry){
-        .handle = sandbox->handle,
-        .identity = sandbox->identity,
-        .judge = {.address_filter = &settings->guard,
-                  .registries = &settings->config.registries,
-                  .tenant = member->identity.tenant},
-        .attachment = sandbox->attachment,
+    remove_sandbox(sandbox_table, sandbox_table->slots[update->handle.slot]);
+    *sandbox = (struct sandbox_entry){
+        .handle = update->handle,
+        .identity = update->identity,
+        .policy_context = {.address_filter = &settings->address_filter,
+                           .registries = &settings->config.registries,
+                           .tenant = sandbox->identity.tenant},
+        .attachment = update->attachment,
     };
-    roster->count++;
-    return roster->slots[sandbox->handle.slot] = member;
+    sandbox_table->count++;
+    return sandbox_table->slots[update->handle.slot] = sandbox;
 }
 
-static int acquire_layers(struct sandbox_table *roster, struct sandbox_entry *member,
+static int acquire_layers(struct sandbox_table *sandbox_table, struct sandbox_entry *sandbox,
                           const struct message *message)
 {
-    const struct sandbox_message *sandbox = &message->body.sandbox;
+    const struct sandbox_message *update = &message->body.sandbox;
     struct shared_policy *layers[LAYER_COUNT] = {0};
 
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
-        if ((layer == LAYER_OWN || (sandbox->layers >> layer & 1)) &&
-            !(layers[layer] = acquire_policy(roster, &sandbox->policies[layer],
+        if ((layer == LAYER_OWN || (update->layers >> layer & 1)) &&
+            !(layers[layer] = acquire_policy(sandbox_table, &update->policies[layer],
                                              message->descriptors[LINK_POLICIES + layer]))) {
-            sandbox_table_release_policies(roster, layers);
+            sandbox_table_release_policies(sandbox_table, layers);
             return -ENOMEM;
         }
     }
-    sandbox_table_release_policies(roster, member->shared);
+    sandbox_table_release_policies(sandbox_table, sandbox->shared);
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
-        member->shared[layer] = layers[layer];
-        member->judge.layers[layer] = layers[layer] ? layers[layer]->policy : NULL;
+        sandbox->shared[layer] = layers[layer];
+        sandbox->policy_context.layers[layer] = layers[layer] ? layers[layer]->policy : NULL;
     }
     return 0;
 }
 
 /* Adds or updates a sandbox. A failure removes it, so that it never runs on under an old policy. */
-static int put_member(struct sandbox_table *roster, struct message *message)
+static int put_sandbox(struct sandbox_table *sandbox_table, struct message *message)
 {
-    struct sandbox_entry *member = sandbox_table_find(roster, message->body.sandbox.handle);
-    void *owner = roster->worker->owner;
-    bool is_new = !member;
+    struct sandbox_entry *sandbox = sandbox_table_find(sandbox_table, message->body.sandbox.handle);
+    void *owner = sandbox_table->worker->owner;
+    bool is_new = !sandbox;
 
-    if (is_new && !(member = add_member(roster, &message->body.sandbox)))
+    if (is_new && !(sandbox = add_sandbox(sandbox_table, &message->body.sandbox)))
         return -ENOMEM;
-    member->stale = false;
+    sandbox->stale = false;
     /* a pooled VM is renamed when it is claimed */
-    member->identity = message->body.sandbox.identity;
+    sandbox->identity = message->body.sandbox.identity;
 
-    int status = acquire_layers(roster, member, message);
-    if (status == 0 && roster->worker->role != ROLE_KEYD)
-        status = counters_map(&member->counters, message->descriptors[LINK_COUNTERS]);
-    if (status == 0 && is_new && link_is_standalone(member->attachment.kind))
-        status = index_by_attachment(roster, member);
-    if (status == 0 && is_new && roster->callbacks->join)
-        status = roster->callbacks->join(owner, member, message->descriptors);
+    int status = acquire_layers(sandbox_table, sandbox, message);
+    if (status == 0 && sandbox_table->worker->role != ROLE_KEYD)
+        status = counters_map(&sandbox->counters, message->descriptors[LINK_COUNTERS]);
+    if (status == 0 && is_new && link_is_standalone(sandbox->attachment.kind))
+        status = index_by_attachment(sandbox_table, sandbox);
+    if (status == 0 && is_new && sandbox_table->callbacks->join)
+        status = sandbox_table->callbacks->join(owner, sandbox, message->descriptors);
     if (status < 0)
-        remove_member(roster, member);
-    else if (roster->callbacks->update)
-        roster->callbacks->update(owner, member, message->descriptors);
+        remove_sandbox(sandbox_table, sandbox);
+    else if (sandbox_table->callbacks->update)
+        sandbox_table->callbacks->update(owner, sandbox, message->descriptors);
     return status;
 }
 
-void sandbox_table_init(struct sandbox_table *roster, struct worker *worker,
+void sandbox_table_init(struct sandbox_table *sandbox_table, struct worker *worker,
                         const struct sandbox_table_callbacks *calls)
 {
-    roster->worker = worker;
-    roster->callbacks = calls;
+    sandbox_table->worker = worker;
+    sandbox_table->callbacks = calls;
 }
 
-void sandbox_table_handle_message(struct sandbox_table *roster, struct message *message)
+void sandbox_table_handle_message(struct sandbox_table *sandbox_table, struct message *message)
 {
-    struct sandbox_message *sandbox = &message->body.sandbox;
+    struct sandbox_message *update = &message->body.sandbox;
 
     switch (message->type) {
     case MESSAGE_OPENED:
     case MESSAGE_SANDBOX_LIST_END:
-        for (size_t slot = 0; roster->count > 0 && slot < ARRAY_SIZE(roster->slots); slot++) {
-            struct sandbox_entry *member = roster->slots[slot];
-            if (member && message->type == MESSAGE_OPENED)
-                member->stale = true;
-            else if (member && member->stale)
-                remove_member(roster, member);
+        for (size_t slot = 0; sandbox_table->count > 0 && slot < ARRAY_SIZE(sandbox_table->slots);
+             slot++) {
+            struct sandbox_entry *sandbox = sandbox_table->slots[slot];
+            if (sandbox && message->type == MESSAGE_OPENED)
+                sandbox->stale = true;
+            else if (sandbox && sandbox->stale)
+                remove_sandbox(sandbox_table, sandbox);
         }
         return;
     case MESSAGE_SANDBOX:
-        INVARIANT(sandbox->handle.slot < ARRAY_SIZE(roster->slots));
-        sandbox->status = put_member(roster, message);
+        INVARIANT(update->handle.slot < ARRAY_SIZE(sandbox_table->slots));
+        update->status = put_sandbox(sandbox_table, message);
         break;
     case MESSAGE_SANDBOX_REMOVE:
-        remove_member(roster, sandbox_table_find(roster, sandbox->handle));
+        remove_sandbox(sandbox_table, sandbox_table_find(sandbox_table, update->handle));
         break;
     default:
         return;
     }
-    channel_send(worker_channel(roster->worker, ROLE_CONTROL, 0), MESSAGE_ACKNOWLEDGE, sandbox);
+    channel_send(worker_channel(sandbox_table->worker, ROLE_CONTROL, 0), MESSAGE_ACKNOWLEDGE,
+                 update);
 }
 
-struct sandbox_entry *sandbox_table_find(const struct sandbox_table *roster, struct handle handle)
+struct sandbox_entry *sandbox_table_find(const struct sandbox_table *sandbox_table,
+                                         struct handle handle)
 {
-    struct sandbox_entry *member =
-        handle.slot < ARRAY_SIZE(roster->slots) ? roster->slots[handle.slot] : NULL;
-    return member && handle_equal(member->handle, handle) ? member : NULL;
+    struct sandbox_entry *sandbox =
+        handle.slot < ARRAY_SIZE(sandbox_table->slots) ? sandbox_table->slots[handle.slot] : NULL;
+    return sandbox && handle_equal(sandbox->handle, handle) ? sandbox : NULL;
 }
 
-struct sandbox_entry *sandbox_table_find_mark(const struct sandbox_table *roster, uint32_t mark)
+struct sandbox_entry *sandbox_table_find_mark(const struct sandbox_table *sandbox_table,
+                                              uint32_t mark)
 {
     uint32_t slot = mark & MARK_SLOT_MASK;
-    struct sandbox_entry *member = slot < ARRAY_SIZE(roster->slots) ? roster->slots[slot] : NULL;
-    uint32_t workers = roster->worker->settings->config.workers;
+    struct sandbox_entry *sandbox =
+        slot < ARRAY_SIZE(sandbox_table->slots) ? sandbox_table->slots[slot] : NULL;
+    uint32_t workers = sandbox_table->worker->settings->config.workers;
 
-    return member && handle_mark(member->handle, workers) == mark ? member : NULL;
+    return sandbox && handle_mark(sandbox->handle, workers) == mark ? sandbox : NULL;
 }
 
-struct sandbox_entry *sandbox_table_find_token(const struct sandbox_table *roster,
+struct sandbox_entry *sandbox_table_find_token(const struct sandbox_table *sandbox_table,
                                                struct slice token)
 {
     struct digest digest = digest_of(token);
-    struct table_entry *entry = table_find(&roster->clients, SLICE_OF_OBJECT(digest));
+    struct table_entry *entry = table_find(&sandbox_table->clients, SLICE_OF_OBJECT(digest));
 
     return entry ? CONTAINER_OF(entry, struct sandbox_entry, by_attachment) : NULL;
 }
 
-struct sandbox_entry *sandbox_table_find_source(const struct sandbox_table *roster,
+struct sandbox_entry *sandbox_table_find_source(const struct sandbox_table *sandbox_table,
                                                 const struct address *address)
 {
     struct sandbox_entry *best = NULL;
 
-    LIST_EACH(link, &roster->sources.by_use) {
-        struct sandbox_entry *member =
+    LIST_EACH(link, &sandbox_table->sources.by_use) {
+        struct sandbox_entry *sandbox =
             CONTAINER_OF(link, struct sandbox_entry, by_attachment.by_use);
-        if (ip_range_contains(&member->attachment.range, address) &&
-            (!best || member->attachment.range.bits > best->attachment.range.bits))
-            best = member;
+        if (ip_range_contains(&sandbox->attachment.range, address) &&
+            (!best || sandbox->attachment.range.bits > best->attachment.range.bits))
+            best = sandbox;
     }
     return best;
 }

@@ -12,7 +12,7 @@
 struct sandbox_entry {
     struct handle handle;
     struct identity identity;
-    struct eval_context judge;
+    struct eval_context policy_context;
     struct shared_policy *shared[LAYER_COUNT];
     struct attachment attachment;
     struct table_entry by_attachment;
@@ -27,9 +27,9 @@ struct sandbox_table_callbacks {
      * after every change, and `leave` on removal, also if `join` has failed. A callback keeps a
      * descriptor with fd_take().
      */
-    int (*join)(void *owner, struct sandbox_entry *member, int *descriptors);
-    void (*update)(void *owner, struct sandbox_entry *member, int *descriptors);
-    void (*leave)(void *owner, struct sandbox_entry *member);
+    int (*join)(void *owner, struct sandbox_entry *entry, int *descriptors);
+    void (*update)(void *owner, struct sandbox_entry *entry, int *descriptors);
+    void (*leave)(void *owner, struct sandbox_entry *entry);
 };
 
 struct sandbox_table {
@@ -41,22 +41,25 @@ struct sandbox_table {
     size_t count;
 };
 
-void sandbox_table_init(struct sandbox_table *roster, struct worker *worker,
+void sandbox_table_init(struct sandbox_table *sandbox_table, struct worker *worker,
                         const struct sandbox_table_callbacks *calls);
 
 /* The worker passes every message from control to this function. */
-void sandbox_table_handle_message(struct sandbox_table *roster, struct message *message);
+void sandbox_table_handle_message(struct sandbox_table *sandbox_table, struct message *message);
 
 /* Takes a reference to a sandbox's policies, which stay mapped even if the sandbox is removed. */
-void sandbox_table_retain_policies(const struct sandbox_entry *member,
+void sandbox_table_retain_policies(const struct sandbox_entry *entry,
                                    struct shared_policy *layers[LAYER_COUNT]);
-void sandbox_table_release_policies(struct sandbox_table *roster, struct shared_policy **layers);
+void sandbox_table_release_policies(struct sandbox_table *sandbox_table,
+                                    struct shared_policy **layers);
 
-struct sandbox_entry *sandbox_table_find(const struct sandbox_table *roster, struct handle handle);
+struct sandbox_entry *sandbox_table_find(const struct sandbox_table *sandbox_table,
+                                         struct handle handle);
 /* Finds a sandbox by the mark that the yard's firewall puts on its packets. */
-struct sandbox_entry *sandbox_table_find_mark(const struct sandbox_table *roster, uint32_t mark);
+struct sandbox_entry *sandbox_table_find_mark(const struct sandbox_table *sandbox_table,
+                                              uint32_t mark);
 /* These two find a caller of the config's `listen`. If several ranges match, the narrowest wins. */
-struct sandbox_entry *sandbox_table_find_token(const struct sandbox_table *roster,
+struct sandbox_entry *sandbox_table_find_token(const struct sandbox_table *sandbox_table,
                                                struct slice token);
-struct sandbox_entry *sandbox_table_find_source(const struct sandbox_table *roster,
+struct sandbox_entry *sandbox_table_find_source(const struct sandbox_table *sandbox_table,
                                                 const struct address *address);

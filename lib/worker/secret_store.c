@@ -4,20 +4,20 @@
 #include "lib/base/text.h"
 #include "lib/http/scrubber.h"
 
-void secret_store_remove(struct table *vault, struct secret *secret)
+void secret_store_remove(struct table *store, struct secret *secret)
 {
-    table_remove(vault, &secret->entry);
+    table_remove(store, &secret->entry);
     explicit_bzero(secret->value, secret->size);
     free(secret);
 }
 
-int secret_store_apply(struct table *vault, const struct secret_message *message)
+int secret_store_apply(struct table *store, const struct secret_message *message)
 {
-    struct table_entry *old = table_find(vault, SLICE_OF_OBJECT(message->key));
+    struct table_entry *old = table_find(store, SLICE_OF_OBJECT(message->key));
     size_t size = MIN(message->size, sizeof(message->value));
 
     if (old)
-        secret_store_remove(vault, CONTAINER_OF(old, struct secret, entry));
+        secret_store_remove(store, CONTAINER_OF(old, struct secret, entry));
     if (!message->is_present)
         return 0;
 
@@ -25,7 +25,7 @@ int secret_store_apply(struct table *vault, const struct secret_message *message
     if (!secret)
         return -ENOMEM;
     *secret = (struct secret){.key = message->key, .expires_us = message->expires_us, .size = size};
-    if (table_add(vault, &secret->entry, SLICE_OF_OBJECT(secret->key)) < 0) {
+    if (table_add(store, &secret->entry, SLICE_OF_OBJECT(secret->key)) < 0) {
         free(secret);
         return -ENOMEM;
     }
@@ -33,18 +33,18 @@ int secret_store_apply(struct table *vault, const struct secret_message *message
     return 0;
 }
 
-void secret_store_clear(struct table *vault, const struct handle *handle)
+void secret_store_clear(struct table *store, const struct handle *handle)
 {
-    LIST_EACH(link, &vault->by_use)
+    LIST_EACH(link, &store->by_use)
         if (!handle || handle_equal(secret_of(link)->key.handle, *handle))
-            secret_store_remove(vault, secret_of(link));
+            secret_store_remove(store, secret_of(link));
 }
 
-const struct secret *secret_store_find(const struct table *vault, struct handle handle,
+const struct secret *secret_store_find(const struct table *store, struct handle handle,
                                        const struct digest *binding)
 {
     const struct secret_key key = {handle, *binding};
-    const struct table_entry *entry = table_find(vault, SLICE_OF_OBJECT(key));
+    const struct table_entry *entry = table_find(store, SLICE_OF_OBJECT(key));
     const struct secret *secret = entry ? CONTAINER_OF(entry, struct secret, entry) : NULL;
 
     return secret && (secret->expires_us == 0 || clock_wall_us() < secret->expires_us) ? secret

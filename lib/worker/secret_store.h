@@ -17,13 +17,13 @@ struct secret {
 };
 
 /* Adds, replaces or removes a secret, as the message says. After a failure the secret is absent. */
-MUST_CHECK int secret_store_apply(struct table *vault, const struct secret_message *message);
-void secret_store_remove(struct table *vault, struct secret *secret);
+MUST_CHECK int secret_store_apply(struct table *store, const struct secret_message *message);
+void secret_store_remove(struct table *store, struct secret *secret);
 /* Removes one sandbox's secrets, or all secrets if `handle` is NULL. */
-void secret_store_clear(struct table *vault, const struct handle *handle);
+void secret_store_clear(struct table *store, const struct handle *handle);
 
 /* Returns NULL if the secret is absent or has expired. */
-const struct secret *secret_store_find(const struct table *vault, struct handle handle,
+const struct secret *secret_store_find(const struct table *store, struct handle handle,
                                        const struct digest *binding);
 
 static inline struct secret *secret_of(struct list *link)

@@ -219,8 +219,9 @@ static void on_agent_frame(void *owner, const struct agent_frame *frame)
     } else if (frame->kind != FRAME_PONG) {
         jobs_handle_frame(&keeper->jobs, frame);
     } else if (keeper->agent.checker.pongs_due == 0) {
-        const struct load_message load = load_meter_read(
-            &keeper->load_meter, &keeper->spec, &keeper->guest.running.gauges, frame->payload);
+        const struct load_message load =
+            load_meter_read(&keeper->load_meter, &keeper->spec, &keeper->guest.running.cgroup_files,
+                            frame->payload);
 
         channel_send(&keeper->control, MESSAGE_VM_LOAD, &load);
         notify(keeper, (struct lifecycle_event){.kind = LIFECYCLE_ON_PONG});
@@ -245,7 +246,7 @@ static void on_console_closed(void *owner)
         event.reason =
             console_shows_panic(&keeper->console) ? REASON_GUEST_PANIC : REASON_VM_STOPPED;
     } else {
-        const bool is_oom = cgroup_count_memory_kills(&keeper->guest.running.gauges) > 0;
+        const bool is_oom = cgroup_count_memory_kills(&keeper->guest.running.cgroup_files) > 0;
 
         error_format(&failure, "status %d%s%s", status, last_line[0] ? ": " : "", last_line);
         event.reason = is_oom ? REASON_OUT_OF_MEMORY : REASON_VMM_CRASH;
@@ -335,7 +336,7 @@ int keeper_init(struct keeper *keeper, const struct config *config, struct error
     keeper->jobs = (struct job_table){
         .loop = keeper->loop,
         .spec = &keeper->spec,
-        .gauges = &keeper->guest.running.gauges,
+        .cgroup_files = &keeper->guest.running.cgroup_files,
         .agent = &keeper->agent,
         .control = &keeper->control,
         .kill_wait_ms = config->vm.hang_ms,

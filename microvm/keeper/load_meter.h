@@ -1,4 +1,4 @@
-/* Measures a guest's use of its CPU, memory and disk, for control's gauges. */
+/* Measures a guest's use of its CPU, memory and disk, for the alerts that control raises. */
 #pragma once
 
 #include "lib/confine/cgroup.h"
@@ -11,4 +11,4 @@ struct load_meter {
 
 /* `pong` is the payload of FRAME_PONG. CPU use is the average since the previous reading. */
 struct load_message load_meter_read(struct load_meter *meter, const struct keeper_launch_spec *spec,
-                                    const struct cgroup_files *gauges, struct slice pong);
+                                    const struct cgroup_files *cgroup_files, struct slice pong);

@@ -45,7 +45,7 @@ static void alert_bucket_corrupt(const struct cache_download *download)
 
     s3_object_url(&cache_config(download->transfer.cache)->bucket, download->spec->key, url,
                   sizeof(url));
-    alert(download, REASON_BUCKET_SPOILT, url);
+    alert(download, REASON_BUCKET_CORRUPT, url);
 }
 
 uint64_t download_size(const struct cache_download *download)

@@ -35,7 +35,7 @@ bool trust_is_configured_host(const struct config *config, const char *name,
 enum reason trust_check_address(const struct settings *settings, const char *name,
                                 const struct authority *host, const struct address *address)
 {
-    switch (address_filter_classify(&settings->guard, address)) {
+    switch (address_filter_classify(&settings->address_filter, address)) {
     case ADDRESS_PUBLIC:
         return REASON_NONE;
     case ADDRESS_PRIVATE:

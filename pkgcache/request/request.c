@@ -118,7 +118,7 @@ int request_choose_registry(struct request_run *run, struct slice name)
         return 0;
     /* Another sandbox with the same rules may not be allowed to use the owning registry. */
     verdict_validity_forbid(&run->request->result.validity);
-    if (sandbox && !decide_registry(&sandbox->entry.judge, owner).registry) {
+    if (sandbox && !decide_registry(&sandbox->entry.policy_context, owner).registry) {
         TEXT_FORMAT(detail, "that is '%s', which this sandbox may not use", owner->name);
         if (!run->request->result.purl[0])
             request_name_version(run, name, SLICE(""));
@@ -158,7 +158,7 @@ int request_build_evaluation(const struct request_run *run, unsigned feed,
 
     *evaluation = (struct package_eval_context){.now_us = clock_wall_us()};
     if (request->sandbox)
-        memcpy(evaluation->layers, request->sandbox->entry.judge.layers,
+        memcpy(evaluation->layers, request->sandbox->entry.policy_context.layers,
                sizeof(evaluation->layers));
     if (!request->limits.needs_advisories)
         return 0;
@@ -179,7 +179,7 @@ int request_build_evaluation(const struct request_run *run, unsigned feed,
 static int run_for_guest(struct request_run *run)
 {
     struct cache_request *request = run->request;
-    const struct eval_context *evaluation = &request->sandbox->entry.judge;
+    const struct eval_context *evaluation = &request->sandbox->entry.policy_context;
     const struct slice path = slice_of(request->ask.path);
     struct authority target;
     char base[URL_MAX];

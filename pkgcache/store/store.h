@@ -32,7 +32,7 @@ struct cache_store {
     unsigned additions;
 
     /* The caller sets these before store_open(). */
-    struct reservations promises;
+    struct reservations reservations;
     void (*on_unconfirmed)(void *observer); /* called when any entry stops being confirmed */
     void *observer;
 };

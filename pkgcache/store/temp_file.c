@@ -9,7 +9,7 @@
 
 int temp_file_open(struct temp_file *temp, const struct cache_store *store, unsigned kinds)
 {
-    *temp = (struct temp_file){.promises = &store->promises, .directory = store->directory};
+    *temp = (struct temp_file){.reservations = &store->reservations, .directory = store->directory};
     TEXT_FORMAT(temp->name, "%016" PRIx64 TEMP_FILE_SUFFIX, random_number());
     temp->fd = openat(temp->directory, temp->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
     return temp->fd < 0 ? errno_code()
@@ -18,7 +18,7 @@ int temp_file_open(struct temp_file *temp, const struct cache_store *store, unsi
 
 int temp_file_write(struct temp_file *temp, struct slice bytes)
 {
-    const struct disk_space space = reservations_measure_unreserved(temp->promises, temp->fd);
+    const struct disk_space space = reservations_measure_unreserved(temp->reservations, temp->fd);
     const bool fits = temp->object.size + bytes.size <= space_share(&space, temp->object.size);
     const int status = fits ? fd_write_all(temp->fd, bytes) : -ENOSPC;
 

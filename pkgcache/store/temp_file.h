@@ -9,7 +9,7 @@
 #define TEMP_FILE_SUFFIX ".part"
 
 struct temp_file {
-    const struct reservations *promises;
+    const struct reservations *reservations;
     int directory, fd;
     char name[32]; /* empty while the file is closed */
     struct multi_hasher hasher;

@@ -94,7 +94,7 @@ static struct digest build_message(const struct proxy_sandbox *sandbox,
 
     memset(message, 0, sizeof(*message));
     message->handle = sandbox->entry.handle;
-    message->needs_operator = needs_operator(&sandbox->entry.judge, subject);
+    message->needs_operator = needs_operator(&sandbox->entry.policy_context, subject);
     TEXT_COPY(message->target, slice_of(authority_format(subject->target, 0).text));
     text_copy_printable(message->rule, sizeof(message->rule), slice_of(subject->decision->rule));
     if (request) {

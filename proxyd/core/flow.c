@@ -21,7 +21,7 @@ int flow_acquire_slot(struct proxy_sandbox *sandbox, struct error *error)
     const size_t held = sandbox->slot_count + sandbox->sockets.draining_count;
     const size_t for_others = held < reserved ? 0 : MIN((sandboxes - 1) * reserved, capacity / 2);
     const uint64_t limit =
-        eval_limit(&sandbox->entry.judge, LIMIT_CONNECTIONS, POLICY_DEFAULT_CONNECTIONS);
+        eval_limit(&sandbox->entry.policy_context, LIMIT_CONNECTIONS, POLICY_DEFAULT_CONNECTIONS);
 
     if (held >= limit || proxy->slot_count + proxy->draining_count + for_others >= capacity)
         socket_budget_reap(&sandbox->sockets);

@@ -59,7 +59,7 @@ static inline const struct config *flow_config(const struct flow_info *flow)
 static inline const struct eval_context *flow_policy_context(const struct flow_info *flow)
 {
     return flow->protocol == FLOW_UDP ? &flow->sandbox->udp_policy_context
-                                      : &flow->sandbox->entry.judge;
+                                      : &flow->sandbox->entry.policy_context;
 }
 
 /* The address and port that the guest connected to. */

@@ -45,7 +45,8 @@ static json_t *describe_environment(const struct sandbox_entry *entry)
 
     environment_add_trust(variables, TRUST_GUEST_DIRECTORY "/" TRUST_BUNDLE,
                           TRUST_GUEST_DIRECTORY "/" TRUST_JAVA_STORE);
-    environment_add_secrets(variables, entry->judge.layers[LAYER_OWN], &entry->attachment.token);
+    environment_add_secrets(variables, entry->policy_context.layers[LAYER_OWN],
+                            &entry->attachment.token);
     return variables;
 }
 
@@ -82,7 +83,7 @@ static json_t *describe_mirrors(const struct eval_context *evaluation)
 static json_t *describe(const struct sandbox_entry *entry)
 {
     const struct counters_file *usage = entry->counters.file;
-    const struct eval_context *evaluation = &entry->judge;
+    const struct eval_context *evaluation = &entry->policy_context;
     struct counters_denial denials[2 * COUNTERS_DENIALS];
     json_t *info = policy_describe(evaluation->layers[LAYER_OWN], RULES_SHOWN_MAX),
            *recent = json_array(), *secret;

@@ -236,8 +236,8 @@ void http_session_sweep(struct http_session *session, uint64_t now_ms)
         is_overdue = now_ms > session->http2.session.last_activity_ms + config->timeouts.idle_ms;
     } else {
         is_busy = session->http1.phase == SERVER_EXCHANGING;
-        is_overdue = http_server_has_timed_out(
-            &session->http1, now_ms, config->timeouts.greeting_ms, config->timeouts.idle_ms);
+        is_overdue = http_server_has_timed_out(&session->http1, now_ms, config->timeouts.sniff_ms,
+                                               config->timeouts.idle_ms);
     }
     upstream_pool_sweep(&session->pool);
     if (is_overdue && !upstream_pool_is_connecting(&session->pool))

@@ -208,7 +208,7 @@ static void on_accept(void *owner, int fd)
     list_append(&listener->pending, &client->link);
     listener->pending_count++;
     timer_init(&client->timeout, worker->loop, destroy, client);
-    timer_start(&client->timeout, worker->settings->config.timeouts.greeting_ms);
+    timer_start(&client->timeout, worker->settings->config.timeouts.sniff_ms);
     stream_open(&client->stream, worker->loop, fd, on_ready, client);
     stream_want(&client->stream, WATCH_READ);
     on_ready(client, WATCH_READ); /* the first bytes have often arrived already */

@@ -199,7 +199,7 @@ static void send_head(struct package_download *download,
  * Counts the response, head included, against the sandbox's download limit. If it would not fit,
  * refuses the request and fails.
  */
-static int start_metering(struct package_download *download, uint64_t size)
+static int start_throttling(struct package_download *download, uint64_t size)
 {
     struct downstream *client = download->client;
     struct rate_limiter *limiter = &client->flow.sandbox->rate_limiter;
@@ -224,7 +224,7 @@ static void send_answer(struct package_download *download,
         download->end = answer->size;
     download->released = answer->released;
     if (!download->exchange->responded) {
-        if (start_metering(download, answer->size) < 0)
+        if (start_throttling(download, answer->size) < 0)
             return;
         send_head(download, answer);
     }

@@ -80,7 +80,7 @@ void verdict_cache_add(struct verdict_cache *cache, const struct package_request
         return;
 
     const struct slice key =
-        write_key(&BUFFER_IN(storage), &answer->scope.grounds, answer->scope.registry, ask);
+        write_key(&BUFFER_IN(storage), &answer->scope.policy_key, answer->scope.registry, ask);
     struct cached_verdict *verdict = malloc(sizeof(*verdict) + key.size);
     if (!verdict)
         return;
@@ -106,12 +106,13 @@ struct cached_verdict *verdict_cache_acquire(struct verdict_cache *cache,
     if (ask->is_head || ask->range[0])
         return NULL;
 
-    const struct package_policy_key rules = eval_package_policy_key(&sandbox->judge);
+    const struct package_policy_key rules = eval_package_policy_key(&sandbox->policy_context);
     struct cached_verdict *verdict = verdict_of(
         table_find(&cache->entries, write_key(&BUFFER_IN(storage), &rules, registry, ask)));
     if (!verdict || !is_valid_now(verdict) ||
-        !counters_admit_package(&sandbox->counters, verdict->answer.size,
-                                package_effective_limits(sandbox->judge.layers).total_size_max))
+        !counters_admit_package(
+            &sandbox->counters, verdict->answer.size,
+            package_effective_limits(sandbox->policy_context.layers).total_size_max))
         return NULL;
 
     cache->hits.files[cache->hits.count++] = verdict->answer.digest;

@@ -102,8 +102,8 @@ void tls_handshake_start(struct tls_handshake *handshake, struct downstream *cli
                          void *owner)
 {
     struct sandbox_entry *entry = &client->flow.sandbox->entry;
-    const enum reason exceeded =
-        counters_admit_name(&entry->counters, &entry->judge, decision, &client->target.name, false);
+    const enum reason exceeded = counters_admit_name(&entry->counters, &entry->policy_context,
+                                                     decision, &client->target.name, false);
 
     *handshake = (struct tls_handshake){.wait.handler = on_certificate,
                                         .client = client,

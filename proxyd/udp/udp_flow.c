@@ -214,7 +214,7 @@ static void on_guest_ready(void *owner, unsigned ready)
 
 void udp_listeners_open(struct proxy_sandbox *sandbox, int *sockets)
 {
-    const struct udp_ports *udp = &sandbox->entry.judge.layers[LAYER_OWN]->udp;
+    const struct udp_ports *udp = &sandbox->entry.policy_context.layers[LAYER_OWN]->udp;
 
     for (uint32_t i = 0; i < udp->count; i++) {
         struct udp_listener *listener = sockets[i] < 0 ? NULL : calloc(1, sizeof(*listener));

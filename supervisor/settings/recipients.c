@@ -53,7 +53,7 @@ static const struct {
     {MEMBER(config.first_uid), TO_WORKERS | TO_KEEPER},
 
     /* The network. dnsd needs to know which names the upstream proxy will resolve. */
-    {MEMBER(guard), TO_EVALUATORS | TO_AUDITD | TO_READER},
+    {MEMBER(address_filter), TO_EVALUATORS | TO_AUDITD | TO_READER},
     {MEMBER(config.dns), TO_DNSD},
     {MEMBER(config.guests), TO_AUDITD | TO_DNSD | TO_PROXYD | TO_CONTROL | TO_KEEPER},
     {MEMBER(config.timeouts), TO_PROXYD | TO_PKGCACHE | TO_CONTROL},

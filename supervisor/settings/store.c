@@ -34,7 +34,7 @@ static void report_change(struct settings_store *store, int status)
 static void on_address_change(void *owner, unsigned ready)
 {
     struct settings_store *store = owner;
-    struct address_filter *filter = &store->current.guard;
+    struct address_filter *filter = &store->current.address_filter;
     struct host_addresses now;
 
     (void)ready;
@@ -51,8 +51,9 @@ static void on_address_change(void *owner, unsigned ready)
 /* Rebuilds the address filter from the config's public ranges and the host's addresses. */
 static int update_address_filter(struct settings *settings)
 {
-    settings->guard.treated_as_public = settings->config.public_ranges;
-    return address_filter_read_host(&settings->guard.treated_as_public, &settings->guard.host);
+    settings->address_filter.treated_as_public = settings->config.public_ranges;
+    return address_filter_read_host(&settings->address_filter.treated_as_public,
+                                    &settings->address_filter.host);
 }
 
 /* Returns whether the image names any registry. */

@@ -1,4 +1,4 @@
-/* What a worker that was taken over can write for another to read: a message, a ring, a ledger. */
+/* Data that a compromised worker can write for another: a message, a ring, an address map. */
 #include <unistd.h>
 
 #include "lib/audit/record.h"
@@ -28,7 +28,7 @@ static void read_as_message(struct cursor *cursor)
 }
 
 /* Pieces of the input, each at the offset that comes before it. */
-static void scribble(int file, struct cursor *cursor)
+static void overwrite_parts(int file, struct cursor *cursor)
 {
     const size_t size = (size_t)lseek(file, 0, SEEK_END);
 
@@ -49,7 +49,7 @@ static void read_as_ring(struct cursor *cursor)
     unlinkat(scratch_directory(), "ring", 0);
     INVARIANT(ring_map(&ring, file) == 0 && ring_write(&ring, 1, SLICE("record")) == 0 &&
               ring_add_pending(&ring, 2, SLICE("parked")) >= 0);
-    scribble(file, cursor);
+    overwrite_parts(file, cursor);
     ring_recover(&ring);
     for (uint64_t at = ring_tail(&ring), head = ring_head(&ring), count = 0;
          count < 100 && at < head && ring_peek(&ring, at, head, &entry) == 0;
@@ -62,7 +62,7 @@ static void read_as_ring(struct cursor *cursor)
     ring_unmap(&ring);
 }
 
-static void read_as_ledger(struct cursor *cursor)
+static void read_as_address_map(struct cursor *cursor)
 {
     CLEANUP(address_map_close)
     struct address_map writer = {scratch_directory(), "ledger", .file = NULL};
@@ -73,7 +73,7 @@ static void read_as_ledger(struct cursor *cursor)
               address_map_bind(&writer, 7, &name, false) == 0);
 
     CLEANUP(fd_close) int file = openat(scratch_directory(), "ledger", O_RDWR | O_CLOEXEC);
-    scribble(file, cursor);
+    overwrite_parts(file, cursor);
     for (uint32_t address = 0; address < 8; address++)
         if (address_map_find(&reader, address, &name) == 0)
             INVARIANT(hostname_parse(hostname_slice(&name), &checked) == 0);
@@ -83,7 +83,7 @@ static void read_as_ledger(struct cursor *cursor)
 static void fuzz_one(struct slice input)
 {
     static void (*const readers[])(struct cursor *) = {read_as_message, read_as_ring,
-                                                       read_as_ledger};
+                                                       read_as_address_map};
     struct cursor cursor = cursor_over(input);
 
     readers[cursor_u8(&cursor) % ARRAY_SIZE(readers)](&cursor);

@@ -14,7 +14,7 @@ static bool is_json(struct slice text)
 
 static void fuzz_one(struct slice input)
 {
-    static const struct address_filter guard;
+    static const struct address_filter address_filter;
     CLEANUP(buffer_free) struct buffer out = BUFFER_UP_TO(16 * MIB);
     struct line line;
     struct signed_statement seal;
@@ -27,7 +27,7 @@ static void fuzz_one(struct slice input)
     csv_write(&line, &out);
     ignore_result(statement_from_line(&line, &seal));
 
-    struct log_summary *summary = summary_new(&guard);
+    struct log_summary *summary = summary_new(&address_filter);
     summary_add(summary, &line);
     summary_write(summary, &out);
     summary_free(summary);

@@ -1,11 +1,11 @@
-/* Any text is a sound policy or an error, and a sound one judges lookups as it does connections. */
+/* Any text is a valid policy or an error. A valid policy decides lookups and connections alike. */
 #include "lib/policy/compile/compile.h"
 #include "lib/policy/eval/decide.h"
 #include "tests/fuzz/fuzz.h"
 
 static void fuzz_one(struct slice input)
 {
-    static const struct address_filter guard;
+    static const struct address_filter address_filter;
     static const struct registries registries;
     CLEANUP(json_release) json_t *source = json_pack("{ss%}", "text", input.data, input.size);
     CLEANUP(free_pointer) struct policy *policy = NULL;
@@ -20,7 +20,9 @@ static void fuzz_one(struct slice input)
     INVARIANT(policy_from_block((struct slice){(const char *)policy, policy_size(policy)}));
     INVARIANT(authority_parse(SLICE("a.ok.test:443"), &target) == 0);
 
-    const struct eval_context judge = {{policy}, &guard, &registries, .udp = false};
-    if (decide_connection(&judge, &target).verdict == VERDICT_ALLOW)
-        INVARIANT(decide_lookup(&judge, &target.name, &beyond_web).verdict == VERDICT_ALLOW);
+    const struct eval_context policy_context = {
+        {policy}, &address_filter, &registries, .udp = false};
+    if (decide_connection(&policy_context, &target).verdict == VERDICT_ALLOW)
+        INVARIANT(decide_lookup(&policy_context, &target.name, &beyond_web).verdict ==
+                  VERDICT_ALLOW);
 }

@@ -6,7 +6,7 @@
 #include "tests/fuzz/fuzz.h"
 
 /* A fuzzer would seldom hit on the right sums. */
-static void mend_checksums(struct buffer *archive)
+static void fix_checksums(struct buffer *archive)
 {
     for (size_t at = 0; at + TAR_BLOCK <= buffer_size(archive); at += TAR_BLOCK) {
         char *block = archive->storage + at;
@@ -30,7 +30,7 @@ static void fuzz_one(struct slice input)
     int event;
 
     buffer_add(&archive, input);
-    mend_checksums(&archive);
+    fix_checksums(&archive);
     if (tar_sanitizer_feed(&sanitizer, buffer_slice(&archive), &sanitized) < 0 ||
         tar_sanitizer_finish(&sanitizer, &sanitized))
         return;

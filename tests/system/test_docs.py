@@ -39,7 +39,7 @@ def test_the_policy_examples_are_valid(make_gateway):
         rule.replace("HOST", "a.test") for rule in rules if re.search(r"[.:]", rule)
     )
     for text in [*examples("policy.md"), *examples("packages.md"), plain_list]:
-        gateway.must("policy", "check", "-", input=text)
+        gateway.cli_ok("policy", "check", "-", input=text)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_the_config_examples_are_valid(make_gateway, page):
     gateway = make_gateway()
     for text in examples(f"{page}.md"):
         gateway.config.write_text(text)
-        gateway.must("config", "check")
+        gateway.cli_ok("config", "check")
 
 
 def test_each_command_line_has_a_real_command_and_its_flags(make_gateway):
@@ -57,12 +57,12 @@ def test_each_command_line_has_a_real_command_and_its_flags(make_gateway):
     blocks = "".join(re.findall(r"(?s)```sh\n(.*?)```", text)).replace("\\\n", "")
     lines = re.findall(r"(?m)(?:^|sudo \S* ?|\| )postern ([a-z][^#|\n]*)", blocks)
     lines += re.findall(r"`(?:sudo )?postern ([a-z][^`]*)`", text)
-    commands = re.findall(r"(?m)^  ([a-z]+(?: [a-z]+)?) ", gateway.must("--help"))
+    commands = re.findall(r"(?m)^  ([a-z]+(?: [a-z]+)?) ", gateway.cli_ok("--help"))
     assert len(lines) > 50
     for line in lines:
         words = line.partition(" -- ")[0].split()
         if named := [name for name in commands if name.split() == words[: name.count(" ") + 1]]:
-            known = gateway.must(*max(named, key=len).split(), "--help").split()
+            known = gateway.cli_ok(*max(named, key=len).split(), "--help").split()
             assert [word for word in words if word[:2] == "--" and word not in known] == [], line
         else:
             assert any(name.startswith(f"{line} ") for name in commands), line

@@ -12,7 +12,7 @@ ROLES = {
     "OPERATORS": ["operator"],
     "TENANTS_TOO": ["operator", "tenant"],
     "AUDITORS_TOO": ["operator", "auditor"],
-    "STRANGERS_TOO": ["operator", "tenant", "auditor", "anyone"],
+    "UNAUTHENTICATED_TOO": ["operator", "tenant", "auditor", "anyone"],
     "EVERYONE": ["operator", "tenant", "auditor"],
 }
 
@@ -39,7 +39,7 @@ def test_each_operation_answers_as_it_says(make_gateway):
         listen={"proxy": "127.0.0.1:3135"}, sources=[{"range": "10.4.0.0/16", "policy": "github"}]
     ).start()
     for way in ("netns", "tap", "in_place"):
-        gateway.attach(way_in=way)
+        gateway.attach(attach_mode=way)
     policy = {
         "text": "limits: {upload: 1MB}\npackages: {}",
         "file": "p.yaml",

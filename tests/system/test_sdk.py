@@ -36,7 +36,7 @@ def test_the_manuals_example_runs_with_nothing_but_the_standard_library(make_lau
     variables = gateway.environment | {"PYTHONPATH": str(ROOT / "sdk")}
     command = [sys.executable, "-S", "-c", example.replace("example.com", "ok.test")]
     shown = subprocess.check_output(command, env=variables, text=True)
-    assert shown.startswith("42\nhello from ok.test") and gateway.must("ls", "--json") == "[]\n"
+    assert shown.startswith("42\nhello from ok.test") and gateway.cli_ok("ls", "--json") == "[]\n"
 
 
 def test_a_terminal_over_tls_with_a_tenants_token(world, make_gateway):
@@ -73,14 +73,14 @@ def test_a_terminal_over_tls_with_a_tenants_token(world, make_gateway):
 
 def test_a_failed_attach_removes_only_a_sandbox_that_it_made(gateway):
     client = postern.Client(gateway.state / "api.sock")
-    wishes = {"name": "twice", "netns": str(gateway.new_namespace().path)}
+    options = {"name": "twice", "netns": str(gateway.new_namespace().path)}
     good, bad = ({"K": (value, ["a.test"])} for value in ("value", "a" * 9000))
     with pytest.raises(postern.BadRequest):
-        client.attach(**wishes, secrets=bad)
+        client.attach(**options, secrets=bad)
     assert "twice" not in [box.name for box in client.sandboxes()]
-    first = client.attach(**wishes, secrets=good)
+    first = client.attach(**options, secrets=good)
     with pytest.raises(postern.BadRequest):
-        client.attach(**wishes, secrets=bad)
+        client.attach(**options, secrets=bad)
     assert client.get("twice").id == first.id
 
 

@@ -187,7 +187,7 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
         return status;
 
     const struct eval_context context = {{policy, site_ceiling, tenant_ceiling},
-                                         &settings->guard,
+                                         &settings->address_filter,
                                          &settings->config.registries,
                                          query.udp,
                                          tenant_name};

@@ -55,7 +55,7 @@ int command_policy_suggest(struct invocation *invocation, struct error *error)
 
     if (status < 0)
         return status;
-    suggester_init(&suggester, &settings->guard);
+    suggester_init(&suggester, &settings->address_filter);
     if ((status = read_records(invocation, &suggester, error)) < 0)
         return status;
 

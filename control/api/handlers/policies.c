@@ -113,11 +113,12 @@ static void reply_with_description(struct api_call *call, const struct cached_po
 void policies_list(struct api_call *call)
 {
     CLEANUP(json_release)
-    json_t *library = policy_cache_library_for(&call->control->policies, call->caller.tenant);
+    json_t *named_policies =
+        policy_cache_named_policies_for(&call->control->policies, call->caller.tenant);
     json_t *all = json_array(), *entry;
     const char *name;
 
-    json_object_foreach(library, name, entry)
+    json_object_foreach(named_policies, name, entry)
         if (name[0] != '/')
             json_array_append_new(all, json_pack("{ss sb}", "name", name, "shipped",
                                                  json_text(entry, "file")[0] != '/'));
@@ -127,12 +128,13 @@ void policies_list(struct api_call *call)
 void policies_get_named(struct api_call *call)
 {
     CLEANUP(json_release)
-    json_t *library = policy_cache_library_for(&call->control->policies, call->caller.tenant);
+    json_t *named_policies =
+        policy_cache_named_policies_for(&call->control->policies, call->caller.tenant);
     CLEANUP(json_release)
     json_t *source = json_pack("{s[s] ss*}", "extends", call->parameters[0], "tenant",
                                call->caller.tenant[0] ? call->caller.tenant : NULL);
 
-    if (!source || !json_object_get(library, call->parameters[0])) {
+    if (!source || !json_object_get(named_policies, call->parameters[0])) {
         call_fail(call, PROBLEM_POLICY_UNKNOWN, "there is no policy '%s'", call->parameters[0]);
         return;
     }

@@ -12,7 +12,7 @@
 
 enum {
     CERTIFICATE_CHAIN_MAX = 8192,
-    LEAF_DAYS = 7,
+    CERTIFICATE_LIFETIME_DAYS = 7,
 };
 
 struct certificate_message {

@@ -40,7 +40,7 @@ struct package_request_message {
 /* For which sandboxes, and for how long, proxyd may reuse an answer. */
 struct verdict_scope {
     uint64_t since_us, until_us; /* both 0 if the answer must not be cached */
-    struct package_policy_key grounds;
+    struct package_policy_key policy_key;
     uint8_t is_metadata;
     char registry[REGISTRY_WORD_MAX];
 };

@@ -39,7 +39,7 @@ enum hello_descriptor {
 
 struct settings {
     struct config config;
-    struct address_filter guard;
+    struct address_filter address_filter;
     char state_directory[CONFIG_PATH_MAX]; /* absolute */
     /* If the gateway was started only to read, a bit for each role that runs. Otherwise 0. */
     unsigned read_only_roles;

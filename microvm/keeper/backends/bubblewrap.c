@@ -206,7 +206,7 @@ static int bubblewrap_start(const struct machine_config *machine, struct running
 
 static int bubblewrap_set_paused(struct running_machine *running, bool paused, struct error *error)
 {
-    const int status = cgroup_freeze(&running->gauges, paused);
+    const int status = cgroup_freeze(&running->cgroup_files, paused);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot use the cgroup's freezer") : 0;
 }
 

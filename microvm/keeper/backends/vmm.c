@@ -30,7 +30,7 @@ int machine_stop(const struct vmm *vmm, struct running_machine *running)
     if (running->pid > 0 && vmm->runs_as_root) {
         syscall(SYS_pidfd_send_signal, running->init_pidfd, SIGKILL, NULL, 0);
         shutdown(running->agent, SHUT_RDWR);
-        ignore_result(cgroup_freeze(&running->gauges, false));
+        ignore_result(cgroup_freeze(&running->cgroup_files, false));
     }
     if (running->pid > 0 && (vmm->runs_as_root || kill(running->pid, SIGKILL) == 0))
         status = process_wait(running->pid);

@@ -34,7 +34,7 @@ struct running_machine {
     pid_t pid;
     int agent;   /* a stream socket to the guest's agent */
     int console; /* output of the guest and of the VMM; it reaches its end when the VMM exits */
-    struct cgroup_files gauges;
+    struct cgroup_files cgroup_files;
 
     /* Private to the back ends. */
     int monitor, listener, saved_state, saved_memory;
@@ -75,8 +75,8 @@ static inline unsigned machine_cpus(const struct machine_config *machine)
 MUST_CHECK int machine_enter_cgroups(const struct machine_config *machine, struct error *error);
 
 /*
- * Kills the machine and closes its descriptors, except the gauges. Returns the VMM's exit status as
- * a shell shows it, or 0 if it was already stopped.
+ * Kills the machine and closes its descriptors, except those of the cgroup. Returns the VMM's exit
+ * status as a shell shows it, or 0 if it was already stopped.
  */
 int machine_stop(const struct vmm *vmm, struct running_machine *running);
 

@@ -162,7 +162,7 @@ int launch_guest(const struct guest_launch *launch, struct launched_guest *guest
     memcpy(guest->volumes, machine.volumes, sizeof(guest->volumes));
     if (status < 0)
         return -EIO;
-    guest->running.gauges = cgroup_open_files(KEEPER_FD_HOME);
+    guest->running.cgroup_files = cgroup_open_files(KEEPER_FD_HOME);
     if (guest->vmm->start(&machine, &guest->running, error) < 0) {
         machine_abort_start(guest->vmm, &guest->running, error);
         return -EIO;

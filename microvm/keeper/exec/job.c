@@ -180,13 +180,13 @@ static enum reason find_failure_reason(const struct guest_job *job, enum failure
         [FAILURE_HINT_PROCESSES] = REASON_PROCESS_LIMIT,
         [FAILURE_HINT_DISK] = REASON_DISK_FULL,
     };
-    const struct cgroup_files *gauges = job->table->gauges;
+    const struct cgroup_files *cgroup_files = job->table->cgroup_files;
 
     if (job->report.status == 0)
         return REASON_NONE;
-    if (cgroup_count_memory_kills(gauges) > job->memory_kills)
+    if (cgroup_count_memory_kills(cgroup_files) > job->memory_kills)
         return REASON_OUT_OF_MEMORY;
-    if (cgroup_count_refused_forks(gauges) > job->refused_forks)
+    if (cgroup_count_refused_forks(cgroup_files) > job->refused_forks)
         return REASON_PROCESS_LIMIT;
     return reasons[hint];
 }
@@ -304,8 +304,8 @@ struct guest_job *job_start(struct job_table *jobs, const json_t *request,
         .slot = NO_SLOT,
         .report = {.exec = options->exec},
         .ends_guest = options->exec > 0 && !options->keeps_guest,
-        .memory_kills = cgroup_count_memory_kills(jobs->gauges),
-        .refused_forks = cgroup_count_refused_forks(jobs->gauges),
+        .memory_kills = cgroup_count_memory_kills(jobs->cgroup_files),
+        .refused_forks = cgroup_count_refused_forks(jobs->cgroup_files),
         .input = BUFFER_UP_TO(INPUT_MAX),
         .rings = {output_ring_new(options->exec, "stdout", kept),
                   output_ring_new(options->exec, "stderr", kept)},

@@ -29,7 +29,7 @@ struct job_table {
     /* The owner sets these, and zeroes the rest. The pointers are borrowed. */
     struct event_base *loop;
     const struct keeper_launch_spec *spec;
-    const struct cgroup_files *gauges;
+    const struct cgroup_files *cgroup_files;
     struct agent_connection *agent;
     struct channel *control;
     uint64_t kill_wait_ms;

@@ -28,7 +28,7 @@ uint16_t secrets_usable_in(const struct filter_request *request)
 
 static const struct policy *policy_of(const struct proxy_sandbox *sandbox)
 {
-    return sandbox->entry.judge.layers[LAYER_OWN];
+    return sandbox->entry.policy_context.layers[LAYER_OWN];
 }
 
 /* Empty if the secret has no value. */

@@ -132,7 +132,7 @@ static void send_request(const struct http_filter *const *filters, const char *s
                                             client_abort,   client_pause, NULL};
     static char text[1024];
     const struct authority target = fixture_target("a.test:443");
-    const struct decision decision = decide_connection(&sandbox->entry.judge, &target);
+    const struct decision decision = decide_connection(&sandbox->entry.policy_context, &target);
 
     TEXT_FORMAT(text, "%s HTTP/1.1\r\nHost: a.test\r\n%s\r\n", start, fields);
     exchange = (struct exchange){.ops = &ops};

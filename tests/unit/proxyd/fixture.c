@@ -35,7 +35,7 @@ void fixture_set_policy(const char *egress, const char *secret)
     free(fixture.policy);
     if (policy_compile(source, NULL, &fixture.policy, &error) < 0)
         fail_msg("%s", error.text);
-    fixture.sandbox.entry.judge.layers[LAYER_OWN] = fixture.policy;
+    fixture.sandbox.entry.policy_context.layers[LAYER_OWN] = fixture.policy;
 }
 
 void fixture_set_secret(const char *value)
@@ -58,7 +58,7 @@ struct proxy_sandbox *fixture_start(const char *egress)
 
     memset(&fixture, 0, sizeof(fixture));
     memset(&usage, 0, sizeof(usage));
-    config->timeouts.greeting_ms = 10000;
+    config->timeouts.sniff_ms = 10000;
     config->timeouts.connect_ms = config->timeouts.approval_ms = config->timeouts.idle_ms = 600000;
     proxy->worker.loop = loop_new();
     proxy->worker.settings = &fixture.settings;
@@ -75,8 +75,8 @@ struct proxy_sandbox *fixture_start(const char *egress)
     sandbox->proxy = proxy;
     sandbox->entry.identity = (struct identity){.id = "0123456789ab", .name = "test"};
     sandbox->entry.counters = (struct counters){&usage, sizeof(usage)};
-    sandbox->entry.judge.address_filter = &fixture.settings.guard;
-    sandbox->entry.judge.registries = &config->registries;
+    sandbox->entry.policy_context.address_filter = &fixture.settings.address_filter;
+    sandbox->entry.policy_context.registries = &config->registries;
     sandbox->address_map = (struct address_map){.directory = -1, .id = sandbox->entry.identity.id};
     sandbox->sockets = (struct socket_budget){.connection_count = &sandbox->slot_count,
                                               .draining_total = &proxy->draining_count};
