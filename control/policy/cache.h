@@ -1,7 +1,7 @@
 /*
  * The compiled policies that are in use. Each source is compiled once, on the helper thread, and
- * the result is shared by reference count. The cache also holds the named_policies: the named
- * policies that a source may extend.
+ * the result is shared by reference count. The cache also holds the named policies, which a
+ * source may extend.
  */
 #pragma once
 
@@ -50,7 +50,7 @@ struct cached_policy {
 };
 
 /*
- * Replaces the named_policies with the JSON in a sealed memfd, which is borrowed, and asks for a
+ * Replaces the named policies with the JSON in a sealed memfd, which is borrowed, and asks for a
  * refresh.
  */
 MUST_CHECK int policy_cache_load_named_policies(struct policy_cache *cache, int sealed,
@@ -61,7 +61,7 @@ json_t *policy_cache_named_policies_for(const struct policy_cache *cache, const 
 
 /*
  * Returns a reference to the policy, which may not be compiled yet, or NULL if memory runs out.
- * With `may_fall_back`, a source that does not compile with the current named_policies uses the
+ * With `may_fall_back`, a source that does not compile with the current named policies uses the
  * named policies that are embedded in it. `tenant` selects the place in the compile queue.
  */
 struct cached_policy *policy_cache_acquire(struct policy_cache *cache, const json_t *source,
@@ -79,7 +79,7 @@ static inline struct cached_policy *cached_policy_share(struct cached_policy *po
 /* Drops a reference, if there is one, and sets the pointer to NULL. */
 void cached_policy_release(struct cached_policy **policy);
 
-/* Call this when a policy takes effect. If its named_policies is out of date, a refresh is
+/* Call this when a policy takes effect. If its named policies are out of date, a refresh is
  * requested. */
 void cached_policy_note_applied(const struct cached_policy *policy);
 

@@ -21,5 +21,5 @@ struct policy_refresh {
  */
 void policy_refresh_advance(struct policy_refresh *refresh);
 
-/* Loads a new named_policies from a sealed memfd, which is borrowed, and starts a refresh. */
+/* Loads new named policies from a sealed memfd, which is borrowed, and starts a refresh. */
 void policy_refresh_replace_named_policies(struct policy_refresh *refresh, int sealed);

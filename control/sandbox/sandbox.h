@@ -48,7 +48,7 @@ struct sandbox {
 
     struct cached_policy *policy;
     struct cached_policy
-        *next_policy;            /* during a refresh: the policy, with the new named_policies */
+        *next_policy;            /* during a refresh: the policy, with the new named policies */
     struct digest stored_policy; /* the digest that the database has */
 
     enum sandbox_state state;

@@ -84,9 +84,7 @@ static const struct {
     /* The audit log. */
     {MEMBER(config.audit), TO_AUDITD},
     {MEMBER(config.audit.drops), TO_RECORDERS},
-    /* proxyd does not read this. test_export.py finds it there, to see that a reload has arrived.
-     */
-    {MEMBER(config.exporters), TO_CONTROL | TO_EXPORTER | TO_PROXYD},
+    {MEMBER(config.exporters), TO_CONTROL | TO_EXPORTER},
     {MEMBER(config.alerts), TO_AUDITD | TO_PROXYD | TO_CONTROL},
     {MEMBER(config.redactions), TO_AUDITD | TO_CONTROL},
 

@@ -85,3 +85,11 @@ def test_every_link_leads_somewhere_and_the_readme_to_every_page():
             )
             reached |= {target} if page.name == "README.md" else set()
     assert set(PAGES) - reached == {ROOT / "README.md"}
+
+
+def test_every_source_file_that_the_manual_names_exists():
+    folders = "|".join(path.parent.name for path in ROOT.glob("*/meson.build"))
+    text = "".join(page.read_text() for page in PAGES)
+    paths = re.findall(rf"`((?:{folders}|tests)/[a-z0-9_/]+\.(?:c|h|py))`", text)
+    assert len(paths) > 50
+    assert [path for path in paths if not (ROOT / path).exists()] == []

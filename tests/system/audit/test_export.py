@@ -190,7 +190,8 @@ def test_a_reload_starts_exporters_which_verify_the_servers_certificate(world, m
         wait_for(lambda: len(gateway.records("--reason", "export_failed")) == 2, "the alerts")
         assert collector.bodies == []
         gateway.configure(
-            audit={"exporters": [{"type": "webhook", "url": "https://raw.test:8443"}]}
+            audit={"exporters": [{"type": "webhook", "url": "https://raw.test:8443"}]},
+            registries={"npm": {"url": "http://raw.test/"}},  # shows that a worker has this config
         )
         gateway.reload()
         wait_for(lambda: collector.bodies, "delivery")
