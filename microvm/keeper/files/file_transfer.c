@@ -103,7 +103,11 @@ static int error_code_of(const struct exec_message *report)
     case TRANSFER_REFUSED:
         return -EINVAL;
     default:
-        return report->reason == REASON_BUSY ? -EBUSY : -EIO;
+        /*
+         * With no status, the guest refused the job or ended during it. A caller that sees -EBUSY
+         * can try again once the sandbox has stopped, when its disk can be read.
+         */
+        return report->status < 0 || report->reason == REASON_BUSY ? -EBUSY : -EIO;
     }
 }
 
