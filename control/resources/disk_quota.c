@@ -12,7 +12,8 @@ static uint64_t measure_volumes(const struct launch_spec *spec)
     uint64_t used = 0;
 
     for (size_t i = 0; i < spec->volume_count; i++)
-        used += storage_measure(STORAGE_VOLUME, spec->volumes[i].id);
+        if (spec->volumes[i].id[0]) /* a damaged row in the database gives none */
+            used += storage_measure(STORAGE_VOLUME, spec->volumes[i].id);
     return used;
 }
 

@@ -2,6 +2,7 @@
 
 #include "control/base/waiter.h"
 #include "lib/base/file.h"
+#include "lib/base/hash.h"
 
 struct keeper_client_request *keeper_client_send(struct keeper_client *client, json_t *body,
                                                  const int *descriptors, size_t count)
@@ -21,6 +22,9 @@ struct keeper_client_request *keeper_client_send(struct keeper_client *client, j
         return NULL;
     for (size_t i = 0; i < count; i++)
         all[i + 1] = descriptors[i];
+    /* A keeper may still reply to a request of an earlier control, so the serials must differ. */
+    if (client->last_serial == 0)
+        client->last_serial = random_number() >> 1;
     request->serial = ++client->last_serial;
     list_append(&client->requests, &request->link);
     channel_send_with(&client->channel, MESSAGE_KEEPER_REQUEST, &request->serial, all, count + 1);

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from lab import wire
 from lab.archive import HOST, Archive, pool_path, sha256
 from lab.http2 import Http2
 from lab.netns import wait_for
+from lab.processes import is_alive
 from lab.registries import CONFIG, advisories, advisory, iso
 
 DAY = 86400
@@ -283,6 +285,15 @@ def test_removing_the_file_or_restarting_pkgcache_invalidates_a_cached_verdict(c
 
     cache.restart_worker("pkgcache")
     assert not open_cache_files(cache)
+
+
+def test_prune_does_not_return_while_a_proxyd_could_serve_the_removed_file(cache, location):
+    cache_verdict(cache, cache.attach_with_packages("npm"), location)
+    (proxyd,) = cache.pids("proxyd")
+    os.kill(proxyd, signal.SIGSTOP)
+    cache.cli_ok("cache", "prune", "--package", "npm:a")
+    # The stopped proxyd cannot drop its verdict, so prune has waited for the supervisor to kill it.
+    assert not is_alive(proxyd) or not os.listdir(f"/proc/{proxyd}/fd")
 
 
 def test_using_a_cached_verdict_protects_its_file_from_eviction(make_cache, registries):
