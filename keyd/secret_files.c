@@ -108,15 +108,18 @@ void secret_files_read(struct keyd *keyd, const char *path, int fd)
     struct secret_file *file = entry ? CONTAINER_OF(entry, struct secret_file, entry) : NULL;
     bool is_read = file && fd >= 0 && fd_read_all(fd, &contents) == 0;
     struct slice value = buffer_slice(&contents);
-    const char *fault =
-        is_read ? secret_check_value(&value) : "it is not a small file that can be read";
+    struct error error;
 
     if (!file)
         return;
-    if (fault && !file->is_invalid)
-        log_line("the secret in %s has no value: %s", path, fault);
-    file->is_invalid = fault != NULL;
-    value.size = fault ? 0 : value.size;
+
+    const int status = is_read ? secret_check_value(&value, &error)
+                               : FAIL(&error, -EIO, "it is not a small file that can be read");
+    if (status < 0 && !file->is_invalid)
+        log_line("the secret in %s has no value: %s", path, error.text);
+    file->is_invalid = status < 0;
+    if (file->is_invalid)
+        value.size = 0;
 
     const struct digest digest = digest_of(value);
     LIST_EACH(link, &file->subscriptions) {

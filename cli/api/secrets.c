@@ -14,11 +14,10 @@
 int secrets_validate_value(struct slice value, const char *origin, json_t **result,
                            struct error *error)
 {
-    const char *problem = secret_check_value(&value);
-
-    if (problem || !utf8_is_valid(value))
-        return FAIL(error, -EINVAL, "%s: %s", origin,
-                    problem ? problem : "a secret's value must be UTF-8");
+    if (secret_check_value(&value, error) < 0)
+        return FAIL_CONTEXT(error, -EINVAL, "%s", origin);
+    if (!utf8_is_valid(value))
+        return FAIL(error, -EINVAL, "%s: a secret's value must be UTF-8", origin);
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0)
         return FAIL_ERRNO(error, "cannot switch core dumps off");
     return (*result = json_stringn(value.data, value.size)) ? 0 : FAIL_MEMORY(error);

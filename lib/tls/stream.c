@@ -243,7 +243,7 @@ int tls_stream_start(struct stream *stream, SSL *tls, struct slice read_ahead)
     return state->read_ahead.failed ? -ENOMEM : 0;
 }
 
-int tls_stream_handshake(struct stream *stream, const char **cause)
+int tls_stream_handshake(struct stream *stream, struct error *error)
 {
     struct tls_layer *state = layer_of(stream);
     int result = SSL_do_handshake(state->tls);
@@ -254,10 +254,12 @@ int tls_stream_handshake(struct stream *stream, const char **cause)
 
     const char *description = ERR_reason_error_string(ERR_peek_error());
     int status = translate_error(state, result);
-    if (status == -EAGAIN)
+    if (status == -EAGAIN) {
         stream_want(stream, SSL_want_write(state->tls) ? WATCH_WRITE : WATCH_READ);
-    *cause = description ? description : "it closed the connection";
-    return status < 0 ? status : -EPIPE;
+        return status;
+    }
+    return FAIL(error, status < 0 ? status : -EPIPE, "%s",
+                description ? description : "it closed the connection");
 }
 
 SSL *tls_stream_session(const struct stream *stream)

@@ -19,9 +19,9 @@ MUST_CHECK int tls_stream_start(struct stream *stream, SSL *tls, struct slice re
 
 /*
  * Continues the handshake, and returns 0 once it is complete. Fails with -EAGAIN after registering
- * for the event that it needs. On any other failure, `*cause` is a static description.
+ * for the event that it needs. Any other failure is described in `error`.
  */
-MUST_CHECK int tls_stream_handshake(struct stream *stream, const char **cause);
+MUST_CHECK int tls_stream_handshake(struct stream *stream, struct error *error);
 
 SSL *tls_stream_session(const struct stream *stream);
 /* Whether ALPN selected "h2". False for a stream without TLS. */

@@ -51,14 +51,15 @@ const struct secret *secret_store_find(const struct table *store, struct handle 
                                                                                        : NULL;
 }
 
-const char *secret_check_value(struct slice *value)
+int secret_check_value(struct slice *value, struct error *error)
 {
     *value = slice_trim(*value);
     slice_strip_prefix(value, UTF8_BYTE_ORDER_MARK);
     if (value->size < SCRUBBER_SIGNIFICANT_PREFIX || value->size > SECRET_VALUE_MAX)
-        return "a secret's value must have from 4 to 8192 bytes";
+        return FAIL(error, -EINVAL, "a secret's value must have from 4 to 8192 bytes");
     for (size_t i = 0; i < value->size; i++)
         if ((uint8_t)value->data[i] < ' ' || value->data[i] == 0x7f)
-            return "a secret's value must be one line of text, since it goes in a header";
-    return NULL;
+            return FAIL(error, -EINVAL,
+                        "a secret's value must be one line of text, since it goes in a header");
+    return 0;
 }

@@ -31,5 +31,5 @@ static inline struct secret *secret_of(struct list *link)
     return CONTAINER_OF(link, struct secret, entry.by_use);
 }
 
-/* Trims white space and a byte order mark. Returns a message if the value is invalid, or NULL. */
-const char *secret_check_value(struct slice *value);
+/* Trims white space and a byte order mark. Fails with -EINVAL if the value cannot be a secret. */
+MUST_CHECK int secret_check_value(struct slice *value, struct error *error);

@@ -50,8 +50,8 @@ static void continue_handshake(void *owner, unsigned ready)
 {
     struct tls_handshake *handshake = owner;
     struct stream *stream = &handshake->client->stream;
-    const char *cause;
-    const int status = tls_stream_handshake(stream, &cause);
+    struct error error;
+    const int status = tls_stream_handshake(stream, &error);
     const SSL *tls = tls_stream_session(stream);
 
     (void)ready;

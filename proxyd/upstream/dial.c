@@ -84,8 +84,8 @@ static void on_handshake_timeout(void *owner)
 static void continue_tls(void *owner, unsigned ready)
 {
     struct upstream_connection *upstream = owner;
-    const char *cause = NULL;
-    const int status = tls_stream_handshake(&upstream->stream, &cause);
+    struct error error;
+    const int status = tls_stream_handshake(&upstream->stream, &error);
     const long verified = SSL_get_verify_result(tls_stream_session(&upstream->stream));
 
     (void)ready;
@@ -95,7 +95,7 @@ static void continue_tls(void *owner, unsigned ready)
     else if (status == 0)
         report_open(upstream);
     else if (status != -EAGAIN)
-        report_failure(upstream, REASON_ORIGIN_TLS_FAILED, cause);
+        report_failure(upstream, REASON_ORIGIN_TLS_FAILED, error.text);
 }
 
 /* Step 5, TLS to the origin. The stream now reaches the origin, and its bytes count from here on.

@@ -114,11 +114,9 @@ static int read_expiry(const json_t *given, uint64_t *expires_us, struct error *
 static int read_value(const json_t *request, struct secret_message *message, struct error *error)
 {
     struct slice value = json_slice(json_object_get(request, "value"));
-    const char *fault = secret_check_value(&value);
 
-    if (fault)
-        return FAIL(error, -EINVAL, "%s", fault);
-    if (body_check_members(request, "value expires hosts", error) < 0)
+    if (secret_check_value(&value, error) < 0 ||
+        body_check_members(request, "value expires hosts", error) < 0)
         return -EINVAL;
     slice_copy(value, message->value, sizeof(message->value));
     message->size = (uint32_t)value.size;
