@@ -43,7 +43,7 @@ static void reconcile(void *owner)
     /* A read-only process serves no sandboxes, so it is ready once the policies are compiled. */
     if (control_is_read_only(&control->process)) {
         if (!control->refresh.is_running)
-            reconciler_finish_list(reconciler);
+            reconciler_finish_sandbox_list(reconciler);
         return;
     }
     /* At startup, the restored sandboxes wait for their policies to compile, and for the CA. */
@@ -122,7 +122,7 @@ static void connect_subsystems(struct control *control)
     struct control_process *process = &control->process;
     struct sandbox_registry *registry = &control->sandboxes;
 
-    process->after_event = reconcile;
+    process->run_reconciler = reconcile;
     process->owner = control;
     control->storage = (struct vm_storage){.process = process, .db = &control->db};
     control->policies = (struct policy_cache){.process = process,

@@ -1,5 +1,7 @@
-/* postern-secret-holder: see lib/ipc/protocol/holder.h. It keeps the memfd open, and never parses
- * it. */
+/*
+ * postern-secret-holder: see lib/ipc/protocol/holder.h. It keeps the memfd open, and never parses
+ * it.
+ */
 #include "lib/ipc/protocol/holder.h"
 
 #include <poll.h>

@@ -1,4 +1,5 @@
-/* Starts proxyd, and passes each message and each change of a sandbox to the part that handles it.
+/*
+ * Starts proxyd, and passes each message and each change of a sandbox to the part that handles it.
  */
 #include <malloc.h>
 
@@ -112,7 +113,8 @@ static void handle_keyd(struct proxy *proxy, const struct message *message)
 {
     if (message->type == MESSAGE_SECRET)
         ignore_result(secret_store_apply(&proxy->secret_store, &message->body.secret));
-    /* keyd has exited: drop the secrets that it sent, because keyd alone decides which are valid.
+    /*
+     * keyd has exited: drop the secrets that it sent, because keyd alone decides which are valid.
      */
     if (message->type == MESSAGE_CLOSED)
         secret_store_clear(&proxy->secret_store, NULL);

@@ -31,7 +31,8 @@ enum gateway_phase {
     PHASE_STOPPING_CONSUMERS, /* keyd signs the last checkpoint, and the exporter sends the rest */
 };
 
-/* Private to this file. A subsystem gets pointers to the members that it uses, never to the whole.
+/*
+ * Private to this file. A subsystem gets pointers to the members that it uses, never to the whole.
  */
 struct supervisor {
     enum gateway_phase phase;

@@ -11,7 +11,7 @@ struct control_process {
     uint64_t started_us;
     /* Set once the stored sandboxes have been restored and the API accepts connections. */
     bool is_serving;
-    void (*after_event)(void *owner); /* see control_finish_event() */
+    void (*run_reconciler)(void *owner); /* see control_run_reconciler() */
     void *owner;
 };
 
@@ -41,20 +41,21 @@ static inline struct channel *control_supervisor(struct control_process *process
  * Lets the reconciler start the work that an event has queued. Call this last in an event handler
  * that may have changed a sandbox.
  */
-static inline void control_finish_event(struct control_process *process)
+static inline void control_run_reconciler(struct control_process *process)
 {
-    process->after_event(process->owner);
+    process->run_reconciler(process->owner);
 }
 
 /* Records an event that happens whether or not the audit log has room. */
-static inline void control_note_record(struct control_process *process, struct record *record)
+static inline void control_record_best_effort(struct control_process *process,
+                                              struct record *record)
 {
     recorder_write_best_effort(&process->worker.recorder, record);
 }
 
 /* Records an action that must not go ahead if this fails. */
-MUST_CHECK static inline int control_write_record(struct control_process *process,
-                                                  struct record *record)
+MUST_CHECK static inline int control_record_or_fail(struct control_process *process,
+                                                    struct record *record)
 {
     return recorder_write(&process->worker.recorder, record);
 }
@@ -67,7 +68,7 @@ static inline void control_record_alert(struct control_process *process,
     struct record record;
 
     record_begin_alert(&record, sandbox, reason, detail);
-    control_note_record(process, &record);
+    control_record_best_effort(process, &record);
 }
 
 /* Records an alert, and also prints it to the service's log. */

@@ -36,7 +36,7 @@ static void check_ca(struct keyd_client *keyd)
         struct record record;
         record_begin(&record, RECORD_GATEWAY, NULL);
         record_add_text(&record, FIELD_EVENT, "ca_renew");
-        control_note_record(keyd->registry->process, &record);
+        control_record_best_effort(keyd->registry->process, &record);
     }
     if ((is_own && !has_tried) || now_us + CA_WARNING_US < expires_us)
         return;

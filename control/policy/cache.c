@@ -7,7 +7,7 @@
 
 #define WARNINGS_MAX (8 * KIB)
 
-json_t *cached_policy_salvage(const struct cached_policy *cached)
+json_t *cached_policy_empty_source(const struct cached_policy *cached)
 {
     CLEANUP(json_release) json_t *source = json_loads(cached->source, 0, NULL);
     const char *tenant = json_text(source, "tenant");
@@ -19,7 +19,7 @@ json_t *cached_policy_salvage(const struct cached_policy *cached)
 /* The empty lists are explicit, so that the result also allows nothing when used as a ceiling. */
 static int compile_deny_all(const struct cached_policy *cached, struct policy **policy)
 {
-    CLEANUP(json_release) json_t *source = cached_policy_salvage(cached);
+    CLEANUP(json_release) json_t *source = cached_policy_empty_source(cached);
 
     if (json_object_set_new(
             source, "text",

@@ -79,12 +79,14 @@ static inline struct cached_policy *cached_policy_share(struct cached_policy *po
 /* Drops a reference, if there is one, and sets the pointer to NULL. */
 void cached_policy_release(struct cached_policy **policy);
 
-/* Call this when a policy takes effect. If its named policies are out of date, a refresh is
- * requested. */
+/*
+ * Call this when a policy takes effect. If its named policies are out of date, a refresh is
+ * requested.
+ */
 void cached_policy_note_applied(const struct cached_policy *policy);
 
 /* Returns a source that allows nothing, but keeps the tenant and quarantine of a broken policy. */
-json_t *cached_policy_salvage(const struct cached_policy *cached);
+json_t *cached_policy_empty_source(const struct cached_policy *cached);
 
 /* Maps the compiled block, or returns NULL. Release `mapping` with file_unmap(). */
 const struct policy *cached_policy_map(const struct cached_policy *cached, struct slice *mapping);

@@ -50,7 +50,7 @@ static void record_ceiling(struct control_process *process, const struct policy_
     record_add_text(&record, FIELD_POLICY,
                     ceiling->policy ? digest_format(&ceiling->policy->digest).text : NULL);
     record_add_text(&record, FIELD_DETAIL, ceiling->tenant);
-    control_note_record(process, &record);
+    control_record_best_effort(process, &record);
 }
 
 bool ceiling_apply_next(struct policy_ceiling *ceiling, struct policy_cache *cache)

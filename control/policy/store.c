@@ -49,7 +49,7 @@ static int record_source(struct policy_cache *cache, const struct digest *digest
             record_add_number(&record, FIELD_PART, part);
             record_add_number(&record, FIELD_PARTS, parts);
         }
-        status = control_write_record(cache->process, &record);
+        status = control_record_or_fail(cache->process, &record);
     }
     return status;
 }

@@ -61,7 +61,7 @@ static void on_snapshot_written(void *owner, struct keeper_reply *reply)
     }
     sandbox_begin_record(sandbox, "snapshot", &record);
     record_add_text(&record, FIELD_SNAPSHOT, json_text(reply->context, "name"));
-    control_note_record(storage->process, &record);
+    control_record_best_effort(storage->process, &record);
 }
 
 static int create_in(int directory, const char *name)

@@ -38,7 +38,7 @@ static void note_event(const struct approval_entry *approval, const char *event)
     struct record record;
 
     build_record(approval, event, &record);
-    control_note_record(approval->set->registry->process, &record);
+    control_record_best_effort(approval->set->registry->process, &record);
 }
 
 static void free_approval(struct approval_entry *approval)
@@ -129,8 +129,8 @@ int approval_answer(struct approval_entry *approval, enum approval_choice answer
     build_record(approval, approval_choice_name(answer), &record);
     record_add_text(&record, FIELD_USER, who);
     if (answer == APPROVAL_DENY)
-        control_note_record(set->registry->process, &record);
-    else if (control_write_record(set->registry->process, &record) < 0)
+        control_record_best_effort(set->registry->process, &record);
+    else if (control_record_or_fail(set->registry->process, &record) < 0)
         return FAIL(error, -ENOBUFS, "the audit log cannot take the answer");
     if (answer == APPROVAL_ALLOW_FOR_SANDBOX &&
         db_grant_add(set->registry->db, sandbox->link.handle.generation, approval->question.target,

@@ -44,7 +44,7 @@ static void record_state_change(struct sandbox *sandbox, enum vm_state before)
         record_add_reason(&record, report->reason);
     record_add_text(&record, FIELD_DETAIL,
                     report->state == VM_IDLE_PAUSED ? "it was idle" : report->detail);
-    control_note_record(sandbox->registry->process, &record);
+    control_record_best_effort(sandbox->registry->process, &record);
 }
 
 static void on_state_report(struct sandbox *sandbox, const struct vm_message *report)
@@ -117,7 +117,7 @@ static void on_keeper_message(void *owner, struct message *message)
         execs_note_end(sandbox->vm, &message->body.exec);
     else
         on_keeper_closed(sandbox);
-    control_finish_event(sandbox->registry->process);
+    control_run_reconciler(sandbox->registry->process);
 }
 
 void keeper_events_connect(struct sandbox *sandbox, int fd)

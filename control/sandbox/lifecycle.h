@@ -1,6 +1,6 @@
 /*
  * Every change of a sandbox's state. Each function stores the change, and queues the reconciler's
- * work; the caller's event handler then ends with control_finish_event().
+ * work; the caller's event handler then ends with control_run_reconciler().
  *
  *   STARTING -- workers in sync, and any VM has booted --> RUNNING
  *   STARTING, RUNNING -- sandbox_remove() or sandbox_fail() --> REMOVING --> sandbox_destroy()

@@ -154,7 +154,7 @@ void reconciler_on_worker_change(struct reconciler *reconciler, enum role role, 
     }
 }
 
-void reconciler_finish_list(struct reconciler *reconciler)
+void reconciler_finish_sandbox_list(struct reconciler *reconciler)
 {
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         for (uint32_t index = 0; index < WORKERS_MAX; index++) {
@@ -174,7 +174,7 @@ void reconciler_run(struct reconciler *reconciler)
         start_step(reconciler,
                    CONTAINER_OF(list_pop(&reconciler->queue), struct reconcile_item, in_queue));
     if (list_is_empty(&reconciler->queue) && reconciler->active_count == 0)
-        reconciler_finish_list(reconciler);
+        reconciler_finish_sandbox_list(reconciler);
 }
 
 void reconciler_check_workers(struct reconciler *reconciler)

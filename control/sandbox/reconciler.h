@@ -100,13 +100,13 @@ void reconciler_set_goal(struct reconciler *reconciler, struct reconcile_item *i
                          enum reconcile_goal goal);
 
 /*
- * Starts as many queued items as the limit allows, and calls reconciler_finish_list() if none are
- * left.
+ * Starts as many queued items as the limit allows, and calls reconciler_finish_sandbox_list() if
+ * none are left.
  */
 void reconciler_run(struct reconciler *reconciler);
 
 /* Tells new workers, and the supervisor once, that any sandbox that they were not sent is stale. */
-void reconciler_finish_list(struct reconciler *reconciler);
+void reconciler_finish_sandbox_list(struct reconciler *reconciler);
 
 /* Call this on each tick. Reports the workers that have owed an acknowledgement for too long. */
 void reconciler_check_workers(struct reconciler *reconciler);

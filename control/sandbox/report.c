@@ -93,7 +93,7 @@ void sandbox_record_event(const struct sandbox *sandbox, const char *event)
     if (sandbox_is_spare(sandbox))
         return;
     build_full_record(sandbox, event, &record);
-    control_note_record(sandbox->registry->process, &record);
+    control_record_best_effort(sandbox->registry->process, &record);
 }
 
 int sandbox_record_creation(const struct sandbox *sandbox)
@@ -103,7 +103,7 @@ int sandbox_record_creation(const struct sandbox *sandbox)
     if (sandbox_is_spare(sandbox))
         return 0;
     build_full_record(sandbox, sandbox->vm ? "create" : "attach", &record);
-    return control_write_record(sandbox->registry->process, &record);
+    return control_record_or_fail(sandbox->registry->process, &record);
 }
 
 static void describe_attachment(const struct sandbox *sandbox, json_t *description)

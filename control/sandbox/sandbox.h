@@ -52,7 +52,7 @@ struct sandbox {
     struct digest stored_policy; /* the digest that the database has */
 
     enum sandbox_state state;
-    bool has_run;
+    bool has_run; /* it has reached RUNNING, and the database says so */
     struct reconcile_item progress;
     struct list waiters; /* resumed when the sandbox is settled, and when it is gone */
 
@@ -68,7 +68,8 @@ struct sandbox {
     struct list usage_waiters; /* resumed at the next one */
 
     /* For a spare VM. */
-    bool is_warm, is_wanted;
+    bool is_warm;   /* it has finished its warm-up command */
+    bool is_wanted; /* marks it as still needed during the pool's sweep */
 };
 
 /* Visits the sandboxes, oldest first. The body may destroy the current one. */

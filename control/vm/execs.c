@@ -126,7 +126,7 @@ static int record_start(const struct vm *vm, const json_t *description)
     record_add_slice(&record, FIELD_COMMAND, command);
     record_add_text(&record, FIELD_DIRECTORY, json_text(description, "workdir"));
     record_add_text(&record, FIELD_USER, json_text(description, "user"));
-    return control_write_record(vm->set->process, &record);
+    return control_record_or_fail(vm->set->process, &record);
 }
 
 int execs_start(struct vm *vm, uint64_t number, int client, struct error *error)
@@ -182,7 +182,7 @@ void execs_note_end(struct vm *vm, const struct exec_message *report)
         record_add_number(&record, FIELD_EXIT, (uint64_t)report->status);
     record_add_number(&record, FIELD_DURATION_MS, duration_ms);
     if (is_first_report)
-        control_note_record(vm->set->process, &record);
+        control_record_best_effort(vm->set->process, &record);
     ignore_result(save(vm, description));
     if (is_first_report && vm->execs.count > EXECS_KEPT_MAX)
         db_execs_prune(vm->set->db, vm->link->handle.generation, EXECS_KEPT_MAX);

@@ -24,14 +24,14 @@ struct launch_spec {
     struct launch_volume {
         char name[SANDBOX_NAME_MAX + 1], path[GUEST_PATH_MAX];
         char id[24];   /* set when the volume is claimed */
-        uint64_t size; /* the same, but not stored */
+        uint64_t size; /* also set then; 0 after a restart */
     } volumes[VOLUMES_MAX];
     char mounts[MOUNTS_MAX][GUEST_PATH_MAX];
 
     /* Resolved fields: what control works out from the image, the snapshot and the config. */
     char digest[80]; /* of the image; empty if the host's own programs are used */
     char snapshot_id[24];
-    uint64_t snapshot_format; /* that the guest's agent belongs to; 0 means format 1 */
+    uint64_t snapshot_format; /* that the guest's agent supports; 0 means 1 */
     enum vmm_kind vmm;
     enum vm_accel accel;
     bool inherits_mounts; /* a clone of a snapshot that has mounts */

@@ -36,7 +36,7 @@ static void on_message(void *owner, struct message *message)
     } else if (message->type == MESSAGE_CLOSED) {
         fail_rescue(vm, "its keeper is gone");
     }
-    control_finish_event(vm->set->process);
+    control_run_reconciler(vm->set->process);
 }
 
 uint64_t rescue_idle_ms(const struct vm *vm)

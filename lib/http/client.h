@@ -87,8 +87,10 @@ static inline void http_client_destroy(struct http_client *client)
         client->ops->destroy(client);
 }
 
-/* Requires http_client_can_start_request(). The caller must finish the request even if it has no
- * body. */
+/*
+ * Requires http_client_can_start_request(). The caller must finish the request even if it has no
+ * body.
+ */
 MUST_CHECK static inline int http_client_request_start(struct http_client_request *request,
                                                        struct http_client *client,
                                                        const struct http_head *head)

@@ -8,7 +8,8 @@ enum {
     HOSTNAME_LABEL_MAX = 63,
 };
 
-/* Lower-case ASCII without a trailing dot, made only by hostname_parse(). Length 0 means "no name".
+/*
+ * Lower-case ASCII without a trailing dot, made only by hostname_parse(). Length 0 means "no name".
  */
 struct hostname {
     uint8_t length;

@@ -61,11 +61,11 @@ static struct host_disk_use measure(struct disk_limit *limit)
     }
 
     /* Deleted files count as overhead until the host gets their blocks back. */
-    const uint64_t on_host = use.root + use.volume_growth;
-    limit->overhead = subtract(limit->overhead, subtract(limit->on_host, on_host));
-    limit->on_host = on_host;
-    use.unwritten = subtract(limit->in_guest + limit->overhead, on_host);
-    use.total = on_host + limit->jobs->output_size;
+    const uint64_t use_measured = use.root + use.volume_growth;
+    limit->overhead = subtract(limit->overhead, subtract(limit->use_measured, use_measured));
+    limit->use_measured = use_measured;
+    use.unwritten = subtract(limit->use_reported + limit->overhead, use_measured);
+    use.total = use_measured + limit->jobs->output_size;
     return use;
 }
 
@@ -135,14 +135,14 @@ static void send_limits(struct disk_limit *limit, const struct host_disk_use *us
     const uint64_t space = find_free_space(limit, use);
     const uint64_t root_max = subtract(spec->disk, limit->jobs->output_size);
     const uint64_t volume_growth_max = find_volume_growth_max(limit, use);
-    const uint64_t wanted =
-        MIN(find_share_left(use, space), subtract(root_max + volume_growth_max, limit->in_guest));
+    const uint64_t wanted = MIN(find_share_left(use, space),
+                                subtract(root_max + volume_growth_max, limit->use_reported));
 
     limit->sent_headroom = claim_headroom(limit, use, space, wanted);
     limit->sent =
-        limit->in_guest + MIN(limit->sent_headroom + subtract(space, EXCLUSIVE_SPACE), wanted);
+        limit->use_reported + MIN(limit->sent_headroom + subtract(space, EXCLUSIVE_SPACE), wanted);
     limit->sent_ms = clock_now_ms();
-    limit->on_host_when_sent = limit->on_host;
+    limit->use_measured_when_sent = limit->use_measured;
     limit->was_busy_when_sent = is_busy(limit);
     limit->granted = MAX(limit->granted, limit->sent);
     agent_checker_add_disk_limit(&limit->agent->checker, limit->sent, root_max, volume_growth_max,
@@ -154,11 +154,11 @@ static void limit_output(struct disk_limit *limit, const struct host_disk_use *u
 {
     const uint64_t space = find_free_space(limit, use);
     const uint64_t unreserved = subtract(space, reservations_sum(&limit->reservations, 0).headroom);
-    const uint64_t on_host =
+    const uint64_t use_measured =
         limit->jobs->output_size + MIN(find_share_left(use, space), unreserved);
     const uint64_t in_disk = MIN(limit->spec->disk / 4, subtract(limit->spec->disk, use->root));
 
-    limit->jobs->output_max = MAX(MIN(on_host, in_disk), OUTPUT_MIN);
+    limit->jobs->output_max = MAX(MIN(use_measured, in_disk), OUTPUT_MIN);
 }
 
 static void schedule_check(struct disk_limit *limit, const struct host_disk_use *use)
@@ -192,16 +192,16 @@ void disk_limit_handle_use(struct disk_limit *limit, struct slice payload)
     struct cursor cursor = cursor_over(payload);
     const uint64_t reported = cursor_integer(&cursor, 8);
     /* Cap the figure, so that a lying guest reserves no more than it was allowed to write. */
-    const uint64_t in_guest = MIN(reported, limit->granted);
+    const uint64_t use_reported = MIN(reported, limit->granted);
 
     if (limit->agent->checker.disk_uses_due > 0)
         return;
-    limit->is_growing = in_guest >= limit->in_guest + MIB;
-    limit->in_guest = in_guest;
-    limit->overhead =
-        MIN(MAX(limit->overhead, subtract(limit->on_host_when_sent, in_guest)), OVERHEAD_MAX);
-    limit->granted = MAX(limit->sent, in_guest);
-    limit->granted_headroom = MIN(limit->sent_headroom, limit->granted - in_guest);
+    limit->is_growing = use_reported >= limit->use_reported + MIB;
+    limit->use_reported = use_reported;
+    limit->overhead = MIN(
+        MAX(limit->overhead, subtract(limit->use_measured_when_sent, use_reported)), OVERHEAD_MAX);
+    limit->granted = MAX(limit->sent, use_reported);
+    limit->granted_headroom = MIN(limit->sent_headroom, limit->granted - use_reported);
 
     const struct host_disk_use use = measure(limit);
     publish_reservation(limit, &use);
@@ -215,11 +215,11 @@ static bool has_overrun(struct disk_limit *limit, const struct host_disk_use *us
 {
     const uint64_t slack = use->space.reserve / 4;
     const uint64_t allowed =
-        use->total + subtract(limit->granted + limit->overhead, limit->on_host);
+        use->total + subtract(limit->granted + limit->overhead, limit->use_measured);
 
-    if (use->total / STOP_RATIO <= use->space.available || allowed < limit->stop_above)
-        limit->stop_above = allowed;
-    return use->total > limit->stop_above + slack ||
+    if (use->total / STOP_RATIO <= use->space.available || allowed < limit->stop_threshold)
+        limit->stop_threshold = allowed;
+    return use->total > limit->stop_threshold + slack ||
            use->volume_growth > limit->spec->volume_growth_max + slack;
 }
 
@@ -255,10 +255,10 @@ void disk_limit_start(struct disk_limit *limit, struct event_base *loop)
     limit->volumes_at_start = measure_volumes(limit);
     /* This estimate stands until the agent reports. */
     if (!guest_has_old_agent(limit->spec))
-        limit->in_guest = space_used_by(limit->guest->disk, "");
+        limit->use_reported = space_used_by(limit->guest->disk, "");
     timer_init(&limit->check, loop, on_check, limit);
     disk_limit_update(limit);
-    limit->stop_above = MAX(limit->granted, limit->on_host);
+    limit->stop_threshold = MAX(limit->granted, limit->use_measured);
 }
 
 void disk_limit_stop(struct disk_limit *limit)

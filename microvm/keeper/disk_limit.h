@@ -38,17 +38,17 @@ struct disk_limit {
 
     /* The latest limit that was sent, and its part from the exclusive gigabyte. */
     uint64_t sent, sent_headroom, sent_ms;
-    uint64_t on_host_when_sent;
+    uint64_t use_measured_when_sent;
     bool was_busy_when_sent;
     /* The highest of each that may still be in force, until the agent replies. */
     uint64_t granted, granted_headroom;
 
-    uint64_t in_guest; /* the use that the agent last reported */
-    bool is_growing;   /* between the agent's last two reports */
-    uint64_t on_host;  /* the use that the keeper last measured */
-    uint64_t overhead; /* ext4's journals, which only the host counts */
+    uint64_t use_reported; /* the use that the agent last reported */
+    bool is_growing;       /* between the agent's last two reports */
+    uint64_t use_measured; /* the use that the keeper last measured */
+    uint64_t overhead;     /* ext4's journals, which only the host counts */
 
-    uint64_t stop_above; /* for the use plus the kept output */
+    uint64_t stop_threshold; /* for the use plus the kept output */
 };
 
 /* Call it after queueing the frames that mount the guest's file systems. */

@@ -274,7 +274,8 @@ static int transition(struct lifecycle *lifecycle, const struct lifecycle_event 
                    event->detail);
 
     case LIFECYCLE_ON_VMM_FAILED:
-        /* A VM that could not be resumed to sync has lost its cache, so report that, not the stop.
+        /*
+         * A VM that could not be resumed to sync has lost its cache, so report that, not the stop.
          */
         if (state == LIFECYCLE_STOPPING)
             set_reason(lifecycle, REASON_VMM_CRASH, event->detail);

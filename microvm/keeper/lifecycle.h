@@ -68,7 +68,8 @@ enum lifecycle_event_kind {
 struct lifecycle_event {
     enum lifecycle_event_kind kind;
     enum reason reason; /* for STOP, ABORT and VMM_EXITED */
-    /* For those and VMM_FAILED. For TIMER and DISK_CHECKED, the console's last line. May be NULL.
+    /*
+     * For those and VMM_FAILED. For TIMER and DISK_CHECKED, the console's last line. May be NULL.
      */
     const char *detail;
     bool disk_is_stalled; /* for DISK_CHECKED */

@@ -45,7 +45,7 @@ static int start_command(const struct keeper_request *request, struct error *err
     struct guest_job *job = job_start(&request->keeper->jobs, command, &options, NULL);
     if (job) {
         buffer_add(&job->input, json_slice(json_object_get(command, "stdin")));
-        job->input_ends = true;
+        job->input_is_complete = true;
         job_send_input(job);
     }
     return 0;

@@ -58,8 +58,7 @@ int snapshot_save(struct keeper *keeper, const int files[3], struct error *error
     if (status == 0 && (status = fd_copy(guest->disk, files[FILE_DISK])) < 0)
         error_format_cause(error, status, "cannot copy the disk");
 
-    /* The snapshot is good even if the guest cannot resume. The guest need not wait for the sync.
-     */
+    /* Resume before the fsync, to keep the pause short. A failed resume keeps the snapshot. */
     frame_add_number(&keeper->agent.output, FRAME_FREEZE, 0, false, 1);
     ignore_result(keeper_handle_event(keeper, &end, &resume_error));
     for (size_t i = 0; status == 0 && i < FILE_COUNT; i++)

@@ -24,7 +24,8 @@ static void begin_record(struct record *record, enum record_type type, const str
         record_add_text(record, FIELD_CLIENT, address_format(&flow->client).text);
 }
 
-/* Adds the address that the client asked for. A client of listen.proxy may have given only a name.
+/*
+ * Adds the address that the client asked for. A client of listen.proxy may have given only a name.
  */
 static void add_requested_address(struct record *record, const struct flow_info *flow,
                                   const struct authority *target)

@@ -15,7 +15,8 @@ void refusal_send(struct exchange *exchange, enum reason reason, const struct au
 void refusal_send_denial(struct exchange *exchange, const struct decision *decision,
                          const struct authority *target);
 
-/* The same in the format that the registry's clients display. Each of the last three may be NULL.
+/*
+ * The same in the format that the registry's clients display. Each of the last three may be NULL.
  */
 void refusal_send_for_package(struct exchange *exchange, enum reason reason,
                               const struct authority *target, const struct registry *registry,

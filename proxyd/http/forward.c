@@ -52,7 +52,8 @@ static struct forwarded_request *forward_of(struct http_client_request *fetch)
 
 /* ---- Ending ---- */
 
-/* Completes the record and lets go of the origin and the filters. The memory lasts until release.
+/*
+ * Completes the record and lets go of the origin and the filters. The memory lasts until release.
  */
 static void finish(struct forwarded_request *forward, enum reason reason)
 {
@@ -292,7 +293,8 @@ static void on_origin_drained(struct http_client_request *fetch)
         exchange_pause(forward->exchange, false);
 }
 
-/* The filters see the head as the origin will: after proxyd's own changes, which a signer covers.
+/*
+ * The filters see the head as the origin will: after proxyd's own changes, which a signer covers.
  */
 static enum filter_result send_head(struct forwarded_request *forward,
                                     struct upstream_connection *upstream)

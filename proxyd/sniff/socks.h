@@ -1,4 +1,5 @@
-/* The request and the reply of a SOCKS5 client that has authenticated. Only CONNECT is supported.
+/*
+ * The request and the reply of a SOCKS5 client that has authenticated. Only CONNECT is supported.
  */
 #pragma once
 

@@ -13,8 +13,10 @@ enum {
     PROXIED_RESOLVE_WAIT_MS = 500,
 };
 
-/* What a connection needs only until it is open. The functions below are in the reverse order of
- * the steps in dial.h, so start reading at dial_start(). */
+/*
+ * What a connection needs only until it is open. The functions below are in the reverse order of
+ * the steps in dial.h, so start reading at dial_start().
+ */
 struct dial {
     struct upstream_connection *upstream;
     struct authority target;
@@ -98,7 +100,8 @@ static void continue_tls(void *owner, unsigned ready)
         report_failure(upstream, REASON_ORIGIN_TLS_FAILED, error.text);
 }
 
-/* Step 5, TLS to the origin. The stream now reaches the origin, and its bytes count from here on.
+/*
+ * Step 5, TLS to the origin. The stream now reaches the origin, and its bytes count from here on.
  */
 static void on_origin_reached(struct dial *dial)
 {
@@ -241,8 +244,10 @@ static bool vet_address(void *owner, const struct address *address)
     return decision_allows(&decision);
 }
 
-/* Steps 2 and 3, after the lookup. The policy is evaluated again, because it may have changed
- * during the lookup. */
+/*
+ * Steps 2 and 3, after the lookup. The policy is evaluated again, because it may have changed
+ * during the lookup.
+ */
 static void on_target_resolved(void *owner, const struct resolution *found)
 {
     struct dial *dial = owner;

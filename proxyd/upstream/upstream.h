@@ -11,7 +11,8 @@
 #include "lib/net/stream.h"
 #include "proxyd/core/flow.h"
 
-/* In this order. dial.c moves a connection through the states, and skips those that do not apply.
+/*
+ * In this order. dial.c moves a connection through the states, and skips those that do not apply.
  */
 enum upstream_state {
     UPSTREAM_CHECKING, /* evaluating the policy, waiting for approval or resolving; not recorded */

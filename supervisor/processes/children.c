@@ -16,7 +16,8 @@
 #include "supervisor/state/records.h"
 
 enum {
-    /* Silence is counted in the supervisor's ticks, so a stall of the whole machine kills nobody.
+    /*
+     * Silence is counted in the supervisor's ticks, so a stall of the whole machine kills nobody.
      */
     SILENT_TICKS_MAX = 5,
     SILENT_TICKS_BEFORE_IO_CHECK = 3,
@@ -80,7 +81,8 @@ static struct child_process *find_peer(struct child_table *table, const struct p
     return child->pid > 0 && (uint32_t)child->pid == peer->pid ? child : NULL;
 }
 
-/* Checks every thread, because the event loop may be blocked on a thread that waits for the disk.
+/*
+ * Checks every thread, because the event loop may be blocked on a thread that waits for the disk.
  */
 static void spare_if_waiting_for_disk(struct child_process *child)
 {

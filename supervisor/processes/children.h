@@ -64,7 +64,8 @@ struct child_process *children_handle_exit(struct child_table *table, pid_t pid)
 /* Reports why the worker exited, and restarts it. Does nothing during shutdown. */
 void children_schedule_restart(struct child_process *child, int wait_status);
 
-/* Sends the current settings to every worker but the exporter, which reads them only at its start.
+/*
+ * Sends the current settings to every worker but the exporter, which reads them only at its start.
  */
 void children_send_settings(struct child_table *table);
 /* Replaces the exporter, so that it uses the current settings and the files that they name. */

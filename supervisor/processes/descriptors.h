@@ -34,7 +34,8 @@ MUST_CHECK int descriptors_open_in_yard(struct worker_descriptors *source, const
 MUST_CHECK int descriptors_send_hello(const struct worker_descriptors *source,
                                       struct channel *channel, uint32_t index);
 
-/* Each answers a worker's request for a file. If it cannot be opened, the answer has no descriptor.
+/*
+ * Each answers a worker's request for a file. If it cannot be opened, the answer has no descriptor.
  */
 void descriptors_send_secret_file(struct channel *keyd, const struct file_message *request);
 void descriptors_send_advisories(struct channel *pkgcache, const struct config *config,

@@ -1,5 +1,7 @@
-/* Starts postern-secret-holder, which keeps secrets across a restart: see
- * lib/ipc/protocol/holder.h. */
+/*
+ * Starts postern-secret-holder, which keeps secrets across a restart: see
+ * lib/ipc/protocol/holder.h.
+ */
 #pragma once
 
 #include "supervisor/state/directory.h"

@@ -94,7 +94,8 @@ static void check_tap(struct drift_checker *checker, struct sandbox_link *link)
         report_lost(checker, link);
 }
 
-/* Postern's sockets keep a namespace alive, so only its path shows that its owner has deleted it.
+/*
+ * Postern's sockets keep a namespace alive, so only its path shows that its owner has deleted it.
  */
 static void check_namespace(struct drift_checker *checker, struct sandbox_link *link)
 {

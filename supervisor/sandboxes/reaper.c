@@ -32,7 +32,8 @@ static int delete_batch(struct link_reaper *reaper)
         reservations_set(&reaper->reservations->table, request->handle.slot,
                          (struct reservation){0});
 
-        /* The directory names the cgroups. If they cannot be removed, keep it for the next start.
+        /*
+         * The directory names the cgroups. If they cannot be removed, keep it for the next start.
          */
         CLEANUP(fd_close) int home = directory_open(sandboxes, id);
         int removed = cgroup_remove(home);
@@ -48,8 +49,8 @@ static int delete_batch(struct link_reaper *reaper)
 
 void reaper_run(struct link_reaper *reaper)
 {
-    if (reaper_is_running(reaper) || (list_is_empty(&reaper->waiting) &&
-                                      list_is_empty(&reaper->batch) && !reaper->has_interfaces))
+    if (reaper_is_running(reaper) ||
+        (list_is_empty(&reaper->waiting) && list_is_empty(&reaper->batch) && !reaper->needs_run))
         return;
     for (struct list *item; (item = list_pop(&reaper->waiting));)
         list_append(&reaper->batch, item);
@@ -62,7 +63,7 @@ void reaper_run(struct link_reaper *reaper)
         _exit(status < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
     }
     reaper->pid = MAX(pid, 0);
-    reaper->has_interfaces = pid < 0;
+    reaper->needs_run = pid < 0;
 }
 
 void reaper_add_link(struct link_reaper *reaper, struct sandbox_link *link)
@@ -73,7 +74,7 @@ void reaper_add_link(struct link_reaper *reaper, struct sandbox_link *link)
 
 void reaper_add_interface(struct link_reaper *reaper)
 {
-    reaper->has_interfaces = true;
+    reaper->needs_run = true;
     reaper_run(reaper);
 }
 
@@ -83,7 +84,7 @@ bool reaper_handle_exit(struct link_reaper *reaper, pid_t pid, int wait_status)
         return false;
     reaper->pid = 0;
     if (wait_status != 0) {
-        reaper->has_interfaces = true; /* the next tick retries the same batch */
+        reaper->needs_run = true; /* the next tick retries the same batch */
         return true;
     }
 

@@ -20,7 +20,7 @@ struct link_reaper {
     pid_t pid;           /* of the child, or 0 */
     struct list waiting; /* links for the next child */
     struct list batch;   /* links that the child has been given */
-    bool has_interfaces; /* the pending-delete group has interfaces that no listed link owns */
+    bool needs_run;      /* there are orphaned interfaces, or the last run failed */
 };
 
 /* Takes a disconnected link. Once it is deleted, control gets MESSAGE_LINK_REMOVED. */

@@ -1,4 +1,5 @@
-/* Reads the named policies for control, which cannot open their files, and polls them for changes.
+/*
+ * Reads the named policies for control, which cannot open their files, and polls them for changes.
  */
 #pragma once
 

@@ -16,7 +16,8 @@ enum {
     LOCK_RETRY_MS = 10,
 };
 
-/* Takes a POSIX record lock, which forked children do not inherit. Its descriptor is never closed.
+/*
+ * Takes a POSIX record lock, which forked children do not inherit. Its descriptor is never closed.
  */
 static int lock_gateway(int directory, const char *path, struct error *error)
 {

@@ -11,7 +11,8 @@ struct state_directory {
     uid_t first_uid;
     bool is_read_only;
 
-    /* Descriptors that stay open for the life of the process. Each is -1 where it does not apply.
+    /*
+     * Descriptors that stay open for the life of the process. Each is -1 where it does not apply.
      */
     int root, images, trust, rings;
     int workers_lock; /* every worker inherits it, so a new supervisor can wait for them to exit */
@@ -38,7 +39,8 @@ MUST_CHECK int state_open_home(const struct state_directory *state, enum role ro
 MUST_CHECK int state_open_sandbox(const struct state_directory *state, const char *id);
 MUST_CHECK int state_make_sandbox(const struct state_directory *state, const char *id);
 
-/* Opens a process's audit ring in `directory`. A read-only gateway gets a ring that nobody reads.
+/*
+ * Opens a process's audit ring in `directory`. A read-only gateway gets a ring that nobody reads.
  */
 MUST_CHECK int state_open_ring(const struct state_directory *state, int directory, enum role role,
                                uint32_t index);

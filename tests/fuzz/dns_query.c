@@ -1,5 +1,7 @@
-/* A guest's query: the reply echoes it within the size limit, and what goes upstream is only its
- * name. */
+/*
+ * A guest's query: the reply echoes it within the size limit, and what goes upstream is only its
+ * name.
+ */
 #include "lib/dns/query.h"
 #include "tests/fuzz/fuzz.h"
 

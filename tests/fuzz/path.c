@@ -1,4 +1,5 @@
-/* "PATTERN PATH": the matcher agrees with one that recurses, and no reading leaves a dot segment.
+/*
+ * "PATTERN PATH": the matcher agrees with one that recurses, and no reading leaves a dot segment.
  */
 #include "lib/policy/request.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,5 +1,7 @@
-/* A record, whether a guest chose its text or a producer is broken, becomes one line of JSON or
- * none. */
+/*
+ * A record, whether a guest chose its text or a producer is broken, becomes one line of JSON or
+ * none.
+ */
 #include "lib/audit/record.h"
 
 #include "lib/formats/json.h"

@@ -21,7 +21,7 @@ struct sandbox *call_find_sandbox(struct api_call *call)
     return call->sandbox;
 }
 
-bool call_find_vm(struct api_call *call, enum vm_need need)
+bool call_find_vm(struct api_call *call, enum vm_requirement need)
 {
     const struct sandbox *sandbox = call_find_sandbox(call);
 
@@ -33,10 +33,10 @@ bool call_find_vm(struct api_call *call, enum vm_need need)
     else if (sandbox->state != SANDBOX_RUNNING)
         call_fail(call, PROBLEM_WRONG_STATE, "the sandbox is being %s",
                   sandbox->state == SANDBOX_STARTING ? "started" : "removed");
-    else if (need >= NEEDS_GUEST && vm_has_stopped(sandbox->vm))
+    else if (need >= VM_NOT_STOPPED && vm_has_stopped(sandbox->vm))
         call_fail(call, PROBLEM_WRONG_STATE, "the sandbox has stopped: %s",
                   reason_describe(sandbox->vm->report.reason)->meaning);
-    else if ((need == NEEDS_DISK || need == NEEDS_RUNNING) &&
+    else if ((need == VM_NOT_PAUSED || need == VM_RUNNING_ONLY) &&
              sandbox->vm->report.state == VM_PAUSED)
         call_fail(call, PROBLEM_WRONG_STATE, "the sandbox is paused; resume it first");
     else

@@ -9,15 +9,15 @@ struct sandbox *call_find_sandbox(struct api_call *call);
 /* The same, but a missing sandbox is not a failure, and leaves the call's sandbox NULL. */
 bool call_find_optional_sandbox(struct api_call *call);
 
-enum vm_need {
-    NEEDS_KEEPER, /* the VM may be paused or stopped */
-    NEEDS_DISK,   /* the VM may be stopped, but not paused */
-    NEEDS_GUEST,  /* the VM may be paused, but not stopped */
-    NEEDS_RUNNING,
+enum vm_requirement {
+    VM_ANY_STATE,   /* the VM may be paused or stopped */
+    VM_NOT_PAUSED,  /* the VM may be stopped, but not paused */
+    VM_NOT_STOPPED, /* the VM may be paused, but not stopped */
+    VM_RUNNING_ONLY,
 };
 
 /* Like call_find_sandbox(), for a launched sandbox whose state meets the need. */
-bool call_find_vm(struct api_call *call, enum vm_need need);
+bool call_find_vm(struct api_call *call, enum vm_requirement need);
 
 /* Waits for a keeper's reply, which `next` gets as its result. A NULL `request` fails the call. */
 void call_wait_for_keeper(struct api_call *call, struct keeper_client_request *request,

@@ -69,7 +69,7 @@ void execs_create(struct api_call *call)
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
         return;
     }
-    if (!call_find_vm(call, NEEDS_RUNNING) || !call_require_audit_log(call))
+    if (!call_find_vm(call, VM_RUNNING_ONLY) || !call_require_audit_log(call))
         return;
     add_defaults(call->sandbox, call->body);
 
@@ -88,7 +88,7 @@ void execs_create(struct api_call *call)
 
 void execs_list(struct api_call *call)
 {
-    if (call_find_vm(call, NEEDS_KEEPER))
+    if (call_find_vm(call, VM_ANY_STATE))
         call_reply(call, 200, json_pack("{so}", "execs", execs_describe_all(call->sandbox->vm)));
 }
 
@@ -135,7 +135,7 @@ void execs_get(struct api_call *call)
 
     if (options && body_read_duration(options, "wait", &wait_ms, &error) < 0) {
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
-    } else if (options && call_find_vm(call, NEEDS_KEEPER)) {
+    } else if (options && call_find_vm(call, VM_ANY_STATE)) {
         call->poll_until_ms = clock_now_ms() + MIN(wait_ms, (uint64_t)WAIT_MAX_MS);
         reply_at_end(call);
     }
@@ -160,7 +160,7 @@ void execs_kill(struct api_call *call)
     if (call->body && (body_check_members(call->body, "signal", &error) < 0 ||
                        (body_get(call->body, "signal") && (signal == 0 || signal >= NSIG))))
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
-    else if (call_find_vm(call, NEEDS_KEEPER))
+    else if (call_find_vm(call, VM_ANY_STATE))
         call_wait_for_keeper(call,
                              keeper_client_send(&call->sandbox->vm->keeper,
                                                 json_pack("{ss sI sI}", "order", "signal", "exec",
@@ -238,7 +238,7 @@ void execs_output(struct api_call *call)
                   "true or false, and Last-Event-ID is an event's id");
         return;
     }
-    if (!options || !call_find_vm(call, NEEDS_KEEPER))
+    if (!options || !call_find_vm(call, VM_ANY_STATE))
         return;
 
     /* control's end stays open for writing, so that the keeper can tell when the client goes. */
@@ -267,7 +267,7 @@ void execs_stream(struct api_call *call)
     const struct http_head *request = &call->exchange->request;
     struct slice key = http_field_find(&request->fields, "Sec-WebSocket-Key");
 
-    if (!call_find_vm(call, NEEDS_RUNNING))
+    if (!call_find_vm(call, VM_RUNNING_ONLY))
         return;
     if (!execs_is_waiting(call->sandbox->vm, exec_number(call))) {
         call_fail(call, PROBLEM_EXEC_UNKNOWN, "no command '%s' waits for its stream",

@@ -117,7 +117,7 @@ static int record_transfer(const struct sandbox *sandbox, const char *event, con
         record_add_number(&record, FIELD_FILES, reply->files);
         record_add_text(&record, FIELD_DETAIL, reply->status < 0 ? reply->error.text : NULL);
     }
-    return control_write_record(sandbox->registry->process, &record);
+    return control_record_or_fail(sandbox->registry->process, &record);
 }
 
 static void on_read_complete(void *sandbox, struct keeper_reply *reply)
@@ -240,7 +240,7 @@ static void transfer(struct api_call *call, const char *method, const char *defa
     struct error error;
     int status;
 
-    if (!options || !call_find_vm(call, type && type->writes ? NEEDS_RUNNING : NEEDS_DISK))
+    if (!options || !call_find_vm(call, type && type->writes ? VM_RUNNING_ONLY : VM_NOT_PAUSED))
         return;
     if (!type) {
         call_fail(call, PROBLEM_BAD_REQUEST, "%s has no format '%.20s'", method, format);
@@ -297,7 +297,7 @@ void files_record_changes(struct api_call *call)
                   CHANGES_MAX);
         return;
     }
-    if (!call_find_vm(call, NEEDS_KEEPER))
+    if (!call_find_vm(call, VM_ANY_STATE))
         return;
     json_array_foreach(changes, i, change) {
         record_begin(&record, RECORD_FILE, &call->sandbox->link.identity);
@@ -305,7 +305,7 @@ void files_record_changes(struct api_call *call)
         record_add_text(&record, FIELD_PATH, json_text(change, "path"));
         if (json_object_get(change, "size"))
             record_add_number(&record, FIELD_SIZE, json_count(change, "size"));
-        if (control_write_record(&call->control->process, &record) < 0) {
+        if (control_record_or_fail(&call->control->process, &record) < 0) {
             fail_for_audit_log(call);
             return;
         }

@@ -46,7 +46,8 @@ void log_await_state(struct api_call *call, call_step *next);
  * Returns true once `call->policy` is the caller's source, compiled and usable. Otherwise the call
  * has failed, or is waiting to run `again`.
  */
-bool policies_obtain(struct api_call *call, json_t *source, bool is_quarantined, call_step *again);
+bool call_await_policy(struct api_call *call, json_t *source, bool is_quarantined,
+                       call_step *again);
 
 /* Passes the client to the reader once every earlier record is in the log. `query` may be NULL. */
 void records_pass_to_reader(struct api_call *call, enum message_type type,

@@ -76,7 +76,7 @@ static bool await_compiling(struct api_call *call, call_step *again)
     return false;
 }
 
-bool policies_obtain(struct api_call *call, json_t *source, bool is_quarantined, call_step *again)
+bool call_await_policy(struct api_call *call, json_t *source, bool is_quarantined, call_step *again)
 {
     CLEANUP(json_release)
     json_t *full_source = source && !json_is_null(source) ? json_copy(source) : json_object();
@@ -178,7 +178,8 @@ void policies_replace(struct api_call *call)
 {
     if (!call->body)
         call_fail(call, PROBLEM_BAD_REQUEST, "the body must be a policy; {} allows nothing");
-    else if (!policies_obtain(call, call->body, false, policies_replace) || !find_changeable(call))
+    else if (!call_await_policy(call, call->body, false, policies_replace) ||
+             !find_changeable(call))
         return;
     else if (approvals_revoke(call->sandbox) < 0)
         call_fail(call, PROBLEM_UNAVAILABLE, "cannot revoke what was approved");
@@ -242,8 +243,8 @@ void policies_change(struct api_call *call)
     if (!call->policy || !digest_equal(&call->base_digest, &call->sandbox->policy->digest)) {
         const struct cached_policy *current = call->sandbox->policy;
         CLEANUP(json_release)
-        json_t *source =
-            current->broken ? cached_policy_salvage(current) : json_loads(current->source, 0, NULL);
+        json_t *source = current->broken ? cached_policy_empty_source(current)
+                                         : json_loads(current->source, 0, NULL);
         if (apply_changes(call, source, &error) < 0) {
             call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
             return;

@@ -271,10 +271,10 @@ void sandboxes_create(struct api_call *call)
      * The image is checked before the policy, because a registry may be known only from the image.
      */
     if (!check_allowed(call, &spec) ||
-        !policies_obtain(call, json_object_get(call->body, "policy"),
-                         spec.link.kind != LINK_VM &&
-                             quarantine_applies(&call->control->sandboxes, call->body),
-                         sandboxes_create))
+        !call_await_policy(call, json_object_get(call->body, "policy"),
+                           spec.link.kind != LINK_VM &&
+                               quarantine_applies(&call->control->sandboxes, call->body),
+                           sandboxes_create))
         return;
 
     CLEANUP(free_pointer) char *settings = serialize_settings(call->body);

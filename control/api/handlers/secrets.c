@@ -41,7 +41,7 @@ static void record_event(struct control *control, const struct sandbox *sandbox,
                  sandbox ? &sandbox->link.identity : NULL);
     record_add_text(&record, FIELD_EVENT, event);
     record_add_text(&record, FIELD_SECRET, variable);
-    control_note_record(&control->process, &record);
+    control_record_best_effort(&control->process, &record);
 }
 
 void secrets_list(struct api_call *call)

@@ -175,7 +175,7 @@ void snapshots_create(struct api_call *call)
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
         return;
     }
-    if (!call_find_vm(call, NEEDS_GUEST))
+    if (!call_find_vm(call, VM_NOT_STOPPED))
         return;
 
     const struct launch_spec *spec = &call->sandbox->vm->spec;

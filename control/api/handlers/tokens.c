@@ -55,7 +55,7 @@ static void record_event(struct control *control, const char *event, const char 
     record_begin(&record, RECORD_GATEWAY, NULL);
     record_add_text(&record, FIELD_EVENT, event);
     record_add_slice(&record, FIELD_DETAIL, slice_trim(slice_of(detail)));
-    control_note_record(&control->process, &record);
+    control_record_best_effort(&control->process, &record);
 }
 
 static int read_request(const json_t *request, struct db_token *token, struct error *error)

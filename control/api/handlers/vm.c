@@ -16,7 +16,7 @@ static void reply_with_sandbox(struct api_call *call, const void *result)
         call_reply(call, 200, sandbox_describe(call->sandbox));
 }
 
-static void send_request(struct api_call *call, const char *name, enum vm_need need)
+static void send_request(struct api_call *call, const char *name, enum vm_requirement need)
 {
     if (call_find_vm(call, need))
         call_wait_for_keeper(call, keeper_client_send_simple(&call->sandbox->vm->keeper, name),
@@ -25,22 +25,22 @@ static void send_request(struct api_call *call, const char *name, enum vm_need n
 
 void vm_handle_pause(struct api_call *call)
 {
-    send_request(call, "pause", NEEDS_GUEST);
+    send_request(call, "pause", VM_NOT_STOPPED);
 }
 
 void vm_handle_resume(struct api_call *call)
 {
-    send_request(call, "resume", NEEDS_GUEST);
+    send_request(call, "resume", VM_NOT_STOPPED);
 }
 
 void vm_handle_kill(struct api_call *call)
 {
-    if (!call_find_vm(call, NEEDS_KEEPER))
+    if (!call_find_vm(call, VM_ANY_STATE))
         return;
     if (vm_has_stopped(call->sandbox->vm))
         call_reply(call, 200, sandbox_describe(call->sandbox));
     else
-        send_request(call, "stop", NEEDS_KEEPER);
+        send_request(call, "stop", VM_ANY_STATE);
 }
 
 void vm_handle_extend(struct api_call *call)
@@ -52,11 +52,11 @@ void vm_handle_extend(struct api_call *call)
     if (body_check_members(call->body, "timeout", &error) < 0 ||
         body_read_duration(call->body, "timeout", &lifetime_ms, &error) < 0 || lifetime_ms == 0) {
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
-    } else if (call_find_vm(call, NEEDS_GUEST)) {
+    } else if (call_find_vm(call, VM_NOT_STOPPED)) {
         launch_spec_unset(&call->sandbox->vm->spec, "ephemeral");
         sandbox_begin_record(call->sandbox, "extend", &record);
         record_add_number(&record, FIELD_DURATION_MS, lifetime_ms);
-        control_note_record(&call->control->process, &record);
+        control_record_best_effort(&call->control->process, &record);
         call_wait_for_keeper(call, vm_set_lifetime(call->sandbox->vm, lifetime_ms),
                              reply_with_sandbox, CALL_WAIT_MS);
     }

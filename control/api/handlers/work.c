@@ -68,7 +68,7 @@ void work_get(struct api_call *call)
 {
     CLEANUP(json_release) json_t *parameters = call_read_query(call, "check");
 
-    if (!parameters || !call_find_vm(call, NEEDS_KEEPER))
+    if (!parameters || !call_find_vm(call, VM_ANY_STATE))
         return;
     if (strcmp(json_text(parameters, "check"), "true") == 0 && needs_check(call->sandbox->vm))
         start_check(call, reply_after_check);
@@ -134,7 +134,7 @@ void work_patch(struct api_call *call)
     CLEANUP(json_release) json_t *paths = json_object();
     struct error error;
 
-    if (!call_find_vm(call, NEEDS_KEEPER))
+    if (!call_find_vm(call, VM_ANY_STATE))
         return;
 
     struct vm *vm = call->sandbox->vm;

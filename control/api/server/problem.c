@@ -67,13 +67,13 @@ enum api_problem problem_for_error(int code, const struct error *error, enum api
         return PROBLEM_BAD_REQUEST;
     case EPERM:
         return PROBLEM_FORBIDDEN;
-    case EDQUOT:
+    case EDQUOT: /* a configured limit is reached */
         return PROBLEM_AT_CAPACITY;
     case EADDRINUSE:
         return PROBLEM_ADDRESS_TAKEN;
-    case ETXTBSY:
+    case ETXTBSY: /* another sandbox has the volume */
         return PROBLEM_VOLUME_BUSY;
-    case ESTALE:
+    case ESTALE: /* the snapshot or volume cannot be used here */
         return PROBLEM_WRONG_STATE;
     default:
         return PROBLEM_UNAVAILABLE;

@@ -101,7 +101,7 @@ static void on_body_end(void *state, const struct http_fields *trailers)
     else
         connection->server->router->dispatch(call);
     buffer_free(&connection->body);
-    control_finish_event(&call->control->process);
+    control_run_reconciler(&call->control->process);
 }
 
 static void on_drained(void *state)

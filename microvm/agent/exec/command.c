@@ -48,10 +48,10 @@ static void send_signal(const struct agent_command *command, int number)
 
 static void close_stream(struct agent_command *command, unsigned fd)
 {
-    if (fd == STDIN_FILENO && command->process.reads_terminal && !command->input_ended)
+    if (fd == STDIN_FILENO && command->process.reads_terminal && !command->has_sent_eof)
         buffer_add(&command->input, SLICE(END_OF_FILE_KEY));
     if (fd == STDIN_FILENO)
-        command->input_ended = true;
+        command->has_sent_eof = true;
     else if (fd <= STDERR_FILENO)
         fd_close(&command->process.streams[fd]);
 }
@@ -132,11 +132,11 @@ static void flush_input(struct agent_command *command)
         buffer_consume(&command->input, (size_t)written);
         command->input_unacked += (size_t)written;
     }
-    if (command->input_unacked >= FRAME_CREDIT_MIN && !command->input_ended) {
+    if (command->input_unacked >= FRAME_CREDIT_MIN && !command->has_sent_eof) {
         frame_add_number(command->out, FRAME_CREDIT, command->slot, command->input_unacked, 4);
         command->input_unacked = 0;
     }
-    if (command->input_ended && buffer_size(&command->input) == 0)
+    if (command->has_sent_eof && buffer_size(&command->input) == 0)
         fd_close(fd);
 }
 

@@ -14,7 +14,7 @@ struct agent_command {
     struct spawned_process process;
 
     struct buffer input;
-    bool input_ended;
+    bool has_sent_eof;
     size_t input_unacked, output_unacked;
 
     bool exited;

@@ -281,7 +281,7 @@ static int firecracker_save(struct running_machine *running, int state, int memo
 
 const struct vmm firecracker_vmm = {
     .program = "firecracker",
-    .take_link = firecracker_take_link,
+    .prepare_network = firecracker_take_link,
     .start = firecracker_start,
     .set_paused = firecracker_set_paused,
     .save = firecracker_save,

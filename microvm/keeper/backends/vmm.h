@@ -51,7 +51,7 @@ struct vmm {
     bool runs_as_root; /* the keeper cannot signal it, and kills the guest's process 1 instead */
 
     /* Prepares the network link. Called once, as root. May be NULL. */
-    int (*take_link)(struct machine_config *machine, struct error *error);
+    int (*prepare_network)(struct machine_config *machine, struct error *error);
     /* Called as root. The guest gets no privilege on the host, and no network but its link. */
     int (*start)(const struct machine_config *machine, struct running_machine *running,
                  struct error *error);

@@ -113,7 +113,7 @@ static int prepare(const struct guest_launch *launch, struct launched_guest *gue
         return -EIO;
     if (spec->is_rescue)
         return prepare_rescue(launch, guest, machine, image, error);
-    if (guest->vmm->take_link && guest->vmm->take_link(machine, error) < 0)
+    if (guest->vmm->prepare_network && guest->vmm->prepare_network(machine, error) < 0)
         return -EIO;
     if (spec->isolation == ISOLATION_MICROVM)
         return prepare_vm(launch, guest, machine, image, error);

@@ -51,7 +51,8 @@ static void on_message(void *owner, bool is_text, struct slice message)
 {
     struct guest_job *job = ((struct exec_session *)owner)->job;
 
-    if (job && !is_text && message.size > 0 && message.data[0] == STDIN_FILENO && !job->input_ends)
+    if (job && !is_text && message.size > 0 && message.data[0] == STDIN_FILENO &&
+        !job->input_is_complete)
         buffer_add(&job->input, slice_skip(message, 1));
     if (!job || !is_text)
         return;
@@ -66,7 +67,7 @@ static void on_message(void *owner, bool is_text, struct slice message)
                            (json_count(event, "columns") & 0xffff),
                        4);
     else if (slice_is(type, "close") && json_count(event, "stream") == STDIN_FILENO)
-        job->input_ends = true;
+        job->input_is_complete = true;
     else if (slice_is(type, "close") && json_count(event, "stream") <= STDERR_FILENO)
         job_send_frame(job, FRAME_CLOSE, json_count(event, "stream"), 1);
 }

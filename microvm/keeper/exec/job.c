@@ -126,8 +126,8 @@ void job_send_input(struct guest_job *job)
         buffer_consume(&job->input, chunk.size);
         agent_connection_flush(job->table->agent);
     }
-    if (job->input_ends && !job->input_ended && buffer_size(&job->input) == 0) {
-        job->input_ended = true;
+    if (job->input_is_complete && !job->has_sent_eof && buffer_size(&job->input) == 0) {
+        job->has_sent_eof = true;
         job_send_frame(job, FRAME_CLOSE, STDIN_FILENO, 1);
     }
 }

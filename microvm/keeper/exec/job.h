@@ -68,20 +68,20 @@ struct guest_job {
     uint64_t memory_kills, refused_forks; /* the cgroup's counters when the job started */
 
     struct buffer input;         /* waiting for credit from the agent */
-    bool input_ends;             /* no more will be added to `input` */
-    bool input_ended;            /* the agent has been told so */
+    bool input_is_complete;      /* no more will be added to `input` */
+    bool has_sent_eof;           /* the agent has been told so */
     struct output_ring rings[2]; /* stdout and stderr */
     struct job_client *client;   /* or NULL */
     struct list watchers;
 };
 
 struct job_options {
-    uint32_t exec;       /* the command's number, or 0 for a transfer */
-    unsigned flags;      /* enum start_flag */
-    uint64_t timeout_ms; /* 0 for none */
-    bool keeps_guest;    /* an ephemeral guest outlives this command */
-    bool only_reads;     /* so the disk needs no sync afterwards */
-    bool skips_admission;
+    uint32_t exec;        /* the command's number, or 0 for a transfer */
+    unsigned flags;       /* enum start_flag */
+    uint64_t timeout_ms;  /* 0 for none */
+    bool keeps_guest;     /* an ephemeral guest outlives this command */
+    bool only_reads;      /* so the disk needs no sync afterwards */
+    bool skips_admission; /* for the final sync, which starts while the guest refuses jobs */
 };
 
 /*

@@ -45,7 +45,7 @@ static void abort_transfer(struct file_transfer *transfer, int status)
     if (!transfer->receives_archive)
         job_send_frame(job, FRAME_SIGNAL, SIGTERM, 1);
     buffer_clear(&job->input);
-    job->input_ends = true;
+    job->input_is_complete = true;
     job_send_input(job);
 }
 
@@ -141,7 +141,7 @@ static void receive(struct file_transfer *transfer, struct guest_job *job)
                       NULL);
     else if (got <= 0 && got != -EAGAIN && send(transfer->stream.watch.fd, "", 0, MSG_NOSIGNAL) < 0)
         abort_transfer(transfer, FAIL(&transfer->done.error, -EPIPE, "its client went away"));
-    job->input_ends |= got <= 0 && got != -EAGAIN;
+    job->input_is_complete |= got <= 0 && got != -EAGAIN;
     job_send_input(job);
 }
 
@@ -163,7 +163,7 @@ static void on_socket(void *owner, unsigned ready)
     struct file_transfer *transfer = owner;
     struct guest_job *job = transfer->job;
 
-    if (job && (ready & WATCH_READ) && !job->input_ends)
+    if (job && (ready & WATCH_READ) && !job->input_is_complete)
         receive(transfer, job);
 
     const int status = stream_flush(&transfer->stream, &transfer->output);
@@ -174,9 +174,10 @@ static void on_socket(void *owner, unsigned ready)
     if (!job && status != -EAGAIN)
         finish(transfer);
     else
-        stream_want(&transfer->stream,
-                    (job && !job->input_ends && buffer_size(&job->input) == 0 ? WATCH_READ : 0) |
-                        (status == -EAGAIN ? WATCH_WRITE : 0));
+        stream_want(
+            &transfer->stream,
+            (job && !job->input_is_complete && buffer_size(&job->input) == 0 ? WATCH_READ : 0) |
+                (status == -EAGAIN ? WATCH_WRITE : 0));
 }
 
 void file_transfer_start(struct job_table *jobs, uint64_t serial, const json_t *body, int socket)

@@ -104,7 +104,7 @@ static void start_internal(struct job_table *jobs, const json_t *request, bool s
 
     struct guest_job *job = start(jobs, request, skips_admission, &transfer->client);
     if (job) {
-        job->input_ends = true;
+        job->input_is_complete = true;
         job_send_input(job);
     }
 }

@@ -19,7 +19,8 @@ unsigned transfer_job_traits(const json_t *request);
 struct guest_job *transfer_job_start(struct job_table *jobs, const json_t *request,
                                      struct job_client *client);
 
-/* Runs a "fingerprint" transfer, and sends the result as the reply to control's request `serial`.
+/*
+ * Runs a "fingerprint" transfer, and sends the result as the reply to control's request `serial`.
  */
 void transfer_job_fingerprint(struct job_table *jobs, uint64_t serial, const json_t *request);
 

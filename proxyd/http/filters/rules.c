@@ -1,4 +1,5 @@
-/* Applies the policy's rules on hosts, methods and paths, and keeps the request's decision current.
+/*
+ * Applies the policy's rules on hosts, methods and paths, and keeps the request's decision current.
  */
 #include "proxyd/core/records.h"
 #include "proxyd/core/route.h"
@@ -10,7 +11,8 @@ static bool evaluate(struct filter_request *request)
     return decision_allows(&request->decision);
 }
 
-/* Evaluates again if there are method or path rules, or if the policy may have changed in a wait.
+/*
+ * Evaluates again if there are method or path rules, or if the policy may have changed in a wait.
  */
 static enum filter_result check(struct filter_request *request, void *state)
 {
@@ -20,7 +22,8 @@ static enum filter_result check(struct filter_request *request, void *state)
     return FILTER_CONTINUE;
 }
 
-/* Check again with the origin's address: the connection may have been opened for another request.
+/*
+ * Check again with the origin's address: the connection may have been opened for another request.
  */
 static enum filter_result prepare(struct filter_request *request, void *state,
                                   struct http_head *head)

@@ -7,7 +7,8 @@
 #include "tests/unit/proxyd/fixture.h"
 #include "tests/unit/unit.h"
 
-/* One end of a connection, in memory. It stands where TLS would, between a stream and its socket.
+/*
+ * One end of a connection, in memory. It stands where TLS would, between a stream and its socket.
  */
 struct fake_peer {
     struct stream_layer layer;
