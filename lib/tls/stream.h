@@ -6,6 +6,7 @@
 
 #include <openssl/ssl.h>
 
+#include "lib/base/error.h"
 #include "lib/net/stream.h"
 
 /* A context with Postern's common settings, such as TLS 1.2 or later. NULL means out of memory. */
