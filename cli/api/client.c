@@ -8,10 +8,10 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/http/blocking.h"
 #include "lib/http/websocket.h"
 #include "lib/net/authority.h"
 
-#define READ_SIZE (256 * KIB)
 #define BODY_MAX (256 * MIB)
 
 enum {
@@ -31,19 +31,6 @@ static int describe_failure(int code, struct error *error)
     if (code == -EPIPE || code == -ECONNRESET)
         return FAIL(error, -ECONNRESET, "the gateway closed the connection before it had answered");
     return FAIL_CAUSE(error, code, "cannot talk to the gateway");
-}
-
-static int read_more(struct api_response *response)
-{
-    char *space = buffer_reserve(&response->input, READ_SIZE);
-    ssize_t got = space ? read(response->fd, space, READ_SIZE) : 0;
-
-    if (!space)
-        return -ENOMEM;
-    if (got <= 0)
-        return got == 0 ? -EPIPE : errno_code();
-    buffer_commit(&response->input, (size_t)got);
-    return 0;
 }
 
 static int send_all(int fd, struct slice bytes, int flags)
@@ -124,38 +111,19 @@ static int send_request(int fd, const struct api_request *request)
     return send_all(fd, buffer_slice(&text), 0);
 }
 
-/* Returns the HTTP status. */
 static int read_head(struct api_response *response, const struct api_request *request)
 {
-    struct http_head head;
-    size_t scanned = 0;
-    int size;
-
-    while ((size = http_head_size(buffer_slice(&response->input), &scanned)) == -EAGAIN) {
-        int status = read_more(response);
-        if (status < 0)
-            return status;
-    }
-    if (size < 0 ||
-        http_parse_response(slice_head(buffer_slice(&response->input), (size_t)size), &head) < 0)
-        return -EBADMSG;
-    response->framing = http_body_of_response(&head, slice_of(request->method));
-    buffer_consume(&response->input, (size_t)size);
-    return (int)head.status;
+    const struct http_blocking_source source = {response->fd, .input = &response->input};
+    return http_blocking_read_head(&source, request->method, &response->framing);
 }
 
 static int read_body_part(struct api_response *response)
 {
-    struct slice input = buffer_slice(&response->input), rest = input, data;
-    int part = http_body_next(&response->framing, &rest, &data);
+    const struct http_blocking_source source = {response->fd, .input = &response->input};
+    const int status = http_blocking_read_body(&source, &response->framing, &response->body);
 
-    if (part == HTTP_BODY_DATA)
-        buffer_add(&response->body, data);
-    buffer_consume(&response->input, input.size - rest.size);
-    response->ended = part == HTTP_BODY_END;
-    if (response->body.failed)
-        return -ENOMEM;
-    return part == HTTP_BODY_NEED_INPUT ? read_more(response) : MIN(part, 0);
+    response->ended = status == 1;
+    return MIN(status, 0);
 }
 
 int response_next_item(struct api_response *response, char end, struct slice *item,

@@ -1,4 +1,5 @@
 lib_sources += files(
+  'blocking.c',
   'body.c',
   'client.c',
   'head.c',
