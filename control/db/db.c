@@ -1,15 +1,17 @@
 #include "control/db/db.h"
 
-/* Each entry upgrades the schema by one version. Add new entries at the end, and never edit one. */
-static const char *const migrations[] = {
-    "CREATE TABLE policies (digest TEXT PRIMARY KEY, source TEXT);"
+/* Add a new step at the end, and never edit a released one. */
+static const char *const schema_steps[] = {
+    /* Version 3. */
+    "CREATE TABLE policies (digest TEXT PRIMARY KEY, source TEXT,"
+    "  logged INTEGER NOT NULL DEFAULT 0);"
     "CREATE TABLE addresses (address INTEGER PRIMARY KEY, freed INTEGER);"
     "CREATE INDEX addresses_by_age ON addresses (freed);"
     "CREATE TABLE sandboxes ("
     "  generation INTEGER PRIMARY KEY AUTOINCREMENT, slot INTEGER NOT NULL, id TEXT NOT NULL,"
     "  name TEXT NOT NULL, address INTEGER NOT NULL, created INTEGER NOT NULL,"
     "  settings TEXT NOT NULL, policy TEXT NOT NULL, running INTEGER NOT NULL DEFAULT 0,"
-    "  execs INTEGER NOT NULL DEFAULT 0, tenant TEXT NOT NULL, token TEXT NOT NULL);"
+    "  execs INTEGER NOT NULL DEFAULT 0, tenant TEXT NOT NULL, token TEXT NOT NULL, launch TEXT);"
     "CREATE INDEX sandboxes_by_policy ON sandboxes (policy);"
     "CREATE TABLE ceilings (tenant TEXT PRIMARY KEY, policy TEXT NOT NULL);"
     "CREATE TABLE tokens (id TEXT PRIMARY KEY, digest TEXT NOT NULL UNIQUE, name TEXT NOT NULL,"
@@ -26,36 +28,35 @@ static const char *const migrations[] = {
     "END;"
     "CREATE TRIGGER retired AFTER DELETE ON sandboxes BEGIN"
     "  REPLACE INTO addresses SELECT old.address, coalesce(max(freed), 0) + 1 FROM addresses;"
-    "END",
-
-    "ALTER TABLE sandboxes ADD launch TEXT;"
+    "END;"
     "CREATE TABLE execs (generation INTEGER, number INTEGER, running INTEGER NOT NULL,"
     "  facts TEXT NOT NULL, PRIMARY KEY (generation, number)) WITHOUT ROWID;"
     "CREATE TRIGGER emptied AFTER DELETE ON sandboxes BEGIN"
     "  DELETE FROM execs WHERE generation = old.generation;"
     "END;"
+    /* Snapshots and volumes. */
     "CREATE TABLE keepsakes (id TEXT PRIMARY KEY, kind INTEGER NOT NULL, tenant TEXT NOT NULL,"
-    "  name TEXT NOT NULL, facts TEXT NOT NULL, UNIQUE (kind, tenant, name))",
-
-    "ALTER TABLE policies ADD logged INTEGER NOT NULL DEFAULT 0;"
+    "  name TEXT NOT NULL, facts TEXT NOT NULL, UNIQUE (kind, tenant, name));"
     "CREATE TABLE grants (generation INTEGER, target TEXT, by_operator INTEGER NOT NULL,"
     "  PRIMARY KEY (generation, target)) WITHOUT ROWID;"
     "CREATE TRIGGER revoked AFTER DELETE ON sandboxes BEGIN"
     "  DELETE FROM grants WHERE generation = old.generation;"
     "END",
 
+    /* Version 4. */
     "CREATE TABLE quarantines (tenant TEXT NOT NULL, name TEXT NOT NULL, source TEXT NOT NULL,"
     "  UNIQUE (tenant, name))",
     NULL,
 };
 
+static const struct database_schema schema = {.first_version = 3, .steps = schema_steps};
+
 int db_open(struct control_db *db, struct control_process *process, struct error *error)
 {
     if (control_is_read_only(process))
-        return database_open_copy(&db->database, "state.db", migrations, error);
+        return database_open_copy(&db->database, "state.db", &schema, error);
 
-    const int status =
-        database_open(&db->database, "state.db", migrations, &process->offload, error);
+    const int status = database_open(&db->database, "state.db", &schema, &process->offload, error);
 
     if (status < 0)
         return status;

@@ -80,11 +80,12 @@ static void start_checkpoint(void *owner)
         database->checkpointing = offload_submit(database->offload, &database->checkpoint) == 0;
 }
 
-static int migrate(struct database *database, const char *const *migrations, struct error *error)
+static int migrate(struct database *database, const struct database_schema *schema,
+                   struct error *error)
 {
-    uint64_t known = 0, version;
+    uint64_t known = schema->first_version, version;
 
-    while (migrations[known])
+    while (schema->steps[known - schema->first_version + 1])
         known++;
     {
         CLEANUP(database_release)
@@ -97,9 +98,13 @@ static int migrate(struct database *database, const char *const *migrations, str
         return FAIL(error, -ENOTSUP,
                     "its format is version %u, and this Postern reads up to %u; upgrade Postern",
                     (unsigned)version, (unsigned)known);
-    for (; version < known; version++) {
-        char *sql = sqlite3_mprintf("BEGIN; %s; PRAGMA user_version = %u; COMMIT",
-                                    migrations[version], (unsigned)version + 1);
+    if (version > 0 && version < schema->first_version)
+        return FAIL(error, -ENOTSUP, "its format is version %u, which no release of Postern wrote",
+                    (unsigned)version);
+    for (version = MAX(version + 1, schema->first_version); version <= known; version++) {
+        char *sql =
+            sqlite3_mprintf("BEGIN; %s; PRAGMA user_version = %u; COMMIT",
+                            schema->steps[version - schema->first_version], (unsigned)version);
         int status = sql ? sqlite3_exec(database->connection, sql, NULL, NULL, NULL) : SQLITE_NOMEM;
         sqlite3_free(sql);
         if (status != SQLITE_OK)
@@ -186,7 +191,7 @@ static int connect_twice(struct database *database, const char *path, struct err
 }
 
 static int open_and_migrate(struct database **database, const char *path,
-                            const char *const *migrations,
+                            const struct database_schema *schema,
                             int (*connect_to)(struct database *, const char *, struct error *),
                             struct error *error)
 {
@@ -196,7 +201,7 @@ static int open_and_migrate(struct database **database, const char *path,
 
     int status = connect_to(opened, path, error);
     if (status == 0)
-        status = migrate(opened, migrations, error);
+        status = migrate(opened, schema, error);
     if (status < 0) {
         if (opened->prepared) /* the query for the version */
             sqlite3_finalize(opened->prepared->statement);
@@ -210,16 +215,17 @@ static int open_and_migrate(struct database **database, const char *path,
     return 0;
 }
 
-int database_open_copy(struct database **database, const char *path, const char *const *migrations,
-                       struct error *error)
+int database_open_copy(struct database **database, const char *path,
+                       const struct database_schema *schema, struct error *error)
 {
-    return open_and_migrate(database, path, migrations, connect_to_copy, error);
+    return open_and_migrate(database, path, schema, connect_to_copy, error);
 }
 
-int database_open(struct database **database, const char *path, const char *const *migrations,
-                  struct offload *offload, struct error *error)
+int database_open(struct database **database, const char *path,
+                  const struct database_schema *schema, struct offload *offload,
+                  struct error *error)
 {
-    const int status = open_and_migrate(database, path, migrations, connect_twice, error);
+    const int status = open_and_migrate(database, path, schema, connect_twice, error);
     if (status < 0)
         return status;
 

@@ -9,17 +9,23 @@
 
 struct database;
 
+struct database_schema {
+    unsigned first_version; /* the oldest that any release has written */
+    /* The first step creates that version, and each later one upgrades by one. NULL ends them. */
+    const char *const *steps;
+};
+
 /*
- * Opens or creates a database and migrates it. `migrations[n]` takes the schema from version n to n
- * + 1, and NULL ends the list. A newer database is refused. A commit survives the death of the
- * process at once, and reaches the disk about a second later, through `offload`.
+ * Opens or creates a database, and upgrades it to the schema's latest version. A newer database is
+ * refused. A commit survives the death of the process at once, and reaches the disk about a second
+ * later, through `offload`.
  */
 MUST_CHECK int database_open(struct database **database, const char *path,
-                             const char *const *migrations, struct offload *offload,
+                             const struct database_schema *schema, struct offload *offload,
                              struct error *error);
 /* Like database_open(), but works on a copy in memory and leaves the files unchanged. */
 MUST_CHECK int database_open_copy(struct database **database, const char *path,
-                                  const char *const *migrations, struct error *error);
+                                  const struct database_schema *schema, struct error *error);
 
 /* Plain connections to a file in the working directory. Both return SQLite's result code. */
 MUST_CHECK int database_connect(const char *path, sqlite3 **connection);

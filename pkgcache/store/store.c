@@ -29,25 +29,27 @@ enum {
     ADDITIONS_PER_TRIM = 4096,
 };
 
-static const char *const migrations[] = {
+/* Add a new step at the end, and never edit a released one. */
+static const char *const schema_steps[] = {
+    /* Version 3. */
     "CREATE TABLE objects (digest TEXT PRIMARY KEY, size INTEGER NOT NULL, used INTEGER NOT NULL);"
-    "CREATE INDEX objects_by_use ON objects (used)",
-
-    "DROP TRIGGER IF EXISTS evicted; DROP TABLE IF EXISTS entries;"
+    "CREATE INDEX objects_by_use ON objects (used);"
     "CREATE TABLE entries (key TEXT PRIMARY KEY, kind INTEGER NOT NULL, digest TEXT NOT NULL,"
-    "  stored INTEGER NOT NULL, expires INTEGER NOT NULL, facts BLOB NOT NULL);"
+    "  stored INTEGER NOT NULL, expires INTEGER NOT NULL, facts BLOB NOT NULL,"
+    "  is_shared INTEGER NOT NULL DEFAULT 0);"
     "CREATE INDEX entries_by_digest ON entries (digest);"
     "CREATE INDEX entries_by_kind ON entries (kind, key);"
     "CREATE INDEX entries_by_age ON entries (kind, stored);"
     "CREATE TRIGGER evicted AFTER DELETE ON objects BEGIN"
     "  DELETE FROM entries WHERE digest = old.digest;"
     "END;"
-    "CREATE TABLE memories (key TEXT PRIMARY KEY, purl TEXT NOT NULL, checksums BLOB NOT NULL)",
-
-    "ALTER TABLE entries ADD COLUMN is_shared INTEGER NOT NULL DEFAULT 0;"
+    /* The known hashes of versions, which outlive their files. */
+    "CREATE TABLE memories (key TEXT PRIMARY KEY, purl TEXT NOT NULL, checksums BLOB NOT NULL);"
     "CREATE INDEX entries_to_share ON entries (key) WHERE " UNSHARED,
     NULL,
 };
+
+static const struct database_schema schema = {.first_version = 3, .steps = schema_steps};
 
 struct cached_entry {
     struct table_entry table_link;
@@ -224,7 +226,7 @@ static int read_index(struct cache_store *store, uint64_t size_max, struct event
 int store_open(struct cache_store *store, int home, uint64_t size_max, struct offload *offload,
                struct error *error)
 {
-    int status = database_open(&store->database, "index.db", migrations, offload, error);
+    int status = database_open(&store->database, "index.db", &schema, offload, error);
     if (status == 0)
         status = read_index(store, size_max, event_get_base(&offload->finished_event.event), error);
     if (status < 0)
@@ -241,7 +243,7 @@ int store_open(struct cache_store *store, int home, uint64_t size_max, struct of
 int store_open_to_read(struct cache_store *store, int home, uint64_t size_max,
                        struct event_base *loop, struct error *error)
 {
-    const int status = database_open_copy(&store->database, "index.db", migrations, error);
+    const int status = database_open_copy(&store->database, "index.db", &schema, error);
 
     store->directory = directory_open(home, "sha256");
     return status < 0 ? status : read_index(store, size_max, loop, error);
