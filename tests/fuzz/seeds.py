@@ -132,7 +132,7 @@ SEEDS = {
         + chained(DENIAL, b'"%s",%s' % (kind, SIGNED_STATEMENT), b'"gateway","event":"stop"')
         for variant, kind in ((0, b"checkpoint"), (1, b"prune"))
     ],
-    "parcel": [
+    "s3_object": [
         entry(0, b"\1a\1bhttps://r.test"),
         entry(3, bytes(9) + wire.prefixed(b"pkg:npm/a", 2) + b"\2\0\1a\0011" + bytes(28)),
         wire.prefixed(entry(1, b""), 4) + bytes(32),

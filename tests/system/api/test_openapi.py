@@ -17,7 +17,7 @@ ROLES = {
 }
 
 
-def test_it_has_every_route_with_its_roles():
+def test_the_description_has_every_route_with_its_roles():
     table = re.findall(
         r'\{"([A-Z]+)", "(/[^"]*)",\s+\w+,\s+(\w+)[^}]*\}',
         (ROOT / "control/api/routes.c").read_text(),
@@ -27,14 +27,14 @@ def test_it_has_every_route_with_its_roles():
     }
 
 
-def test_an_answer_that_it_does_not_describe_fails():
+def test_a_response_that_is_not_described_fails_validation():
     check_call("GET", "/v1/status", None, 200, {"version": "1", "ready": True})
     for answer in ({"version": "1"}, {"version": "1", "ready": True, "more": 1}):
         with pytest.raises(jsonschema.ValidationError):
             check_call("GET", "/v1/status", None, 200, answer)
 
 
-def test_each_operation_answers_as_it_says(make_gateway):
+def test_each_operation_responds_as_described(make_gateway):
     gateway = make_gateway(
         listen={"proxy": "127.0.0.1:3135"}, sources=[{"range": "10.4.0.0/16", "policy": "github"}]
     ).start()

@@ -15,7 +15,7 @@ from lab.paths import ROOT
 SOURCE = "".join(path.read_text() for path in (ROOT / "sdk" / "postern").glob("*.py"))
 
 
-def test_it_has_every_route_and_an_exception_for_every_code():
+def test_the_sdk_has_every_route_and_an_exception_for_every_code():
     assert {re.sub("{.*?}", "{}", route) for _, route in OPERATIONS if "/v1/" in route} == set(
         re.findall(r'"(/v1/[^"]+)"', SOURCE)
     )
@@ -84,7 +84,9 @@ def test_a_failed_attach_removes_only_a_sandbox_that_it_made(gateway):
     assert client.get("twice").id == first.id
 
 
-def test_the_rest_of_the_api(make_cache, registries, tmp_path):
+def test_the_sdk_calls_for_policies_tokens_the_cache_and_the_log_work(
+    make_cache, registries, tmp_path
+):
     gateway = make_cache()
     client = postern.Client(gateway.state / "api.sock")
     box = client.attach(
@@ -120,7 +122,7 @@ def test_the_rest_of_the_api(make_cache, registries, tmp_path):
         client.status()
 
 
-def test_output_is_whole_or_else_a_clean_tail_that_fails_the_check(make_gateway):
+def test_output_is_complete_or_else_its_end_is_given_and_check_raises(make_gateway):
     client = postern.Client(make_gateway(vm={"keep_output": "64KiB"}).start().state / "api.sock")
     expected = subprocess.check_output(["seq", "12000000"])
     with client.create(isolation="process") as box:

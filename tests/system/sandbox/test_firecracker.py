@@ -18,7 +18,7 @@ SCHEMA = SHARED_DATA / "firecracker-api.yaml"
 CONFIG = {"vm": {"vmm": "firecracker", "accel": "auto"}}
 
 
-def live_a_life(sdk):
+def exercise_lifecycle(sdk):
     with sdk.create() as box, sdk.create(volumes={"v": "/v"}) as cold:
         assert (box.facts["vmm"], box.facts["start"], cold.facts["start"]) == (
             "firecracker",
@@ -36,7 +36,7 @@ def test_every_request_fits_firecrackers_schema(make_launcher, tmp_path):
         shutil.copy(Path(__file__).with_name("mock_jailer.py"), tmp_path / name)
     gateway = make_launcher(path=tmp_path, **CONFIG)
     sdk = postern.Client(gateway.state / "api.sock")
-    with live_a_life(sdk) as clone:
+    with exercise_lifecycle(sdk) as clone:
         assert clone.run("true").ok
     assert " sb" not in gateway.yard.run("ip", "-o", "link").stdout
 
@@ -64,7 +64,7 @@ def test_every_request_fits_firecrackers_schema(make_launcher, tmp_path):
     reason="firecracker, its jailer or KVM is not there",
 )
 def test_a_real_firecracker_boots_pauses_and_clones(make_launcher):
-    with live_a_life(postern.Client(make_launcher(**CONFIG).state / "api.sock")) as clone:
+    with exercise_lifecycle(postern.Client(make_launcher(**CONFIG).state / "api.sock")) as clone:
         assert clone.run("cat f; curl -s https://ok.test/ https://bad.test/").text.startswith(
             "1\nhello"
         )
