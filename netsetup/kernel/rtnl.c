@@ -2,10 +2,12 @@
 
 #include <arpa/inet.h>
 #include <linux/fib_rules.h>
+#include <linux/if.h>
 #include <linux/if_link.h>
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
 #include <net/if_arp.h>
+#include <unistd.h>
 
 #include "lib/base/text.h"
 
@@ -13,6 +15,8 @@ enum {
     LOCAL_TABLE = 100,
     LOCAL_RULE_PRIORITY = 100,
     FALLBACK_METRIC = INT32_MAX,
+    RUNNING_POLL_US = 200,
+    RUNNING_POLLS_MAX = 1000,
     REPLACE = NLM_F_CREATE | NLM_F_REPLACE,
     CREATE = NLM_F_CREATE | NLM_F_EXCL,
 };
@@ -42,12 +46,15 @@ static int visit_link(const struct nlmsghdr *message, void *context)
 
     const struct nlattr *name = netlink_find_attribute(message, sizeof(*link), IFLA_IFNAME);
     const struct nlattr *group = netlink_find_attribute(message, sizeof(*link), IFLA_GROUP);
+    const struct nlattr *state = netlink_find_attribute(message, sizeof(*link), IFLA_OPERSTATE);
     struct link_info info = {
         .index = link->ifi_index,
         .flags = link->ifi_flags,
         .group = group ? mnl_attr_get_u32(group) : 0,
         .is_ethernet = link->ifi_type == ARPHRD_ETHER,
         .has_master = netlink_find_attribute(message, sizeof(*link), IFLA_MASTER) != NULL,
+        .has_carrier = link->ifi_flags & IFF_LOWER_UP,
+        .operational_state = state ? mnl_attr_get_u8(state) : IF_OPER_UNKNOWN,
     };
     const struct nlattr *nested = netlink_find_attribute(message, sizeof(*link), IFLA_LINKINFO),
                         *member;
@@ -141,6 +148,26 @@ int rtnl_set_up(struct mnl_socket *socket, int index)
 
     link->ifi_flags = link->ifi_change = IFF_UP;
     return netlink_exchange(socket, &request, NULL, NULL);
+}
+
+/* A tap, or a bridge that has never lost its carrier, works in the state "unknown". */
+static bool is_running(const struct link_info *link)
+{
+    return link->operational_state == IF_OPER_UP ||
+           (link->operational_state == IF_OPER_UNKNOWN && strcmp(link->kind, "veth") != 0);
+}
+
+int rtnl_wait_until_running(struct mnl_socket *socket, const char *name)
+{
+    struct link_info link = {0};
+
+    for (unsigned polls = 0; polls < RUNNING_POLLS_MAX; polls++) {
+        const int status = rtnl_get_link(socket, name, &link);
+        if (status < 0 || !link.has_carrier || is_running(&link))
+            return status;
+        usleep(RUNNING_POLL_US);
+    }
+    return 0; /* the link will still start, and clients retry */
 }
 
 int rtnl_set_no_ipv6_address(struct mnl_socket *socket, int index)

@@ -19,6 +19,8 @@ struct link_info {
     char name[IF_NAMESIZE];
     char kind[IF_NAMESIZE]; /* "veth", "tun" */
     bool is_ethernet, has_master;
+    bool has_carrier;
+    uint8_t operational_state; /* IF_OPER_UP or another of its kind */
 };
 
 typedef void link_visitor(void *context, const struct link_info *link);
@@ -43,6 +45,11 @@ struct veth_pair {
 
 MUST_CHECK int rtnl_add_veth(struct mnl_socket *socket, const struct veth_pair *veth);
 MUST_CHECK int rtnl_set_up(struct mnl_socket *socket, int index);
+/*
+ * When a link gains its carrier, the kernel starts its queue and its bridge port a little later,
+ * and drops frames until then. This waits for that, briefly. A link with no carrier needs no wait.
+ */
+MUST_CHECK int rtnl_wait_until_running(struct mnl_socket *socket, const char *name);
 MUST_CHECK int rtnl_set_no_ipv6_address(struct mnl_socket *socket, int index);
 
 /* Makes the link an isolated bridge port, with no learning, that receives only frames for `mac`. */

@@ -68,8 +68,11 @@ static int add_guest_veth(struct yard *yard, const struct yard_port *port, int n
     const struct interface_name name = port_link_name(port);
     const struct veth_pair veth = {port_index(port), name.text, namespace, device,
                                    port_guest_mac(port)};
-    const int status = rtnl_add_veth(yard->route, &veth);
+    int status = rtnl_add_veth(yard->route, &veth);
 
+    /* The end that goes up second can send at once. port_connect() waits for the yard's end. */
+    if (status == 0)
+        status = rtnl_set_up(yard->route, port_index(port));
     return status < 0 ? status : configure_guest(yard, port, guest, device);
 }
 
@@ -235,6 +238,10 @@ int port_connect(struct yard *yard, struct yard_port *port, struct error *error)
         status = rtnl_set_host_route(yard->route, bridge, port->address, true);
     if (status == 0)
         status = rtnl_set_up(yard->route, port_index(port));
+    if (status == 0)
+        status = rtnl_wait_until_running(yard->route, port_link_name(port).text);
+    if (status == 0)
+        status = rtnl_wait_until_running(yard->route, yard_bridge_name(port->handle.slot).text);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot join the sandbox to the yard's bridge");
     status = ensure_listeners(yard, port);

@@ -180,23 +180,30 @@ int yard_change_firewall(struct yard *yard, struct yard_port *port, bool admit)
     return status;
 }
 
+struct interface_name yard_bridge_name(uint32_t slot)
+{
+    struct interface_name name;
+
+    TEXT_FORMAT(name.text, "br%u", slot / YARD_BRIDGE_PORTS);
+    return name;
+}
+
 int yard_ensure_bridge(struct yard *yard, uint32_t slot)
 {
     int *known = &yard->bridges[slot / YARD_BRIDGE_PORTS];
-    char name[IF_NAMESIZE];
 
     if (*known > 0)
         return *known;
-    TEXT_FORMAT(name, "br%u", slot / YARD_BRIDGE_PORTS);
 
-    int status = rtnl_add_bridge(yard->route, name, &(struct mac_address){{YARD_GATEWAY_MAC}});
-    int index = status < 0 && status != -EEXIST ? status : rtnl_find_link(yard->route, name);
+    const struct interface_name name = yard_bridge_name(slot);
+    int status = rtnl_add_bridge(yard->route, name.text, &(struct mac_address){{YARD_GATEWAY_MAC}});
+    int index = status < 0 && status != -EEXIST ? status : rtnl_find_link(yard->route, name.text);
     /* Set these now: creating the first bridge may have loaded the module that has some of them. */
     status = index < 0 ? index : yard_run_in_namespace(yard, yard->namespace, set_sysctls, NULL);
     if (status == 0)
         status = rtnl_add_address(yard->route, index, yard->gateway_address);
     if (status == 0)
-        status = rtnl_deliver_locally(yard->route, name);
+        status = rtnl_deliver_locally(yard->route, name.text);
     if (status == 0)
         status = rtnl_set_up(yard->route, index);
     return status < 0 ? status : (*known = index);

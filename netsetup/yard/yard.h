@@ -50,6 +50,8 @@ MUST_CHECK int yard_open_nflog(const struct yard *yard, int namespace, uint32_t 
 /* Returns a packet socket in the yard that can send frames, and receives none. */
 MUST_CHECK int yard_open_packet_socket(const struct yard *yard);
 
+struct interface_name yard_bridge_name(uint32_t slot);
+
 /* Returns the index of the bridge for a sandbox's slot, and sets the bridge up if necessary. */
 MUST_CHECK int yard_ensure_bridge(struct yard *yard, uint32_t slot);
 

@@ -44,3 +44,15 @@ def test_1100_sandboxes_work_at_once_with_two_workers(world, make_gateway):
         assert set(deleted) == {204}
     assert gateway.yard.run("ip", "-o", "link", "show", "type", "veth").stdout == ""
     assert gateway.records("--type", "alert") == []
+
+
+def test_a_sandboxs_first_datagram_is_never_lost(world, make_gateway):
+    """The kernel starts a new link from a work queue, which deleted namespaces keep busy."""
+    gateway = make_gateway().start()
+    for _ in range(300):
+        namespace = gateway.new_namespace()
+        info = gateway.api("POST", "/v1/sandboxes", {"netns": str(namespace.path)})[1]
+        box = Sandbox(namespace.path, info, world.authority.certificate)
+        assert box.resolve("postern.internal")
+        gateway.api("DELETE", f"/v1/sandboxes/{box.id}")
+        namespace.delete()
