@@ -198,8 +198,10 @@ void disk_limit_handle_use(struct disk_limit *limit, struct slice payload)
         return;
     limit->is_growing = use_reported >= limit->use_reported + MIB;
     limit->use_reported = use_reported;
-    limit->overhead = MIN(
-        MAX(limit->overhead, subtract(limit->use_measured_when_sent, use_reported)), OVERHEAD_MAX);
+
+    /* The host may have got a deleted file's blocks back since the limit was sent. */
+    const uint64_t use_on_host = MIN(limit->use_measured_when_sent, limit->use_measured);
+    limit->overhead = MIN(MAX(limit->overhead, subtract(use_on_host, use_reported)), OVERHEAD_MAX);
     limit->granted = MAX(limit->sent, use_reported);
     limit->granted_headroom = MIN(limit->sent_headroom, limit->granted - use_reported);
 
