@@ -9,7 +9,6 @@
 #include "lib/http/server.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 #include "lib/base/clock.h"
 
@@ -17,7 +16,6 @@
 #define INPUT_MAX (HTTP_HEAD_MAX + READ_SIZE)
 #define OUTPUT_HIGH_WATER (64 * KIB)
 #define OUTPUT_MAX (64 * MIB)
-#define SMALL_FILE_MAX (60 * KIB)
 #define SENDFILE_MAX (2 * MIB)
 
 enum {
@@ -224,28 +222,11 @@ static bool deliver_body(struct http_server *server)
     return event != HTTP_BODY_NEED_INPUT;
 }
 
-/* Copies a small file into the output buffer, so that it is sent in one write with the head. */
-static void inline_small_file(struct http_server *server)
-{
-    struct http1_exchange_state *current = &server->current;
-    const size_t size = current->file_remaining <= SMALL_FILE_MAX ? current->file_remaining : 0;
-    char *space =
-        size > 0 && buffer_size(&server->output) > 0 ? buffer_reserve(&server->output, size) : NULL;
-
-    if (space && pread(current->file, space, size, (off_t)current->file_offset) == (ssize_t)size) {
-        buffer_commit(&server->output, size);
-        current->file_remaining = 0;
-    }
-}
-
 /* Returns 0 once all queued output is written, and -EAGAIN until then. */
 static int write_output(struct http_server *server)
 {
     struct http1_exchange_state *current = &server->current;
-
-    inline_small_file(server);
-
-    int status = stream_flush(server->stream, &server->output);
+    const int status = stream_flush(server->stream, &server->output);
     if (status < 0 || current->file_remaining == 0)
         return status;
 

@@ -11,6 +11,7 @@
 #include "proxyd/packages/read_ahead.h"
 
 #define PIECE_SIZE (64 * KIB)
+#define SMALL_RANGE_MAX (60 * KIB)
 #define READ_AHEAD_SIZE (4 * MIB)
 
 enum {
@@ -111,12 +112,27 @@ static void read_next_part(struct package_download *download, uint64_t until)
                                                 download->position, size, on_read_ahead, download);
 }
 
+/* A small range is tested for the page cache and read in one call, and leaves with the head. */
+static void try_send_small(struct package_download *download, uint64_t until)
+{
+    char bytes[SMALL_RANGE_MAX];
+    const uint64_t size = until - download->position;
+
+    if (size > sizeof(bytes) ||
+        !read_ahead_try_read(download->file, download->position, size, bytes))
+        return;
+    download->position = until;
+    download->is_sending = !exchange_send(download->exchange, (struct slice){bytes, size});
+}
+
 static void send_released(struct package_download *download)
 {
     uint64_t until = MIN(download->released, download->end);
 
     if (download->is_sending || download->is_done || download->read_ahead)
         return;
+    if (!download->is_unsized && until > download->position)
+        try_send_small(download, until);
     /* An unsized file is still being written, so it is in the page cache already. */
     if (!download->is_unsized && until > download->position) {
         if (download->in_memory <= download->position)

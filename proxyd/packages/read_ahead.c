@@ -32,6 +32,11 @@ bool read_ahead_is_cached(int file, uint64_t offset, uint64_t size)
     return true;
 }
 
+bool read_ahead_try_read(int file, uint64_t offset, size_t size, char *out)
+{
+    return preadv2(file, &(struct iovec){out, size}, 1, (off_t)offset, RWF_NOWAIT) == (ssize_t)size;
+}
+
 static void read_range(struct offload_task *task)
 {
     struct read_ahead *read = CONTAINER_OF(task, struct read_ahead, task);

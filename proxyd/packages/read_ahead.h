@@ -11,6 +11,9 @@ struct read_ahead;
 /* Tests samples of the range. Returns true if the file system cannot tell. */
 bool read_ahead_is_cached(int file, uint64_t offset, uint64_t size);
 
+/* Reads the whole range into `out` and returns true, if that needs no wait for the disk. */
+bool read_ahead_try_read(int file, uint64_t offset, size_t size, char *out);
+
 /*
  * Calls `done` from the loop, even if the read fails. Returns NULL if the read cannot be started.
  */
