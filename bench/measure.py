@@ -6,7 +6,6 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import product
 from pathlib import Path
 
 from lab.gateway import Gateway
@@ -90,14 +89,18 @@ class Workload:
     def run_round(self) -> list[float]:
         """Runs one round, and returns each contender's CPU cost."""
         costs = [0.0] * len(self.contenders)
-        for turn, (i, contender) in product(range(self.turns), enumerate(self.contenders)):
-            count = int(self.count * contender.share / self.turns)
-            if turn == 0:
-                costs[i] = cpu_of(contender.pids)
-            self.work(contender, count)
-            if turn == self.turns - 1:
-                time.sleep(SETTLE_SECONDS)
-                costs[i] = (cpu_of(contender.pids) - costs[i]) / (count * self.turns) * self.scale
+        order = list(enumerate(self.contenders))
+        for turn in range(self.turns):
+            for i, contender in order:
+                count = int(self.count * contender.share / self.turns)
+                if turn == 0:
+                    costs[i] = cpu_of(contender.pids)
+                self.work(contender, count)
+                if turn == self.turns - 1:
+                    time.sleep(SETTLE_SECONDS)
+                    used = cpu_of(contender.pids) - costs[i]
+                    costs[i] = used / (count * self.turns) * self.scale
+            order.reverse()  # so that nobody always runs first
         return costs
 
     def report(self, rounds: int) -> None:
