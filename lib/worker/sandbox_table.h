@@ -48,7 +48,7 @@ void sandbox_table_init(struct sandbox_table *sandbox_table, struct worker *work
 void sandbox_table_handle_message(struct sandbox_table *sandbox_table, struct message *message);
 
 /* Takes a reference to a sandbox's policies, which stay mapped even if the sandbox is removed. */
-void sandbox_table_retain_policies(const struct sandbox_entry *entry,
+void sandbox_table_retain_policies(const struct sandbox_entry *sandbox,
                                    struct shared_policy *layers[LAYER_COUNT]);
 void sandbox_table_release_policies(struct sandbox_table *sandbox_table,
                                     struct shared_policy **layers);

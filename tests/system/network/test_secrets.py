@@ -21,7 +21,7 @@ from lab import rpc, wire
 from lab.files import files_holding
 from lab.netns import wait_for
 from lab.origin import scripted_origin
-from lab.processes import memory_holds
+from lab.processes import is_alive, memory_holds
 
 BEARER = 'curl -sS -H "Authorization: Bearer $TOKEN"'
 
@@ -335,6 +335,7 @@ def test_only_keyd_and_proxyd_hold_a_secret_and_detach_wipes_it(make_gateway, or
     assert processes_holding(gateway, value) == set()
     gateway.cli_ok("detach", keepalive.id)
     os.kill(supervisor, signal.SIGTERM)
+    wait_for(lambda: not is_alive(supervisor), "the gateway to stop")
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def exercise_lifecycle(sdk):
 @pytest.mark.skipif(not SCHEMA.exists(), reason="the shared data is not there")
 def test_every_request_fits_firecrackers_schema(make_launcher, tmp_path):
     for name in ("jailer", "firecracker"):
-        shutil.copy(Path(__file__).with_name("mock_jailer.py"), tmp_path / name)
+        shutil.copy(Path(__file__).parents[1] / "mock_jailer.py", tmp_path / name)
     gateway = make_launcher(path=tmp_path, **CONFIG)
     sdk = postern.Client(gateway.state / "api.sock")
     with exercise_lifecycle(sdk) as clone:
