@@ -23,6 +23,7 @@ programs += {
       'commands/gateway/status.c',
       'commands/gateway/token.c',
       'commands/policy/approve.c',
+      'commands/policy/explain.c',
       'commands/policy/inspect.c',
       'commands/policy/secret.c',
       'commands/policy/suggest.c',

@@ -1,7 +1,7 @@
 /* dnsd: the only resolver of guests' names. It also records refused packets, and answers DHCP. */
 #pragma once
 
-#include "dnsd/cache.h"
+#include "dnsd/upstream/cache.h"
 #include "lib/dns/address_map.h"
 #include "lib/net/socket.h"
 #include "lib/worker/sandbox_table.h"
@@ -23,6 +23,20 @@ struct dnsd {
     size_t connection_count; /* over TCP, from all sandboxes */
 };
 
+enum {
+    RECENT_LOOKUPS = 16
+};
+
+/* Private to search_attempts.c. */
+struct search_state {
+    struct list held;
+    size_t held_count;
+    struct recent_lookup {
+        uint32_t name_hash, time_ms;
+    } recent[RECENT_LOOKUPS]; /* a ring */
+    size_t newest;
+};
+
 /* dnsd's entry for one sandbox. */
 struct dns_guest {
     struct sandbox_entry entry;
@@ -33,4 +47,5 @@ struct dns_guest {
     struct acceptor tcp;
     struct list pending_udp, connections; /* UDP queries that wait for upstream; TCP connections */
     size_t pending_udp_count, connection_count;
+    struct search_state search;
 };

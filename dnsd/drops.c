@@ -28,7 +28,7 @@ static void record_drop(struct dns_guest *guest, const struct refused_packet *pa
     if (packet->address != 0)
         record_add_address(&record, &address);
     if (packet->reason == REASON_PROTOCOL_NOT_ALLOWED &&
-        address_map_find(&guest->address_map, packet->address, &name) == 0)
+        address_map_find(&guest->address_map, packet->address, &name) >= 0)
         record_add_slice(&record, FIELD_HOST, hostname_slice(&name));
     if (packet->port != 0)
         record_add_number(&record, FIELD_PORT, packet->port);

@@ -1,10 +1,14 @@
 #include "dnsd/guest_query.h"
 
+#include "dnsd/local_names.h"
+#include "dnsd/query_record.h"
+#include "dnsd/search_attempts.h"
 #include "lib/base/cursor.h"
 
 enum {
     /* Short, so that a guest soon asks again and notices a change of policy. */
     GUEST_TTL_MAX = 60,
+    OPTIONAL_ANSWER_WAIT_MS = 500,
     ADDRESSES_MAX = 8,
     ADDRESS_RECORD_SIZE = 2 + sizeof(uint32_t),
 };
@@ -45,37 +49,14 @@ static void write_code(const struct guest_query *query, enum dns_code code, stru
     write_reply(query, &(struct dns_reply){.code = code}, out);
 }
 
-static void begin_record(const struct guest_query *query, const struct decision *decision,
-                         struct record *record)
+static struct query_subject subject_of(const struct guest_query *query)
 {
-    const struct sandbox_entry *entry = &query->guest->entry;
-    const struct dns_query *message = &query->message;
-
-    record_begin(record, RECORD_DNS, &entry->identity);
-    record_add_decision(record, &entry->policy_context, decision);
-    if (is_standalone_client(query))
-        record_add_text(record, FIELD_CLIENT, ipv4_format(query->client).text);
-    if (message->name.length > 0) {
-        record_add_slice(record, FIELD_HOST, hostname_slice(&message->name));
-    } else if (message->question_size > 0) {
-        char storage[4 * DNS_QUESTION_MAX];
-        struct buffer shown = BUFFER_IN(storage);
-        dns_query_format_name(message, &shown);
-        record_add_slice(record, FIELD_HOST, buffer_slice(&shown));
-    }
-    if (message->question_size > 0)
-        record_add_text(record, FIELD_QUERY, dns_type_format(message->type).text);
+    return (struct query_subject){query->guest, query->client, &query->message};
 }
 
-/* Records a query that sends nothing upstream. Repeats are coalesced into one record. */
-static void record_coalesced(const struct guest_query *query, const struct decision *decision,
-                             const char *cache)
+static const struct config *config_of(const struct guest_query *query)
 {
-    struct record record;
-
-    begin_record(query, decision, &record);
-    record_add_text(&record, FIELD_CACHE, cache);
-    recorder_coalesce(&query->guest->dnsd->worker.recorder, &record);
+    return &query->guest->dnsd->worker.settings->config;
 }
 
 static void add_address(struct buffer *records, uint32_t ipv4)
@@ -94,7 +75,8 @@ static void write_stand_in(const struct guest_query *query, uint32_t ttl, struct
         write_code(query, DNS_NOERROR, out);
         return;
     }
-    if (address_map_bind_stand_in(&query->guest->address_map, &query->message.name, &address) < 0) {
+    if (address_map_bind_stand_in(&query->guest->address_map, config_of(query)->stand_ins,
+                                  &query->message.name, &address) < 0) {
         write_code(query, DNS_SERVFAIL, out);
         return;
     }
@@ -103,29 +85,28 @@ static void write_stand_in(const struct guest_query *query, uint32_t ttl, struct
 }
 
 /* Whether the guest may be given this address. If so, the sandbox's address map now has it. */
-static bool claim_real_address(const struct guest_query *query, uint32_t ipv4, bool exclusive)
+static bool claim_real_address(const struct guest_query *query, uint32_t ipv4, enum address_use use)
 {
     struct dns_guest *guest = query->guest;
     const struct eval_context *context = &guest->entry.policy_context;
-    const struct guest_range *guests = &guest->dnsd->worker.settings->config.guests;
     const struct address address = address_from_ipv4(ipv4);
     enum address_class class = address_filter_classify(context->address_filter, &address);
 
     if (is_standalone_client(query))
         return class == ADDRESS_PUBLIC ||
                (class == ADDRESS_PRIVATE &&
-                (decide_lookup(context, &query->message.name, &exclusive).allows_private &
+                (decide_lookup(context, &query->message.name, &use).allows_private &
                  1U << LAYER_OWN));
-    return class == ADDRESS_PUBLIC && !ipv4_is_stand_in(ipv4) &&
-           ipv4 - guests->first >= guests->size &&
-           address_map_bind(&guest->address_map, ipv4, &query->message.name, exclusive) == 0;
+    return class == ADDRESS_PUBLIC && !ipv4_range_contains(config_of(query)->stand_ins, ipv4) &&
+           !ipv4_range_contains(config_of(query)->guests, ipv4) &&
+           address_map_bind(&guest->address_map, ipv4, &query->message.name, use) == 0;
 }
 
 /*
  * Replies with the real addresses that this sandbox may use, or with a stand-in if there is none.
  */
-static void write_addresses(const struct guest_query *query, struct slice found, bool exclusive,
-                            uint32_t ttl, struct buffer *out)
+static void write_addresses(const struct guest_query *query, struct slice found,
+                            enum address_use use, uint32_t ttl, struct buffer *out)
 {
     char storage[ADDRESSES_MAX * ADDRESS_RECORD_SIZE];
     struct buffer records = BUFFER_IN(storage);
@@ -134,7 +115,7 @@ static void write_addresses(const struct guest_query *query, struct slice found,
          cursor_more(&cursor) && buffer_size(&records) < sizeof(storage);) {
         struct cursor record = cursor_nested(&cursor, 2);
         uint32_t ipv4 = cursor_u32(&record);
-        if (!cursor_done(&record) || !claim_real_address(query, ipv4, exclusive))
+        if (!cursor_done(&record) || !claim_real_address(query, ipv4, use))
             continue;
         add_address(&records, ipv4);
     }
@@ -146,17 +127,21 @@ static void write_addresses(const struct guest_query *query, struct slice found,
 
 /* Writes the reply. Returns false if that first needs another upstream answer, of `needed_type`. */
 static bool use_answer(struct guest_query *query, const struct dns_answer *answer, uint32_t ttl,
-                       bool exclusive, struct buffer *out)
+                       enum address_use use, struct buffer *out)
 {
     bool found = answer->size > 0;
 
+    if (query->needs_no_answer && !found) {
+        write_stand_in(query, GUEST_TTL_MAX, out);
+        return true;
+    }
     ttl = MIN(ttl, GUEST_TTL_MAX);
     if (query->needed_type == DNS_TYPE_A && answer->code == DNS_NOERROR && !found) {
         query->needed_type = DNS_TYPE_AAAA;
         return false;
     }
     if (query->needed_type == DNS_TYPE_A && found)
-        write_addresses(query, answer_records(answer), exclusive, ttl, out);
+        write_addresses(query, answer_records(answer), use, ttl, out);
     else if (query->needed_type == DNS_TYPE_AAAA && found)
         write_stand_in(query, ttl, out);
     else if (query->needed_type == DNS_TYPE_AAAA && answer->code == DNS_NXDOMAIN)
@@ -173,11 +158,11 @@ static bool is_forwarded_type(uint16_t type)
            type == DNS_TYPE_MX;
 }
 
-static struct decision evaluate_policy(const struct guest_query *query, bool *exclusive)
+static struct decision evaluate_policy(const struct guest_query *query, enum address_use *use)
 {
     if (query->message.name.length == 0)
         return decision_deny(REASON_BAD_NAME);
-    return decide_lookup(&query->guest->entry.policy_context, &query->message.name, exclusive);
+    return decide_lookup(&query->guest->entry.policy_context, &query->message.name, use);
 }
 
 /*
@@ -199,18 +184,28 @@ static bool strip_apt_srv_prefix(struct dns_query *message, const struct decisio
 }
 
 /*
- * True for the gateway's own names, a registry, a name that needs approval, a record type that is
- * not forwarded, and a name that the upstream proxy will resolve.
+ * Whether the connection will not depend on this lookup: the upstream proxy resolves the name, or a
+ * person is asked first. The real address is still the better answer, because some clients refuse a
+ * stand-in as a private address.
  */
-static bool needs_no_upstream(const struct guest_query *query, const struct decision *decision)
+static bool is_answer_optional(const struct guest_query *query, const struct decision *decision)
 {
-    const struct dns_query *message = &query->message;
+    return query->message.type == DNS_TYPE_A && !is_standalone_client(query) &&
+           (decision->asks ||
+            config_uses_proxy(config_of(query), &(struct authority){.name = query->message.name}));
+}
 
-    return decision->registry || decision->asks || decision->destination != DESTINATION_EXTERNAL ||
-           !is_forwarded_type(message->type) ||
-           (message->type == DNS_TYPE_A && !is_standalone_client(query) &&
-            config_uses_proxy(&query->guest->dnsd->worker.settings->config,
-                              &(struct authority){.name = message->name}));
+/*
+ * A name that needs approval may leave only if the sandbox's own policy spells it out. Otherwise it
+ * could carry data, or pass by a ceiling.
+ */
+static bool may_go_upstream(const struct guest_query *query, const struct decision *decision)
+{
+    if (decision->registry || decision->destination != DESTINATION_EXTERNAL ||
+        !is_forwarded_type(query->message.type))
+        return false;
+    return !decision->asks ||
+           (decision->asks == 1U << LAYER_OWN && !decision->by_wildcard && query->needs_no_answer);
 }
 
 static void refuse(const struct guest_query *query, const struct decision *decision,
@@ -219,10 +214,8 @@ static void refuse(const struct guest_query *query, const struct decision *decis
     /* Clients cache NXDOMAIN, which would outlast a rate limit. */
     enum dns_code code = decision->reason == REASON_NAME_RATE ? DNS_SERVFAIL : DNS_NXDOMAIN;
 
-    record_coalesced(query, decision, NULL);
-    if (query->message.name.length > 0)
-        counters_add_denial(&query->guest->entry.counters, true, decision,
-                            &(struct authority){.name = query->message.name});
+    if (decision->reason != REASON_NOT_ALLOWED || !search_attempts_take(subject_of(query)))
+        query_record_denial(subject_of(query), decision);
     write_reply(
         query,
         &(struct dns_reply){.code = code, .blocked = reason_describe(decision->reason)->code}, out);
@@ -246,6 +239,21 @@ static bool charge_name_limits(struct guest_query *query, const struct decision 
     return exceeded == REASON_NONE;
 }
 
+/* Returns false unless the query is one of local_names.h. */
+static bool answer_locally(const struct guest_query *query, const struct decision *decision,
+                           struct buffer *out)
+{
+    char bytes[DNS_QUESTION_MAX];
+    struct buffer storage = BUFFER_IN(bytes);
+    struct dns_reply reply;
+
+    if (!local_names_answer(query->guest, &query->message, decision, &reply, &storage))
+        return false;
+    query_record_event(subject_of(query), "local");
+    write_reply(query, &reply, out);
+    return true;
+}
+
 /*
  * Evaluates the policy on each call, because it may have changed while dnsd waited for `fetched`.
  */
@@ -253,18 +261,22 @@ static enum guest_query_result try_to_answer(struct guest_query *query,
                                              const struct dns_answer *fetched, struct buffer *out)
 {
     const struct dns_query *message = &query->message;
-    bool exclusive = false;
-    struct decision decision = evaluate_policy(query, &exclusive);
+    enum address_use use = ADDRESS_USE_EXCLUSIVE;
+    struct decision decision = evaluate_policy(query, &use);
     bool is_apt_srv = strip_apt_srv_prefix(&query->message, &decision);
 
     if (is_apt_srv)
-        decision = evaluate_policy(query, &exclusive);
+        decision = evaluate_policy(query, &use);
+    if (answer_locally(query, &decision, out))
+        return GUEST_QUERY_ANSWERED;
     if (!decision_allows(&decision)) {
         refuse(query, &decision, out);
         return GUEST_QUERY_ANSWERED;
     }
-    if (is_apt_srv || needs_no_upstream(query, &decision)) {
-        record_coalesced(query, &decision, NULL);
+    search_attempts_note_lookup(query->guest, &message->name);
+    query->needs_no_answer = is_answer_optional(query, &decision);
+    if (is_apt_srv || !may_go_upstream(query, &decision)) {
+        query_record_answer(subject_of(query), &decision, NULL);
         if (message->type == DNS_TYPE_A)
             write_stand_in(query, GUEST_TTL_MAX, out);
         else
@@ -272,7 +284,7 @@ static enum guest_query_result try_to_answer(struct guest_query *query,
         return GUEST_QUERY_ANSWERED;
     }
 
-    bool answered = fetched && use_answer(query, fetched, fetched->ttl, exclusive, out);
+    bool answered = fetched && use_answer(query, fetched, fetched->ttl, use, out);
     for (bool counted = false; !answered; counted = true) {
         uint32_t remaining_ms;
         const struct dns_answer *cached = cache_find(&query->guest->dnsd->cache, &message->name,
@@ -281,10 +293,10 @@ static enum guest_query_result try_to_answer(struct guest_query *query,
             return GUEST_QUERY_ANSWERED;
         if (!cached)
             return GUEST_QUERY_NEEDS_UPSTREAM;
-        answered = use_answer(query, cached, remaining_ms / 1000, exclusive, out);
+        answered = use_answer(query, cached, remaining_ms / 1000, use, out);
     }
     if (!query->recorded)
-        record_coalesced(query, &decision, "hit");
+        query_record_answer(subject_of(query), &decision, "hit");
     return GUEST_QUERY_ANSWERED;
 }
 
@@ -296,13 +308,14 @@ enum guest_query_result guest_query_answer(struct guest_query *query, struct sli
     query->needed_type = query->message.type;
     query->recorded = false;
     query->waiter = (struct dns_cache_waiter){0};
+    query->patience = (struct timer){0};
     if (code == DNS_NOERROR)
         return try_to_answer(query, NULL, out);
 
     const struct decision decision = decision_deny(REASON_BAD_REQUEST);
     if (code < 0)
         query->message.question_size = query->message.name.length = 0;
-    record_coalesced(query, &decision, NULL);
+    query_record_answer(subject_of(query), &decision, NULL);
     if (code < 0)
         return GUEST_QUERY_IGNORED;
     write_code(query, (enum dns_code)code, out);
@@ -313,7 +326,7 @@ static void write_failure(struct guest_query *query, enum reason reason, struct 
 {
     const struct decision decision = decision_deny(reason);
 
-    record_coalesced(query, &decision, NULL);
+    query_record_answer(subject_of(query), &decision, NULL);
     write_code(query, DNS_SERVFAIL, out);
 }
 
@@ -322,16 +335,29 @@ void guest_query_reject_busy(struct guest_query *query, struct buffer *out)
     write_failure(query, REASON_BUSY, out);
 }
 
+void guest_query_cancel(struct guest_query *query)
+{
+    cache_cancel(&query->waiter);
+    timer_stop(&query->patience);
+}
+
 static void on_fetched(struct dns_cache_waiter *waiter, const struct dns_answer *answer)
 {
     struct guest_query *query = CONTAINER_OF(waiter, struct guest_query, waiter);
     char storage[GUEST_QUERY_REPLY_MAX];
     struct buffer reply = BUFFER_IN(storage);
 
+    guest_query_cancel(query);
     if (try_to_answer(query, answer, &reply) == GUEST_QUERY_ANSWERED)
         query->send_reply(query, buffer_slice(&reply));
     else
         guest_query_send_upstream(query);
+}
+
+static void on_patience_ended(void *owner)
+{
+    struct guest_query *query = owner;
+    on_fetched(&query->waiter, &(struct dns_answer){.code = DNS_SERVFAIL});
 }
 
 static void send_failure(struct guest_query *query, enum reason reason)
@@ -349,18 +375,19 @@ void guest_query_send_upstream(struct guest_query *query)
 
     /* No name leaves the gateway before its record is safe. */
     if (!query->recorded) {
-        bool exclusive;
-        struct decision decision = evaluate_policy(query, &exclusive);
-        struct record record;
-        begin_record(query, &decision, &record);
-        record_add_text(&record, FIELD_CACHE, "miss");
-        if (recorder_write(&dnsd->worker.recorder, &record) < 0) {
+        enum address_use use;
+        struct decision decision = evaluate_policy(query, &use);
+        if (query_record_miss(subject_of(query), &decision) < 0) {
             send_failure(query, REASON_LOG_FULL);
             return;
         }
         query->recorded = true;
     }
     query->waiter.handler = on_fetched;
-    if (cache_fetch(&dnsd->cache, &query->message.name, query->needed_type, &query->waiter) < 0)
+    if (cache_fetch(&dnsd->cache, &query->message.name, query->needed_type, &query->waiter) < 0) {
         send_failure(query, REASON_BUSY);
+    } else if (query->needs_no_answer) {
+        timer_init(&query->patience, dnsd->worker.loop, on_patience_ended, query);
+        timer_start(&query->patience, OPTIONAL_ANSWER_WAIT_MS);
+    }
 }

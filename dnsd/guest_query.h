@@ -16,6 +16,8 @@ struct guest_query {
     uint16_t needed_type; /* AAAA after an A query found nothing: the name may be IPv6-only */
     bool recorded;
     struct dns_cache_waiter waiter;
+    bool needs_no_answer;  /* without an address from upstream, the guest gets a stand-in */
+    struct timer patience; /* runs only with `needs_no_answer` */
 };
 
 enum guest_query_result {
@@ -39,3 +41,6 @@ void guest_query_send_upstream(struct guest_query *query);
 
 /* Writes SERVFAIL, for a query that the caller has no room to keep. */
 void guest_query_reject_busy(struct guest_query *query, struct buffer *out);
+
+/* Stops waiting for upstream, if the query is. Accepts a zeroed query. */
+void guest_query_cancel(struct guest_query *query);

@@ -1,8 +1,14 @@
+#include <fcntl.h>
+
 #include "dnsd/drops.h"
+#include "dnsd/search_attempts.h"
 #include "dnsd/tcp.h"
 #include "dnsd/udp.h"
 #include "dnsd/worker_query.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
+
+#define HOSTS_FILE_MAX (32 * MIB)
 
 static int on_sandbox_added(void *owner, struct sandbox_entry *entry, int *descriptors)
 {
@@ -28,6 +34,7 @@ static void on_sandbox_removed(void *owner, struct sandbox_entry *entry)
 
     guest->dnsd = owner;
     watch_close(&guest->nflog);
+    search_attempts_flush(guest);
     udp_close(guest);
     tcp_close(guest);
     address_map_close(&guest->address_map);
@@ -36,6 +43,18 @@ static void on_sandbox_removed(void *owner, struct sandbox_entry *entry)
 
 static const struct sandbox_table_callbacks sandbox_table_callbacks = {
     sizeof(struct dns_guest), on_sandbox_added, NULL, on_sandbox_removed};
+
+/* `file` is negative if the host has none. */
+static void load_hosts(struct dnsd *dnsd, int file)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(HOSTS_FILE_MAX);
+    const int status = file < 0 ? 0 : fd_read_all(file, &text);
+
+    if (status < 0)
+        log_line("ignoring " HOSTS_FILE ": %s", strerror(-status));
+    hosts_load(&dnsd->cache.hosts, &dnsd->worker.settings->config.dns,
+               status < 0 ? SLICE("") : buffer_slice(&text));
+}
 
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
@@ -50,6 +69,8 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         if (dnsd->shared_tcp_fd >= 0)
             tcp_open_shared(dnsd, fd_take(&dnsd->shared_tcp_fd));
     }
+    if (message->type == MESSAGE_HOSTS_FILE)
+        load_hosts(dnsd, message->descriptors[0]);
     if (message->type == MESSAGE_RESOLVE)
         worker_query_resolve(dnsd, &from->channel, &message->body.resolve);
 }
@@ -69,8 +90,12 @@ static int start(struct dnsd *dnsd, struct error *error)
         udp_open_shared(dnsd, fd_take(&descriptors[HELLO_LISTEN_UDP]));
     dnsd->shared_tcp_fd = fd_take(&descriptors[HELLO_LISTEN_TCP]);
     dnsd->packet_socket = fd_take(&descriptors[HELLO_PACKET_SOCKET]);
-    status =
-        upstreams_open(&dnsd->cache.upstreams, worker->loop, &worker->settings->config.dns, error);
+
+    int hosts_file = open(HOSTS_FILE, O_RDONLY | O_CLOEXEC);
+    load_hosts(dnsd, hosts_file);
+    fd_close(&hosts_file);
+    status = lookup_service_open(&dnsd->cache.lookups, worker->loop, &worker->settings->config.dns,
+                                 error);
     return status < 0 ? status : worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK, error);
 }
 

@@ -26,7 +26,7 @@ static void destroy(void *owner)
     struct dns_tcp_connection *connection = owner;
     struct dns_guest *guest = connection->query.guest;
 
-    cache_cancel(&connection->query.waiter);
+    guest_query_cancel(&connection->query);
     stream_close(&connection->stream);
     timer_stop(&connection->idle);
     buffer_free(&connection->input);

@@ -56,7 +56,7 @@ static bool prepare_reply_source(struct msghdr *received)
 
 static void free_pending(struct pending_udp_query *pending)
 {
-    cache_cancel(&pending->query.waiter);
+    guest_query_cancel(&pending->query);
     list_remove(&pending->link);
     pending->query.guest->pending_udp_count--;
     free(pending);

@@ -1103,6 +1103,7 @@ components:
         resolver: {type: [string, "null"]}
         policy: {type: string, description: "Its digest, as in records."}
         mode: {enum: [enforce, observe]}
+        inspect: {enum: [all, rules], description: "In effect, with the default and the ceilings."}
         quarantined: {type: boolean}
         created: {type: string, format: date-time}
         netns: {type: string}
@@ -1163,6 +1164,10 @@ components:
         allow: {$ref: "#/components/schemas/Texts"}
         deny: {$ref: "#/components/schemas/Texts"}
         ask: {$ref: "#/components/schemas/Texts"}
+        passthrough:
+          $ref: "#/components/schemas/Texts"
+          description: Hosts to allow with their TLS unread.
+        inspect: {enum: [all, rules]}
         packages: {$ref: "#/components/schemas/Texts"}
         secret:
           $ref: "#/components/schemas/Texts"
@@ -1175,6 +1180,7 @@ components:
       properties:
         policy: {type: string}
         mode: {enum: [enforce, observe]}
+        inspect: {enum: [all, rules], description: Absent if the policy does not set it.}
         quarantined: {type: boolean}
         allow: {$ref: "#/components/schemas/Rules"}
         ask: {$ref: "#/components/schemas/Rules"}
@@ -1226,6 +1232,7 @@ components:
           from: {type: string}
           private: {type: boolean}
           inspect: {type: boolean}
+          passthrough: {const: true, description: "The rule has `inspect: false`."}
 
     Secrets: {type: array, items: {$ref: "#/components/schemas/Secret"}}
     Secret:

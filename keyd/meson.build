@@ -5,6 +5,7 @@ programs += {
       'audit_signer.c',
       'authorities.c',
       'certificate.c',
+      'nss_store.c',
       'publish.c',
       'saved_secrets.c',
       'secret_files.c',

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "keyd/nss_store.h"
 #include "lib/base/cursor.h"
 #include "lib/base/text.h"
 #include "lib/tls/roots.h"
@@ -76,6 +77,7 @@ static int write_files(int directory, struct slice anchor, struct slice roots)
 {
     CLEANUP(buffer_free)
     struct buffer all = BUFFER_UP_TO(TRUST_FILE_MAX), text = BUFFER_UP_TO(TRUST_FILE_MAX);
+    struct cursor anchors = cursor_over(anchor);
 
     roots_write_pem(anchor, &text);
 
@@ -83,6 +85,10 @@ static int write_files(int directory, struct slice anchor, struct slice roots)
     roots_write_pem(roots, &text);
     if (status == 0)
         status = publish_file(directory, TRUST_BUNDLE, &text, 0644);
+    buffer_clear(&text);
+    nss_store_write(cursor_prefixed(&anchors, 3), &text);
+    if (status == 0)
+        status = publish_file(directory, TRUST_NSS_STORE, &text, 0644);
     buffer_add(&all, anchor);
     buffer_add(&all, roots);
     buffer_clear(&text);
@@ -110,7 +116,8 @@ int publish_authority(const struct keyd *keyd, uint32_t first_generation, struct
 
 void publish_remove_authority(const struct keyd *keyd, const char *name)
 {
-    static const char *const files[] = {TRUST_CA, TRUST_BUNDLE, TRUST_JAVA_STORE, PARTIAL};
+    static const char *const files[] = {TRUST_CA, TRUST_BUNDLE, TRUST_JAVA_STORE, TRUST_NSS_STORE,
+                                        PARTIAL};
     CLEANUP(fd_close) int directory = directory_open(keyd->worker.trust, name);
 
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)

@@ -3,6 +3,8 @@ libraries = [dependency('threads'), compiler.find_library('wslay')]
 libraries += dependency('libcurl').partial_dependency(compile_args: true)
 foreach name : [
   'jansson',
+  'libbrotlidec',
+  'libbrotlienc',
   'libcap',
   'libcrypto',
   'libevent_core',
@@ -14,6 +16,7 @@ foreach name : [
   'libzstd',
   'sqlite3',
   'yaml-0.1',
+  'zlib',
 ]
   libraries += dependency(name)
 endforeach

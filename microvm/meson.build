@@ -71,6 +71,7 @@ agent_sources = files(
   '../lib/files/tar.c',
   '../lib/files/unpack.c',
   'agent/exec/command.c',
+  'agent/exec/environment.c',
   'agent/exec/spawn.c',
   'agent/files/transfer.c',
   'agent/files/update.c',

@@ -8,6 +8,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/tls/hello.h"
+#include "lib/tls/stream.h"
 #include "proxyd/core/records.h"
 #include "proxyd/core/refusal.h"
 #include "proxyd/core/route.h"
@@ -17,8 +18,10 @@
 enum {
     SNIFF_READ_SIZE = 8192,
     SOCKS_READ_SIZE = 1024,
-    /* Off the web ports, bytes that stay ambiguous for this long are taken for another protocol. */
-    UNDECIDED_MS = 1000,
+    /* After this long, a client whose bytes are ambiguous is taken to be waiting for an answer. */
+    UNDECIDED_MS = 100,
+    /* The same where that leads to a refusal, and for a client on a web port that sends nothing. */
+    SILENCE_MS = 1000,
     /* How long a refused client has to speak, so that it can be told why in its own protocol. */
     REFUSAL_WAIT_MS = 50,
 };
@@ -45,6 +48,7 @@ static const uint8_t transitions[CONNECTION_STATE_COUNT][CONNECTION_EVENT_COUNT]
     [CONNECTION_SNIFFING][ON_HTTP_CLIENT] = CONNECTION_HTTP,
     [CONNECTION_SNIFFING][ON_SNIFFED_INSPECTED] = CONNECTION_TLS_HANDSHAKE,
     [CONNECTION_SNIFFING][ON_SNIFFED_OPAQUE] = CONNECTION_DIALING,
+    [CONNECTION_SNIFFING][ON_DIAL_FIRST] = CONNECTION_DIALING_EARLY,
 
     [CONNECTION_TUNNEL_SNIFFING][ON_HTTP_CLIENT] = CONNECTION_HTTP,
     [CONNECTION_TUNNEL_SNIFFING][ON_SNIFFED_INSPECTED] = CONNECTION_TLS_HANDSHAKE,
@@ -53,6 +57,8 @@ static const uint8_t transitions[CONNECTION_STATE_COUNT][CONNECTION_EVENT_COUNT]
     [CONNECTION_DIALING][ON_CONNECTED] = CONNECTION_TUNNEL,
 
     [CONNECTION_TLS_HANDSHAKE][ON_HTTP_CLIENT] = CONNECTION_HTTP,
+    [CONNECTION_TLS_HANDSHAKE][ON_READ_FIRST] = CONNECTION_SNIFFING,
+    [CONNECTION_TLS_HANDSHAKE][ON_DIAL_FIRST] = CONNECTION_DIALING_EARLY,
 
     /* These all follow a CONNECT request. */
     [CONNECTION_HTTP][ON_DIAL_FIRST] = CONNECTION_HTTP_DIALING,
@@ -153,16 +159,23 @@ void connection_close(struct client_connection *connection, enum reason reason)
     free(connection);
 }
 
-/* Sends a TLS client an alert, and resets any other. The cause is already recorded. */
+/* Answers a TLS hello with an alert, and resets any other client. The cause is already recorded. */
 static void refuse(struct client_connection *connection, enum reason reason)
 {
     close_upstream(connection, reason);
-    if (connection->client.flow.protocol != FLOW_TLS) {
+    if (connection->client.flow.protocol != FLOW_TLS || connection->client.flow.inspected) {
         connection_close(connection, reason);
         return;
     }
     ignore_result(stream_write(&connection->client.stream, refusal_tls_alert(reason)));
     connection_close(connection, REASON_NONE);
+}
+
+static void check_tunnel(struct client_connection *connection, int status)
+{
+    if (status != 0)
+        connection_close(connection,
+                         status == TUNNEL_FINISHED ? REASON_NONE : REASON_CONNECTION_RESET);
 }
 
 /* ---- Sniffing ---- */
@@ -207,12 +220,59 @@ static void follow_route(struct client_connection *connection, enum sniff_outcom
     }
 }
 
+static void sniff_pending(struct client_connection *connection, bool ended);
+
+/*
+ * With an origin, the client's bytes go to it while sniffing continues. If silence alone made them
+ * opaque, a guest could get any request past inspection by pausing in it.
+ */
 static void on_undecided_timeout(void *owner)
 {
     struct client_connection *connection = owner;
-    struct sniff_route route;
 
-    follow_route(connection, sniff_assume_opaque(&connection->client, &route), &route);
+    if (connection->state != CONNECTION_TUNNEL_SNIFFING) {
+        sniff_pending(connection, true);
+        return;
+    }
+    connection->tunnel.sends_early = true;
+    check_tunnel(connection, tunnel_resume(&connection->tunnel));
+}
+
+static void await_more_bytes(struct client_connection *connection, enum sniff_outcome outcome)
+{
+    struct downstream *client = &connection->client;
+    const bool has_origin = connection->state == CONNECTION_TUNNEL_SNIFFING;
+
+    if (outcome == SNIFF_PARTIAL_HELLO) {
+        if (connection->sniff_timer && connection->state != CONNECTION_REFUSING)
+            timer_stop(connection->sniff_timer);
+    } else if (has_origin || (client->pinned && !port_is_web(client->target.port))) {
+        start_sniff_timer(connection, on_undecided_timeout, has_origin ? UNDECIDED_MS : SILENCE_MS);
+    }
+    if (!has_origin) {
+        stream_want(&client->stream, WATCH_READ);
+        return;
+    }
+    connection->tunnel.sends_early &= outcome == SNIFF_UNDECIDED;
+    check_tunnel(connection, tunnel_resume(&connection->tunnel));
+}
+
+/*
+ * For a client that turns out to speak HTTP, or TLS that is inspected. Keeps the origin's
+ * connection only if it can start afresh. Returns false if the two have already talked in another
+ * protocol.
+ */
+static bool reset_origin(struct client_connection *connection)
+{
+    if (connection->state != CONNECTION_TUNNEL_SNIFFING)
+        return true;
+
+    const struct tunnel *tunnel = &connection->tunnel;
+    if (tunnel_holds_reply(tunnel) || (tunnel->has_replied && tunnel->sent_early > 0))
+        return false;
+    if (tunnel->has_replied || tunnel->sent_early > 0 || tunnel->down.ended)
+        close_upstream(connection, REASON_NONE);
+    return true;
 }
 
 static void sniff_pending(struct client_connection *connection, bool ended)
@@ -221,29 +281,15 @@ static void sniff_pending(struct client_connection *connection, bool ended)
     struct sniff_route route;
     const enum sniff_outcome outcome = sniff_examine(client, ended, &route);
 
-    switch (outcome) {
-    case SNIFF_UNDECIDED:
-        if (client->pinned && !port_is_web(client->target.port))
-            start_sniff_timer(connection, on_undecided_timeout, UNDECIDED_MS);
-        return;
-    case SNIFF_PARTIAL_HELLO:
-        if (connection->sniff_timer && connection->state != CONNECTION_REFUSING)
-            timer_stop(connection->sniff_timer);
-        return;
-    case SNIFF_HTTP:
-        /* The origin has spoken first and some of that is undelivered, so it is no HTTP server. */
-        if (connection->state == CONNECTION_TUNNEL_SNIFFING && connection->tunnel.down.queued > 0) {
-            flow_record_denial_reason(&client->flow, &client->target, REASON_BAD_REQUEST);
-            refuse(connection, REASON_BAD_REQUEST);
-        } else {
-            advance(connection, ON_HTTP_CLIENT);
-        }
-        return;
-    case SNIFF_DENIED:
-    case SNIFF_INSPECT:
-    case SNIFF_OPAQUE:
+    if (outcome == SNIFF_UNDECIDED || outcome == SNIFF_PARTIAL_HELLO) {
+        await_more_bytes(connection, outcome);
+    } else if ((outcome == SNIFF_HTTP || outcome == SNIFF_INSPECT) && !reset_origin(connection)) {
+        flow_record_denial_reason(&client->flow, &client->target, REASON_BAD_REQUEST);
+        refuse(connection, REASON_BAD_REQUEST);
+    } else if (outcome == SNIFF_HTTP) {
+        advance(connection, ON_HTTP_CLIENT);
+    } else {
         follow_route(connection, outcome, &route);
-        return;
     }
 }
 
@@ -267,10 +313,13 @@ static void read_and_sniff(struct client_connection *connection)
 /* Fixes the target. The client's own protocol starts here, with or without an origin. */
 static void pin_target(struct client_connection *connection)
 {
-    connection->client.pinned = true;
+    struct downstream *client = &connection->client;
+
+    client->pinned = true;
     if (!connection->upstream)
         advance(connection, ON_READ_FIRST);
-    else if (connection->client.target.name.length > 0)
+    else if (client->target.name.length > 0 ||
+             decide_connection(flow_policy_context(&client->flow), &client->target).inspects)
         advance(connection, ON_CONNECTED_NEEDS_SNIFF);
     else
         advance(connection, ON_CONNECTED);
@@ -373,6 +422,10 @@ static void start_dial(struct client_connection *connection)
     const struct upstream_options options = {.approved =
                                                  downstream_find_grant(client, &client->target)};
 
+    if (connection->upstream) { /* it was connected before the client's TLS was inspected */
+        upstream_start_tls(connection->upstream);
+        return;
+    }
     connection->upstream = upstream_new(&client->flow, &client->target, options);
     if (!connection->upstream) {
         finish_dial(connection, REASON_BUSY);
@@ -383,13 +436,6 @@ static void start_dial(struct client_connection *connection)
 }
 
 /* ---- Events from the sockets and the stages ---- */
-
-static void check_tunnel(struct client_connection *connection, int status)
-{
-    if (status != 0)
-        connection_close(connection,
-                         status == TUNNEL_FINISHED ? REASON_NONE : REASON_CONNECTION_RESET);
-}
 
 static void on_origin_ready(void *owner, unsigned ready)
 {
@@ -430,8 +476,13 @@ static void on_handshake_finished(void *owner, const struct error *failure)
     struct client_connection *connection = owner;
     struct downstream *client = &connection->client;
 
-    if (!failure) {
+    if (!failure && tls_stream_protocol(&client->stream).size > 0) {
         advance(connection, ON_HTTP_CLIENT);
+        return;
+    }
+    if (!failure) {
+        stream_set_handler(&client->stream, on_client_ready, connection);
+        advance(connection, connection->upstream ? ON_DIAL_FIRST : ON_READ_FIRST);
         return;
     }
     flow_record_denial_reason(&client->flow, &client->target, failure->reason);
@@ -498,9 +549,12 @@ static void enter_handshake(struct client_connection *connection, const struct d
 {
     struct downstream *client = &connection->client;
 
-    /* An origin was connected only in case it spoke first. Requests will get one that has TLS. */
-    close_upstream(connection, REASON_NONE);
     client->pinned = client->flow.inspected = true;
+    if (connection->upstream) { /* it rests until the client's handshake shows what to offer it */
+        connection->upstream->flow.inspected = true;
+        stream_set_handler(&connection->upstream->stream, NULL, NULL);
+        stream_want(&connection->upstream->stream, 0);
+    }
     start_handshake_deadline(client);
     tls_handshake_start(&connection->handshake, client, decision, on_handshake_finished,
                         connection);
@@ -540,7 +594,8 @@ static void advance_with(struct client_connection *connection, enum connection_e
         parse_socks(connection);
         return;
     case CONNECTION_REFUSING:
-        start_sniff_timer(connection, on_refusal_timeout, REFUSAL_WAIT_MS);
+        start_sniff_timer(connection, on_refusal_timeout,
+                          client->flow.inspected ? SILENCE_MS : REFUSAL_WAIT_MS);
         await_client(connection);
         return;
     case CONNECTION_SNIFFING:
@@ -632,6 +687,32 @@ void connection_start_socks(struct client_connection *connection)
     advance(connection, ON_SOCKS_CLIENT);
 }
 
+static bool has_been_silent(const struct client_connection *connection, uint64_t now_ms)
+{
+    const struct downstream *client = &connection->client;
+
+    return connection->state == CONNECTION_SNIFFING && !client->pinned && !connection->was_silent &&
+           now_ms + flow_config(&client->flow)->timeouts.sniff_ms >=
+               client->deadline_ms + SILENCE_MS;
+}
+
+/* A client's keepalive probe counts as traffic. */
+static void note_probe(struct client_connection *connection, uint64_t now_ms)
+{
+    struct downstream *client = &connection->client;
+    const struct config *config = flow_config(&client->flow);
+    const enum connection_stage stage = stage_of(connection->state);
+
+    if ((stage != STAGE_TUNNEL && stage != STAGE_HTTP) ||
+        !keepalive_was_probed(&connection->keepalive, client->stream.watch.fd, now_ms,
+                              keepalive_interval_ms(config)))
+        return;
+    if (stage == STAGE_HTTP)
+        http_session_keep_alive(connection->http, now_ms);
+    else
+        client->deadline_ms = now_ms + config->timeouts.idle_ms;
+}
+
 void connection_sweep(struct client_connection *connection, uint64_t now_ms)
 {
     struct downstream *client = &connection->client;
@@ -641,10 +722,17 @@ void connection_sweep(struct client_connection *connection, uint64_t now_ms)
         upstream_sweep(connection->upstream);
     if (connection->upstream && connection->upstream->state != UPSTREAM_OPEN)
         return; /* a dial has its own timeouts */
-    if (connection->state == CONNECTION_HTTP)
+    note_probe(connection, now_ms);
+    if (connection->state == CONNECTION_HTTP) {
         http_session_sweep(connection->http, now_ms);
-    else if (now_ms > client->deadline_ms)
+    } else if (now_ms > client->deadline_ms) {
         connection_close(connection, REASON_IDLE_TIMEOUT);
+    } else if (has_been_silent(connection, now_ms)) {
+        connection->was_silent = true;
+        client->pinned = route_silent_client(&client->flow, &client->target);
+        if (client->pinned)
+            advance(connection, ON_DIAL_FIRST);
+    }
 }
 
 void connection_recheck(struct client_connection *connection)

@@ -14,21 +14,26 @@
  *             └─► HTTP ── CONNECT ────┬─► HTTP_DIALING ──► HTTP ── 200 sent ► (a)
  *                                     └─ (b), 200 sent ─────────────────────► SNIFFING
  *
- *   (a) TUNNEL_SNIFFING if the target is a name, which the client must not contradict. TUNNEL if it
- *       is an address.
+ *   (a) TUNNEL_SNIFFING if the target is a name, which the client must not contradict, or is
+ *       inspected. Otherwise TUNNEL.
  *   (b) The policy needs to see the client's bytes before any origin is contacted.
  *
  * Then those bytes decide the rest:
  *
- *                      HTTP request   TLS to inspect           anything else that is allowed
- *   SNIFFING           HTTP           TLS_HANDSHAKE ─► HTTP    DIALING ─► TUNNEL
- *   TUNNEL_SNIFFING    HTTP           TLS_HANDSHAKE ─► HTTP    TUNNEL
- *   REFUSING           HTTP           closed                   closed
+ *                      HTTP request   TLS to inspect   anything else allowed   silence on 80 or 443
+ *   SNIFFING           HTTP           TLS_HANDSHAKE    DIALING ─► TUNNEL       DIALING_EARLY
+ *   TUNNEL_SNIFFING    HTTP           TLS_HANDSHAKE    TUNNEL
+ *   REFUSING           HTTP           closed           closed
+ *
+ * After TLS_HANDSHAKE comes HTTP, if the client has chosen that by ALPN. Otherwise the plaintext is
+ * sniffed in the same way: in SNIFFING, or, if an origin is connected, in TUNNEL_SNIFFING once
+ * DIALING_EARLY has started TLS there too.
  *
  * A connection can close in any state.
  */
 #pragma once
 
+#include "proxyd/core/keepalive.h"
 #include "proxyd/http/session.h"
 #include "proxyd/tls/handshake.h"
 #include "proxyd/tunnel/tunnel.h"
@@ -70,6 +75,8 @@ struct client_connection {
     struct list in_sandbox;
     struct downstream client;
     enum connection_state state;
+    bool was_silent; /* on a web port, for so long that the server may be meant to speak first */
+    struct keepalive_watch keepalive;
     /* The origin of a tunnel. In HTTP, the session's pool owns the upstream connections instead. */
     struct upstream_connection *upstream;
     struct timer *sniff_timer; /* NULL unless the state has needed one */

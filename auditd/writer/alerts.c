@@ -91,7 +91,8 @@ static bool is_private_attempt(const struct settings *settings, const struct rec
         return false;
     slice_copy(record_text(record, FIELD_ADDRESS), &address, sizeof(address));
     if (address_is_ipv4(&address) &&
-        (address_to_ipv4(&address) == 0 || ipv4_is_stand_in(address_to_ipv4(&address)) ||
+        (address_to_ipv4(&address) == 0 ||
+         ipv4_range_contains(settings->config.stand_ins, address_to_ipv4(&address)) ||
          address_to_ipv4(&address) == config_gateway_address(&settings->config)))
         return false;
     return address_filter_classify(&settings->address_filter, &address) != ADDRESS_PUBLIC;
@@ -101,9 +102,10 @@ static bool has_long_name(const struct record_view *record)
 {
     struct slice below = record_text(record, FIELD_HOST);
 
-    return record->type == RECORD_DNS && below.size > TUNNEL_NAME_MIN &&
-           slice_cut_last(below, '.', &below, NULL) && slice_cut_last(below, '.', &below, NULL) &&
-           below.size >= TUNNEL_NAME_MIN;
+    /* A query with no verdict is a reverse lookup or a search-list attempt, and went nowhere. */
+    return record->type == RECORD_DNS && record_has(record, FIELD_VERDICT) &&
+           below.size > TUNNEL_NAME_MIN && slice_cut_last(below, '.', &below, NULL) &&
+           slice_cut_last(below, '.', &below, NULL) && below.size >= TUNNEL_NAME_MIN;
 }
 
 static bool is_new_name(struct alert_counters *counters, struct slice name)

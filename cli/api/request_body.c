@@ -109,18 +109,18 @@ int body_build_policy(const struct invocation *invocation, const char *reference
     else if (reference)
         status = body_append_string(body, "extends", slice_of(reference), error);
     if (status == 0)
-        status = body_copy_flags(invocation, TAKES(MODE), body, error);
+        status = body_copy_flags(invocation, TAKES(MODE) | TAKES(INSPECT), body, error);
     for (size_t i = 0; status == 0 && i < invocation->given_count; i++) {
         const struct given_flag *given = &invocation->given[i];
         struct slice rest = slice_of(given->value), item;
         if (given->option == OPTION_ALLOW || given->option == OPTION_DENY ||
-            given->option == OPTION_ASK || given->option == OPTION_SECRET)
+            given->option == OPTION_ASK || given->option == OPTION_SECRET ||
+            given->option == OPTION_PASSTHROUGH)
             status = body_append_string(body, option_name(given->option), rest, error);
         while (given->option == OPTION_PACKAGES && status == 0 && slice_next(&rest, ',', &item))
             status = body_append_string(body, "packages", slice_trim(item), error);
     }
-    if (status == 0)
-        *source = json_incref(body);
+    *source = json_incref(body);
     return status;
 }
 
@@ -130,7 +130,7 @@ int body_build_sandbox(const struct invocation *invocation, const char *name_pre
     CLEANUP(json_release)
     json_t *body =
         json_pack("{so}", "name", json_sprintf("%s-%08x", name_prefix, (unsigned)random_number()));
-    json_t *policy = NULL;
+    CLEANUP(json_release) json_t *policy = NULL;
 
     if (body_copy_flags(invocation,
                         TAKES(NAME) | TAKES(TENANT) | TAKES(ADDRESS) | TAKES(TAP) | TAKES(MAC),
@@ -145,7 +145,7 @@ int body_build_sandbox(const struct invocation *invocation, const char *name_pre
     /*
      * Without the policy the sandbox would deny everything: safe, but not what the user asked for.
      */
-    if (json_object_set_new(body, "policy", policy) < 0)
+    if (json_object_set(body, "policy", policy) < 0)
         return FAIL_MEMORY(error);
     *request = json_incref(body);
     return 0;

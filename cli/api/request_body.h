@@ -8,7 +8,10 @@
 
 #include "cli/base/options.h"
 
-/* Builds a policy source (see lib/policy). `reference` is a policy's name, a file or NULL. */
+/*
+ * Builds a policy source (see lib/policy). `reference` is a policy's name, a file or NULL. After a
+ * failure, `*source` holds what was read so far, and must still be released.
+ */
 MUST_CHECK int body_build_policy(const struct invocation *invocation, const char *reference,
                                  json_t **source, struct error *error);
 

@@ -49,17 +49,42 @@ bool local_config_is_policy_file(const struct invocation *invocation, const char
            !json_object_get(policies, reference);
 }
 
+static void append_lines(json_t *array, const struct buffer *lines)
+{
+    for (struct slice rest = buffer_slice(lines), line; slice_next(&rest, '\n', &line);)
+        json_array_append_new(array, json_stringn(line.data, line.size));
+}
+
+static int compile(const struct invocation *invocation, const json_t *source,
+                   struct policy_compile_options *options, struct policy **policy,
+                   struct error *error)
+{
+    CLEANUP(json_release) json_t *copy = json_copy((json_t *)source);
+    int status = local_config_read_policies(invocation, &options->named_policies, error);
+
+    if (status == 0)
+        status = policy_compile(copy, options, policy, error);
+    return status < 0 && status != -ENOMEM ? -EINVAL : status;
+}
+
 int local_config_compile_policy(const struct invocation *invocation, const json_t *source,
                                 struct policy **policy, json_t *warnings, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer lines = BUFFER_UP_TO(64 * KIB);
-    CLEANUP(json_release) json_t *copy = json_copy((json_t *)source);
-    struct policy_compile_options context = {.warnings = &lines};
-    int status = local_config_read_policies(invocation, &context.named_policies, error);
+    const int status = compile(invocation, source,
+                               &(struct policy_compile_options){.warnings = &lines}, policy, error);
 
-    if (status == 0)
-        status = policy_compile(copy, &context, policy, error);
-    for (struct slice rest = buffer_slice(&lines), line; slice_next(&rest, '\n', &line);)
-        json_array_append_new(warnings, json_stringn(line.data, line.size));
-    return status < 0 && status != -ENOMEM ? -EINVAL : status;
+    append_lines(warnings, &lines);
+    return status;
+}
+
+void local_config_list_mistakes(const struct invocation *invocation, const json_t *source,
+                                json_t *mistakes)
+{
+    CLEANUP(buffer_free) struct buffer lines = BUFFER_UP_TO(MIB);
+    CLEANUP(free_pointer) struct policy *policy = NULL;
+    struct policy_compile_options options = {.reads_files = true, .mistakes = &lines};
+
+    ignore_result(compile(invocation, source, &options, &policy, &(struct error){0}));
+    append_lines(mistakes, &lines);
 }

@@ -23,3 +23,7 @@ bool local_config_is_policy_file(const struct invocation *invocation, const char
 MUST_CHECK int local_config_compile_policy(const struct invocation *invocation,
                                            const json_t *source, struct policy **policy,
                                            json_t *warnings, struct error *error);
+
+/* Appends the message of each mistake in a policy, and in the files that it names. */
+void local_config_list_mistakes(const struct invocation *invocation, const json_t *source,
+                                json_t *mistakes);

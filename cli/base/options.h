@@ -22,6 +22,8 @@ enum cli_option {
     OPTION_ALLOW,
     OPTION_DENY,
     OPTION_ASK,
+    OPTION_PASSTHROUGH,
+    OPTION_INSPECT,
     OPTION_PACKAGES,
     OPTION_SECRET,
     OPTION_MODE,
@@ -93,7 +95,8 @@ __extension__ typedef unsigned __int128 option_set;
 #define TAKES(name) ((option_set)1 << OPTION_##name)
 #define TAKES_ALWAYS (TAKES(JSON) | TAKES(STATE_DIR) | TAKES(CONFIG) | TAKES(HELP))
 #define TAKES_RULES                                                                                \
-    (TAKES(ALLOW) | TAKES(DENY) | TAKES(ASK) | TAKES(PACKAGES) | TAKES(SECRET) | TAKES(MODE))
+    (TAKES(ALLOW) | TAKES(DENY) | TAKES(ASK) | TAKES(PACKAGES) | TAKES(SECRET) | TAKES(MODE) |     \
+     TAKES(PASSTHROUGH) | TAKES(INSPECT))
 #define TAKES_POLICY (TAKES(NAME) | TAKES(TENANT) | TAKES(LABEL) | TAKES(POLICY) | TAKES_RULES)
 #define TAKES_EXEC (TAKES(ENV) | TAKES(USER) | TAKES(WORKDIR) | TAKES(TIMEOUT))
 #define TAKES_SIZES (TAKES(CPUS) | TAKES(MEMORY) | TAKES(DISK))

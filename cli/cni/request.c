@@ -36,7 +36,7 @@ static int check_keys(json_t *config, struct error *error)
         "policy", "allow",        "deny",          "ask",         "packages", "mode",
         "tenant", "state_dir",    "cniVersion",    "cniVersions", "name",     "type",
         "args",   "capabilities", "runtimeConfig", "prevResult",  "ipam",     "dns",
-        "ipMasq", "disableCheck", "disableGC"};
+        "ipMasq", "disableCheck", "disableGC",     "passthrough", "inspect"};
     const char *key;
     json_t *value;
 
@@ -58,7 +58,8 @@ static int check_keys(json_t *config, struct error *error)
 /* CNI_ARGS comes from the container's creator, so it may select a named policy but not a file. */
 static int read_policy(const struct cni_plugin *plugin, json_t **source, struct error *error)
 {
-    static const char *const members[] = {"allow", "deny", "ask", "packages", "mode"};
+    static const char *const members[] = {"allow",       "deny", "ask",    "packages",
+                                          "passthrough", "mode", "inspect"};
     const json_t *configured = json_object_get(plugin->config, "policy");
     const char *reference = json_string_value(configured);
     char chosen[CONFIG_REFERENCE_MAX];
@@ -81,7 +82,7 @@ static int read_policy(const struct cni_plugin *plugin, json_t **source, struct 
             body_append_string(*source, "extends", slice_of(chosen[0] ? chosen : reference), error);
     for (size_t i = 0; status == 0 && i < ARRAY_SIZE(members); i++) {
         json_t *value = json_object_get(plugin->config, members[i]);
-        if (json_is_string(value) && strcmp(members[i], "mode") != 0)
+        if (json_is_string(value) && !slice_is_among(slice_of(members[i]), "mode inspect"))
             status = body_append_string(*source, members[i], json_slice(value), error);
         else if (value && json_object_set(*source, members[i], value) < 0)
             status = FAIL_MEMORY(error);

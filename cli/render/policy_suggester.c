@@ -3,7 +3,8 @@
 #include "lib/audit/reason.h"
 #include "lib/base/buffer.h"
 #include "lib/base/text.h"
-#include "lib/policy/pattern.h"
+#include "lib/policy/describe/advice.h"
+#include "lib/policy/public_suffix.h"
 
 enum {
     HOSTS_MAX = 20000,
@@ -116,6 +117,10 @@ static void add_denial(struct policy_suggester *suggester, const json_t *record,
         TEXT_FORMAT(text,
                     "the address is private; if it is meant, add {host: \"%s\", private: true}",
                     where.text);
+    else if (advice_names_passthrough(reason))
+        TEXT_FORMAT(text,
+                    "inspection broke it; if it is trusted, add {host: \"%s\", inspect: false}",
+                    where.text);
     else
         TEXT_FORMAT(text, "%s%s", field_equals(record, "protocol", "udp") ? "UDP: " : "",
                     reason_describe(reason)->meaning);
@@ -198,7 +203,7 @@ static bool find_wildcard(const char *name, const json_t *host,
            slice_contains(parent, ".") &&
            text_format(wildcard, HOSTNAME_LENGTH_MAX + 1, "*.%s", parent.data) &&
            pattern_parse(slice_of(wildcard), &pattern, &ignored) == 0 &&
-           pattern.scope == SCOPE_BELOW && pattern_breadth(&pattern) == BREADTH_ONE_OWNER;
+           pattern.scope == SCOPE_BELOW && pattern_breadth(&pattern).kind == BREADTH_ONE_OWNER;
 }
 
 static void write_group_key(const char *wildcard, const json_t *host, struct buffer *key)

@@ -9,7 +9,7 @@ static bool suits_tap(const struct config *config, uint32_t ipv4)
     const struct address address = address_from_ipv4(ipv4);
 
     return ipv4 != config_gateway_address(config) && ipv4 < IPV4(224, 0, 0, 0) &&
-           !ipv4_is_stand_in(ipv4) &&
+           !ipv4_range_contains(config->stand_ins, ipv4) &&
            (address_filter_classify(&fixed_ranges_only, &address) != ADDRESS_SPECIAL ||
             ipv4 >> 16 == IPV4(169, 254, 0, 0) >> 16);
 }

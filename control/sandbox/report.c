@@ -136,6 +136,19 @@ const char *sandbox_state_name(const struct sandbox *sandbox)
                                                             : states[sandbox->state];
 }
 
+/* The value of network.inspect that is in effect. */
+static const char *inspection_of(const struct sandbox *sandbox)
+{
+    const struct cached_policy *layers[LAYER_COUNT];
+    bool inspects_all =
+        sandbox->link.kind == LINK_VM && sandbox->policy->head.inspection == INSPECTION_UNSET;
+
+    sandbox_find_layers(sandbox, layers);
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
+        inspects_all |= layers[layer] && layers[layer]->head.inspection == INSPECTION_ALL;
+    return inspects_all ? "all" : "rules";
+}
+
 json_t *sandbox_describe(const struct sandbox *sandbox)
 {
     const struct identity *identity = &sandbox->link.identity;
@@ -148,6 +161,7 @@ json_t *sandbox_describe(const struct sandbox *sandbox)
         DIGEST_DIGITS_SHOWN, "mode", head->observes ? "observe" : "enforce", "quarantined",
         head->quarantined, "created", timestamp_format(sandbox->created_us).text);
 
+    json_object_set_new(description, "inspect", json_string(inspection_of(sandbox)));
     describe_attachment(sandbox, description);
     return description;
 }
@@ -171,7 +185,6 @@ void sandbox_add_environment(const struct sandbox *sandbox, json_t *variables)
     CLEANUP(file_unmap) struct slice mapping = {0};
     const struct policy *policy =
         sandbox->policy->head.secret_count ? cached_policy_map(sandbox->policy, &mapping) : NULL;
-    CLEANUP(json_release) json_t *added = json_object();
     CLEANUP(json_release)
     json_t *bundle =
         is_vm ? json_string(TRUST_GUEST_SYSTEM_BUNDLE)
@@ -182,8 +195,10 @@ void sandbox_add_environment(const struct sandbox *sandbox, json_t *variables)
               : sandbox_locate_trust_file(sandbox->registry->process, generation, TRUST_JAVA_STORE);
 
     if (bundle && store)
-        environment_add_trust(added, json_string_value(bundle), json_string_value(store));
+        environment_add_trust(variables, json_string_value(bundle), json_string_value(store));
     if (policy)
-        environment_add_secrets(added, policy, &seed);
-    json_object_update_missing(variables, added);
+        environment_add_secrets(variables, policy, &seed);
+    if (is_vm) /* Playwright's Firefox ignores the usual place */
+        json_object_set_new(variables, "PLAYWRIGHT_FIREFOX_POLICIES_JSON",
+                            json_string(TRUST_GUEST_FIREFOX_POLICY));
 }

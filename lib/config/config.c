@@ -6,6 +6,7 @@
 #include "lib/config/access.h"
 #include "lib/config/audit.h"
 #include "lib/config/bucket.h"
+#include "lib/config/dns.h"
 #include "lib/config/exporters.h"
 #include "lib/config/host.h"
 #include "lib/config/launcher.h"
@@ -16,46 +17,47 @@
 
 #define AT(member) .offset = offsetof(struct config, member)
 
-static int read_upstream(const struct yaml_node *node, void *target, struct error *error)
-{
-    struct dns_upstreams *dns = target;
-    struct authority server;
+enum {
+    GUEST_PREFIX_MAX = 30,
+    STAND_IN_PREFIX_MAX = 20, /* more addresses than a sandbox's address map holds */
+};
 
-    if (authority_parse(slice_trim(node->text), &server) < 0 || server.name.length > 0)
-        return FAIL_AT(node, error,
-                       "'%s' is not an address; write it like 192.0.2.53 or "
-                       "192.0.2.53:5353",
-                       node->text.data);
-    if (dns->count == ARRAY_SIZE(dns->servers))
-        return FAIL_AT(node, error, "more than %d upstreams", DNS_UPSTREAMS_MAX);
-    dns->servers[dns->count].address = server.address;
-    dns->servers[dns->count++].port = server.port ? server.port : 53;
-    return 0;
-}
-
-static int read_upstreams(const struct yaml_node *node, void *target, struct error *error)
-{
-    return schema_read_list(node, read_upstream, target, error);
-}
-
-static int read_guest_range(const struct yaml_node *node, void *target, struct error *error)
+/* Reads a range that exists only between the guests and the gateway. */
+static int read_inner_range(const struct yaml_node *node, const char *key, unsigned prefix_max,
+                            struct ipv4_range *out, struct error *error)
 {
     static const struct address_filter fixed_ranges_only;
     struct ip_range range;
 
     if (config_read_range(node, &range, error) < 0)
         return -EINVAL;
-    if (!address_is_ipv4(&range.first) || range.bits < 96 + 8 || range.bits > 96 + 30)
-        return FAIL_AT(node, error, "guest_range must be IPv4, from a /8 to a /30");
-
-    struct guest_range guests = {address_to_ipv4(&range.first), 1U << (128 - range.bits)};
-    bool overlaps = STAND_IN_FIRST - guests.first < guests.size || ipv4_is_stand_in(guests.first);
-    if (overlaps || guests.first >= IPV4(224, 0, 0, 0) ||
+    if (!address_is_ipv4(&range.first) || range.bits < 96 + 8 || range.bits > 96 + prefix_max)
+        return FAIL_AT(node, error, "%s must be IPv4, from a /8 to a /%u", key, prefix_max);
+    if (address_to_ipv4(&range.first) >= IPV4(224, 0, 0, 0) ||
         address_filter_classify(&fixed_ranges_only, &range.first) == ADDRESS_SPECIAL)
-        return FAIL_AT(node, error,
-                       "guest_range cannot use loopback, link-local or multicast "
-                       "addresses, or 198.18.0.0/15; try 100.96.0.0/16");
-    *(struct guest_range *)target = guests;
+        return FAIL_AT(node, error, "%s cannot use loopback, link-local or multicast addresses",
+                       key);
+    *out = (struct ipv4_range){address_to_ipv4(&range.first), 1U << (128 - range.bits)};
+    return 0;
+}
+
+static int read_guest_range(const struct yaml_node *node, void *target, struct error *error)
+{
+    return read_inner_range(node, "guest_range", GUEST_PREFIX_MAX, target, error);
+}
+
+static int read_stand_in_range(const struct yaml_node *node, void *target, struct error *error)
+{
+    return read_inner_range(node, "stand_in_range", STAND_IN_PREFIX_MAX, target, error);
+}
+
+static int check_inner_ranges(const struct config *config, struct error *error)
+{
+    if (ipv4_range_contains(config->guests, config->stand_ins.first) ||
+        ipv4_range_contains(config->stand_ins, config->guests.first))
+        return FAIL(error, -EINVAL,
+                    "network.guest_range overlaps network.stand_in_range; their defaults are "
+                    "100.96.0.0/16 and 198.18.0.0/15");
     return 0;
 }
 
@@ -109,10 +111,9 @@ static int read_mirror(const struct yaml_node *node, void *target, struct error 
     return 0;
 }
 
-static const struct schema_key dns_keys[] = {{"upstreams", read_upstreams, AT(dns)}, {0}};
-
 static const struct schema_key network_keys[] = {
     {"guest_range", read_guest_range, AT(guests)},
+    {"stand_in_range", read_stand_in_range, AT(stand_ins)},
     {"public_ranges", read_public_ranges, AT(public_ranges)},
     {"upstream_proxy", config_read_upstream_proxy, AT(upstream_proxy)},
     {0},
@@ -177,7 +178,7 @@ static const struct schema_key top_keys[] = {
     {"version", .read = schema_read_version},
     {"name", .read = read_name},
     {"first_uid", read_first_uid, AT(first_uid)},
-    {"dns", .keys = dns_keys},
+    {"dns", .keys = config_dns_keys, AT(dns)},
     {"network", .keys = network_keys},
     {"timeouts", .keys = timeout_keys},
     {"tls", .keys = tls_keys},
@@ -206,10 +207,12 @@ static void set_defaults(struct config *config)
     config_set_launcher_defaults(config);
     /* This is above the uid ranges that distributions, systemd and container tools allocate. */
     config->first_uid = 1900000000;
-    config->guests = (struct guest_range){IPV4(100, 96, 0, 0), 1U << 16};
+    config->guests = (struct ipv4_range){IPV4(100, 96, 0, 0), 1U << 16};
+    config->stand_ins = (struct ipv4_range){IPV4(198, 18, 0, 0), 1U << 17};
     config->timeouts.sniff_ms = 30000;
     config->timeouts.connect_ms = 10000;
-    config->timeouts.idle_ms = 3600000;
+    /* Longer than the two hours after which Linux sends a socket's first keepalive. */
+    config->timeouts.idle_ms = 3 * 3600000ULL;
     config->timeouts.approval_ms = 60000;
     config->cache_size_max = 20 * GIB;
     config->index_lifetime_ms = 60000;
@@ -228,7 +231,8 @@ int config_parse(struct slice text, const char *source, struct config *config, s
     if (status == 0)
         status = schema_read_map(root, top_keys, config, error);
     if (status == 0 &&
-        (config_check_access(config, error) < 0 || config_resolve_s3_exporters(config, error) < 0))
+        (check_inner_ranges(config, error) < 0 || config_check_access(config, error) < 0 ||
+         config_resolve_s3_exporters(config, error) < 0))
         return FAIL_CONTEXT(error, -EINVAL, "%s", source);
     return status;
 }

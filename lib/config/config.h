@@ -26,6 +26,9 @@ enum {
     SOURCES_MAX = 128,
     PROXY_EXCEPTIONS_MAX = 64,
     DNS_UPSTREAMS_MAX = 8,
+    DNS_ZONES_MAX = 32,
+    DNS_HOSTS_MAX = 256,
+    DNS_SEARCH_MAX = 32,
     WORKERS_MAX = 16,
     SANDBOXES_MAX = 16000,
     VM_CPUS_MAX = 64,
@@ -68,8 +71,25 @@ struct dns_upstreams {
     } servers[DNS_UPSTREAMS_MAX];
 };
 
-struct guest_range {
-    uint32_t first, size; /* in host byte order; the gateway's address is first + 1 */
+/* The config's `dns`, and what the host's resolv.conf adds to it. */
+struct dns_settings {
+    struct dns_upstreams upstreams;
+    uint32_t zone_count;
+    struct dns_zone {
+        struct hostname domain;
+        struct dns_upstreams upstreams;
+    } zones[DNS_ZONES_MAX];
+    uint32_t host_count; /* a name has one entry for each of its addresses */
+    struct dns_host {
+        struct hostname name;
+        struct address address;
+    } hosts[DNS_HOSTS_MAX];
+    struct dns_search {
+        bool is_configured; /* otherwise it is the host's */
+        uint32_t ndots;     /* a name with fewer dots is tried under the domains first */
+        uint32_t count;
+        struct hostname domains[DNS_SEARCH_MAX];
+    } search;
 };
 
 /* An address to listen on. Port 0 means that it is not configured. */
@@ -176,8 +196,9 @@ struct config {
     uint32_t workers;
     struct quota quota;
     uint32_t first_uid;
-    struct dns_upstreams dns;
-    struct guest_range guests;
+    struct dns_settings dns;
+    struct ipv4_range guests;    /* the gateway's address is the second */
+    struct ipv4_range stand_ins; /* for a guest that may not have a name's real address */
     struct public_ranges public_ranges;
     struct {
         uint64_t sniff_ms, connect_ms, idle_ms, approval_ms;

@@ -6,20 +6,10 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/config/clients.h"
+#include "lib/config/dns.h"
 #include "lib/package/stanza.h"
 
 #define HOST_FILE_MAX MIB
-
-static void add_resolvers(struct slice text, struct dns_upstreams *dns)
-{
-    struct slice line, word;
-
-    while (dns->count < ARRAY_SIZE(dns->servers) && slice_next(&text, '\n', &line))
-        if (slice_next_word(&line, &word) && slice_is(word, "nameserver") &&
-            slice_next_word(&line, &word) &&
-            address_parse(word, &dns->servers[dns->count].address) == 0)
-            dns->servers[dns->count++].port = 53;
-}
 
 static struct registry_root *add_archive(struct registries *registries, struct slice url,
                                          const char *found_in)
@@ -144,10 +134,8 @@ void config_fill_from_host(const char *root_path, const char *home, struct confi
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(HOST_FILE_MAX);
     CLEANUP(fd_close) int root = directory_open(AT_FDCWD, root_path);
 
-    if (config->dns.count == 0 && file_read(root, "etc/resolv.conf", &text) == 0)
-        add_resolvers(buffer_slice(&text), &config->dns);
-    if (config->dns.count == 0) /* the C library's default */
-        add_resolvers(SLICE("nameserver 127.0.0.1"), &config->dns);
+    ignore_result(file_read(root, "etc/resolv.conf", &text));
+    config_add_resolv_conf(buffer_slice(&text), &config->dns);
     fill_apt_defaults(root, config);
     clients_complete_registries(root, home && home[0] == '/' ? home : NULL, &config->registries);
 }

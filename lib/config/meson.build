@@ -4,6 +4,7 @@ lib_sources += files(
   'bucket.c',
   'clients.c',
   'config.c',
+  'dns.c',
   'exporters.c',
   'host.c',
   'launcher.c',

@@ -8,7 +8,6 @@
 
 #include "lib/base/file.h"
 #include "lib/base/hash.h"
-#include "lib/net/address_filter.h"
 
 enum {
     ADDRESS_MAP_FORMAT = 1,
@@ -20,7 +19,8 @@ struct address_map_entry {
     _Atomic uint32_t version;
     uint32_t address;
     uint64_t last_used; /* the file's `clock` when the address was last handed out */
-    uint8_t exclusive;
+    uint8_t use : 7;    /* enum address_use */
+    bool is_shared : 1; /* the address has been given out for more than one name */
     struct hostname name;
 };
 
@@ -113,6 +113,11 @@ static bool is_consistent(const struct address_map_entry *entry)
     return atomic_load(&entry->version) % 2 == 0;
 }
 
+static bool is_exclusive(const struct address_map_entry *entry)
+{
+    return entry->use == ADDRESS_USE_EXCLUSIVE;
+}
+
 /* The least recently used entry. Exclusive entries go last, because connections depend on them. */
 static struct address_map_entry *choose_entry_to_evict(struct address_map_file *file)
 {
@@ -120,16 +125,17 @@ static struct address_map_entry *choose_entry_to_evict(struct address_map_file *
 
     for (struct address_map_entry *entry = oldest; entry < file->entries + ADDRESS_MAP_ENTRIES_MAX;
          entry++)
-        if (entry->exclusive != oldest->exclusive ? oldest->exclusive
-                                                  : entry->last_used < oldest->last_used)
+        if (is_exclusive(entry) != is_exclusive(oldest) ? is_exclusive(oldest)
+                                                        : entry->last_used < oldest->last_used)
             oldest = entry;
     return oldest;
 }
 
 static int write_entry(struct address_map *map, struct address_map_entry *entry, uint32_t address,
-                       const struct hostname *name, bool exclusive)
+                       const struct hostname *name, enum address_use use)
 {
     struct address_map_file *file = map->file;
+    const bool is_shared = entry && is_consistent(entry);
     size_t count = count_entries(map);
 
     if (!entry && count < ADDRESS_MAP_ENTRIES_MAX && count >= map->capacity) {
@@ -148,7 +154,8 @@ static int write_entry(struct address_map *map, struct address_map_entry *entry,
     atomic_store_explicit(&entry->version, odd, memory_order_relaxed);
     atomic_thread_fence(memory_order_release);
     entry->address = file->addresses[index] = address;
-    entry->exclusive = exclusive;
+    entry->use = use;
+    entry->is_shared = is_shared;
     entry->name.length = name->length;
     memcpy(entry->name.text, name->text, name->length);
     entry->last_used = ++file->clock;
@@ -159,33 +166,37 @@ static int write_entry(struct address_map *map, struct address_map_entry *entry,
 }
 
 int address_map_bind(struct address_map *map, uint32_t address, const struct hostname *name,
-                     bool exclusive)
+                     enum address_use use)
 {
     int status = map_file(map, true);
     if (status < 0)
         return status;
 
     struct address_map_entry *entry = find_entry(map, address);
-    if (entry && is_consistent(entry) && hostname_equal(&entry->name, name)) {
-        entry->exclusive = exclusive;
-        entry->last_used = ++map->file->clock;
-        return 0;
-    }
-    if (entry && is_consistent(entry) && entry->exclusive)
+    if (!entry || !is_consistent(entry))
+        return write_entry(map, entry, address, name, use);
+
+    const bool is_same_name = hostname_equal(&entry->name, name);
+    const bool can_share = entry->use == use && use != ADDRESS_USE_EXCLUSIVE;
+    if (!can_share && (!is_same_name || entry->is_shared))
         return -EBUSY;
-    return write_entry(map, entry, address, name, exclusive);
+    if (!is_same_name)
+        return write_entry(map, entry, address, name, use);
+    entry->use = use;
+    entry->last_used = ++map->file->clock;
+    return 0;
 }
 
-int address_map_bind_stand_in(struct address_map *map, const struct hostname *name,
-                              uint32_t *address)
+int address_map_bind_stand_in(struct address_map *map, struct ipv4_range range,
+                              const struct hostname *name, uint32_t *address)
 {
     /* Probing starts at the name's hash, so a name gets the same stand-in again after eviction. */
     for (uint64_t step = hash_stable(hostname_slice(name), 0);; step++) {
-        uint32_t candidate = STAND_IN_FIRST + (uint32_t)(step % STAND_IN_COUNT);
+        uint32_t candidate = range.first + (uint32_t)(step % range.size);
         if ((candidate & 0xff) == 0 || (candidate & 0xff) == 0xff)
             continue;
 
-        int status = address_map_bind(map, candidate, name, true);
+        int status = address_map_bind(map, candidate, name, ADDRESS_USE_EXCLUSIVE);
         if (status == 0)
             *address = candidate;
         if (status != -EBUSY)
@@ -206,10 +217,10 @@ int address_map_find(struct address_map *map, uint32_t address, struct hostname 
 
         uint32_t version = atomic_load(&entry->version);
         struct hostname copy = entry->name;
-        bool same_address = entry->address == address;
+        const bool same_address = entry->address == address, is_shared = entry->is_shared;
         atomic_thread_fence(memory_order_acquire);
         if (version % 2 == 0 && version == atomic_load(&entry->version) && same_address)
-            return hostname_parse(hostname_slice(&copy), name) < 0 ? -ENOENT : 0;
+            return hostname_parse(hostname_slice(&copy), name) < 0 ? -ENOENT : is_shared;
         sched_yield();
     }
     return -ENOENT;

@@ -8,10 +8,21 @@
  */
 #pragma once
 
+#include "lib/net/address.h"
 #include "lib/net/hostname.h"
 
 enum {
     ADDRESS_MAP_ENTRIES_MAX = 2048
+};
+
+/*
+ * How a name's address may be used. Names share an address only if their use is the same. Otherwise
+ * a browser could send its requests for one name down its unread connection to the other.
+ */
+enum address_use {
+    ADDRESS_USE_INSPECTED,   /* only on ports 80 and 443, and every request is read */
+    ADDRESS_USE_EXCLUSIVE,   /* on other ports too, where only the address identifies the name */
+    ADDRESS_USE_PASSTHROUGH, /* only on ports 80 and 443, and TLS is passed through */
 };
 
 struct address_map_file;
@@ -28,16 +39,18 @@ struct address_map {
 void address_map_close(struct address_map *map);
 
 /*
- * For dnsd: records that `address` stands for `name`. Set `exclusive` if the name is allowed on a
- * port where clients send no SNI or Host, so that only the address identifies it. Binding another
- * name to an exclusive address fails with -EBUSY.
+ * For dnsd: records that `address` stands for `name`. Fails with -EBUSY if the address has been
+ * given to another name, with which this one cannot share it.
  */
 MUST_CHECK int address_map_bind(struct address_map *map, uint32_t address,
-                                const struct hostname *name, bool exclusive);
+                                const struct hostname *name, enum address_use use);
 
-/* For dnsd: finds or allocates the name's stand-in address. */
-MUST_CHECK int address_map_bind_stand_in(struct address_map *map, const struct hostname *name,
-                                         uint32_t *address);
+/* For dnsd: finds or allocates the name's stand-in address in `range`. */
+MUST_CHECK int address_map_bind_stand_in(struct address_map *map, struct ipv4_range range,
+                                         const struct hostname *name, uint32_t *address);
 
-/* For proxyd. Fails with -ENOENT if the address is not in the map. */
+/*
+ * Finds the name that the address was last given for. Returns 1 if other names share the address,
+ * and otherwise 0. Fails with -ENOENT if the address is not in the map.
+ */
 MUST_CHECK int address_map_find(struct address_map *map, uint32_t address, struct hostname *name);

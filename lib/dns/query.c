@@ -178,14 +178,19 @@ void dns_reply_write(const struct dns_query *query, const struct dns_reply *repl
         write_opt(out, reply->code, reply->blocked);
 }
 
-void dns_query_write(const struct hostname *name, uint16_t type, uint16_t id, struct buffer *out)
+void dns_name_write(const struct hostname *name, struct buffer *out)
 {
     struct slice rest = hostname_slice(name), label;
 
-    write_header(out, id, FLAG_RECURSION_DESIRED, true, 0, false);
     while (slice_next(&rest, '.', &label))
         buffer_add_prefixed(out, label, 1);
     buffer_add_integer(out, 0, 1);
+}
+
+void dns_query_write(const struct hostname *name, uint16_t type, uint16_t id, struct buffer *out)
+{
+    write_header(out, id, FLAG_RECURSION_DESIRED, true, 0, false);
+    dns_name_write(name, out);
     buffer_add_integer(out, type, 2);
     buffer_add_integer(out, CLASS_IN, 2);
 }

@@ -6,6 +6,7 @@
 
 enum {
     DNS_TYPE_A = 1,
+    DNS_TYPE_PTR = 12,
     DNS_TYPE_MX = 15,
     DNS_TYPE_TXT = 16,
     DNS_TYPE_AAAA = 28,
@@ -61,6 +62,9 @@ struct dns_reply {
 /* A reply that would exceed `size_max` is written with the TC flag and no records. */
 void dns_reply_write(const struct dns_query *query, const struct dns_reply *reply, size_t size_max,
                      struct buffer *out);
+
+/* Writes a name as its labels, with no compression. */
+void dns_name_write(const struct hostname *name, struct buffer *out);
 
 /* Writes an upstream query. It contains only the name, the type and the id. */
 void dns_query_write(const struct hostname *name, uint16_t type, uint16_t id, struct buffer *out);

@@ -3,6 +3,29 @@
 #include "lib/base/text.h"
 #include "lib/formats/units.h"
 
+bool mistakes_add(struct mistake_list *list, const struct error *error)
+{
+    if (!list || list->count == MISTAKES_MAX)
+        return false;
+
+    struct slice last = buffer_slice(&list->lines);
+    slice_strip_suffix(&last, "\n");
+    slice_cut_last(last, '\n', NULL, &last);
+    if (!slice_is(last, error->text)) {
+        buffer_format(&list->lines, "%s\n", error->text);
+        list->count++;
+    }
+    return list->count < MISTAKES_MAX;
+}
+
+/* The parser bounds the depth of the recursion. */
+void schema_collect_mistakes(struct yaml_node *root, struct mistake_list *list)
+{
+    root->mistakes = list;
+    for (struct yaml_node *child = root->first; child; child = child->next)
+        schema_collect_mistakes(child, list);
+}
+
 /* Searches `keys` and their nested tables for `name`, and writes its dotted path. */
 static bool find_nested(const struct schema_key *keys, struct slice name, char *path, size_t size)
 {
@@ -56,12 +79,15 @@ int schema_read_map(const struct yaml_node *node, const struct schema_key *keys,
 {
     if (node->kind != NODE_MAP && node->kind != NODE_EMPTY)
         return FAIL_AT(node, error, "expected keys here, such as '%s:'", keys->name);
+
+    int result = 0;
     for (const struct yaml_node *member = node->first; member; member = member->next) {
-        int status = read_member(member, keys, target, error);
-        if (status < 0)
-            return status;
+        const int status = read_member(member, keys, target, error);
+        result = status < 0 ? status : result;
+        if (status < 0 && !mistakes_add(node->mistakes, error))
+            break;
     }
-    return 0;
+    return result;
 }
 
 int schema_read_list(const struct yaml_node *node, schema_reader *read, void *target,
@@ -69,12 +95,15 @@ int schema_read_list(const struct yaml_node *node, schema_reader *read, void *ta
 {
     if (node->kind != NODE_LIST)
         return read(node, target, error);
+
+    int result = 0;
     for (const struct yaml_node *item = node->first; item; item = item->next) {
-        int status = item->kind == NODE_EMPTY ? 0 : read(item, target, error);
-        if (status < 0)
-            return status;
+        const int status = item->kind == NODE_EMPTY ? 0 : read(item, target, error);
+        result = status < 0 ? status : result;
+        if (status < 0 && !mistakes_add(node->mistakes, error))
+            break;
     }
-    return 0;
+    return result;
 }
 
 static int expect_scalar(const struct yaml_node *node, struct error *error)

@@ -15,6 +15,31 @@ struct schema_key {
     size_t offset; /* added to the `target` pointer */
 };
 
+enum {
+    MISTAKES_MAX = 100
+};
+
+/* The messages of a file's mistakes, one on each line. Start with MISTAKE_LIST_EMPTY. */
+struct mistake_list {
+    struct buffer lines;
+    size_t count;
+};
+
+#define MISTAKE_LIST_EMPTY                                                                         \
+    ((struct mistake_list){.lines = BUFFER_UP_TO(MISTAKES_MAX * sizeof(struct error))})
+
+/*
+ * Adds the error, unless it is the one that was added last. Returns whether the caller should look
+ * for more: never if `list` is NULL or full.
+ */
+bool mistakes_add(struct mistake_list *list, const struct error *error);
+
+/*
+ * Makes the two functions below read on after a mistake in this tree, and add each one to `list`.
+ * They still fail at the end.
+ */
+void schema_collect_mistakes(struct yaml_node *root, struct mistake_list *list);
+
 /* An empty node counts as an empty map, and a key with an empty value counts as absent. */
 MUST_CHECK int schema_read_map(const struct yaml_node *node, const struct schema_key *keys,
                                void *target, struct error *error);

@@ -23,6 +23,7 @@ struct yaml_node {
     struct yaml_node *key;   /* set if the node is a value in a map */
     struct yaml_node *first; /* a list's first item, or a map's first value */
     struct yaml_node *next;
+    struct mistake_list *mistakes; /* see schema_collect_mistakes() */
 };
 
 /*

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "lib/http/lenient.h"
+
 enum {
     CHUNK_LINE_MAX = 512,
     CHUNK_DIGITS_MAX = 16,
@@ -32,9 +34,15 @@ static int read_chunk_size(struct http_body *body, struct slice *input)
     if (!slice_cut(slice_head(*input, CHUNK_LINE_MAX), '\n', &line, NULL))
         return input->size >= CHUNK_LINE_MAX ? -EBADMSG : 0;
     *input = slice_skip(*input, line.size + 1);
-    if (!slice_strip_suffix(&line, "\r") || slice_contains(line, "\r"))
+
+    const bool has_return = slice_strip_suffix(&line, "\r");
+    if (slice_contains(line, "\r"))
         return -EBADMSG;
     slice_cut(line, ';', &line, &extensions); /* chunk extensions are dropped */
+    body->needed_lenience |= !has_return || slice_trim(line).size != line.size;
+    if (body->needed_lenience && !body->is_lenient)
+        return -EBADMSG;
+    line = slice_trim(line);
     if (line.size > CHUNK_DIGITS_MAX || slice_to_number(line, 16, INT64_MAX, &body->remaining) < 0)
         return -EBADMSG;
     body->state = body->remaining > 0 ? BODY_CHUNK_DATA : BODY_TRAILERS;
@@ -43,9 +51,11 @@ static int read_chunk_size(struct http_body *body, struct slice *input)
 
 static int read_chunk_end(struct http_body *body, struct slice *input)
 {
-    if (input->size < 2)
+    if (body->is_lenient && slice_strip_prefix(input, "\n"))
+        body->needed_lenience = true;
+    else if (input->size < 2)
         return 0;
-    if (!slice_strip_prefix(input, "\r\n"))
+    else if (!slice_strip_prefix(input, "\r\n"))
         return -EBADMSG;
     body->state = BODY_CHUNK_SIZE;
     return 1;
@@ -53,13 +63,15 @@ static int read_chunk_end(struct http_body *body, struct slice *input)
 
 static int read_trailers(struct http_body *body, struct slice *input, struct slice *data)
 {
-    int size = http_head_size(*input, &body->scanned);
+    const int size =
+        (body->is_lenient ? http_lenient_head_size : http_head_size)(*input, &body->scanned);
     if (size < 0)
         return size == -EAGAIN ? HTTP_BODY_NEED_INPUT : -EBADMSG;
 
     *data = slice_head(*input, size > 2 ? (size_t)size : 0);
     *input = slice_skip(*input, (size_t)size);
-    *body = (struct http_body){.state = BODY_FIXED_LENGTH};
+    body->needed_lenience |= size == 1;
+    body->state = BODY_FIXED_LENGTH;
     return HTTP_BODY_END;
 }
 

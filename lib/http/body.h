@@ -21,6 +21,9 @@ struct http_body {
     } state;
     uint64_t remaining;
     size_t scanned;
+    /* Set this to accept bare line feeds, and spaces around a chunk's size, from an origin. */
+    bool is_lenient;
+    bool needed_lenience;
 };
 
 struct http_body http_body_of_request(const struct http_head *request);

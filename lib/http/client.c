@@ -8,7 +8,9 @@
 
 #include <errno.h>
 
+#include "lib/base/text.h"
 #include "lib/http/body.h"
+#include "lib/http/lenient.h"
 
 #define READ_SIZE (64 * KIB)
 #define OUTPUT_HIGH_WATER (64 * KIB)
@@ -17,6 +19,7 @@
 enum {
     /* `end_status` is 0 while the connection is usable, and then this or a negative errno. */
     ENDED_CLEANLY = 1,
+    UPGRADE_MAX = 128,
 };
 
 struct http1_client {
@@ -28,7 +31,8 @@ struct http1_client {
 
     struct http_client_request *request;
     struct http1_request_state {
-        struct slice method, upgrade; /* only what affects the response's framing */
+        struct slice method;       /* only as far as it affects the response's framing */
+        char upgrade[UPGRADE_MAX]; /* the protocols that the request offered */
         size_t scanned;
         uint64_t unsent; /* body bytes, if the request has a Content-Length */
         unsigned interim_responses;
@@ -36,6 +40,7 @@ struct http1_client {
         bool chunked, request_ended, drain_pending, paused;
         bool ignores_next_finish; /* a 101 arrived before the caller finished the request */
         bool write_closed;        /* the server has stopped reading, but may still respond */
+        bool was_repaired;        /* the origin is sloppy, so its next response might be misread */
         bool received_any, has_head, keeps_alive, switched;
     } current;
 };
@@ -78,10 +83,10 @@ static int start_request(struct http_client *client, struct http_client_request 
     http1->input.sensitive = http1->output.sensitive = request->is_sensitive;
     http1->current = (struct http1_request_state){
         .method = slice_is(head->method, "HEAD") ? SLICE("HEAD") : SLICE("GET"),
-        .upgrade = slice_is_nocase(head->upgrade, "websocket") ? SLICE("websocket") : SLICE(""),
         .chunked = head->chunked,
         .unsent = head->length,
     };
+    TEXT_COPY(http1->current.upgrade, head->upgrade);
     http_write_request(head, &http1->output);
     return 0;
 }
@@ -147,35 +152,52 @@ static void complete_request(struct http1_client *http1, struct http_fields *tra
 
     http1->was_used = true;
     if (!is_clean || !current->keeps_alive || !is_request_sent(current) || current->write_closed ||
-        buffer_size(&http1->output) > 0)
+        buffer_size(&http1->output) > 0 || current->was_repaired || current->body.needed_lenience)
         http1->end_status = ENDED_CLEANLY;
     request->callbacks->end(request, trailers);
+}
+
+/* Whether a 101 switches to a protocol that was offered. One that names none means the only offer.
+ */
+static bool accept_switch(const struct http1_request_state *current, struct http_head *response)
+{
+    const struct slice offered = slice_of(current->upgrade);
+
+    if (response->upgrade.size == 0)
+        response->upgrade = offered;
+    return offered.size > 0 && http_list_has(offered, response->upgrade) &&
+           is_request_sent(current);
 }
 
 /* This and parse_body() return false when the buffered input allows no more progress. */
 static bool parse_head(struct http1_client *http1)
 {
+    CLEANUP(buffer_free) struct buffer repaired = {0};
     struct http1_request_state *current = &http1->current;
     struct slice input = buffer_slice(&http1->input);
     struct http_head response;
-    int size = http_head_size(input, &current->scanned);
+    const int size = http_lenient_head_size(input, &current->scanned);
 
     if (size == -EAGAIN)
         return false;
-    if (size < 0 || http_parse_response(slice_head(input, (size_t)size), &response) < 0 ||
+
+    const int status = size < 0 ? size
+                                : http_lenient_parse_response(slice_head(input, (size_t)size),
+                                                              &response, &repaired);
+    if (status < 0 ||
         (response.status < 200 && ++current->interim_responses > HTTP_INTERIM_RESPONSES_MAX) ||
-        (response.status == 101 &&
-         (current->upgrade.size == 0 || !slice_equal_nocase(response.upgrade, current->upgrade) ||
-          !is_request_sent(current)))) {
+        (response.status == 101 && !accept_switch(current, &response))) {
         http1->end_status = -EBADMSG;
         return false;
     }
+    current->was_repaired |= status > 0;
     buffer_consume(&http1->input, (size_t)size);
     current->scanned = 0;
     current->switched = response.status == 101;
     current->has_head = response.status >= 200 || current->switched;
     current->body = current->switched ? (struct http_body){.state = BODY_UNTIL_CLOSE}
                                       : http_body_of_response(&response, current->method);
+    current->body.is_lenient = true;
     current->keeps_alive = response.keep_alive;
     if (current->switched) {
         current->ignores_next_finish = !current->request_ended;
@@ -185,17 +207,28 @@ static bool parse_head(struct http1_client *http1)
     return true;
 }
 
+static void end_body(struct http1_client *http1, struct slice trailer_text, bool is_clean)
+{
+    CLEANUP(buffer_free) struct buffer repaired = {0};
+    struct http_fields trailers;
+    const int status =
+        trailer_text.size > 0 ? http_lenient_parse_trailers(trailer_text, &trailers, &repaired) : 0;
+
+    if (status < 0)
+        http1->end_status = -EBADMSG;
+    else
+        complete_request(http1, trailer_text.size > 0 ? &trailers : NULL, is_clean && status == 0);
+}
+
 static bool parse_body(struct http1_client *http1)
 {
     struct slice input = buffer_slice(&http1->input), rest = input, data = {0};
-    struct http_fields trailers;
     int event = http_body_next(&http1->current.body, &rest, &data);
 
-    if (event < 0 ||
-        (event == HTTP_BODY_END && data.size > 0 && http_parse_trailers(data, &trailers) < 0))
+    if (event < 0)
         http1->end_status = -EBADMSG;
     else if (event == HTTP_BODY_END)
-        complete_request(http1, data.size > 0 ? &trailers : NULL, rest.size == 0);
+        end_body(http1, data, rest.size == 0);
     else if (event == HTTP_BODY_DATA)
         http1->request->callbacks->data(http1->request, data);
     buffer_consume(&http1->input, input.size - rest.size);

@@ -28,8 +28,8 @@ struct http_response_callbacks {
                 struct http_fields *trailers); /* `trailers` may be NULL */
     /*
      * `cause` is -EBADMSG for an invalid response, -ESTALE if a reused connection closed just as
-     * the request was sent, -EAGAIN if the server refused the stream without processing it, or
-     * another negative errno.
+     * the request was sent, -EAGAIN if the server refused the stream without processing it,
+     * -EPROTONOSUPPORT if it wants the request again in HTTP/1.1, or another negative errno.
      */
     void (*fail)(struct http_client_request *request, int cause);
 };

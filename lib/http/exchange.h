@@ -29,11 +29,12 @@ struct exchange_ops {
 };
 
 struct exchange {
-    struct http_head request;
     const struct exchange_ops *ops;
     const struct responder *responder;
     void *state;
-    bool responded; /* the final response head has been sent */
+    bool responded;   /* the final response head has been sent */
+    bool needs_http1; /* set before an abort: tells an HTTP/2 client to ask again in HTTP/1.1 */
+    struct http_head request;
 };
 
 static inline void exchange_set_responder(struct exchange *exchange,

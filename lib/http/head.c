@@ -2,13 +2,13 @@
 #include "lib/http/head.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #include "lib/net/authority.h"
 
 enum {
     METHOD_MAX = 24,
-    SNIFF_SIZE_MAX = 16 * 1024,
-    SNIFF_BLANK_LINES_MAX = 8,
+    CONNECTION_FIELDS_MAX = 16,
 };
 
 /* The hop-by-hop fields, collected while a head is parsed. */
@@ -16,7 +16,8 @@ struct hop_by_hop_fields {
     struct slice host, upgrade;
     size_t host_count, coding_count;
     bool close, keep_alive, upgrading, invalid;
-    struct http_fields connection_fields; /* their values name other hop-by-hop fields */
+    size_t connection_count;
+    struct slice connection[CONNECTION_FIELDS_MAX]; /* these name other hop-by-hop fields */
 };
 
 int http_head_size(struct slice input, size_t *scanned)
@@ -33,7 +34,7 @@ int http_head_size(struct slice input, size_t *scanned)
     return input.size >= HTTP_HEAD_MAX ? -EMSGSIZE : -EAGAIN;
 }
 
-static bool is_token(struct slice text)
+bool http_is_token(struct slice text)
 {
     return text.size > 0 && slice_is_alphanumeric_or(text, "!#$%&'*+-.^_`|~");
 }
@@ -54,7 +55,7 @@ static bool read_line(struct slice *rest, struct slice *line)
            is_field_text(*line);
 }
 
-static bool list_has(struct slice list, struct slice word)
+bool http_list_has(struct slice list, struct slice word)
 {
     struct slice item;
 
@@ -88,16 +89,19 @@ static bool read_hop_field(const struct http_field *field, struct http_head *hea
     } else if (slice_is_nocase(name, "Transfer-Encoding")) {
         hop->invalid |= hop->coding_count++ > 0 || !slice_is_nocase(value, "chunked");
     } else if (slice_is_nocase(name, "Connection") || slice_is_nocase(name, "Proxy-Connection")) {
-        hop->close |= list_has(value, SLICE("close"));
-        hop->keep_alive |= list_has(value, SLICE("keep-alive"));
-        hop->upgrading |= list_has(value, SLICE("upgrade"));
-        http_field_add(&hop->connection_fields, "Connection", value);
+        hop->close |= http_list_has(value, SLICE("close"));
+        hop->keep_alive |= http_list_has(value, SLICE("keep-alive"));
+        hop->upgrading |= http_list_has(value, SLICE("upgrade"));
+        if (hop->connection_count < CONNECTION_FIELDS_MAX)
+            hop->connection[hop->connection_count++] = value;
+        else
+            hop->invalid = true;
     } else if (slice_is_nocase(name, "Upgrade")) {
         hop->upgrade = value;
     } else if (slice_is_nocase(name, "Proxy-Authorization")) {
         head->proxy_credentials = value;
     } else if (slice_is_nocase(name, "TE")) {
-        head->accepts_trailers |= list_has(value, SLICE("trailers"));
+        head->accepts_trailers |= http_list_has(value, SLICE("trailers"));
     } else {
         return slice_is_nocase(name, "Keep-Alive") || slice_is_nocase(name, "HTTP2-Settings");
     }
@@ -106,8 +110,8 @@ static bool read_hop_field(const struct http_field *field, struct http_head *hea
 
 static bool is_connection_option(const struct hop_by_hop_fields *hop, struct slice name)
 {
-    for (size_t i = 0; i < hop->connection_fields.count; i++)
-        if (list_has(slice_head(hop->connection_fields.items[i].value, KIB), name))
+    for (size_t i = 0; i < hop->connection_count; i++)
+        if (http_list_has(slice_head(hop->connection[i], KIB), name))
             return true;
     return false;
 }
@@ -121,9 +125,9 @@ static int read_fields(struct slice rest, struct http_head *head, struct hop_by_
 
     for (size_t seen = 0; !slice_is(rest, "\r\n"); seen++) {
         if (!read_line(&rest, &line) || !slice_cut(line, ':', &field.name, &field.value) ||
-            !is_token(field.name))
+            !http_is_token(field.name))
             return -EBADMSG;
-        if (seen == HTTP_FIELDS_MAX)
+        if (seen == (head->method.size > 0 ? HTTP_REQUEST_FIELDS_MAX : HTTP_FIELDS_MAX))
             return -EMSGSIZE;
         /* Some parsers treat a tab as part of the transfer coding's name. */
         hop->invalid |=
@@ -139,7 +143,7 @@ static int read_fields(struct slice rest, struct http_head *head, struct hop_by_
 
     head->chunked = hop->coding_count > 0;
     head->keep_alive = !hop->close && (hop->keep_alive || !head->is_http10);
-    if (hop->upgrading && !head->is_http10)
+    if ((hop->upgrading || head->status == 101) && !head->is_http10)
         head->upgrade = hop->upgrade;
     return hop->invalid || (head->chunked && (head->has_length || head->is_http10)) ? -EBADMSG : 0;
 }
@@ -192,9 +196,9 @@ int http_parse_request(struct slice text, struct http_head *head)
     struct slice line, version;
     struct hop_by_hop_fields hop = {0};
 
-    memset(head, 0, sizeof(*head));
+    memset(head, 0, offsetof(struct http_head, fields.items));
     if (!read_line(&text, &line) || !slice_cut(line, ' ', &head->method, &line) ||
-        !slice_cut(line, ' ', &head->target, &version) || !is_token(head->method) ||
+        !slice_cut(line, ' ', &head->target, &version) || !http_is_token(head->method) ||
         head->method.size > METHOD_MAX || !read_version(version, head))
         return -EBADMSG;
     /* A lenient origin would treat "connect" as CONNECT. */
@@ -211,7 +215,7 @@ int http_parse_response(struct slice text, struct http_head *head)
     struct hop_by_hop_fields hop = {0};
     uint64_t status;
 
-    memset(head, 0, sizeof(*head));
+    memset(head, 0, offsetof(struct http_head, fields.items));
     if (!read_line(&text, &line) || !slice_cut(line, ' ', &version, &code) ||
         !read_version(version, head))
         return -EBADMSG;
@@ -233,26 +237,64 @@ int http_parse_trailers(struct slice text, struct http_fields *trailers)
     return status;
 }
 
-enum http_sniff_result http_sniff_request(struct slice input)
+void http_head_copy(struct http_head *to, const struct http_head *from)
 {
-    static const char *const methods[] = {"GET ",     "HEAD ",  "POST ",  "PUT ",    "DELETE ",
-                                          "OPTIONS ", "PATCH ", "TRACE ", "CONNECT "};
-    struct slice line, version;
+    memcpy(to, from,
+           offsetof(struct http_head, fields.items) +
+               from->fields.count * sizeof(struct http_field));
+}
 
-    for (unsigned skipped = 0; skipped < SNIFF_BLANK_LINES_MAX; skipped++)
-        if (!slice_strip_prefix(&input, "\r\n") && !slice_strip_prefix(&input, "\n"))
-            break;
-    if (slice_cut(input, '\n', &line, NULL)) {
-        bool versioned = slice_cut_last(slice_trim(line), ' ', &line, &version) &&
-                         slice_starts_with(version, "HTTP/1.") && is_field_text(line);
-        return versioned ? HTTP_SNIFF_YES : HTTP_SNIFF_NO;
+/* Copies the text to `*storage`, points the slice at the copy, and advances `*storage`. */
+static void move_text(struct slice *text, char **storage)
+{
+    slice_copy(*text, *storage, text->size);
+    text->data = *storage;
+    *storage += text->size;
+}
+
+struct http_head *http_response_clone(const struct http_head *response)
+{
+    const struct http_fields *fields = &response->fields;
+    size_t size = response->phrase.size + response->upgrade.size;
+
+    for (size_t i = 0; i < fields->count; i++)
+        size += fields->items[i].name.size + fields->items[i].value.size;
+
+    struct http_head *clone = malloc(sizeof(*clone) + size);
+    if (!clone)
+        return NULL;
+
+    char *storage = (char *)(clone + 1);
+    http_head_copy(clone, response);
+    clone->proxy_credentials = (struct slice){0};
+    move_text(&clone->phrase, &storage);
+    move_text(&clone->upgrade, &storage);
+    for (size_t i = 0; i < clone->fields.count; i++) {
+        move_text(&clone->fields.items[i].name, &storage);
+        move_text(&clone->fields.items[i].value, &storage);
     }
-    for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
-        struct slice method = slice_head(slice_of(methods[i]), input.size);
-        if (slice_equal(slice_head(input, method.size), method))
-            return input.size < SNIFF_SIZE_MAX ? HTTP_SNIFF_MAYBE : HTTP_SNIFF_YES;
+    return clone;
+}
+
+enum http_upgrade_kind http_upgrade_kind(const struct http_head *request)
+{
+    static const char *const carriers[] = {"h2", "h3", "http", "tls", "ssl"};
+    struct slice protocol;
+
+    if (request->upgrade.size == 0)
+        return HTTP_UPGRADE_NONE;
+    if (slice_is_nocase(request->upgrade, "websocket"))
+        return HTTP_UPGRADE_WEBSOCKET;
+    for (struct slice rest = request->upgrade; slice_next(&rest, ',', &protocol);) {
+        protocol = slice_trim(protocol);
+        /* A lenient origin might find "h2c" in a malformed value. */
+        if (!slice_is_alphanumeric_or(protocol, "/.-_+"))
+            return HTTP_UPGRADE_TO_HTTP;
+        for (size_t i = 0; i < ARRAY_SIZE(carriers); i++)
+            if (slice_strip_prefix_nocase(&protocol, carriers[i]))
+                return HTTP_UPGRADE_TO_HTTP;
     }
-    return HTTP_SNIFF_NO;
+    return HTTP_UPGRADE_OTHER;
 }
 
 struct slice http_field_find(const struct http_fields *fields, const char *name)

@@ -12,7 +12,8 @@
 #define HTTP_HEAD_MAX (64 * KIB)
 
 enum {
-    HTTP_FIELDS_MAX = 128
+    HTTP_FIELDS_MAX = 256,
+    HTTP_REQUEST_FIELDS_MAX = 128, /* as parsed, which leaves a proxy room to add some */
 };
 
 struct http_field {
@@ -34,8 +35,7 @@ struct http_head {
     unsigned status;
     struct slice phrase;
 
-    struct http_fields fields; /* end-to-end fields; the hop-by-hop ones are parsed into members */
-    bool has_length;           /* if false, any body is chunked or ends with the stream */
+    bool has_length; /* if false, any body is chunked or ends with the stream */
     uint64_t length;
     struct slice upgrade;  /* the protocol that is requested or switched to */
     bool accepts_trailers; /* the request has "TE: trailers" */
@@ -43,7 +43,19 @@ struct http_head {
 
     /* HTTP/1 framing. */
     bool chunked, keep_alive, is_http10;
+
+    /*
+     * The end-to-end fields; the hop-by-hop ones are parsed into the members above. This comes
+     * last, so that its unused part need not be cleared or copied.
+     */
+    struct http_fields fields;
 };
+
+/* Like assignment, but skips the unused fields. The copy points into the same text. */
+void http_head_copy(struct http_head *to, const struct http_head *from);
+
+/* Copies a response with its text, into one allocation for free(). NULL means out of memory. */
+struct http_head *http_response_clone(const struct http_head *response);
 
 /*
  * Returns the size of the head at the start of `input`. Fails with -EAGAIN if the head is
@@ -57,16 +69,20 @@ MUST_CHECK int http_parse_request(struct slice text, struct http_head *head);
 MUST_CHECK int http_parse_response(struct slice text, struct http_head *head);
 MUST_CHECK int http_parse_trailers(struct slice text, struct http_fields *trailers);
 
-enum http_sniff_result {
-    HTTP_SNIFF_NO,
-    HTTP_SNIFF_MAYBE,
-    HTTP_SNIFF_YES,
+/* Whether the text can be a method or a field's name. */
+bool http_is_token(struct slice text);
+
+/* Whether a comma-separated list has the word, in any letter case. */
+bool http_list_has(struct slice list, struct slice word);
+
+enum http_upgrade_kind {
+    HTTP_UPGRADE_NONE,
+    HTTP_UPGRADE_WEBSOCKET,
+    HTTP_UPGRADE_TO_HTTP, /* such as h2c or TLS, over which further requests would follow */
+    HTTP_UPGRADE_OTHER,
 };
 
-/*
- * Whether a stream of unknown protocol starts with an HTTP/1 request line. MAYBE needs more input.
- */
-enum http_sniff_result http_sniff_request(struct slice input);
+enum http_upgrade_kind http_upgrade_kind(const struct http_head *request);
 
 /* The value of the first field with that name. Its `data` is NULL if there is no such field. */
 struct slice http_field_find(const struct http_fields *fields, const char *name);

@@ -80,8 +80,7 @@ static void emit_replacement(const struct scrubber *scrubber, const struct scrub
  * Outputs `data` with its matches replaced, up to the first partial match. The earliest match wins,
  * and then the longest. Returns the number of bytes processed.
  */
-static size_t scrub(const struct scrubber *scrubber, struct slice data, bool at_end,
-                    struct buffer *out)
+static size_t scrub(struct scrubber *scrubber, struct slice data, bool at_end, struct buffer *out)
 {
     struct scrubber_search searches[SCRUBBER_PATTERNS_MAX];
     struct cursor pairs = cursor_over(buffer_slice(&scrubber->pairs));
@@ -113,6 +112,7 @@ static size_t scrub(const struct scrubber *scrubber, struct slice data, bool at_
         }
         emit_unchanged(scrubber, data, position, match->full_match, out);
         emit_replacement(scrubber, match, out);
+        scrubber->match_count++;
         position = match->full_match + match->pattern.size;
     }
 }
@@ -147,6 +147,11 @@ void scrubber_flush(struct scrubber *scrubber, struct buffer *out)
 void scrubber_finish(struct scrubber *scrubber, struct buffer *out)
 {
     scrub(scrubber, buffer_slice(&scrubber->pending), true, out);
+    scrubber_restart(scrubber);
+}
+
+void scrubber_restart(struct scrubber *scrubber)
+{
     buffer_free(&scrubber->pending);
     scrubber->flushed = 0;
 }

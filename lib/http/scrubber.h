@@ -17,6 +17,7 @@ struct scrubber {
     struct buffer pairs; /* each pattern and its replacement, with 2-byte length prefixes */
     size_t count;
     bool keeps_size; /* truncate or pad replacements, so that the framing stays valid */
+    size_t match_count;
     struct buffer pending;
     size_t flushed; /* how many of the pending bytes were already output */
 };
@@ -36,6 +37,8 @@ void scrubber_feed(struct scrubber *scrubber, struct slice data, struct buffer *
 void scrubber_flush(struct scrubber *scrubber, struct buffer *out);
 /* Outputs the pending bytes at the end of the stream. The scrubber can then start a new stream. */
 void scrubber_finish(struct scrubber *scrubber, struct buffer *out);
+/* Forgets the pending bytes, to start the stream again. */
+void scrubber_restart(struct scrubber *scrubber);
 
 /* Whether `data` contains any of the patterns. */
 bool scrubber_matches(const struct scrubber *scrubber, struct slice data);

@@ -39,13 +39,14 @@ static void send_head(struct exchange *exchange, const struct http_head *respons
 {
     struct http_server *server = schedule_server(exchange);
     const struct http_head *request = &exchange->request;
-    struct http_head head = *response;
-    bool final = head.status >= 200 || head.status == 101;
-    bool tunnel = head.status / 100 == 2 && slice_is(request->method, "CONNECT");
+    struct http_head head;
+    bool final = response->status >= 200 || response->status == 101;
+    bool tunnel = response->status / 100 == 2 && slice_is(request->method, "CONNECT");
 
     INVARIANT(!exchange->responded);
     if (!final && request->is_http10)
         return;
+    http_head_copy(&head, response);
     server->current.sends_body = http_response_has_body(&head, request->method);
     bool length_unknown = server->current.sends_body && !head.has_length;
     server->current.chunked = length_unknown && !request->is_http10;
@@ -339,7 +340,7 @@ static void handle_events(void *owner, unsigned ready)
 void http_server_start(struct http_server *server, struct stream *stream, struct slice read_ahead,
                        const struct http_server_callbacks *calls, void *owner)
 {
-    memset(server, 0, sizeof(*server));
+    memset(server, 0, offsetof(struct http_server, exchange.request.fields.items));
     server->exchange.ops = &http1_ops;
     server->stream = stream;
     server->callbacks = calls;
@@ -367,6 +368,13 @@ bool http_server_has_timed_out(const struct http_server *server, uint64_t now_ms
 {
     bool between_requests = server->was_used && buffer_size(&server->input) == 0;
 
+    /*
+     * A TLS client that has closed its side has given up, and the origin should stop working for
+     * it. In clear, and after an upgrade, clients do half-close and then wait.
+     */
+    if (server->phase == SERVER_EXCHANGING && server->input_ended && server->stream->layer &&
+        !http_body_ends_at_close(&server->current.body) && buffer_size(&server->output) == 0)
+        idle_ms = MIN(idle_ms, (uint64_t)LINGER_MS);
     if (server->phase == SERVER_EXCHANGING)
         return now_ms > server->last_activity_ms + idle_ms;
     if (server->phase == SERVER_LINGERING)

@@ -21,7 +21,6 @@ struct http_server_callbacks {
 };
 
 struct http_server {
-    struct exchange exchange;
     struct stream *stream;
     const struct http_server_callbacks *callbacks;
     void *owner;
@@ -44,6 +43,8 @@ struct http_server {
         int file;
         uint64_t file_offset, file_remaining;
     } current;
+
+    struct exchange exchange; /* last, because its request is large and mostly unused */
 };
 
 /*

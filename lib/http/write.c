@@ -57,6 +57,8 @@ void http_write_request(const struct http_head *request, struct buffer *out)
     buffer_add_text(out, request->is_http10 ? " HTTP/1.0\r\n" : " HTTP/1.1\r\n");
     if (request->authority.size > 0 || !request->is_http10)
         add_field(out, SLICE("Host"), request->authority);
+    if (request->accepts_trailers)
+        buffer_add(out, SLICE("TE: trailers\r\n"));
     add_fields_and_framing(request, out);
 }
 

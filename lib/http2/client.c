@@ -186,6 +186,13 @@ static void complete_request(struct http2_client_stream *client_stream)
     request->callbacks->end(request, text.size > 0 ? &trailers : NULL);
 }
 
+static int cause_of_reset(uint32_t code)
+{
+    if (code == NGHTTP2_HTTP_1_1_REQUIRED)
+        return -EPROTONOSUPPORT;
+    return code == NGHTTP2_REFUSED_STREAM ? -EAGAIN : -ECONNRESET;
+}
+
 static void process_stream(struct http2_stream *stream)
 {
     struct http2_client_stream *client_stream =
@@ -202,8 +209,7 @@ static void process_stream(struct http2_stream *stream)
     if (client_stream->request && buffer_size(&stream->input) == 0 && stream->input_ended)
         complete_request(client_stream);
     else if (client_stream->request && buffer_size(&stream->input) == 0 && stream->closed)
-        fail_request(client_stream,
-                     stream->error_code == NGHTTP2_REFUSED_STREAM ? -EAGAIN : -ECONNRESET);
+        fail_request(client_stream, cause_of_reset(stream->error_code));
     if (!client_stream->request)
         destroy_stream(client_stream);
 }

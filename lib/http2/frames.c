@@ -16,6 +16,7 @@ enum {
     METHOD_OR_STATUS,
     PATH,
     AUTHORITY,
+    PROTOCOL, /* of an extended CONNECT (RFC 8441) */
 };
 
 static int fail_session(struct http2_session *session, int cause)
@@ -88,6 +89,8 @@ static int on_field(nghttp2_session *nghttp2, const nghttp2_frame *frame, const 
         buffer_add(&session->start_line[PATH], value);
     } else if (slice_is(name, ":authority")) {
         buffer_add(authority, value);
+    } else if (slice_is(name, ":protocol")) {
+        buffer_add(&session->start_line[PROTOCOL], value);
     } else if (slice_is(name, "cookie")) { /* may be split (RFC 9113 section 8.2.3) */
         buffer_add_text(&session->cookies, buffer_size(&session->cookies) > 0 ? "; " : "cookie: ");
         buffer_add(&session->cookies, value);
@@ -108,7 +111,10 @@ static void write_fields(const struct http2_session *session, struct buffer *out
     buffer_add_text(out, buffer_size(&session->cookies) > 0 ? "\r\n\r\n" : "\r\n");
 }
 
-/* Converts the received fields to HTTP/1.1 text, and queues that on the stream. */
+/*
+ * Converts the received fields to HTTP/1.1 text, and queues that on the stream. An extended CONNECT
+ * becomes the GET with Upgrade that it stands for.
+ */
 static void queue_head(struct http2_session *session, struct http2_stream *stream)
 {
     CLEANUP(buffer_free)
@@ -116,9 +122,13 @@ static void queue_head(struct http2_session *session, struct http2_stream *strea
     struct slice first = buffer_slice(&session->start_line[METHOD_OR_STATUS]);
     struct slice path = buffer_slice(&session->start_line[PATH]),
                  authority = buffer_slice(&session->start_line[AUTHORITY]);
+    const struct slice protocol = buffer_slice(&session->start_line[PROTOCOL]);
 
     if (!session->callbacks->accept)
         buffer_format(&text, "HTTP/1.1 %.*s \r\n", SLICE_ARGS(first));
+    else if (protocol.size > 0)
+        buffer_format(&text, "GET %.*s HTTP/1.1\r\nconnection: upgrade\r\nupgrade: %.*s\r\n",
+                      SLICE_ARGS(path), SLICE_ARGS(protocol));
     else
         buffer_format(&text, "%.*s %.*s HTTP/1.1\r\n", SLICE_ARGS(first),
                       SLICE_ARGS(path.size ? path : authority));

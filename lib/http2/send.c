@@ -125,7 +125,8 @@ int http2_send_head(struct http2_stream *stream, const struct http_head *head, b
         add_field(&list, SLICE(":status"), slice_of(status));
     } else {
         add_field(&list, SLICE(":method"), head->method);
-        add_field(&list, SLICE(":scheme"), SLICE("https"));
+        add_field(&list, SLICE(":scheme"),
+                  slice_of(stream->session->connection->layer ? "https" : "http"));
         add_field(&list, SLICE(":path"), head->target);
         add_field(&list, SLICE(":authority"), head->authority);
     }

@@ -2,10 +2,20 @@
 
 #include <errno.h>
 
+#include "lib/base/hash.h"
+#include "lib/formats/base64.h"
+
+enum {
+    WEBSOCKET_NONCE_SIZE = 16
+};
+
 struct http2_server_request {
     struct http2_stream stream;
-    struct exchange exchange;
     bool body_ended, sends_body, finished;
+    /* For a WebSocket, whose frames follow an empty request as a second body. */
+    bool is_websocket, upgrade_ended, has_switched;
+    char websocket_key[2 * WEBSOCKET_NONCE_SIZE];
+    struct exchange exchange; /* last, because its request is large and mostly unused */
 };
 
 static struct http2_server_request *request_of(struct exchange *exchange)
@@ -20,10 +30,11 @@ struct exchange *http2_server_exchange(struct list *link)
 
 static void abort_exchange(struct exchange *exchange)
 {
-    http2_reset_stream(&request_of(exchange)->stream, NGHTTP2_INTERNAL_ERROR);
+    http2_reset_stream(&request_of(exchange)->stream,
+                       exchange->needs_http1 ? NGHTTP2_HTTP_1_1_REQUIRED : NGHTTP2_INTERNAL_ERROR);
 }
 
-static void send_head(struct exchange *exchange, const struct http_head *response)
+static void submit_head(struct exchange *exchange, const struct http_head *response)
 {
     struct http2_server_request *request = request_of(exchange);
 
@@ -34,6 +45,32 @@ static void send_head(struct exchange *exchange, const struct http_head *respons
     if (!request->stream.closed &&
         http2_send_head(&request->stream, response, request->sends_body) < 0)
         abort_exchange(exchange);
+}
+
+/* In HTTP/2 any 2xx accepts a WebSocket, so an ordinary success must not look like one. */
+NOT_INLINED static void answer_websocket(struct exchange *exchange,
+                                         const struct http_head *response)
+{
+    struct http_head head;
+
+    http_head_copy(&head, response);
+    if (response->status == 101) {
+        request_of(exchange)->has_switched = true;
+        head.status = 200;
+        head.has_length = false;
+        http_field_remove(&head.fields, "Sec-WebSocket-Accept");
+    } else if (response->status / 100 == 2) {
+        head.status = 502;
+    }
+    submit_head(exchange, &head);
+}
+
+static void send_head(struct exchange *exchange, const struct http_head *response)
+{
+    if (request_of(exchange)->is_websocket)
+        answer_websocket(exchange, response);
+    else
+        submit_head(exchange, response);
 }
 
 static bool send_data(struct exchange *exchange, struct slice data)
@@ -84,10 +121,11 @@ static struct http2_server *server_of(const struct http2_server_request *request
 
 static struct http2_stream *accept_stream(struct http2_session *session, int32_t id)
 {
-    struct http2_server_request *request = calloc(1, sizeof(*request));
+    struct http2_server_request *request = malloc(sizeof(*request));
 
     if (!request)
         return NULL;
+    memset(request, 0, offsetof(struct http2_server_request, exchange.request.fields.items));
     request->exchange.ops = &http2_ops;
     http2_add_stream(session, &request->stream, id);
     return &request->stream;
@@ -103,6 +141,23 @@ static void destroy_request(struct http2_server_request *request)
     free(request);
 }
 
+/* Gives an extended CONNECT the key that an HTTP/1.1 upgrade needs. */
+static int begin_websocket(struct http2_server_request *request)
+{
+    struct http_head *head = &request->exchange.request;
+    char nonce[WEBSOCKET_NONCE_SIZE];
+
+    random_fill(nonce, sizeof(nonce));
+    if (http_upgrade_kind(head) != HTTP_UPGRADE_WEBSOCKET || head->has_length ||
+        !base64_encode(SLICE_OF_OBJECT(nonce), request->websocket_key,
+                       sizeof(request->websocket_key)))
+        return -EBADMSG;
+    request->is_websocket = true;
+    http_field_remove(&head->fields, "Sec-WebSocket-Key");
+    http_field_add(&head->fields, "Sec-WebSocket-Key", slice_of(request->websocket_key));
+    return 0;
+}
+
 /* `text` stays valid in the stream's `heads` buffer, because a request has only one head. */
 static void begin_exchange(struct http2_server_request *request, struct slice text)
 {
@@ -110,11 +165,11 @@ static void begin_exchange(struct http2_server_request *request, struct slice te
     struct http_head *head = &request->exchange.request;
     int status = http_parse_request(text, head);
 
+    if (status == 0 && head->upgrade.size > 0)
+        status = begin_websocket(request);
     if (status == 0) {
-        /* An HTTP/1.1 origin can receive trailers only after a chunked body, so drop the length. */
-        head->has_length &=
-            request->stream.head_ends_stream || !http_field_find(&head->fields, "Trailer").data;
-        head->chunked = !request->stream.head_ends_stream && !head->has_length;
+        head->chunked =
+            !request->stream.head_ends_stream && !head->has_length && !request->is_websocket;
         server->callbacks->request(server->owner, &request->exchange);
         return;
     }
@@ -124,6 +179,22 @@ static void begin_exchange(struct http2_server_request *request, struct slice te
                           NGHTTP2_NO_ERROR, NULL, 0);
 }
 
+/*
+ * Ends a WebSocket's empty request. Returns whether the stream's data may be taken now: as frames
+ * after a switch, or to be discarded after a refusal.
+ */
+static bool finish_upgrade(struct http2_server_request *request)
+{
+    const struct responder *responder = request->exchange.responder;
+
+    if (!request->upgrade_ended && !request->stream.paused) {
+        request->upgrade_ended = true;
+        if (responder && responder->body_end && !request->finished)
+            responder->body_end(request->exchange.state, NULL);
+    }
+    return request->upgrade_ended && (request->has_switched || request->finished);
+}
+
 static void deliver_body(struct http2_server_request *request)
 {
     const struct responder *responder = request->exchange.responder;
@@ -131,6 +202,8 @@ static void deliver_body(struct http2_server_request *request)
     struct slice data, trailer_text = buffer_slice(&stream->input_trailers);
     struct http_fields trailers;
 
+    if (request->is_websocket && !finish_upgrade(request))
+        return;
     while (!stream->closed && http2_take_data(stream, &data))
         if (responder && responder->body && !request->finished)
             responder->body(request->exchange.state, data);
@@ -173,7 +246,7 @@ static void on_session_end(struct http2_session *session, int cause)
                                                                                : HTTP_ENDED_ABORT);
 }
 
-int http2_server_start(struct http2_server *server, struct stream *stream,
+int http2_server_start(struct http2_server *server, struct stream *stream, struct slice read_ahead,
                        const struct http_server_callbacks *calls, void *owner)
 {
     static const struct http2_callbacks session_callbacks = {
@@ -183,7 +256,11 @@ int http2_server_start(struct http2_server *server, struct stream *stream,
     };
 
     *server = (struct http2_server){.callbacks = calls, .owner = owner};
-    return http2_session_start(&server->session, stream, &session_callbacks);
+
+    const int status = http2_session_start(&server->session, stream, &session_callbacks);
+    if (status == 0 && read_ahead.size > 0)
+        http2_session_receive(&server->session, read_ahead);
+    return status;
 }
 
 void http2_server_stop(struct http2_server *server)

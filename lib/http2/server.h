@@ -1,4 +1,7 @@
-/* The server side of an HTTP/2 connection. Each stream is an exchange (lib/http/exchange.h). */
+/*
+ * The server side of an HTTP/2 connection. Each stream is an exchange (lib/http/exchange.h). The
+ * responder sees a WebSocket (RFC 8441) as the HTTP/1.1 upgrade that it stands for.
+ */
 #pragma once
 
 #include "lib/http/server.h"
@@ -16,6 +19,7 @@ struct http2_server {
  * even if this fails.
  */
 MUST_CHECK int http2_server_start(struct http2_server *server, struct stream *stream,
+                                  struct slice read_ahead,
                                   const struct http_server_callbacks *calls, void *owner);
 void http2_server_stop(struct http2_server *server);
 

@@ -114,6 +114,19 @@ bool http2_take_data(struct http2_stream *stream, struct slice *data)
     return true;
 }
 
+void http2_session_receive(struct http2_session *session, struct slice input)
+{
+    const ssize_t used =
+        nghttp2_session_mem_recv(session->nghttp2, (const uint8_t *)input.data, input.size);
+
+    if (used >= 0 || session->failure != 0)
+        return;
+    if (used == NGHTTP2_ERR_FLOODED)
+        session->failure = -ELOOP;
+    else
+        session->failure = used == NGHTTP2_ERR_NOMEM ? -ENOMEM : -EBADMSG;
+}
+
 /* Fails with -ESHUTDOWN when the peer has closed the connection. */
 static int read_frames(struct http2_session *session)
 {
@@ -125,17 +138,9 @@ static int read_frames(struct http2_session *session)
         return -ESHUTDOWN;
     if (received < 0)
         return received == -EAGAIN ? 0 : (int)received;
-
-    ssize_t used =
-        nghttp2_session_mem_recv(session->nghttp2, (const uint8_t *)storage, (size_t)received);
+    http2_session_receive(session, buffer_slice(&input));
     if (session->output.sensitive)
         explicit_bzero(storage, (size_t)received);
-    if (used >= 0 || session->failure != 0)
-        return 0;
-    if (used == NGHTTP2_ERR_FLOODED)
-        session->failure = -ELOOP;
-    else
-        session->failure = used == NGHTTP2_ERR_NOMEM ? -ENOMEM : -EBADMSG;
     return 0;
 }
 
@@ -221,6 +226,9 @@ static int create_nghttp2_session(struct http2_session *session)
     nghttp2_option_set_no_auto_window_update(options, 1);
     nghttp2_option_set_no_closed_streams(options, 1);
     nghttp2_option_set_max_send_header_block_length(options, 4 * HTTP_HEAD_MAX);
+    /* Origins do send values with a space at the end, and clients accept them. */
+    nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options,
+                                                                     !session->callbacks->accept);
     if (session->callbacks->accept)
         return nghttp2_session_server_new2(&session->nghttp2, http2_frame_callbacks(), session,
                                            options);
@@ -236,6 +244,7 @@ int http2_session_start(struct http2_session *session, struct stream *connection
          callbacks->accept ? HTTP2_STREAMS_MAX : 0},
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, HTTP2_INITIAL_WINDOW},
         {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HTTP_HEAD_MAX},
+        {NGHTTP2_SETTINGS_ENABLE_CONNECT_PROTOCOL, 1}, /* only a server sends this last one */
     };
     const int32_t window = callbacks->accept ? SERVER_CONNECTION_WINDOW : CLIENT_CONNECTION_WINDOW;
 
@@ -247,7 +256,7 @@ int http2_session_start(struct http2_session *session, struct stream *connection
         session->start_line[i] = BUFFER_UP_TO(HTTP_HEAD_MAX);
     if (create_nghttp2_session(session) < 0 ||
         nghttp2_submit_settings(session->nghttp2, NGHTTP2_FLAG_NONE, settings,
-                                ARRAY_SIZE(settings)) < 0 ||
+                                ARRAY_SIZE(settings) - !callbacks->accept) < 0 ||
         nghttp2_session_set_local_window_size(session->nghttp2, NGHTTP2_FLAG_NONE, 0, window) < 0)
         return -ENOMEM;
     stream_set_handler(connection, handle_events, session);

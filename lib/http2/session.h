@@ -60,7 +60,7 @@ struct http2_session {
     int failure;
 
     /* Private to frames.c. */
-    struct buffer start_line[3], fields, cookies; /* the head being received */
+    struct buffer start_line[4], fields, cookies; /* the head being received */
     unsigned continuations;
     int64_t overhead_frames; /* negative when useful frames have earned credit */
     uint64_t overhead_decayed_ms;
@@ -72,6 +72,8 @@ struct http2_session {
  */
 MUST_CHECK int http2_session_start(struct http2_session *session, struct stream *connection,
                                    const struct http2_callbacks *callbacks);
+/* Takes input that the caller read from the connection before it started the session. */
+void http2_session_receive(struct http2_session *session, struct slice input);
 /* Remove all the streams first. */
 void http2_session_stop(struct http2_session *session);
 

@@ -14,6 +14,10 @@ struct ip_range {
     uint8_t bits; /* the IPv6 prefix length: 120 for an IPv4 /24 */
 };
 
+struct ipv4_range {
+    uint32_t first, size; /* in host byte order */
+};
+
 struct address_text {
     char text[INET6_ADDRSTRLEN + sizeof("/128")];
 };
@@ -48,3 +52,8 @@ struct address_text ip_range_format(const struct ip_range *range);
 struct ip_range ip_range_around(const struct address *address, unsigned bits);
 /* No IPv6 range contains an IPv4 address, not even ::/0. */
 bool ip_range_contains(const struct ip_range *range, const struct address *address);
+
+static inline bool ipv4_range_contains(struct ipv4_range range, uint32_t ipv4)
+{
+    return ipv4 - range.first < range.size;
+}

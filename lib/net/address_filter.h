@@ -43,14 +43,3 @@ MUST_CHECK int address_filter_read_host(const struct public_ranges *treated_as_p
 
 /* Extracts the IPv4 address from a NAT64, 6to4, IPv4-translated or IPv4-compatible address. */
 bool address_extract_ipv4(const struct address *address, struct address *embedded);
-
-/*
- * 198.18.0.0/15: the stand-in addresses, which dnsd returns when a guest may not have the real one.
- */
-#define STAND_IN_FIRST IPV4(198, 18, 0, 0)
-#define STAND_IN_COUNT (1U << 17)
-
-static inline bool ipv4_is_stand_in(uint32_t ipv4)
-{
-    return ipv4 - STAND_IN_FIRST < STAND_IN_COUNT;
-}

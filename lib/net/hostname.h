@@ -31,3 +31,12 @@ static inline bool hostname_equal(const struct hostname *a, const struct hostnam
 {
     return slice_equal(hostname_slice(a), hostname_slice(b));
 }
+
+/* Whether the name is `domain` or lies below it. */
+static inline bool hostname_is_within(const struct hostname *name, const char *domain)
+{
+    struct slice labels = hostname_slice(name);
+
+    return slice_strip_suffix(&labels, domain) &&
+           (labels.size == 0 || slice_ends_with(labels, "."));
+}

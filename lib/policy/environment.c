@@ -4,6 +4,13 @@
 #include "lib/package/ecosystem.h"
 #include "lib/policy/pattern.h"
 #include "lib/policy/secret.h"
+#include "lib/tls/trust.h"
+
+#define GIT_COUNT "GIT_CONFIG_COUNT"
+
+enum {
+    GIT_SETTINGS_MAX = 100000
+};
 
 static void add_git_setting(json_t *variables, unsigned number, json_t *key, json_t *value)
 {
@@ -13,43 +20,61 @@ static void add_git_setting(json_t *variables, unsigned number, json_t *key, jso
     json_object_set_new(variables, name, key);
     TEXT_FORMAT(name, "GIT_CONFIG_VALUE_%u", number);
     json_object_set_new(variables, name, value);
-    json_object_set_new(variables, "GIT_CONFIG_COUNT", json_sprintf("%u", number + 1));
+    json_object_set_new(variables, GIT_COUNT, json_sprintf("%u", number + 1));
 }
 
 /*
  * Adds a git credential helper that gives the placeholder as the password. Git hosts accept any
  * user name with a token, and the helper keeps a user name that the URL has.
  */
+static void add_git_helper(json_t *variables, const char *labels, const struct pattern *host,
+                           const struct placeholder *placeholder, unsigned *count)
+{
+    add_git_setting(
+        variables, (*count)++,
+        json_sprintf("credential.https://%s%s:%u.helper", labels, host->name.text,
+                     host->port_count ? host->ports[0].low : 443U),
+        json_sprintf(
+            "!f() { grep -q ^username= || echo username=x-access-token; echo password=%s; }; f",
+            placeholder->text));
+}
+
 static void add_git_helpers(json_t *variables, struct slice host,
                             const struct placeholder *placeholder, unsigned *count)
 {
-    static const char *const prefixes[][2] = {
-        [SCOPE_EXACT] = {""}, [SCOPE_BELOW] = {"*."}, [SCOPE_DOMAIN] = {"", "*."}};
+    char storage[2 * HOSTNAME_LENGTH_MAX];
+    struct buffer labels = BUFFER_IN(storage);
     struct pattern pattern;
     struct error ignored;
 
-    if (pattern_parse(host, &pattern, &ignored) < 0 || pattern.scope >= ARRAY_SIZE(prefixes))
+    if (pattern_parse(host, &pattern, &ignored) < 0)
         return;
-    for (size_t i = 0; i < 2 && prefixes[pattern.scope][i]; i++)
-        add_git_setting(
-            variables, (*count)++,
-            json_sprintf("credential.https://%s%s:%u.helper", prefixes[pattern.scope][i],
-                         pattern.name.text, pattern.port_count ? pattern.ports[0].low : 443U),
-            json_sprintf(
-                "!f() { grep -q ^username= || echo username=x-access-token; echo password=%s; }; f",
-                placeholder->text));
+    /* For git, a star is always a whole label. */
+    for (struct slice rest = slice_of(pattern.glob), label; slice_next(&rest, '.', &label);)
+        buffer_format(&labels, "%.*s.",
+                      SLICE_ARGS(slice_contains(label, "*") ? SLICE("*") : label));
+    if (pattern.scope != SCOPE_BELOW)
+        add_git_helper(variables, buffer_text(&labels), &pattern, placeholder, count);
+    if (pattern.scope == SCOPE_BELOW || pattern.scope == SCOPE_DOMAIN)
+        add_git_helper(variables, "*.", &pattern, placeholder, count);
 }
 
 void environment_add_secrets(json_t *variables, const struct policy *policy,
                              const struct digest *seed)
 {
     const char *strings = policy_strings(policy);
-    unsigned git_settings = 0;
+    uint64_t own_settings = 0;
 
+    ignore_result(slice_to_number(slice_of(json_text(variables, GIT_COUNT)), 10, GIT_SETTINGS_MAX,
+                                  &own_settings));
+
+    unsigned git_settings = (unsigned)own_settings;
     for (const struct policy_secret *secret = policy->secrets;
          secret < policy->secrets + policy->secret_count; secret++) {
         const struct placeholder placeholder = placeholder_for(seed, strings + secret->variable);
-        json_object_set_new(variables, strings + secret->variable, json_string(placeholder.text));
+        if (!json_object_get(variables, strings + secret->variable))
+            json_object_set_new(variables, strings + secret->variable,
+                                json_string(placeholder.text));
         for (struct slice rest = slice_of(strings + secret->hosts), host;
              slice_next_word(&rest, &host);)
             add_git_helpers(variables, host, &placeholder, &git_settings);
@@ -59,20 +84,45 @@ void environment_add_secrets(json_t *variables, const struct policy *policy,
 /* `names` is a list separated by spaces, or NULL. */
 static void set_each(json_t *variables, const char *names, const char *value)
 {
-    for (struct slice rest = slice_of(names), name; slice_next_word(&rest, &name);)
+    char own_name[128];
+
+    for (struct slice rest = slice_of(names), name; slice_next_word(&rest, &name);) {
+        json_t *own = json_object_getn(variables, name.data, name.size);
+        TEXT_FORMAT(own_name, TRUST_OWN_VALUE_PREFIX "%.*s", SLICE_ARGS(name));
+        if (own)
+            json_object_set(variables, own_name, own);
         json_object_setn_new(variables, name.data, name.size, json_string(value));
+    }
+}
+
+/* The last option wins. A store of the command's own may have come with its own type and password.
+ */
+static void append_java_options(json_t *variables, const char *name, const char *store_path)
+{
+    const char *own = json_text(variables, name), *quote = strchr(store_path, ' ') ? "\"" : "";
+
+    json_object_set_new(
+        variables, name,
+        json_sprintf("%s%s" TRUST_JAVA_OPTION "=%s%s%s%s", own, own[0] ? " " : "", quote,
+                     store_path, quote,
+                     strstr(own, TRUST_JAVA_OPTION) ? " " TRUST_JAVA_STORE_DETAILS : ""));
 }
 
 void environment_add_trust(json_t *variables, const char *bundle_path, const char *java_store_path)
 {
-    /* OpenSSL, Python, Go, Ruby and uv all read SSL_CERT_FILE. */
+    static const char *const later_java_options[] = {"JDK_JAVA_OPTIONS", "_JAVA_OPTIONS",
+                                                     "JAVA_OPTS", "MAVEN_OPTS", "GRADLE_OPTS"};
+
+    /* OpenSSL, Python, Go, Ruby, Rust and .NET all read SSL_CERT_FILE. */
     set_each(variables, "SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO", bundle_path);
     for (enum ecosystem ecosystem = 0; ecosystem < ECOSYSTEM_COUNT; ecosystem++)
         set_each(variables, ecosystem_describe(ecosystem)->ca_bundle_variables, bundle_path);
-    set_each(variables, "AWS_CA_BUNDLE GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", bundle_path);
-    json_object_set_new(variables, "JAVA_TOOL_OPTIONS",
-                        json_sprintf(strchr(java_store_path, ' ')
-                                         ? "-Djavax.net.ssl.trustStore=\"%s\""
-                                         : "-Djavax.net.ssl.trustStore=%s",
-                                     java_store_path));
+    set_each(variables,
+             "AWS_CA_BUNDLE DENO_CERT GRPC_DEFAULT_SSL_ROOTS_FILE_PATH HTTPLIB2_CA_CERTS",
+             bundle_path);
+    append_java_options(variables, "JAVA_TOOL_OPTIONS", java_store_path);
+    /* These override that variable, so they matter if they name a store. */
+    for (size_t i = 0; i < ARRAY_SIZE(later_java_options); i++)
+        if (strstr(json_text(variables, later_java_options[i]), TRUST_JAVA_OPTION))
+            append_java_options(variables, later_java_options[i], java_store_path);
 }

@@ -7,7 +7,10 @@
 #include "lib/formats/json.h"
 #include "lib/policy/policy.h"
 
-/* Each adds to a JSON object. The first also adds git settings that send the placeholders. */
+/*
+ * Each adds to a JSON object that may hold a command's own variables, which are merged with
+ * Postern's and never undo them. The first also adds git settings that send the placeholders.
+ */
 void environment_add_secrets(json_t *variables, const struct policy *policy,
                              const struct digest *seed);
 void environment_add_trust(json_t *variables, const char *bundle_path, const char *java_store_path);

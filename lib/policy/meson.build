@@ -12,13 +12,22 @@ lib_sources += files(
   'describe/packages.c',
   'environment.c',
   'eval/decide.c',
+  'eval/decide_http.c',
   'eval/decide_lookup.c',
   'eval/decide_package.c',
   'eval/decide_registry.c',
   'eval/match.c',
+  'override.c',
   'package_rules.c',
   'pattern.c',
   'policy.c',
+  'public_suffix.c',
   'request.c',
   'secret.c',
+)
+
+lib_sources += custom_target(
+  input: ['public_suffixes.py', get_option('public_suffix_list')],
+  output: ['public_suffix_table.inc', 'public_suffix_texts.inc'],
+  command: [find_program('python3'), '@INPUT@', '@OUTPUT@'],
 )

@@ -1,10 +1,10 @@
 #include "lib/policy/pattern.h"
 
 #include <idn2.h>
-#include <libpsl.h>
 
 #include "lib/base/buffer.h"
 #include "lib/base/text.h"
+#include "lib/formats/glob.h"
 
 #define HAS_PATH                                                                                   \
     "'%.*s' has a path; write %.*s for the whole host, or start with methods, or a star for all: " \
@@ -35,11 +35,6 @@ static int fail_host(struct slice host, struct error *error)
     struct slice address, rest;
     struct address parsed;
 
-    if (slice_contains(host, "*"))
-        return FAIL(error, -EINVAL,
-                    "'%.*s': a star stands only for whole labels at the front, as in "
-                    "*.example.org",
-                    SLICE_ARGS(host));
     if (slice_contains(host, " ") || slice_contains(host, ","))
         return FAIL(error, -EINVAL, "'%.*s' is not one host; give each rule by itself",
                     SLICE_ARGS(host));
@@ -48,6 +43,49 @@ static int fail_host(struct slice host, struct error *error)
                     SLICE_ARGS(host));
     return FAIL(error, -EINVAL, "'%.*s' is not a host name, an address or an address range",
                 SLICE_ARGS(host));
+}
+
+static int parse_name(struct slice text, struct hostname *name)
+{
+    return is_ascii(text) ? hostname_parse(text, name) : parse_international(text, name);
+}
+
+/* As in 10.1.*.*, which people write for a range. */
+static bool is_starred_address(struct slice host)
+{
+    for (size_t i = 0; i < host.size; i++)
+        if (!ascii_is_digit(host.data[i]) && host.data[i] != '.' && host.data[i] != '*')
+            return false;
+    return ascii_is_digit(host.data[0]);
+}
+
+/* For a host that has a star elsewhere than in a leading "*.". */
+static int parse_glob(struct slice host, struct pattern *pattern, struct error *error)
+{
+    struct slice name = host, after_star, suffix = {0};
+    struct hostname example;
+
+    if (is_starred_address(host))
+        return FAIL(error, -EINVAL, "'%.*s': write addresses as a range, such as 10.1.0.0/16",
+                    SLICE_ARGS(host));
+    if (slice_starts_with(name, "**."))
+        name = slice_skip(name, 1);
+    if (slice_contains(name, "**") || slice_starts_with(name, "."))
+        return FAIL(error, -EINVAL,
+                    "'%.*s': one star stands for a label or a part of one, and only a leading "
+                    "'*.' for any depth",
+                    SLICE_ARGS(host));
+    slice_strip_suffix(&name, ".");
+    slice_cut_last(name, '*', NULL, &after_star);
+    if (slice_cut(after_star, '.', NULL, &suffix))
+        name.size -= suffix.size + 1;
+
+    pattern->scope = SCOPE_GLOB;
+    if (!TEXT_COPY(pattern->glob, name) || (suffix.data && parse_name(suffix, &pattern->name) < 0))
+        return fail_host(host, error);
+    for (char *letter = pattern->glob; *letter; letter++)
+        *letter = ascii_lower(*letter);
+    return pattern_make_example(pattern, &example) < 0 ? fail_host(host, error) : 0;
 }
 
 static int parse_host(struct slice host, struct pattern *pattern, struct error *error)
@@ -64,13 +102,13 @@ static int parse_host(struct slice host, struct pattern *pattern, struct error *
         pattern->scope = status == 0 ? SCOPE_RANGE : SCOPE_ANY;
         return 0;
     }
-    if (slice_strip_prefix(&name, "*."))
+    if (slice_strip_prefix(&name, "*.") || slice_strip_prefix(&name, "**."))
         pattern->scope = SCOPE_BELOW;
     else if (slice_strip_prefix(&name, "."))
         pattern->scope = SCOPE_DOMAIN;
-    status = is_ascii(name) ? hostname_parse(name, &pattern->name)
-                            : parse_international(name, &pattern->name);
-    return status < 0 ? fail_host(host, error) : 0;
+    if (slice_contains(name, "*"))
+        return parse_glob(host, pattern, error);
+    return parse_name(name, &pattern->name) < 0 ? fail_host(host, error) : 0;
 }
 
 static int parse_port_range(struct slice text, struct port_range *range)
@@ -143,11 +181,23 @@ int pattern_set_path(struct pattern *pattern, struct slice path, struct error *e
     return 0;
 }
 
+/* Whether the text is an address range with ports, so that its slash starts no path. */
+static bool is_range_with_ports(struct slice text)
+{
+    struct slice host, ports;
+    struct ip_range range;
+
+    return authority_split(text, &host, &ports) == 0 && slice_contains(host, "/") &&
+           ip_range_parse(host, &range) != -EINVAL;
+}
+
 /* Returns the text from its first slash on, ignoring the slashes of "://". */
 static struct slice find_path(struct slice text)
 {
     struct slice rest = text;
 
+    if (is_range_with_ports(text))
+        return SLICE("");
     if (slice_contains(text, "://"))
         slice_cut(text, '/', NULL, &rest);
     slice_strip_prefix(&rest, "/");
@@ -231,7 +281,10 @@ void pattern_format(const struct pattern *pattern, struct buffer *out)
         methods_format(pattern->methods, out);
         buffer_add_text(out, " ");
     }
-    if (pattern->scope != SCOPE_RANGE)
+    if (pattern->scope == SCOPE_GLOB)
+        buffer_format(out, "%s%s%s", pattern->glob, pattern->name.length > 0 ? "." : "",
+                      pattern->name.text);
+    else if (pattern->scope != SCOPE_RANGE)
         buffer_format(out, "%s%s", prefixes[pattern->scope], pattern->name.text);
     else if (address_is_ipv4(&pattern->range.first))
         buffer_add_text(out, ip_range_format(&pattern->range).text);
@@ -246,32 +299,57 @@ void pattern_format(const struct pattern *pattern, struct buffer *out)
     buffer_add_text(out, pattern->udp ? "/udp" : pattern->path);
 }
 
+bool labels_match_glob(struct slice glob, struct slice labels)
+{
+    const bool has_any_depth = slice_strip_prefix(&glob, "*.");
+
+    while (glob.size > 0) {
+        struct slice glob_label = glob, label = labels;
+        if (!slice_cut_last(glob, '.', &glob, &glob_label))
+            glob.size = 0;
+        if (!slice_cut_last(labels, '.', &labels, &label))
+            labels.size = 0;
+        if (label.size == 0 || !glob_matches(glob_label, label))
+            return false;
+    }
+    return has_any_depth == (labels.size > 0);
+}
+
+int pattern_make_example(const struct pattern *pattern, struct hostname *name)
+{
+    const char *labels = pattern->scope == SCOPE_BELOW ? "*" : pattern->glob;
+    char text[2 * HOSTNAME_LENGTH_MAX + 2];
+
+    TEXT_FORMAT(text, "%s%s%s", labels, labels[0] ? "." : "", pattern->name.text);
+    for (char *star; (star = strchr(text, '*'));)
+        *star = '_';
+    return hostname_parse(slice_of(text), name);
+}
+
+/* Removes `suffix` from a name that lies below it. Every name lies below the empty suffix. */
+static bool strip_domain(struct slice *name, const struct hostname *suffix)
+{
+    return suffix->length == 0 ||
+           (slice_strip_suffix(name, suffix->text) && slice_strip_suffix(name, "."));
+}
+
 bool pattern_covers(const struct pattern *outer, const struct pattern *inner)
 {
-    struct slice below = hostname_slice(&inner->name);
+    const bool has_same_name = hostname_equal(&outer->name, &inner->name);
+    struct slice labels = hostname_slice(&inner->name);
 
     if (outer->scope == SCOPE_ANY || inner->scope == SCOPE_ANY)
         return outer->scope == SCOPE_ANY;
     if (outer->scope == SCOPE_RANGE || inner->scope == SCOPE_RANGE)
         return outer->scope == inner->scope && outer->range.bits <= inner->range.bits &&
                ip_range_contains(&outer->range, &inner->range.first);
-    if (hostname_equal(&outer->name, &inner->name))
-        return outer->scope == inner->scope || outer->scope == SCOPE_DOMAIN;
-    return outer->scope != SCOPE_EXACT && slice_strip_suffix(&below, outer->name.text) &&
-           slice_ends_with(below, ".");
-}
-
-enum breadth pattern_breadth(const struct pattern *pattern)
-{
-    const psl_ctx_t *list = psl_builtin();
-    const char *name = pattern->name.text;
-
-    if (pattern->scope != SCOPE_BELOW && pattern->scope != SCOPE_DOMAIN)
-        return BREADTH_ONE_OWNER;
-    /* A single label that is not in the Public Suffix List, like "corp", is a private network's. */
-    if (psl_is_public_suffix2(list, name, PSL_TYPE_ICANN | PSL_TYPE_NO_STAR_RULE))
-        return BREADTH_TOP_LEVEL;
-    if (psl_is_public_suffix2(list, name, PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE))
-        return BREADTH_SHARED;
-    return BREADTH_ONE_OWNER;
+    if (outer->scope == SCOPE_GLOB && inner->scope == SCOPE_EXACT)
+        return strip_domain(&labels, &outer->name) &&
+               labels_match_glob(slice_of(outer->glob), labels);
+    if (outer->scope == SCOPE_GLOB)
+        return has_same_name && strcmp(outer->glob, inner->glob) == 0;
+    if (has_same_name)
+        return outer->scope == inner->scope || outer->scope == SCOPE_DOMAIN ||
+               (outer->scope == SCOPE_BELOW && inner->scope == SCOPE_GLOB);
+    return outer->scope != SCOPE_EXACT && strip_domain(&labels, &outer->name);
 }

@@ -15,7 +15,8 @@ struct port_range {
 
 struct pattern {
     enum scope scope;
-    struct hostname name;
+    struct hostname name; /* with SCOPE_GLOB, the labels after the last star; may be empty */
+    char glob[HOSTNAME_LENGTH_MAX + 1]; /* with SCOPE_GLOB, the labels before those */
     struct ip_range range;
     size_t port_count; /* 0 if none was written */
     struct port_range ports[PATTERN_PORTS_MAX];
@@ -48,10 +49,11 @@ void pattern_format(const struct pattern *pattern, struct buffer *out);
 /* Whether `outer` matches every host that `inner` matches. Ports are ignored. */
 bool pattern_covers(const struct pattern *outer, const struct pattern *inner);
 
-enum breadth {
-    BREADTH_ONE_OWNER,
-    BREADTH_SHARED,    /* a wildcard over a suffix where anyone can get a name, like *.github.io */
-    BREADTH_TOP_LEVEL, /* a wildcard over a registry's suffix, like *.com or *.co.uk */
-};
+/* Makes up a name that the pattern matches. Fails for a pattern that is not about names. */
+MUST_CHECK int pattern_make_example(const struct pattern *pattern, struct hostname *name);
 
-enum breadth pattern_breadth(const struct pattern *pattern);
+/*
+ * Matches the labels of a name that come before a pattern's literal suffix. A star stands for any
+ * text within one label, except that a first label "*" stands for one or more labels.
+ */
+bool labels_match_glob(struct slice glob, struct slice labels);

@@ -51,22 +51,32 @@ enum scope {
     SCOPE_BELOW,  /* *.example.org */
     SCOPE_ANY,    /* the lone star */
     SCOPE_RANGE,  /* 192.0.2.0/24 */
+    SCOPE_GLOB,   /* api-*.example.org, whose key is example.org */
+};
+
+/* The values of network.inspect. */
+enum inspection {
+    INSPECTION_UNSET, /* see `trusts_ca` in struct eval_context */
+    INSPECTION_ALL,
+    INSPECTION_RULES,
 };
 
 struct policy_rule {
     uint32_t key, label; /* offsets into the strings */
     uint32_t path;       /* the offset of the decoded path pattern; 0 for any path */
+    uint32_t glob;       /* with SCOPE_GLOB, the offset of the labels before the key */
     uint32_t methods;    /* 0 for any */
     uint16_t path_rank;
     uint16_t low_port, high_port;
     uint16_t port_rank; /* higher for fewer ports; 0 if none was written */
+    uint8_t host_rank;  /* higher for a rule that covers fewer of the hosts under its key */
     uint8_t key_size;
     uint8_t scope;
     bool allows, allows_private;
     bool asks; /* allows only after a person approves */
     bool on_tcp, on_udp;
-    bool by_operator; /* only such a rule may open addresses that are not public */
-    bool inspects;
+    bool by_operator;              /* only such a rule may open addresses that are not public */
+    bool inspects, passes_through; /* `inspect: true` and `inspect: false` */
     /* If above 0, the rule only says that secrets[secret - 1] may be sent to its hosts. */
     uint8_t secret;
     bool is_implied; /* implied by a secret's hosts, and ignored if an allow rule names the host */
@@ -122,7 +132,8 @@ struct policy {
     char short_digest[13];
     bool governs_packages, observes, quarantined;
     bool is_allowlist; /* as a ceiling, it denies whatever it does not allow */
-    bool has_wildcards;
+    bool has_wildcards, has_passthrough;
+    uint8_t inspection;           /* enum inspection */
     uint64_t limits[LIMIT_COUNT]; /* UNLIMITED if not set */
     struct udp_ports udp;
     uint32_t registry_count;

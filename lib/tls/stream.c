@@ -267,12 +267,12 @@ SSL *tls_stream_session(const struct stream *stream)
     return layer_of(stream)->tls;
 }
 
-bool tls_stream_negotiated_http2(const struct stream *stream)
+struct slice tls_stream_protocol(const struct stream *stream)
 {
     const unsigned char *name = NULL;
     unsigned size = 0;
 
     if (stream->layer)
         SSL_get0_alpn_selected(layer_of(stream)->tls, &name, &size);
-    return slice_is((struct slice){(const char *)name, size}, "h2");
+    return (struct slice){(const char *)name, size};
 }

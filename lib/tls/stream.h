@@ -25,5 +25,5 @@ MUST_CHECK int tls_stream_start(struct stream *stream, SSL *tls, struct slice re
 MUST_CHECK int tls_stream_handshake(struct stream *stream, struct error *error);
 
 SSL *tls_stream_session(const struct stream *stream);
-/* Whether ALPN selected "h2". False for a stream without TLS. */
-bool tls_stream_negotiated_http2(const struct stream *stream);
+/* The protocol that ALPN selected, such as "h2". Empty if none was, or if there is no TLS. */
+struct slice tls_stream_protocol(const struct stream *stream);

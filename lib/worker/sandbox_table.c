@@ -109,7 +109,8 @@ static struct sandbox_entry *add_sandbox(struct sandbox_table *sandbox_table,
         .identity = update->identity,
         .policy_context = {.address_filter = &settings->address_filter,
                            .registries = &settings->config.registries,
-                           .tenant = sandbox->identity.tenant},
+                           .tenant = sandbox->identity.tenant,
+                           .trusts_ca = update->attachment.kind == LINK_VM},
         .attachment = update->attachment,
     };
     sandbox_table->count++;

@@ -1,7 +1,5 @@
 #include "proxyd/core/route.h"
 
-#include "lib/base/text.h"
-
 static struct decision evaluate(const struct flow_info *flow, const struct authority *target,
                                 struct slice path)
 {
@@ -13,8 +11,9 @@ static struct decision evaluate(const struct flow_info *flow, const struct autho
 static struct decision evaluate_original_address(const struct flow_info *flow, struct slice path)
 {
     const struct authority target = flow_original_destination(flow);
-    return ipv4_is_stand_in(flow->address) ? decision_deny(REASON_NOT_ALLOWED)
-                                           : evaluate(flow, &target, path);
+    return ipv4_range_contains(flow_config(flow)->stand_ins, flow->address)
+               ? decision_deny(REASON_NOT_ALLOWED)
+               : evaluate(flow, &target, path);
 }
 
 /*
@@ -45,10 +44,46 @@ struct decision route_by_address(const struct flow_info *flow, struct authority 
     return evaluate_name_or_address(flow, SLICE(""), target);
 }
 
+bool route_silent_client(const struct flow_info *flow, struct authority *target)
+{
+    struct authority found = flow_original_destination(flow);
+
+    if (address_map_find(&flow->sandbox->address_map, flow->address, &found.name) != 0)
+        return false;
+
+    const struct decision decision = evaluate(flow, &found, SLICE(""));
+    if (!decision_allows(&decision) || route_awaits_client(&decision, found.port))
+        return false;
+    *target = found;
+    return true;
+}
+
 bool route_is_explicit(const struct flow_info *flow)
 {
     return flow->via_listener ||
            (flow->address == config_gateway_address(flow_config(flow)) && flow->port != 443);
+}
+
+static bool is_loopback_name(const struct authority *named)
+{
+    const struct address ipv4 = address_from_ipv4(INADDR_LOOPBACK), ipv6 = {{[15] = 1}};
+
+    if (named->name.length > 0)
+        return slice_is(hostname_slice(&named->name), "localhost");
+    return address_equal(&named->address, &ipv4) || address_equal(&named->address, &ipv6);
+}
+
+/* A service on the host's loopback may be called by the name that it has there. */
+static bool names_target(const struct authority *named, const struct authority *target)
+{
+    return authority_same_host(named, target) ||
+           (slice_is(hostname_slice(&target->name), NAME_OF_HOST) && is_loopback_name(named));
+}
+
+static bool is_original_address(const struct flow_info *flow, const struct authority *named)
+{
+    const struct authority original = flow_original_destination(flow);
+    return authority_same_host(named, &original);
 }
 
 /* The target is fixed, so the client's name can only agree with it or be denied. */
@@ -56,20 +91,37 @@ static struct decision route_pinned(const struct downstream *client, const struc
                                     struct slice path, struct authority *target)
 {
     const struct flow_info *flow = &client->flow;
-    const struct authority by_address = flow_original_destination(flow);
-    bool has_name = client->target.name.length > 0;
-    bool names_no_host = !named || authority_same_host(named, &by_address);
+    const struct decision decision = evaluate(flow, &client->target, path);
 
     *target = client->target;
-    if (flow->inspected && named && (names_no_host || (named->port && named->port != target->port)))
+    if (!named)
+        return decision;
+    if (flow->inspected && named->port && named->port != target->port)
         return decision_deny(REASON_NAME_MISMATCH);
-    if (has_name && names_no_host && (port_is_web(target->port) || flow->inspected))
-        return decision_deny(REASON_NAME_REQUIRED);
-    if (has_name && !names_no_host && !authority_same_host(named, target)) {
-        *target = *named;
-        target->port = client->target.port;
+    if (names_target(named, target))
+        return decision;
+    if (is_original_address(flow, named))
+        return flow->inspected ? decision_deny(REASON_NAME_MISMATCH) : decision;
+    /* A rule for an address covers every site there. The rule "*" does not, under inspection. */
+    if (target->name.length == 0 && !decision.inspects)
+        return decision;
+    *target = *named;
+    target->port = client->target.port;
+    return decision_deny(REASON_NAME_MISMATCH);
+}
+
+/* For a client on a web port that has sent no name, or one that only the host can resolve. */
+static struct decision route_by_lookup(const struct flow_info *flow, const struct authority *named,
+                                       struct slice path, struct authority *target)
+{
+    const struct decision by_address = evaluate_original_address(flow, path);
+
+    *target = flow_original_destination(flow);
+    if ((by_address.verdict == VERDICT_ALLOW && !by_address.by_star) ||
+        address_map_find(&flow->sandbox->address_map, flow->address, &target->name) < 0)
+        return by_address;
+    if (named && !is_original_address(flow, named) && !names_target(named, target))
         return decision_deny(REASON_NAME_MISMATCH);
-    }
     return evaluate(flow, target, path);
 }
 
@@ -85,49 +137,9 @@ struct decision route_by_name(const struct downstream *client, const struct auth
         target->port = named->port ? named->port : 80;
         return evaluate(flow, target, path);
     }
-    if (named && named->name.length > 0) {
+    if (named && named->name.length > 0 && !is_loopback_name(named)) {
         *target = (struct authority){.name = named->name, .port = flow->port};
         return evaluate_name_or_address(flow, path, target);
     }
-
-    struct decision by_address = evaluate_original_address(flow, path);
-    *target = flow_original_destination(flow);
-    if (!decision_allows(&by_address) &&
-        address_map_find(&flow->sandbox->address_map, flow->address, &target->name) == 0)
-        return decision_deny(REASON_NAME_REQUIRED);
-    return by_address;
-}
-
-/* These could make an origin act on another method or path than the one that the policy saw. */
-static bool has_override(const struct http_head *request)
-{
-    static const char *const names[] = {"X-HTTP-Method-Override", "X-HTTP-Method",
-                                        "X-Method-Override", "X-Original-URL", "X-Rewrite-URL"};
-    char name[32];
-
-    for (size_t i = 0; i < request->fields.count; i++) {
-        TEXT_COPY(name, request->fields.items[i].name);
-        /* CGI reads an underscore as a hyphen. */
-        for (char *underscore; (underscore = strchr(name, '_'));)
-            *underscore = '-';
-        for (size_t n = 0; n < ARRAY_SIZE(names); n++)
-            if (slice_is_nocase(slice_of(name), names[n]))
-                return true;
-    }
-    return slice_contains(request->target, "?_method=") ||
-           slice_contains(request->target, "&_method=");
-}
-
-struct decision route_request(const struct flow_info *flow, const struct authority *target,
-                              const struct http_head *request)
-{
-    struct decision decision = decide_dial(flow_policy_context(flow), target);
-    struct slice path = request->target;
-
-    if (!decision_allows(&decision) || !decision.by_request)
-        return decision;
-    if (has_override(request))
-        return decision_deny(REASON_AMBIGUOUS_REQUEST);
-    slice_cut(path, '?', &path, NULL);
-    return decide_method_and_path(flow_policy_context(flow), target, request->method, path);
+    return route_by_lookup(flow, named, path, target);
 }

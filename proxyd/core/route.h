@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "lib/http/head.h"
 #include "proxyd/core/downstream.h"
 
 /* For a port on which clients send no name: uses the name for which dnsd gave out the address. */
@@ -13,14 +12,17 @@ struct decision route_by_address(const struct flow_info *flow, struct authority 
 
 /*
  * For a TLS hello or an HTTP request. `named` is the SNI or Host, or NULL if the client sent none.
- * `path` is the request's decoded path, or empty.
+ * A client that sends no name is judged by the one that it looked up. `path` is the request's
+ * decoded path, or empty.
  */
 struct decision route_by_name(const struct downstream *client, const struct authority *named,
                               struct slice path, struct authority *target);
 
-/* For a request to an origin. Applies the rules on methods and paths, if the target has any. */
-struct decision route_request(const struct flow_info *flow, const struct authority *target,
-                              const struct http_head *request);
+/*
+ * For a client on a web port that waits for the server to speak. Sets the target and returns true
+ * if the address stands for one name, which may be dialled before the client's bytes are seen.
+ */
+bool route_silent_client(const struct flow_info *flow, struct authority *target);
 
 /* Whether the client is using the gateway as an explicit proxy. */
 bool route_is_explicit(const struct flow_info *flow);

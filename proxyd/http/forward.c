@@ -6,13 +6,14 @@
  *                        └──── one retry, with no body ─────┘
  *
  * The client's body is paused until STREAMING, except while a filter's check asks for more of it.
- * From SENDING_HELD on, the response flows independently of the request's body.
+ * From SENDING_HELD on, the response flows independently of the request's body. The origin is
+ * paused while the client is slow, and while a filter has work left on what it has been given.
  */
 #include "proxyd/http/forward.h"
 
+#include "lib/policy/eval/decide_http.h"
 #include "proxyd/core/records.h"
 #include "proxyd/core/refusal.h"
-#include "proxyd/core/route.h"
 #include "proxyd/http/filters/chain.h"
 #include "proxyd/upstream/via_proxy.h"
 
@@ -39,8 +40,14 @@ struct forwarded_request {
     int pending_record; /* the recorder's ticket for the request's record */
     struct http_outcome outcome;
     bool has_retried;
-    bool sent_continue; /* proxyd has answered the client's Expect itself */
-    bool is_proxied;    /* the response comes from the upstream proxy */
+    bool sent_continue;     /* proxyd has answered the client's Expect itself */
+    bool is_proxied;        /* the response comes from the upstream proxy */
+    bool lacks_certificate; /* the origin has asked for a client certificate on this connection */
+
+    bool client_is_full, filters_are_busy, origin_is_paused, response_ended;
+    struct list in_busy_responses;   /* of the sandbox */
+    struct buffer response_trailers; /* as text, until the filters have finished the body */
+
     struct filter_request request;
     max_align_t filter_states[];
 };
@@ -65,6 +72,10 @@ static void finish(struct forwarded_request *forward, enum reason reason)
         recorder_complete(flow_recorder(forward->request.flow), forward->pending_record,
                           &forward->outcome);
     filter_chain_release(&forward->request);
+    buffer_free(&forward->response_trailers);
+    list_remove(&forward->in_busy_responses);
+    if (list_is_empty(&forward->request.flow->sandbox->busy_responses))
+        timer_stop(&forward->request.flow->sandbox->next_response);
     list_remove(&forward->pool_wait.link);
     http_client_request_cancel(&forward->fetch);
     upstream_pool_wake(forward->pool);
@@ -126,8 +137,8 @@ static void refuse(struct forwarded_request *forward)
     } else if (forward->pending_record == NO_TICKET &&
                reason_describe(refusal->reason)->http_status >= 500) {
         /* An allowed request that could not be sent. A denied dial has its own record instead. */
-        const struct decision decision =
-            route_request(request->flow, &request->target, request->head);
+        const struct decision decision = decide_origin_request(flow_policy_context(request->flow),
+                                                               &request->target, request->head);
         if (decision_allows(&decision))
             ignore_result(open_record(forward, &decision));
     }
@@ -142,15 +153,108 @@ static void fail(struct forwarded_request *forward, enum reason reason, const ch
 
 /* ---- From the origin to the client ---- */
 
-static void send_to_client(struct forwarded_request *forward, struct slice data,
-                           enum filter_piece piece)
+static void pass_response(struct forwarded_request *forward, struct slice data);
+
+/* Gives one response its turn, so that a sandbox's decoding never holds up the loop for long. */
+static void serve_busy_response(void *owner)
+{
+    struct proxy_sandbox *sandbox = owner;
+    struct list *link = list_pop(&sandbox->busy_responses);
+
+    if (!list_is_empty(&sandbox->busy_responses))
+        timer_start(&sandbox->next_response, 0);
+    if (link)
+        pass_response(CONTAINER_OF(link, struct forwarded_request, in_busy_responses), SLICE(""));
+}
+
+static void control_response_flow(struct forwarded_request *forward)
+{
+    struct proxy_sandbox *sandbox = forward->request.flow->sandbox;
+    const bool should_pause = forward->client_is_full || forward->filters_are_busy;
+
+    if (should_pause != forward->origin_is_paused)
+        http_client_request_pause(&forward->fetch, should_pause);
+    forward->origin_is_paused = should_pause;
+    if (!forward->filters_are_busy || forward->client_is_full || forward->in_busy_responses.next)
+        return;
+    if (list_is_empty(&sandbox->busy_responses)) {
+        timer_stop(&sandbox->next_response);
+        timer_init(&sandbox->next_response, sandbox->proxy->worker.loop, serve_busy_response,
+                   sandbox);
+        timer_start(&sandbox->next_response, 0);
+    }
+    list_append(&sandbox->busy_responses, &forward->in_busy_responses);
+}
+
+static void respond(struct forwarded_request *forward, const struct http_head *response)
+{
+    forward->outcome.status = response->status;
+    exchange_respond(forward->exchange, response);
+}
+
+/* Not inlined, so that only a response with trailers pays to probe this stack. */
+NOT_INLINED static void finish_with_trailers(struct forwarded_request *forward)
+{
+    struct http_fields trailers;
+
+    if (forward->response_trailers.failed ||
+        http_parse_trailers(buffer_slice(&forward->response_trailers), &trailers) < 0) {
+        fail(forward, REASON_BAD_RESPONSE, NULL);
+    } else if (filter_chain_response_trailers(&forward->request, &trailers) == FILTER_REFUSE) {
+        refuse(forward);
+    } else {
+        exchange_finish(forward->exchange, &trailers);
+        finish(forward, REASON_NONE);
+    }
+}
+
+/* Runs the filters on a piece of the body, or with no data on what they hold, and sends the result.
+ */
+static void pass_response(struct forwarded_request *forward, struct slice data)
 {
     CLEANUP(buffer_free) struct buffer storage = {0};
+    struct filter_request *request = &forward->request;
+    enum filter_piece piece = data.size > 0 ? FILTER_PIECE_MORE : FILTER_PIECE_IDLE;
 
-    if (filter_chain_response_data(&forward->request, &data, piece, &storage) == FILTER_REFUSE)
+    if (forward->response_ended)
+        piece = FILTER_PIECE_LAST;
+
+    const enum filter_result result = filter_chain_response_data(request, &data, piece, &storage);
+    if (result == FILTER_REFUSE) {
         refuse(forward);
-    else if (!exchange_send(forward->exchange, data))
-        http_client_request_pause(&forward->fetch, true);
+        return;
+    }
+    if (request->held_response && !request->holds_response) {
+        respond(forward, request->held_response);
+        free(request->held_response);
+        request->held_response = NULL;
+    }
+    if (data.size > 0 && !exchange_send(forward->exchange, data))
+        forward->client_is_full = true;
+    forward->filters_are_busy = result == FILTER_WAIT;
+
+    if (!forward->response_ended || forward->filters_are_busy) {
+        control_response_flow(forward);
+    } else if (forward->response_trailers.limit > 0) {
+        finish_with_trailers(forward);
+    } else {
+        exchange_finish(forward->exchange, NULL);
+        finish(forward, REASON_NONE);
+    }
+}
+
+static void record_missing_certificate(const struct forwarded_request *forward)
+{
+    flow_record_denial_reason(forward->request.flow, &forward->request.target,
+                              REASON_CLIENT_CERTIFICATE);
+}
+
+/* nginx finishes the handshake without a client certificate, and then answers with such a page. */
+static bool is_certificate_error(const struct http_head *response)
+{
+    return response->status == 496 ||
+           (response->status == 400 &&
+            slice_starts_with(http_field_find(&response->fields, "Content-Type"), "text/html"));
 }
 
 static void on_response_head(struct http_client_request *fetch, struct http_head *response)
@@ -161,18 +265,14 @@ static void on_response_head(struct http_client_request *fetch, struct http_head
         fail(forward, REASON_UPSTREAM_PROXY_FAILED, NULL);
         return;
     }
-    if (filter_chain_response_head(&forward->request, response) == FILTER_REFUSE) {
-        refuse(forward);
-        return;
-    }
-    /* In HTTP/1.1, trailers can follow only a body that has no length. */
-    if (http_field_find(&response->fields, "Trailer").data &&
-        http_response_has_body(response, forward->request.head->method))
-        response->has_length = false;
+    if (forward->lacks_certificate && is_certificate_error(response))
+        record_missing_certificate(forward);
     /* Alt-Svc would send the client to QUIC, or to a host that the policy has not seen. */
     http_field_remove(&response->fields, "Alt-Svc");
-    forward->outcome.status = response->status;
-    exchange_respond(forward->exchange, response);
+    if (filter_chain_response_head(&forward->request, response) == FILTER_REFUSE)
+        refuse(forward);
+    else if (!forward->request.held_response)
+        respond(forward, response);
 }
 
 static void on_response_data(struct http_client_request *fetch, struct slice data)
@@ -180,31 +280,29 @@ static void on_response_data(struct http_client_request *fetch, struct slice dat
     struct forwarded_request *forward = forward_of(fetch);
 
     forward->outcome.bytes_down += data.size;
-    send_to_client(forward, data, FILTER_PIECE_MORE);
+    pass_response(forward, data);
 }
 
 static void on_response_end(struct http_client_request *fetch, struct http_fields *trailers)
 {
     struct forwarded_request *forward = forward_of(fetch);
-    struct filter_request *request = &forward->request;
-    CLEANUP(buffer_free) struct buffer storage = {0};
-    struct slice rest = {0};
 
-    if (filter_chain_response_data(request, &rest, FILTER_PIECE_LAST, &storage) == FILTER_REFUSE ||
-        (trailers && filter_chain_response_trailers(request, trailers) == FILTER_REFUSE)) {
-        refuse(forward);
-        return;
+    forward->response_ended = true;
+    if (trailers) {
+        forward->response_trailers = BUFFER_SENSITIVE(3 * HTTP_HEAD_MAX);
+        http_write_fields(trailers, &forward->response_trailers);
+        buffer_add_text(&forward->response_trailers, "\r\n");
     }
-    if (rest.size > 0)
-        exchange_send(forward->exchange, rest);
-    exchange_finish(forward->exchange, trailers);
-    finish(forward, REASON_NONE);
+    pass_response(forward, SLICE(""));
 }
 
 static void on_client_drained(void *state)
 {
     struct forwarded_request *forward = state;
-    http_client_request_pause(&forward->fetch, false);
+
+    forward->client_is_full = false;
+    if (forward->state != FORWARD_DONE)
+        control_response_flow(forward);
 }
 
 /* A request is sent again only if the origin never read it, or if it cannot have had an effect. */
@@ -231,6 +329,15 @@ static void on_fetch_failed(struct http_client_request *fetch, int cause)
         /* The origin closed an idle connection. Clients expect that race, so show it to them. */
         finish(forward, REASON_CONNECTION_RESET);
         exchange_abort(forward->exchange);
+    } else if (cause == -EPROTONOSUPPORT) {
+        forward->exchange->needs_http1 = true;
+        finish(forward, REASON_CONNECTION_RESET);
+        exchange_abort(forward->exchange);
+    } else if (cause == -ECONNRESET && forward->lacks_certificate &&
+               !forward->exchange->responded) {
+        /* In TLS 1.3 the origin's refusal comes after the handshake. */
+        record_missing_certificate(forward);
+        fail(forward, REASON_CLIENT_CERTIFICATE, NULL);
     } else if (cause == -EDQUOT) {
         fail(forward, *upload->total >= upload->limit ? REASON_UPLOAD_LIMIT : REASON_DOWNLOAD_LIMIT,
              NULL);
@@ -300,11 +407,16 @@ static enum filter_result send_head(struct forwarded_request *forward,
                                     struct upstream_connection *upstream)
 {
     struct filter_request *request = &forward->request;
-    struct http_head head = *request->head;
+    struct http_head head;
     CLEANUP(proxied_request_free) struct proxied_request proxied = {0};
 
-    if (!forward->pool_wait.needs_upgrade)
-        head.upgrade = (struct slice){0};
+    http_head_copy(&head, request->head);
+    /* In HTTP/1.1, trailers can follow only a body that has no length. */
+    if (forward->pool->client_is_http2 && !upstream->is_http2 && head.has_length &&
+        http_field_find(&head.fields, "Trailer").data) {
+        head.has_length = false;
+        head.chunked = true;
+    }
     if (forward->sent_continue)
         http_field_remove(&head.fields, "Expect");
     if (filter_chain_prepare(request, upstream->route == UPSTREAM_DIRECT ? &upstream->peer : NULL,
@@ -317,6 +429,7 @@ static enum filter_result send_head(struct forwarded_request *forward,
     }
 
     forward->is_proxied = upstream->route == UPSTREAM_PROXY_REQUESTS;
+    forward->lacks_certificate = upstream->tls.asked_for_certificate;
     forward->fetch.is_sensitive = request->scrubber.count > 0;
     if ((forward->is_proxied &&
          proxied_request_rewrite(&proxied, &flow_config(request->flow)->upstream_proxy,
@@ -419,8 +532,9 @@ static void on_wake(void *owner)
         return;
     case FORWARD_SENDING_HELD:
     case FORWARD_STREAMING:
-        if (forward->exchange->responded)
-            send_to_client(forward, SLICE(""), FILTER_PIECE_IDLE);
+        if ((forward->exchange->responded || forward->request.held_response) &&
+            !forward->filters_are_busy)
+            pass_response(forward, SLICE(""));
         return;
     case FORWARD_DONE:
         return;
@@ -463,10 +577,11 @@ void forward_request(struct upstream_pool *pool, const struct http_filter *const
     forward->fetch.callbacks = &fetch_calls;
     forward->pool = pool;
     forward->pending_record = NO_TICKET;
-    /* An upgrade to anything else, such as h2c, would carry requests past the filters. */
+
+    const enum http_upgrade_kind upgrade = http_upgrade_kind(&exchange->request);
     forward->pool_wait = (struct pool_wait){
         .target = &request->target,
-        .needs_upgrade = slice_is_nocase(exchange->request.upgrade, "websocket"),
+        .needs_upgrade = upgrade == HTTP_UPGRADE_WEBSOCKET || upgrade == HTTP_UPGRADE_OTHER,
         .handler = on_upstream,
     };
 

@@ -155,7 +155,8 @@ static void write_page(const struct sandbox_entry *entry, bool as_json, struct b
 static const char *write_resource(const struct proxy_sandbox *sandbox,
                                   const struct http_head *request, struct buffer *out)
 {
-    static const char *const files[] = {"/" TRUST_CA, "/" TRUST_BUNDLE, "/" TRUST_JAVA_STORE};
+    static const char *const files[] = {"/" TRUST_CA, "/" TRUST_BUNDLE, "/" TRUST_JAVA_STORE,
+                                        "/" TRUST_NSS_STORE};
     const struct sandbox_entry *entry = &sandbox->entry;
     struct slice path = http_path(request);
     bool as_json = slice_is(path, "/json") || slice_contains(request->target, "format=json") ||

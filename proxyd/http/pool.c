@@ -115,6 +115,7 @@ static int connect_for(struct upstream_pool *pool, const struct pool_wait *wait)
     const struct upstream_options options = {
         .carries_http = true,
         .needs_upgrade = wait->needs_upgrade,
+        .wants_http2 = pool->client_is_http2,
         .approved = downstream_find_grant(client, wait->target),
     };
     struct upstream_connection *upstream = upstream_new(&client->flow, wait->target, options);
@@ -165,16 +166,21 @@ void upstream_pool_acquire(struct upstream_pool *pool, struct pool_wait *wait)
         upstream_pool_wake(pool);
 }
 
-void upstream_pool_init(struct upstream_pool *pool, struct downstream *client)
+void upstream_pool_init(struct upstream_pool *pool, struct downstream *client, bool client_is_http2)
 {
-    *pool = (struct upstream_pool){.client = client};
+    *pool = (struct upstream_pool){.client = client, .client_is_http2 = client_is_http2};
     timer_init(&pool->dispatch, flow_loop(&client->flow), dispatch, pool);
 }
 
 void upstream_pool_adopt(struct upstream_pool *pool, struct upstream_connection *upstream)
 {
     add(pool, upstream);
-    on_connected(pool, upstream, NULL);
+    upstream->carries_http = true;
+    upstream->is_http2 = pool->client_is_http2;
+    if (upstream->flow.inspected && !upstream->stream.layer)
+        upstream_start_tls(upstream);
+    else
+        on_connected(pool, upstream, NULL);
 }
 
 void upstream_pool_close_all(struct upstream_pool *pool, enum reason reason)

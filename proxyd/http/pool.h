@@ -1,7 +1,8 @@
 /*
  * The upstream connections that carry one client's requests. No other client shares them, and they
  * close with the client's connection. There is usually one. There are more when a client speaks
- * HTTP/2 and its origin only HTTP/1.1.
+ * HTTP/2 and its origin only HTTP/1.1. An origin is offered HTTP/2 only if the client speaks it, so
+ * that it answers as it would without the gateway.
  */
 #pragma once
 
@@ -22,12 +23,14 @@ struct upstream_pool {
     struct downstream *client;
     struct list connections, waits;
     struct timer dispatch;
+    bool client_is_http2;
     bool origin_is_http1; /* as the most recent connection showed */
 };
 
-void upstream_pool_init(struct upstream_pool *pool, struct downstream *client);
+void upstream_pool_init(struct upstream_pool *pool, struct downstream *client,
+                        bool client_is_http2);
 
-/* Takes a connection that is open and has no HTTP client yet. */
+/* Takes a connection that is open and has no HTTP client yet. Starts TLS on it if that is due. */
 void upstream_pool_adopt(struct upstream_pool *pool, struct upstream_connection *upstream);
 
 /* No request may be waiting or in progress. The pool stays usable. */

@@ -1,6 +1,7 @@
 #include "proxyd/http/session.h"
 
 #include "lib/http2/server.h"
+#include "lib/policy/eval/decide_http.h"
 #include "lib/tls/stream.h"
 #include "proxyd/core/proxy_auth.h"
 #include "proxyd/core/records.h"
@@ -9,6 +10,8 @@
 #include "proxyd/http/forward.h"
 #include "proxyd/http/info_endpoint.h"
 #include "proxyd/packages/download.h"
+
+#define HTTP2_PREFACE_START "PRI * HTTP/2.0\r\n"
 
 struct http_session {
     struct downstream *client;
@@ -44,8 +47,9 @@ static void serve_connect(struct http_session *session, struct exchange *exchang
 {
     struct downstream *client = session->client;
     const struct decision decision =
-        client->pinned ? decision_deny(REASON_NAME_MISMATCH)
-                       : decide_connection(flow_policy_context(&client->flow), target);
+        client->pinned || session->is_http2
+            ? decision_deny(REASON_NAME_MISMATCH)
+            : decide_connection(flow_policy_context(&client->flow), target);
 
     client->flow.protocol = FLOW_CONNECT;
     if (!decision_allows(&decision)) {
@@ -58,7 +62,6 @@ static void serve_connect(struct http_session *session, struct exchange *exchang
     session->calls->connect_requested(session->owner, &decision);
 }
 
-/* HTTP/2 is spoken only inside inspected TLS, where the target is pinned and CONNECT is denied. */
 void http_session_answer_connect(struct http_session *session, enum reason reason)
 {
     struct exchange *exchange = &session->http1.exchange;
@@ -86,8 +89,14 @@ static void serve_request(struct http_session *session, struct exchange *exchang
     const bool is_decoded = url_decode(path, decoded, sizeof(decoded)) == 0;
     struct decision decision =
         route_by_name(client, host, is_decoded ? slice_of(decoded) : path, &target);
-    const bool is_read = slice_is(method, "GET") || slice_is(method, "HEAD");
 
+    if (decision_allows(&decision) && decision.registry)
+        decision = decide_registry_request(&decision, method, is_decoded);
+    /* An HTTP/2 connection in clear serves one host, as it does in TLS. */
+    if (decision_allows(&decision) && session->is_http2 && !client->pinned) {
+        client->target = target;
+        client->pinned = true;
+    }
     if (client->flow.sandbox->request_count >= eval_limit(flow_policy_context(&client->flow),
                                                           LIMIT_CONNECTIONS,
                                                           POLICY_DEFAULT_CONNECTIONS))
@@ -98,12 +107,8 @@ static void serve_request(struct http_session *session, struct exchange *exchang
         info_endpoint_serve(client->flow.sandbox, exchange);
     else if (!decision.registry)
         forward_request(&session->pool, http_filters, exchange, &target, &decision);
-    else if (is_decoded && is_read)
-        package_download_start(client, exchange, &target, &decision, decoded);
     else
-        deny(client, exchange, &target,
-             (struct decision){.reason = is_read ? REASON_BAD_REQUEST : REASON_REGISTRY_READ_ONLY,
-                               .registry = decision.registry});
+        package_download_start(client, exchange, &target, &decision, decoded);
 }
 
 /* A connection to listen.proxy belongs to the first sandbox that authenticated on it. */
@@ -190,14 +195,16 @@ struct http_session *http_session_new(struct downstream *client,
     session->client = client;
     session->calls = calls;
     session->owner = owner;
-    session->is_http2 = client->flow.inspected && tls_stream_negotiated_http2(&client->stream);
-    upstream_pool_init(&session->pool, client);
+    session->is_http2 =
+        (client->flow.inspected && slice_is(tls_stream_protocol(&client->stream), "h2")) ||
+        slice_starts_with(buffer_slice(&client->pending), HTTP2_PREFACE_START);
+    upstream_pool_init(&session->pool, client, session->is_http2);
     return session;
 }
 
 void http_session_adopt(struct http_session *session, struct upstream_connection *upstream)
 {
-    upstream->flow.protocol = FLOW_HTTP;
+    upstream->flow.protocol = upstream->flow.inspected ? FLOW_HTTPS : FLOW_HTTP;
     upstream_pool_adopt(&session->pool, upstream);
 }
 
@@ -205,13 +212,15 @@ int http_session_start(struct http_session *session)
 {
     static const struct http_server_callbacks calls = {on_request, on_bad_request, on_ended};
     struct downstream *client = session->client;
+    const struct slice read_ahead = buffer_slice(&client->pending);
+    int status = 0;
 
-    if (session->is_http2) /* the TLS layer has taken the pending bytes */
-        return http2_server_start(&session->http2, &client->stream, &calls, session);
-    http_server_start(&session->http1, &client->stream, buffer_slice(&client->pending), &calls,
-                      session);
+    if (session->is_http2)
+        status = http2_server_start(&session->http2, &client->stream, read_ahead, &calls, session);
+    else
+        http_server_start(&session->http1, &client->stream, read_ahead, &calls, session);
     buffer_free(&client->pending);
-    return 0;
+    return status;
 }
 
 void http_session_free(struct http_session *session, enum reason reason)
@@ -224,6 +233,14 @@ void http_session_free(struct http_session *session, enum reason reason)
         http_server_stop(&session->http1);
     upstream_pool_close_all(&session->pool, reason);
     free(session);
+}
+
+void http_session_keep_alive(struct http_session *session, uint64_t now_ms)
+{
+    if (session->is_http2)
+        session->http2.session.last_activity_ms = now_ms;
+    else
+        session->http1.last_activity_ms = now_ms;
 }
 
 void http_session_sweep(struct http_session *session, uint64_t now_ms)

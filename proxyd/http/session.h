@@ -33,6 +33,9 @@ MUST_CHECK int http_session_start(struct http_session *session);
 /* Sends 200 if `reason` is REASON_NONE. After any other answer, the session goes on serving. */
 void http_session_answer_connect(struct http_session *session, enum reason reason);
 
+/* Restarts the client's idle time. */
+void http_session_keep_alive(struct http_session *session, uint64_t now_ms);
+
 /* Calls `ended` if the client has been silent for too long. */
 void http_session_sweep(struct http_session *session, uint64_t now_ms);
 

@@ -2,6 +2,7 @@
 
 #include "lib/tls/hello.h"
 #include "proxyd/core/route.h"
+#include "proxyd/sniff/resemblance.h"
 
 static enum sniff_outcome deny(struct sniff_route *route, enum reason reason)
 {
@@ -9,7 +10,22 @@ static enum sniff_outcome deny(struct sniff_route *route, enum reason reason)
     return SNIFF_DENIED;
 }
 
-/* For anything but plain HTTP. `server_name` is NULL unless a TLS hello has one. */
+/*
+ * On an inspected host, a request could hide in TLS that is not read, and in anything at all on a
+ * web port. On other ports, protocols such as SSH have no Host to hide. They pass inside TLS too,
+ * unless the origin might echo a secret in them.
+ */
+static bool needs_passthrough(const struct downstream *client, const struct sniff_route *route)
+{
+    if (!route->decision.inspects)
+        return false;
+    if (port_is_web(route->target.port))
+        return true;
+    return client->flow.inspected ? route->decision.secrets != 0
+                                  : client->flow.protocol == FLOW_TLS;
+}
+
+/* For anything but HTTP. `server_name` is NULL unless a TLS hello has one. */
 static enum sniff_outcome route_stream(const struct downstream *client,
                                        const struct authority *server_name,
                                        struct sniff_route *route)
@@ -28,21 +44,19 @@ static enum sniff_outcome route_stream(const struct downstream *client,
     if (decision_is_local(decision))
         return deny(route, REASON_PROTOCOL_NOT_ALLOWED);
     if (decision->by_request)
-        return deny(route, client->flow.protocol == FLOW_TLS ? REASON_NAME_REQUIRED
-                                                             : REASON_PROTOCOL_NOT_ALLOWED);
-    return SNIFF_OPAQUE;
-}
-
-enum sniff_outcome sniff_assume_opaque(const struct downstream *client, struct sniff_route *route)
-{
-    return route_stream(client, NULL, route);
+        return deny(route, client->flow.protocol == FLOW_TLS && !client->flow.inspected
+                               ? REASON_NAME_REQUIRED
+                               : REASON_PROTOCOL_NOT_ALLOWED);
+    return needs_passthrough(client, route) ? deny(route, REASON_PASSTHROUGH_NEEDED) : SNIFF_OPAQUE;
 }
 
 enum sniff_outcome sniff_examine(struct downstream *client, bool ended, struct sniff_route *route)
 {
     const struct slice bytes = buffer_slice(&client->pending);
+    const bool is_plaintext = client->flow.inspected;
     struct authority server_name = {0};
-    const enum tls_hello_result hello = tls_hello_parse(bytes, &server_name.name);
+    const enum tls_hello_result hello =
+        is_plaintext ? HELLO_NOT_TLS : tls_hello_parse(bytes, &server_name.name);
 
     /* One byte is too little to recognise TLS by. */
     if (hello != HELLO_NOT_TLS && bytes.size > 1) {
@@ -55,11 +69,13 @@ enum sniff_outcome sniff_examine(struct downstream *client, bool ended, struct s
         return deny(route, hello == HELLO_BAD_NAME ? REASON_BAD_NAME : REASON_BAD_HELLO);
     }
 
-    const enum http_sniff_result guess =
-        hello == HELLO_NOT_TLS ? http_sniff_request(bytes) : HTTP_SNIFF_MAYBE;
-    if (guess == HTTP_SNIFF_YES)
+    const enum resemblance to_http = resemblance_to_http(bytes);
+    const enum resemblance to_tls = is_plaintext ? RESEMBLES_NOT : resemblance_to_tls(bytes);
+    if (to_http == RESEMBLES)
         return SNIFF_HTTP;
-    if (guess == HTTP_SNIFF_NO || ended)
-        return route_stream(client, NULL, route);
-    return SNIFF_UNDECIDED;
+    if (to_tls == RESEMBLES)
+        client->flow.protocol = FLOW_TLS;
+    else if (!ended && (to_http == RESEMBLES_MAYBE || to_tls == RESEMBLES_MAYBE))
+        return SNIFF_UNDECIDED;
+    return route_stream(client, NULL, route);
 }

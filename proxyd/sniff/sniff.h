@@ -8,7 +8,7 @@
 
 enum sniff_outcome {
     SNIFF_DENIED,        /* the decision says why; the denial is not recorded yet */
-    SNIFF_UNDECIDED,     /* too few bytes to tell HTTP from another protocol */
+    SNIFF_UNDECIDED,     /* too few bytes to tell HTTP or TLS from another protocol */
     SNIFF_PARTIAL_HELLO, /* TLS, and the rest of the hello is still to come */
     SNIFF_HTTP,          /* each request will be evaluated by itself */
     SNIFF_INSPECT,       /* TLS that proxyd must terminate */
@@ -23,9 +23,7 @@ struct sniff_route {
 
 /*
  * Examines the client's `pending` bytes without consuming them, and notes TLS in the flow's
- * `protocol`. `ended` says that the client will send no more.
+ * `protocol`. `ended` says that the client will send no more. In an inspected flow the bytes are
+ * the plaintext.
  */
 enum sniff_outcome sniff_examine(struct downstream *client, bool ended, struct sniff_route *route);
-
-/* For a client that has stayed undecided for too long: treats its bytes as naming no host. */
-enum sniff_outcome sniff_assume_opaque(const struct downstream *client, struct sniff_route *route);

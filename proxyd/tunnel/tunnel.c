@@ -2,8 +2,8 @@
  * Each direction reads only when it holds nothing, so a slow reader fills the socket buffers and
  * slows the writer: that is the only back-pressure. Bytes are spliced from socket to pipe to
  * socket, and are never copied. When no pipe is free they are peeked at, sent, and then consumed as
- * far as they were sent, which needs no memory either. The end of one direction is passed on as a
- * half-close.
+ * far as they were sent, which needs no memory either. With TLS they go through a buffer. The end
+ * of one direction is passed on as a half-close.
  */
 #include "proxyd/tunnel/tunnel.h"
 
@@ -56,6 +56,42 @@ void tunnel_stop(struct tunnel *tunnel)
 {
     return_pipe(tunnel, &tunnel->up);
     return_pipe(tunnel, &tunnel->down);
+    if (tunnel->plaintext)
+        buffer_free(tunnel->plaintext);
+    free(tunnel->plaintext);
+}
+
+/* The part of the client's `pending` bytes that is due to be sent. */
+static struct slice unsent_pending(const struct tunnel *tunnel)
+{
+    if (tunnel->is_sniffing && !tunnel->sends_early)
+        return SLICE("");
+    return slice_skip(buffer_slice(&tunnel->client->pending), tunnel->sent_early);
+}
+
+static int push_pending(struct tunnel *tunnel)
+{
+    struct buffer *pending = &tunnel->client->pending;
+    const struct slice unsent = unsent_pending(tunnel);
+    const ssize_t written = unsent.size > 0 ? stream_write(tunnel->origin, unsent) : 0;
+
+    if (written < 0)
+        return (int)written;
+    tunnel->sent_early += (uint32_t)written;
+    if (!tunnel->is_sniffing && tunnel->sent_early == buffer_size(pending)) {
+        buffer_free(pending);
+        tunnel->sent_early = 0;
+    }
+    return (size_t)written < unsent.size ? -EAGAIN : 0;
+}
+
+static int push_plaintext(struct tunnel *tunnel)
+{
+    const int status = stream_flush(&tunnel->client->stream, tunnel->plaintext);
+
+    if (status == 0)
+        buffer_free(tunnel->plaintext);
+    return status;
 }
 
 /* Writes what the direction holds. */
@@ -64,12 +100,10 @@ static int push(struct tunnel *tunnel, struct tunnel_direction direction)
     struct tunnel_half *half = direction.half;
 
     half->blocked = false;
-    if (half == &tunnel->up && buffer_size(&tunnel->client->pending) > 0 && !tunnel->is_sniffing) {
-        int status = stream_flush(direction.to, &tunnel->client->pending);
-        if (status == 0)
-            buffer_free(&tunnel->client->pending);
-        return status;
-    }
+    if (half == &tunnel->up && buffer_size(&tunnel->client->pending) > 0)
+        return push_pending(tunnel);
+    if (half == &tunnel->down && tunnel->plaintext)
+        return push_plaintext(tunnel);
     if (half->queued == 0)
         return 0;
 
@@ -88,6 +122,31 @@ static int push(struct tunnel *tunnel, struct tunnel_direction direction)
     return 0;
 }
 
+static int end_direction(struct tunnel *tunnel, struct tunnel_direction direction)
+{
+    direction.half->ended = true;
+    if (!tunnel->up.ended || !tunnel->down.ended)
+        stream_half_close(direction.to);
+    return 0;
+}
+
+static int pull_plaintext(struct tunnel *tunnel, struct tunnel_direction direction)
+{
+    if (!tunnel->plaintext) {
+        if (!(tunnel->plaintext = malloc(sizeof(*tunnel->plaintext))))
+            return -ENOMEM;
+        *tunnel->plaintext = BUFFER_UP_TO(COPY_SIZE);
+    }
+
+    struct buffer *buffer =
+        direction.half == &tunnel->up ? &tunnel->client->pending : tunnel->plaintext;
+    const ssize_t got = stream_read(direction.from, buffer, COPY_SIZE);
+    if (got > 0)
+        return push(tunnel, direction);
+    buffer_free(buffer);
+    return got == 0 ? end_direction(tunnel, direction) : (int)got;
+}
+
 /* Moves bytes without a pipe, and detects the end of the direction. */
 static int copy(struct tunnel *tunnel, struct tunnel_direction direction, size_t allowed)
 {
@@ -97,12 +156,8 @@ static int copy(struct tunnel *tunnel, struct tunnel_direction direction, size_t
 
     if (peeked < 0)
         return errno_code();
-    if (peeked == 0) {
-        direction.half->ended = true;
-        if (!tunnel->up.ended || !tunnel->down.ended)
-            stream_half_close(direction.to);
-        return 0;
-    }
+    if (peeked == 0)
+        return end_direction(tunnel, direction);
 
     ssize_t sent = stream_write(direction.to, (struct slice){bytes, (size_t)peeked});
     direction.half->blocked = sent < peeked;
@@ -143,11 +198,16 @@ static int pull(struct tunnel *tunnel, struct tunnel_direction direction)
     return status == 0 || status == -EAGAIN ? copy(tunnel, direction, (size_t)allowed) : status;
 }
 
+bool tunnel_holds_reply(const struct tunnel *tunnel)
+{
+    return tunnel->down.queued > 0 || (tunnel->plaintext && buffer_size(tunnel->plaintext) > 0);
+}
+
 static bool is_holding(const struct tunnel *tunnel, const struct tunnel_half *half)
 {
-    return half->queued > 0 || half->blocked ||
-           (half == &tunnel->up && buffer_size(&tunnel->client->pending) > 0 &&
-            !tunnel->is_sniffing);
+    if (half == &tunnel->down)
+        return half->blocked || tunnel_holds_reply(tunnel);
+    return half->blocked || half->queued > 0 || unsent_pending(tunnel).size > 0;
 }
 
 static bool can_pull(const struct tunnel *tunnel, const struct tunnel_half *half)
@@ -181,7 +241,7 @@ static int relay(struct tunnel *tunnel, unsigned ready, struct tunnel_direction 
 
     if ((status == 0 || status == -EAGAIN) && (ready & WATCH_READ) &&
         can_pull(tunnel, incoming.half))
-        status = pull(tunnel, incoming);
+        status = (incoming.from->layer ? pull_plaintext : pull)(tunnel, incoming);
     return update_events(tunnel, status);
 }
 
@@ -192,7 +252,11 @@ int tunnel_on_client_ready(struct tunnel *tunnel, unsigned ready)
 
 int tunnel_on_origin_ready(struct tunnel *tunnel, unsigned ready)
 {
-    return relay(tunnel, ready, upward(tunnel), downward(tunnel));
+    const uint64_t sent_before = tunnel->client->stream.sent;
+    const int status = relay(tunnel, ready, upward(tunnel), downward(tunnel));
+
+    tunnel->has_replied |= tunnel->client->stream.sent > sent_before || tunnel_holds_reply(tunnel);
+    return status;
 }
 
 int tunnel_resume(struct tunnel *tunnel)

@@ -1,6 +1,6 @@
 /*
  * Relays opaque bytes between a client and its origin. The owner passes on the events of both
- * streams, and the tunnel sets what each stream wants next.
+ * streams, and the tunnel sets what each stream wants next. Either both have TLS or neither has.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ struct tunnel_half {
     bool ended;
 };
 
-/* The owner sets the first three members, and zeroes the rest. */
+/* The owner sets the first four members, and zeroes the rest. */
 struct tunnel {
     struct downstream *client;
     struct stream *origin;
@@ -23,7 +23,15 @@ struct tunnel {
      * owner reads from the client itself, and passes on no WATCH_READ for that stream.
      */
     bool is_sniffing;
+    /*
+     * With `is_sniffing`, sends the `pending` bytes all the same, and leaves them in the buffer. It
+     * is for a client that waits for an answer to bytes that could still become HTTP or TLS.
+     */
+    bool sends_early;
+    bool has_replied; /* the origin has sent something */
+    uint32_t sent_early;
     struct tunnel_half up, down;
+    struct buffer *plaintext; /* with TLS: read from the origin, and not yet written */
 };
 
 enum {
@@ -32,12 +40,15 @@ enum {
 
 /*
  * Each returns 0 while the tunnel is open, TUNNEL_FINISHED, or a negative errno, and moves the
- * client's deadline. Call tunnel_resume() at the start and after clearing `is_sniffing`: it sends
- * the `pending` bytes.
+ * client's deadline. Call tunnel_resume() at the start and after changing `is_sniffing` or
+ * `pending`: it sends the `pending` bytes that may go.
  */
 MUST_CHECK int tunnel_resume(struct tunnel *tunnel);
 MUST_CHECK int tunnel_on_client_ready(struct tunnel *tunnel, unsigned ready);
 MUST_CHECK int tunnel_on_origin_ready(struct tunnel *tunnel, unsigned ready);
+
+/* Whether the origin has sent bytes that the client has not been given yet. */
+bool tunnel_holds_reply(const struct tunnel *tunnel);
 
 /* Returns the tunnel's pipes to the pool. Bytes that are still in them are lost. */
 void tunnel_stop(struct tunnel *tunnel);

@@ -83,6 +83,14 @@ static void on_handshake_timeout(void *owner)
     report_failure(dial->upstream, REASON_CONNECT_TIMEOUT, NULL);
 }
 
+/* The client might have got through without inspection, so this is recorded as a denial too. */
+static void report_uninspectable(struct upstream_connection *upstream, enum reason reason,
+                                 const char *detail)
+{
+    flow_record_denial_reason(&upstream->flow, &upstream->dial->target, reason);
+    report_failure(upstream, reason, detail);
+}
+
 static void continue_tls(void *owner, unsigned ready)
 {
     struct upstream_connection *upstream = owner;
@@ -92,10 +100,12 @@ static void continue_tls(void *owner, unsigned ready)
 
     (void)ready;
     if (verified != X509_V_OK)
-        report_failure(upstream, REASON_ORIGIN_CERTIFICATE,
-                       X509_verify_cert_error_string(verified));
+        report_uninspectable(upstream, REASON_ORIGIN_CERTIFICATE,
+                             X509_verify_cert_error_string(verified));
     else if (status == 0)
         report_open(upstream);
+    else if (status != -EAGAIN && upstream->tls.asked_for_certificate)
+        report_uninspectable(upstream, REASON_CLIENT_CERTIFICATE, error.text);
     else if (status != -EAGAIN)
         report_failure(upstream, REASON_ORIGIN_TLS_FAILED, error.text);
 }
@@ -116,8 +126,8 @@ static void on_origin_reached(struct dial *dial)
     }
     upstream->state = UPSTREAM_TLS_HANDSHAKE;
 
-    SSL *tls = origin_tls_new_session(&flow_proxy(flow)->dialer->tls, &dial->target,
-                                      &upstream->target_port, !upstream->allows_upgrade);
+    SSL *tls = origin_tls_new_session(&flow_proxy(flow)->dialer->tls, &dial->target, &upstream->tls,
+                                      upstream->is_http2);
     if (tls_stream_start(&upstream->stream, tls, SLICE("")) < 0) {
         report_failure(upstream, REASON_BUSY, NULL);
         return;
@@ -288,8 +298,9 @@ static enum upstream_route choose_route(const struct dial *dial, const struct de
     if (decision->destination != DESTINATION_EXTERNAL ||
         !config_uses_proxy(flow_config(&upstream->flow), &dial->target))
         return UPSTREAM_DIRECT;
-    /* A proxy forwards plain requests, but not an upgrade. */
-    if (upstream->carries_http && !upstream->allows_upgrade && !upstream->flow.inspected)
+    /* A proxy forwards plain requests, but neither an upgrade nor HTTP/2. */
+    if (upstream->carries_http && !upstream->allows_upgrade && !upstream->is_http2 &&
+        !upstream->flow.inspected)
         return UPSTREAM_PROXY_REQUESTS;
     return UPSTREAM_PROXY_TUNNEL;
 }
@@ -356,23 +367,50 @@ static void check_target(void *owner)
     resolve(dial, &dial->target, on_target_resolved);
 }
 
-void dial_start(struct upstream_connection *upstream, const struct authority *target,
-                bool has_early_data)
+/* Reports the failure if it returns NULL. */
+static struct dial *add_dial(struct upstream_connection *upstream, const struct authority *target)
 {
     struct dial *dial = malloc(sizeof(*dial));
 
     if (!dial) {
         report_failure(upstream, REASON_BUSY, NULL);
-        return;
+        return NULL;
     }
     *dial = (struct dial){
         .upstream = upstream,
         .target = *target,
         .approval = {.resume = check_target, .owner = dial, .granted = upstream->approved},
-        .race.has_early_data = has_early_data,
     };
-    upstream->dial = dial;
+    return upstream->dial = dial;
+}
+
+void dial_start(struct upstream_connection *upstream, const struct authority *target,
+                bool has_early_data)
+{
+    struct dial *dial = add_dial(upstream, target);
+
+    if (!dial)
+        return;
+    dial->race.has_early_data = has_early_data;
     check_target(dial);
+}
+
+void dial_start_tls(struct upstream_connection *upstream, const struct authority *target)
+{
+    struct dial *dial = add_dial(upstream, target);
+
+    if (dial)
+        on_origin_reached(dial);
+}
+
+/* Whether the connection relays what the policy would now inspect, or refuse. */
+static bool escapes_inspection(const struct upstream_connection *upstream,
+                               const struct decision *decision)
+{
+    const struct flow_info *flow = &upstream->flow;
+
+    return decision->inspects && !flow->inspected && flow->protocol != FLOW_UDP &&
+           (flow->protocol == FLOW_TLS || port_is_web(upstream->target_port));
 }
 
 bool dial_is_allowed(const struct upstream_connection *upstream, const struct authority *target)
@@ -388,8 +426,8 @@ bool dial_is_allowed(const struct upstream_connection *upstream, const struct au
     if (dial ? !approval_covers(&dial->approval, by_name.asks) : by_name.asks & ~upstream->approved)
         return false;
     /* Opaque bytes would bypass the rules on requests, and those on packages. */
-    if (!upstream->carries_http &&
-        (by_name.by_request || decide_connection(evaluation, target).registry))
+    if (!upstream->carries_http && (by_name.by_request || escapes_inspection(upstream, &by_name) ||
+                                    decide_connection(evaluation, target).registry))
         return false;
     if (upstream->route != UPSTREAM_DIRECT)
         return true;

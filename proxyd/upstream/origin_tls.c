@@ -3,6 +3,7 @@
 #include <openssl/x509v3.h>
 
 #include "lib/base/text.h"
+#include "lib/policy/policy.h"
 #include "lib/tls/roots.h"
 #include "lib/tls/stream.h"
 
@@ -36,9 +37,11 @@ static int on_new_session(SSL *tls, SSL_SESSION *session)
 {
     struct origin_tls *origin_tls = SSL_CTX_get_app_data(SSL_get_SSL_CTX(tls));
     const char *name = X509_VERIFY_PARAM_get0_host(SSL_get0_param(tls), 0);
-    const uint16_t *port = SSL_get_app_data(tls);
-    struct authority target = {.port = *port};
+    const struct origin_tls_state *state = SSL_get_app_data(tls);
+    struct authority target = {.port = state->port};
 
+    if (state->asked_for_certificate) /* a resumed session would not show that */
+        return 0;
     target.name.length = (uint8_t)strlen(name);
     TEXT_COPY(target.name.text, slice_of(name));
 
@@ -60,6 +63,16 @@ static int on_new_session(SSL *tls, SSL_SESSION *session)
     return 0;
 }
 
+/* proxyd has no certificate to give. Many origins only ask, and go on without one. */
+static int on_certificate_request(SSL *tls, void *context)
+{
+    struct origin_tls_state *state = SSL_get_app_data(tls);
+
+    (void)context;
+    state->asked_for_certificate = true;
+    return 1;
+}
+
 static SSL_CTX *make_context(struct origin_tls *origin_tls)
 {
     X509_STORE *store = roots_make_store(&origin_tls->roots);
@@ -77,11 +90,23 @@ static SSL_CTX *make_context(struct origin_tls *origin_tls)
     SSL_CTX_set_app_data(context, origin_tls);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
     SSL_CTX_sess_set_new_cb(context, on_new_session);
+    SSL_CTX_set_cert_cb(context, on_certificate_request, NULL);
     return context;
 }
 
+/* A service on the host's loopback knows itself as localhost. Its certificate may have either. */
+static bool set_name(SSL *tls, const struct hostname *name)
+{
+    const bool is_host = slice_is(hostname_slice(name), NAME_OF_HOST);
+    const char *server_name = is_host ? "localhost" : name->text;
+
+    return SSL_set_tlsext_host_name(tls, server_name) &&
+           X509_VERIFY_PARAM_set1_host(SSL_get0_param(tls), name->text, name->length) &&
+           (!is_host || X509_VERIFY_PARAM_add1_host(SSL_get0_param(tls), "localhost", 0));
+}
+
 SSL *origin_tls_new_session(struct origin_tls *origin_tls, const struct authority *target,
-                            const uint16_t *port, bool offers_http2)
+                            struct origin_tls_state *state, bool offers_http2)
 {
     const struct slice protocols = offers_http2 ? SLICE("\2h2\10http/1.1") : SLICE("\10http/1.1");
     const struct cached_tls_session *cached = find(origin_tls, target);
@@ -90,11 +115,11 @@ SSL *origin_tls_new_session(struct origin_tls *origin_tls, const struct authorit
                    : NULL;
 
     INVARIANT(target->name.length > 0);
-    if (!tls || !SSL_set_tlsext_host_name(tls, target->name.text) ||
-        !X509_VERIFY_PARAM_set1_host(SSL_get0_param(tls), target->name.text, target->name.length) ||
+    *state = (struct origin_tls_state){.port = target->port};
+    if (!tls || !set_name(tls, &target->name) ||
         SSL_set_alpn_protos(tls, (const unsigned char *)protocols.data, (unsigned)protocols.size) !=
             0 ||
-        !SSL_set_app_data(tls, port) || (cached && !SSL_set_session(tls, cached->session))) {
+        !SSL_set_app_data(tls, state) || (cached && !SSL_set_session(tls, cached->session))) {
         SSL_free(tls);
         return NULL;
     }

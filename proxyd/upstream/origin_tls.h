@@ -16,10 +16,15 @@ struct origin_tls {
     struct table sessions; /* the newest of each origin, for resumption */
 };
 
+/* What one session needs after its handshake, when tickets arrive. */
+struct origin_tls_state {
+    uint16_t port;
+    bool asked_for_certificate; /* the origin asked for a client certificate, and got none */
+};
+
 /*
- * Returns a session that is ready for its handshake, or NULL if there is no memory. `port` points
- * at a copy of the target's port that outlives the session, because tickets arrive after the
- * handshake.
+ * Returns a session that is ready for its handshake, or NULL if there is no memory. `state` must
+ * outlive the session.
  */
 SSL *origin_tls_new_session(struct origin_tls *origin_tls, const struct authority *target,
-                            const uint16_t *port, bool offers_http2);
+                            struct origin_tls_state *state, bool offers_http2);

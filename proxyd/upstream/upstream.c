@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/tls/stream.h"
+#include "proxyd/core/keepalive.h"
 #include "proxyd/core/records.h"
 #include "proxyd/upstream/dial.h"
 
@@ -17,6 +18,7 @@ struct upstream_connection *upstream_new(const struct flow_info *flow,
         .flow = *flow,
         .approved = options.approved,
         .carries_http = options.carries_http,
+        .is_http2 = options.wants_http2 && !options.needs_upgrade,
         .allows_upgrade = options.needs_upgrade,
         .target_address = target->address,
         .target_port = target->port,
@@ -47,6 +49,12 @@ void upstream_connect(struct upstream_connection *upstream, bool has_early_data)
     dial_start(upstream, &target, has_early_data);
 }
 
+void upstream_start_tls(struct upstream_connection *upstream)
+{
+    const struct authority target = upstream_target(upstream);
+    dial_start_tls(upstream, &target);
+}
+
 static void on_http_ended(void *owner, int cause)
 {
     struct upstream_connection *upstream = owner;
@@ -66,7 +74,8 @@ int upstream_start_http(struct upstream_connection *upstream)
     struct stream *stream = &upstream->stream;
 
     upstream->carries_http = true;
-    upstream->is_http2 = tls_stream_negotiated_http2(stream);
+    if (stream->layer)
+        upstream->is_http2 = slice_is(tls_stream_protocol(stream), "h2");
     upstream->allows_upgrade = !upstream->is_http2 && upstream->route != UPSTREAM_PROXY_REQUESTS;
     if (upstream->is_http2)
         upstream->http = http2_client_new(stream, &upstream->flow.sandbox->window_budget,
@@ -140,4 +149,16 @@ enum reason upstream_limit_reason(const struct upstream_connection *upstream, en
         return otherwise;
     return upstream->stream.throttle.limit_event == WATCH_WRITE ? REASON_UPLOAD_LIMIT
                                                                 : REASON_DOWNLOAD_LIMIT;
+}
+
+void upstream_sweep(struct upstream_connection *upstream)
+{
+    const uint32_t interval_ms = keepalive_interval_ms(flow_config(&upstream->flow));
+
+    socket_memory_sweep(&upstream->stream.memory, upstream->stream.watch.fd);
+    if (upstream->sends_keepalives || upstream->state != UPSTREAM_OPEN ||
+        upstream->flow.protocol == FLOW_UDP || clock_now_ms() - upstream->recorded_ms < interval_ms)
+        return;
+    upstream->sends_keepalives = true;
+    keepalive_start_probing(upstream->stream.watch.fd, interval_ms);
 }

@@ -10,6 +10,7 @@
 #include "lib/http/client.h"
 #include "lib/net/stream.h"
 #include "proxyd/core/flow.h"
+#include "proxyd/upstream/origin_tls.h"
 
 /*
  * In this order. dial.c moves a connection through the states, and skips those that do not apply.
@@ -58,8 +59,11 @@ struct upstream_connection {
     enum upstream_state state : 8;
     enum upstream_route route : 8;
     uint8_t approved; /* a bit for each policy layer whose `ask` has been granted */
-    bool carries_http : 1, is_http2 : 1;
-    bool allows_upgrade : 1; /* can carry a WebSocket upgrade, or is being opened for one */
+    struct origin_tls_state tls;
+    bool carries_http : 1;
+    bool is_http2 : 1; /* until the HTTP client starts, only that it may be */
+    bool sends_keepalives : 1;
+    bool allows_upgrade : 1; /* can carry an upgrade, or is being opened for one */
     bool has_slot : 1;       /* otherwise it uses the slot of its flow */
 
     /* The target, at its real length to keep an idle tunnel small. See upstream_target(). */
@@ -71,7 +75,8 @@ struct upstream_connection {
 
 struct upstream_options {
     bool carries_http;  /* proxyd sends requests on it, over TLS if the flow is inspected */
-    bool needs_upgrade; /* the first request is a WebSocket upgrade */
+    bool needs_upgrade; /* the first request is an upgrade */
+    bool wants_http2;   /* offers HTTP/2 in TLS, and without TLS just speaks it */
     uint8_t approved;   /* the layers that have already approved the target for this client */
 };
 
@@ -93,6 +98,12 @@ MUST_CHECK int upstream_acquire_slot(struct upstream_connection *upstream, struc
  */
 void upstream_connect(struct upstream_connection *upstream, bool has_early_data);
 
+/*
+ * Starts TLS on an open connection that has carried nothing yet. The owner's `connected` is called
+ * again, possibly before this returns.
+ */
+void upstream_start_tls(struct upstream_connection *upstream);
+
 /* Starts an HTTP client, of the version that TLS negotiated, on an open connection. */
 MUST_CHECK int upstream_start_http(struct upstream_connection *upstream);
 
@@ -113,7 +124,4 @@ enum reason upstream_limit_reason(const struct upstream_connection *upstream,
                                   enum reason otherwise);
 
 /* The owner calls this on each sweep. */
-static inline void upstream_sweep(struct upstream_connection *upstream)
-{
-    socket_memory_sweep(&upstream->stream.memory, upstream->stream.watch.fd);
-}
+void upstream_sweep(struct upstream_connection *upstream);

@@ -13,7 +13,6 @@ static void add_credentials(struct proxied_request *storage, const struct upstre
     if (proxy->credentials[0] &&
         base64_encode(slice_of(proxy->credentials), storage->credentials + scheme.size,
                       sizeof(storage->credentials) - scheme.size)) {
-        request->fields.count = MIN(request->fields.count, (size_t)HTTP_FIELDS_MAX - 1);
         http_field_add(&request->fields, "Proxy-Authorization", slice_of(storage->credentials));
     }
 }

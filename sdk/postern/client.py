@@ -29,6 +29,8 @@ class CommonOptions(TypedDict, total=False):
     allow: Sequence[str]
     deny: Sequence[str]
     ask: Sequence[str]
+    passthrough: Sequence[str]
+    inspect: Literal["all", "rules"]
     packages: Sequence[str]
     mode: Literal["enforce", "observe"]
     secrets: Secrets
@@ -104,7 +106,7 @@ class Client:
         if workspace := request.pop("workspace", None):
             request.setdefault("workdir", SANDBOX_PATH)
         policy = {"extends": [named]} if isinstance(named, str) else dict(named)
-        flags = ("allow", "deny", "ask", "packages", "mode")
+        flags = ("allow", "deny", "ask", "passthrough", "inspect", "packages", "mode")
         policy |= {key: request.pop(key) for key in flags if key in request}
         if secrets:
             policy["secret"] = [f"{name}@{','.join(hosts)}" for name, (_, hosts) in secrets.items()]

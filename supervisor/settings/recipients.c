@@ -56,6 +56,7 @@ static const struct {
     {MEMBER(address_filter), TO_EVALUATORS | TO_AUDITD | TO_READER},
     {MEMBER(config.dns), TO_DNSD},
     {MEMBER(config.guests), TO_AUDITD | TO_DNSD | TO_PROXYD | TO_CONTROL | TO_KEEPER},
+    {MEMBER(config.stand_ins), TO_AUDITD | TO_DNSD | TO_PROXYD | TO_CONTROL},
     {MEMBER(config.timeouts), TO_PROXYD | TO_PKGCACHE | TO_CONTROL},
     {MEMBER(config.upstream_proxy.server), TO_PROXY_CLIENTS | TO_DNSD},
     {MEMBER(config.upstream_proxy.exception_count), TO_PROXY_CLIENTS | TO_DNSD},

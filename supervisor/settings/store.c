@@ -94,6 +94,7 @@ static bool keep_fixed_settings(const struct config *running, struct config *rel
         FIXED(gateway_name), FIXED(workers),        FIXED(first_uid),   FIXED(dns),
         FIXED(guests),       FIXED(listen),         FIXED(extra_roots), FIXED(api_certificate),
         FIXED(api_key),      FIXED(ca_certificate), FIXED(ca_key),      FIXED(cache_size_max),
+        FIXED(stand_ins),
     };
     bool differs = false;
 

@@ -1,5 +1,5 @@
 /* An upstream's answer: what is kept is a whole list of records, within the limits. */
-#include "dnsd/answer.h"
+#include "dnsd/upstream/answer.h"
 #include "lib/base/cursor.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -2,7 +2,9 @@
 #include <errno.h>
 
 #include "lib/http/body.h"
+#include "lib/http/lenient.h"
 #include "lib/http/range.h"
+#include "proxyd/sniff/resemblance.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Feeds `step` more bytes whenever it asks. Returns the last piece, or the failure. */
@@ -52,7 +54,7 @@ static void check_request(struct slice text, struct slice rest)
     if (http_range_parse(http_field_find(&head.fields, "Range"), 1000, &range) == 0)
         INVARIANT(range.start < range.end && range.end <= 1000);
     if (head.authority.size == 0 || slice_is(head.method, "CONNECT") ||
-        head.fields.count + 4 > HTTP_FIELDS_MAX)
+        head.fields.count + 5 > HTTP_REQUEST_FIELDS_MAX)
         return;
     http_write_request(&head, &written);
     INVARIANT(http_parse_request(buffer_slice(&written), &again) == 0);
@@ -73,18 +75,35 @@ static void check_response(struct slice text, struct slice rest)
     check_same(&head, &again);
 }
 
+/* Whatever the lenient parser accepts must come out in a form that the strict one reads alike. */
+static void check_lenient_response(struct slice input)
+{
+    CLEANUP(buffer_free) struct buffer storage = {0}, written = BUFFER_UP_TO(MIB);
+    const int size = http_lenient_head_size(input, &(size_t){0});
+    struct http_head head, again;
+
+    if (size <= 0 ||
+        http_lenient_parse_response(slice_head(input, (size_t)size), &head, &storage) < 0 ||
+        head.fields.count + 4 > HTTP_FIELDS_MAX)
+        return;
+    http_write_response(&head, &written);
+    INVARIANT(http_parse_response(buffer_slice(&written), &again) == 0);
+    check_same(&head, &again);
+}
+
 static void fuzz_one(struct slice input)
 {
     size_t scanned = 0;
     int size = http_head_size(input, &scanned);
-    enum http_sniff_result guess = http_sniff_request(input);
 
+    check_lenient_response(input);
     if (size <= 0)
         return;
 
     struct slice text = slice_head(input, (size_t)size);
     /* Or a request that an origin understands could pass as another protocol, with any Host. */
-    INVARIANT(guess == HTTP_SNIFF_YES || http_parse_request(text, &(struct http_head){0}) < 0);
+    INVARIANT(resemblance_to_http(input) == RESEMBLES ||
+              http_parse_request(text, &(struct http_head){0}) < 0);
     check_request(text, slice_skip(input, text.size));
     check_response(text, slice_skip(input, text.size));
 }

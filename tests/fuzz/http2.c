@@ -74,7 +74,7 @@ static void fuzz_one(struct slice input)
     service = (struct service){0};
     INVARIANT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     stream_open(&stream, loop, ends[0], NULL, NULL);
-    INVARIANT(http2_server_start(&service.server, &stream, &calls, &stream) == 0);
+    INVARIANT(http2_server_start(&service.server, &stream, SLICE(""), &calls, &stream) == 0);
     INVARIANT(fd_write_all(ends[1], SLICE(NGHTTP2_CLIENT_MAGIC "\0\0\0\4\0\0\0\0\0")) == 0);
     for (input = slice_head(input, 16 * KIB); input.size > 0 && !service.has_ended;
          input = slice_skip(input, 40)) {

@@ -70,12 +70,12 @@ static void read_as_address_map(struct cursor *cursor)
     struct hostname name, checked;
 
     INVARIANT(hostname_parse(SLICE("ok.test"), &name) == 0 &&
-              address_map_bind(&writer, 7, &name, false) == 0);
+              address_map_bind(&writer, 7, &name, ADDRESS_USE_INSPECTED) == 0);
 
     CLEANUP(fd_close) int file = openat(scratch_directory(), "ledger", O_RDWR | O_CLOEXEC);
     overwrite_parts(file, cursor);
     for (uint32_t address = 0; address < 8; address++)
-        if (address_map_find(&reader, address, &name) == 0)
+        if (address_map_find(&reader, address, &name) >= 0)
             INVARIANT(hostname_parse(hostname_slice(&name), &checked) == 0);
     unlinkat(scratch_directory(), "ledger", 0);
 }

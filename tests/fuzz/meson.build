@@ -9,7 +9,7 @@ fuzz_targets = {
   'dns_answer': 'postern-dnsd',
   'dns_query': 'lib',
   'framing': 'llhttp',
-  'http': 'lib',
+  'http': 'postern-proxyd',
   'http2': 'lib',
   'image': 'postern-image',
   'index': 'postern-pkgcache',

@@ -11,7 +11,7 @@ static void fuzz_one(struct slice input)
     CLEANUP(free_pointer) struct policy *policy = NULL;
     struct error error = {0};
     struct authority target;
-    bool beyond_web;
+    enum address_use use;
 
     if (!source || policy_compile(source, NULL, &policy, &error) < 0) {
         INVARIANT(!source || error.text[0]);
@@ -23,6 +23,5 @@ static void fuzz_one(struct slice input)
     const struct eval_context policy_context = {
         {policy}, &address_filter, &registries, .udp = false};
     if (decide_connection(&policy_context, &target).verdict == VERDICT_ALLOW)
-        INVARIANT(decide_lookup(&policy_context, &target.name, &beyond_web).verdict ==
-                  VERDICT_ALLOW);
+        INVARIANT(decide_lookup(&policy_context, &target.name, &use).verdict == VERDICT_ALLOW);
 }

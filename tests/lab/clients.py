@@ -1,8 +1,10 @@
 """Programs that the tests need and Debian lacks: package managers, an S3 server and a recent git.
 
-`python -m lab.clients` downloads them, outside the lab. pnpm and Yarn come from npm's registry. If
-micromamba is installed, uv, conda, SeaweedFS and git come from conda-forge. A test is skipped when
-its program is missing.
+`python -m lab.clients` downloads them, outside the lab. pnpm, Yarn, Playwright and Azure's storage
+SDK come from npm's registry. If micromamba is installed, uv, conda, SeaweedFS and git come from
+conda-forge. A test is skipped when its program is missing.
+
+With `--runtimes` it also downloads Bun, Deno and PowerShell, which is .NET's usual client.
 """
 
 import os
@@ -17,7 +19,8 @@ NODE, CONDA = BUILD / "lab" / "node", BUILD / "lab" / "conda"
 # In a prefix of its own, to keep it off the PATH of the other tests.
 RECENT_GIT = BUILD / "lab" / "git" / "bin" / "git"
 # The newest major versions that run on Debian 12's Node.
-FROM_NPM = ["pnpm@9", "yarn@1"]
+FROM_NPM = ["pnpm@9", "yarn@1", "playwright-core@1", "@azure/storage-blob@12.26"]
+RUNTIMES = BUILD / "lab" / "runtimes"
 FROM_CONDA_FORGE = {"uv": "uv", "conda": "conda", "seaweedfs": "weed"}  # package: program
 
 
@@ -57,6 +60,10 @@ def main() -> None:
         conda_install(CONDA, list(FROM_CONDA_FORGE))
     if not RECENT_GIT.exists():
         conda_install(RECENT_GIT.parents[1], ["git"])
+    if "--runtimes" in sys.argv:
+        npm_install(RUNTIMES / "node", ["@oven/bun-linux-x64-baseline@1"])
+        if not (RUNTIMES / "conda").exists():
+            conda_install(RUNTIMES / "conda", ["deno", "powershell"])
 
 
 if __name__ == "__main__":

@@ -217,14 +217,14 @@ static void check_upstreams(struct doctor_run *doctor)
 {
     const struct config *config = &doctor->config;
 
-    if (config->dns.count == 0)
+    if (config->dns.upstreams.count == 0)
         add_finding(doctor, "resolver", CHECK_MISSING,
                     "add to the config: dns: {upstreams: [ADDRESS]}",
                     "neither the config nor /etc/resolv.conf names one");
-    for (uint32_t i = 0; i < config->dns.count; i++)
+    for (uint32_t i = 0; i < config->dns.upstreams.count; i++)
         add_finding(doctor, "resolver", CHECK_OK, NULL, "%s, port %u",
-                    address_format(&config->dns.servers[i].address).text,
-                    config->dns.servers[i].port);
+                    address_format(&config->dns.upstreams.servers[i].address).text,
+                    config->dns.upstreams.servers[i].port);
     if (!registries_find(&config->registries, SLICE("apt")))
         add_finding(
             doctor, "registry", CHECK_WARNING,

@@ -134,6 +134,11 @@ int command_attach(struct invocation *invocation, struct error *error)
         capabilities_add_warnings(capabilities_in_namespace(json_text(request, "netns")),
                                   json_object_get(sandbox, "warnings"));
     print_warnings(json_object_get(sandbox, "warnings"));
+    if (strcmp(json_text(sandbox, "inspect"), "rules") == 0 &&
+        !option_value(invocation, OPTION_INSPECT))
+        print_note(
+            "TLS is judged by its server name alone, except where a rule needs more; once the "
+            "sandbox trusts the CA, --inspect all judges each request's Host");
     if (option_value(invocation, OPTION_JSON))
         print_json(sandbox);
     else

@@ -4,6 +4,8 @@
 #include "lib/config/config.h"
 #include "lib/ipc/protocol/role.h"
 
+#define HOSTS_FILE "/etc/hosts"
+
 #define SUPERVISOR_WORKER_MESSAGES(MESSAGE)                                                        \
     /* The first message. Descriptors: enum hello_descriptor. */                                   \
     MESSAGE(MESSAGE_HELLO, FROM_SUPERVISOR, hello)                                                 \
@@ -13,6 +15,8 @@
     MESSAGE(MESSAGE_PEER, FROM_SUPERVISOR, peer)                                                   \
     /* Asks for a new channel, if that peer is still running. */                                   \
     MESSAGE(MESSAGE_PEER_LOST, FROM_WORKERS, peer)                                                 \
+    /* For dnsd: the host has changed HOSTS_FILE. Descriptor: the file, if it exists. */           \
+    MESSAGE(MESSAGE_HOSTS_FILE, FROM_SUPERVISOR, none)                                             \
     MESSAGE(MESSAGE_STOP, FROM_SUPERVISOR, none)                                                   \
     MESSAGE(MESSAGE_HEARTBEAT, FROM_WORKERS, none)
 

@@ -80,6 +80,16 @@ static void add_path(struct policy_builder *builder, const char *raw, struct pol
     rule->path_rank = path_rank(buffer_slice(&decoded));
 }
 
+/* An exact name comes first, then a pattern with more literal text, then a plain wildcard. */
+static uint8_t find_host_rank(const struct pattern *pattern)
+{
+    size_t rank = pattern->scope == SCOPE_GLOB;
+
+    for (const char *letter = pattern->glob; *letter; letter++)
+        rank += *letter != '*';
+    return pattern->scope == SCOPE_EXACT ? UINT8_MAX : (uint8_t)rank;
+}
+
 static void add_ports(struct policy_builder *builder, struct policy_rule *rule,
                       struct port_range ports, bool spec)
 {
@@ -135,7 +145,9 @@ int policy_builder_add_rule(struct policy_builder *builder, const struct rule_sp
     if (pattern->udp && spec->allows && add_udp_ports(&builder->head.udp, pattern, error) < 0)
         return -EINVAL;
     builder->head.has_wildcards |=
-        spec->allows && (pattern->scope == SCOPE_BELOW || pattern->scope == SCOPE_DOMAIN);
+        spec->allows && (pattern->scope == SCOPE_BELOW || pattern->scope == SCOPE_DOMAIN ||
+                         pattern->scope == SCOPE_GLOB);
+    builder->head.has_passthrough |= spec->passes_through;
     memset(&rule, 0, sizeof(rule));
     rule.on_tcp = !pattern->udp;
     rule.on_udp =
@@ -146,9 +158,13 @@ int policy_builder_add_rule(struct policy_builder *builder, const struct rule_sp
     rule.asks = spec->asks;
     rule.allows_private = spec->allows_private;
     rule.inspects = spec->inspects;
+    rule.passes_through = spec->passes_through;
+    rule.host_rank = find_host_rank(pattern);
     rule.methods = pattern->methods;
     rule.is_implied = spec->secret > 0;
     add_key_and_label(builder, spec, &rule);
+    if (pattern->scope == SCOPE_GLOB)
+        rule.glob = policy_builder_add_string(builder, slice_of(pattern->glob));
     if (pattern->path[0])
         add_path(builder, pattern->path, &rule);
     add_each_port(builder, &rule, pattern);

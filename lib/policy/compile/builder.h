@@ -13,7 +13,7 @@ struct policy_builder {
 /* One rule as it was written. It compiles to one struct policy_rule for each port range. */
 struct rule_spec {
     struct pattern pattern;
-    bool allows, asks, allows_private, by_operator, inspects;
+    bool allows, asks, allows_private, by_operator, inspects, passes_through;
     uint8_t secret;     /* as in struct policy_rule */
     const char *source; /* a file's name or a flag */
     unsigned line;      /* 0 for a flag */

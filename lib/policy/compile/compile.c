@@ -37,6 +37,15 @@ struct policy_document {
 static int read_document(struct compile_job *job, const struct policy_document *document,
                          struct error *error);
 
+/*
+ * Reading goes on after a mistake, so that one run finds them all. Returns whether it should go on
+ * after a step that ended with `status`.
+ */
+static bool goes_on(struct compile_job *job, int status, const struct error *error)
+{
+    return status == 0 || mistakes_add(job->compiler.mistakes, error);
+}
+
 static json_t *get_or_add_object(json_t *source, const char *key)
 {
     if (!json_object_get(source, key))
@@ -214,7 +223,7 @@ static int read_document(struct compile_job *job, const struct policy_document *
     job->compiler.earlier_secrets = job->compiler.builder.head.secret_count;
 
     int status = syntax_read_file(&job->compiler, file, document->text, &parents, error);
-    while (status == 0 && parents.count > 0)
+    while (goes_on(job, status, error) && parents.count > 0)
         status = read_parent(job, document, parents.nodes[--parents.count], error);
     yaml_release(&parents.document);
     if (document->depth > 0)
@@ -245,17 +254,26 @@ static int read_live_rules(struct compile_job *job, struct error *error)
 
 static int read_flags(struct compile_job *job, struct error *error)
 {
-    static const char *const flags[] = {"--allow", "--deny", "--ask", "--packages", "--secret"};
-    const json_t *mode = json_object_get(job->source, "mode"), *item;
-    size_t i;
+    static const char *const flags[] = {
+        [FLAG_ALLOW] = "--allow",   [FLAG_DENY] = "--deny",
+        [FLAG_ASK] = "--ask",       [FLAG_PACKAGES] = "--packages",
+        [FLAG_SECRET] = "--secret", [FLAG_PASSTHROUGH] = "--passthrough",
+        [FLAG_MODE] = "--mode",     [FLAG_INSPECT] = "--inspect",
+    };
 
     job->compiler.by_operator = !json_object_get(job->source, "tenant");
-    for (enum policy_flag flag = 0; flag < ARRAY_SIZE(flags); flag++)
-        json_array_foreach(json_object_get(job->source, flags[flag] + 2), i, item)
-            if (syntax_read_flag(&job->compiler, flag, flags[flag], json_slice(item), error) < 0)
-                return -EINVAL;
-    return mode ? syntax_read_flag(&job->compiler, FLAG_MODE, "--mode", json_slice(mode), error)
-                : 0;
+    for (enum policy_flag flag = 0; flag < ARRAY_SIZE(flags); flag++) {
+        const json_t *value = json_object_get(job->source, flags[flag] + 2);
+        const size_t count = json_is_string(value) ? 1 : json_array_size(value);
+        for (size_t i = 0; i < count; i++) {
+            const json_t *item = json_is_string(value) ? value : json_array_get(value, i);
+            const int status =
+                syntax_read_flag(&job->compiler, flag, flags[flag], json_slice(item), error);
+            if (!goes_on(job, status, error))
+                return status;
+        }
+    }
+    return 0;
 }
 
 static bool holds_only_strings(json_t *value)
@@ -278,8 +296,8 @@ static int check_members(json_t *source, struct error *error)
         const char *names, *description;
         json_type type;
     } kinds[] = {
-        {"file text mode", "a string", JSON_STRING},
-        {"extends allow deny ask packages secret", "an array of strings", JSON_ARRAY},
+        {"file text mode inspect", "a string", JSON_STRING},
+        {"extends allow deny ask packages secret passthrough", "an array of strings", JSON_ARRAY},
         {"files pins", "an object of strings", JSON_OBJECT},
     };
 
@@ -306,15 +324,35 @@ static int read_source(struct compile_job *job, struct error *error)
 
     if (job->context.named_policies)
         json_object_del(job->source, "named");
-    if (status == 0)
+    if (goes_on(job, status, error))
         status = read_flags(job, error);
-    if (status == 0)
+    if (goes_on(job, status, error))
         status = read_document(job, &top, error);
-    for (size_t i = json_array_size(names); status == 0 && i-- > 0;)
+    for (size_t i = json_array_size(names); goes_on(job, status, error) && i-- > 0;)
         status =
             read_parent(job, &(struct policy_document){.is_named = true},
                         &(struct yaml_node){.text = json_slice(json_array_get(names, i))}, error);
-    return status;
+    return job->compiler.mistakes->count > 0 ? -EINVAL : 0;
+}
+
+/* Leaves the first mistake in `error`. */
+static void report_mistakes(const struct compile_job *job, struct error *error)
+{
+    struct mistake_list *mistakes = job->compiler.mistakes;
+
+    if (mistakes->count == 0)
+        mistakes_add(mistakes, error);
+
+    struct slice first = buffer_slice(&mistakes->lines);
+    if (job->context.mistakes)
+        buffer_add(job->context.mistakes, first);
+    if (!slice_cut(first, '\n', &first, NULL))
+        return;
+    if (mistakes->count == 1 || job->context.mistakes)
+        error_format(error, "%.*s", SLICE_ARGS(first));
+    else
+        error_format(error, "%.*s (and %zu more, which 'postern policy check' lists)",
+                     SLICE_ARGS(first), mistakes->count - 1);
 }
 
 char *policy_source_text(const json_t *source)
@@ -348,7 +386,8 @@ int policy_compile(json_t *source, const struct policy_compile_options *context,
                    struct policy **policy, struct error *error)
 {
     CLEANUP(json_release) json_t *visited = json_object();
-    struct compile_job job = {.source = source, .visited = visited};
+    struct mistake_list mistakes = MISTAKE_LIST_EMPTY;
+    struct compile_job job = {.compiler.mistakes = &mistakes, .source = source, .visited = visited};
     int status = visited ? check_members(source, error) : FAIL_MEMORY(error);
 
     if (context)
@@ -362,6 +401,9 @@ int policy_compile(json_t *source, const struct policy_compile_options *context,
         status = read_source(&job, error);
     if (status == 0)
         status = finish(&job, policy, error);
+    if (status < 0)
+        report_mistakes(&job, error);
+    buffer_free(&mistakes.lines);
     policy_builder_free(&job.compiler.builder);
     package_section_free(&job.compiler.packages);
     buffer_free(&job.compiler.overrides);

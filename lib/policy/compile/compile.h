@@ -9,7 +9,8 @@
  *     extends                 [NAME]
  *     allow, deny, packages   [TEXT], as flags give them
  *     ask, secret             the same
- *     mode
+ *     passthrough             the same
+ *     mode, inspect
  *
  * The gateway adds these:
  *
@@ -26,7 +27,7 @@
 #include "lib/policy/policy.h"
 
 #define POLICY_SOURCE_CALLER_MEMBERS                                                               \
-    "file text files pins extends allow deny ask packages secret mode"
+    "file text files pins extends allow deny ask packages secret passthrough mode inspect"
 
 /*
  * Returns the source's canonical text, whose SHA-256 is the policy's digest. Release it with
@@ -40,11 +41,13 @@ struct policy_compile_options {
     bool reads_files;             /* with the caller's rights, so never set in the gateway */
     bool skips_names;             /* ignore named parents, to fill in only `files` */
     struct buffer *warnings;      /* gets one warning on each line, as far as they fit */
+    struct buffer *mistakes;      /* after a failure, gets every mistake in the same way */
 };
 
 /*
  * Compiles `source`, and adds to it the files that it needed. `context` may be NULL. Release the
- * policy with free(). Safe on any thread that owns `source`.
+ * policy with free(). An error gives the first mistake, and the number of others. Safe on any
+ * thread that owns `source`.
  */
 MUST_CHECK int policy_compile(json_t *source, const struct policy_compile_options *context,
                               struct policy **policy, struct error *error);

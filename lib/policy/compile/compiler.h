@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/formats/json.h"
-#include "lib/formats/yaml.h"
+#include "lib/formats/schema.h"
 #include "lib/policy/compile/builder.h"
 #include "lib/policy/compile/package_syntax.h"
 
@@ -20,6 +20,7 @@ struct policy_parents {
 struct policy_compiler {
     struct policy_builder builder;
     struct buffer *warnings;
+    struct mistake_list *mistakes;
     /* maps each live rule's text to whether it allows; NULL if there are none */
     json_t *live_rules;
     bool has_mode, has_network, has_allow_list, has_deny_list;

@@ -2,6 +2,7 @@
 
 #include "lib/base/text.h"
 #include "lib/policy/compile/compiler.h"
+#include "lib/policy/public_suffix.h"
 
 enum {
     OVERRIDE_WORK_MAX = 100000000 /* comparisons of two port ranges */
@@ -15,27 +16,46 @@ struct long_rule {
     uint32_t is_udp;
 };
 
+static void warn(const struct policy_compiler *compiler, const struct yaml_node *node,
+                 struct error *warning)
+{
+    yaml_node_locate(node, warning);
+    if (compiler->warnings)
+        buffer_format(compiler->warnings, "%s\n", warning->text);
+}
+
 static int check_breadth(struct policy_compiler *compiler, const struct yaml_node *node,
                          const struct pattern *pattern, struct error *error)
 {
+    const struct pattern_breadth breadth =
+        compiler->allows ? pattern_breadth(pattern) : (struct pattern_breadth){0};
     struct error warning;
 
-    switch (compiler->allows ? pattern_breadth(pattern) : BREADTH_ONE_OWNER) {
-    case BREADTH_TOP_LEVEL:
+    if (breadth.kind == BREADTH_TOP_LEVEL)
         return FAIL_AT(node, error,
                        "a wildcard over %s lets in anyone who registers a name there; "
                        "name a domain, or allow \"*\" if that is what you mean",
-                       pattern->name.text);
-    case BREADTH_SHARED:
+                       breadth.suffix);
+    if (breadth.kind == BREADTH_SHARED) {
         error_format(&warning, "anyone can get a name under %s, and receive what the sandbox sends",
-                     pattern->name.text);
-        yaml_node_locate(node, &warning);
-        if (compiler->warnings)
-            buffer_format(compiler->warnings, "%s\n", warning.text);
-        return 0;
-    default:
-        return 0;
+                     breadth.suffix);
+        warn(compiler, node, &warning);
     }
+    return 0;
+}
+
+static void warn_of_localhost(const struct policy_compiler *compiler, const struct yaml_node *node,
+                              const struct pattern *pattern)
+{
+    struct error warning;
+
+    if (!compiler->allows || pattern->scope != SCOPE_EXACT ||
+        !slice_is(hostname_slice(&pattern->name), "localhost"))
+        return;
+    error_format(&warning,
+                 "in a sandbox, localhost is the sandbox itself; the host's is " NAME_OF_HOST ":%u",
+                 pattern->port_count > 0 ? pattern->ports[0].low : 80U);
+    warn(compiler, node, &warning);
 }
 
 static int check_internal(const struct yaml_node *node, const struct rule_spec *spec,
@@ -96,7 +116,9 @@ static bool remove_overridden_ports(struct policy_compiler *compiler, struct pat
     const struct pattern *first = (const void *)buffer_slice(&compiler->overrides).data;
 
     for (size_t n = 0; n < compiler->inherited_overrides_size / sizeof(*first); n++) {
-        if (first[n].scope != host_rule->scope || !hostname_equal(&first[n].name, &host_rule->name))
+        if (first[n].scope != host_rule->scope ||
+            !hostname_equal(&first[n].name, &host_rule->name) ||
+            strcmp(first[n].glob, host_rule->glob) != 0)
             continue;
 
         struct port_range ports[PATTERN_PORTS_MAX], kept[PATTERN_PORTS_MAX];
@@ -127,6 +149,8 @@ static int check_requests(const struct yaml_node *node, const struct rule_spec *
             node, error,
             "'ask' takes a host and TCP ports; to be asked about only some requests, ask "
             "for the host and allow the others");
+    if (spec->passes_through && pattern_is_for_requests(pattern))
+        return FAIL_AT(node, error, "methods and paths cannot be judged without inspection");
     if (spec->inspects && !spec->allows)
         return FAIL_AT(node, error, "'inspect' belongs to allow rules");
     return 0;
@@ -139,6 +163,7 @@ static int add_rule(struct policy_compiler *compiler, const struct yaml_node *no
 
     spec->allows = compiler->allows;
     spec->asks = compiler->asks;
+    spec->passes_through &= spec->allows;
     spec->by_operator = compiler->by_operator;
     spec->source = node->source;
     spec->line = node->line;
@@ -153,6 +178,7 @@ static int add_rule(struct policy_compiler *compiler, const struct yaml_node *no
     if (check_requests(node, spec, error) < 0 || check_internal(node, spec, error) < 0 ||
         check_breadth(compiler, node, pattern, error) < 0)
         return -EINVAL;
+    warn_of_localhost(compiler, node, pattern);
     if (compiler->override_work > OVERRIDE_WORK_MAX)
         return FAIL_AT(node, error,
                        "too many of the rules for one host are narrowed by methods or paths");
@@ -188,6 +214,15 @@ static int read_protocol(const struct yaml_node *node, void *target, struct erro
     return schema_read_choice(node, "tcp udp", target, error);
 }
 
+static int read_inspect(const struct yaml_node *node, void *target, struct error *error)
+{
+    struct rule_spec *spec = target;
+    const int status = schema_read_boolean(node, &spec->inspects, error);
+
+    spec->passes_through = !spec->inspects;
+    return status;
+}
+
 static const struct schema_key long_rule_keys[] = {
     {"host", schema_keep_node, .offset = offsetof(struct long_rule, host)},
     {"ports", schema_keep_node, .offset = offsetof(struct long_rule, ports)},
@@ -198,7 +233,7 @@ static const struct schema_key long_rule_keys[] = {
     {"method", schema_keep_node, .offset = offsetof(struct long_rule, methods)},
     {"paths", schema_keep_node, .offset = offsetof(struct long_rule, paths)},
     {"path", schema_keep_node, .offset = offsetof(struct long_rule, paths)},
-    {"inspect", schema_read_boolean, .offset = offsetof(struct long_rule, spec.inspects)},
+    {"inspect", read_inspect, .offset = offsetof(struct long_rule, spec)},
     {0},
 };
 
@@ -292,6 +327,29 @@ int network_read_allow(const struct yaml_node *node, void *target, struct error 
 
     compiler->allows = compiler->has_allow_list = true;
     return schema_read_list(node, read_rule, compiler, error);
+}
+
+int network_read_passthrough(const struct yaml_node *node, void *target, struct error *error)
+{
+    struct policy_compiler *compiler = target;
+    struct rule_spec spec = {.passes_through = true};
+
+    compiler->allows = compiler->has_allow_list = true;
+    return read_pattern(node, &spec.pattern, error) < 0 ? -EINVAL
+                                                        : add_rule(compiler, node, &spec, error);
+}
+
+/* A policy is read before its parents, so the first value wins. */
+int network_read_inspect(const struct yaml_node *node, void *target, struct error *error)
+{
+    struct policy *head = &((struct policy_compiler *)target)->builder.head;
+    uint32_t choice;
+
+    if (schema_read_choice(node, "all rules", &choice, error) < 0)
+        return -EINVAL;
+    if (head->inspection == INSPECTION_UNSET)
+        head->inspection = choice == 0 ? INSPECTION_ALL : INSPECTION_RULES;
+    return 0;
 }
 
 int network_read_deny(const struct yaml_node *node, void *target, struct error *error)

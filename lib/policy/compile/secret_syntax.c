@@ -4,6 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/formats/units.h"
 #include "lib/policy/compile/compiler.h"
+#include "lib/policy/public_suffix.h"
 
 enum {
     HOSTS_MAX = 32
@@ -43,9 +44,11 @@ static int read_host(const struct yaml_node *node, void *target, struct error *e
     if (pattern->name.length == 0 || pattern->udp || pattern_is_for_requests(pattern) ||
         slice_ends_with(hostname_slice(&pattern->name), NAME_OF_GATEWAY))
         return FAIL_AT(node, error, "a secret goes to hosts by name, such as api.example.com");
-    if (pattern_breadth(pattern) != BREADTH_ONE_OWNER)
+
+    const struct pattern_breadth breadth = pattern_breadth(pattern);
+    if (breadth.kind != BREADTH_ONE_OWNER)
         return FAIL_AT(node, error, "anyone can get a name under %s, and would be sent the secret",
-                       pattern->name.text);
+                       breadth.suffix);
     if (++entry->host_count > HOSTS_MAX)
         return FAIL_AT(node, error, "a secret may have up to %d hosts", HOSTS_MAX);
     buffer_add_text(&entry->host_list, entry->host_count > 1 ? " " : "");

@@ -96,7 +96,11 @@ static const struct schema_key egress_keys[] = {
     {0},
 };
 
-static const struct schema_key network_keys[] = {{"egress", .keys = egress_keys}, {0}};
+static const struct schema_key network_keys[] = {
+    {"egress", .keys = egress_keys},
+    {"inspect", .read = network_read_inspect},
+    {0},
+};
 
 static const struct schema_key limit_keys[] = {
     {"connections", read_connections, LIMIT_AT(CONNECTIONS)},
@@ -164,36 +168,62 @@ int syntax_read_flag(struct policy_compiler *compiler, enum policy_flag flag, co
                      struct slice text, struct error *error)
 {
     static schema_reader *const readers[] = {
-        [FLAG_ALLOW] = network_read_allow, [FLAG_DENY] = network_read_deny,
-        [FLAG_ASK] = network_read_ask,     [FLAG_PACKAGES] = packages_read_registries,
-        [FLAG_SECRET] = secrets_read_flag, [FLAG_MODE] = read_mode,
+        [FLAG_ALLOW] = network_read_allow,
+        [FLAG_DENY] = network_read_deny,
+        [FLAG_ASK] = network_read_ask,
+        [FLAG_PACKAGES] = packages_read_registries,
+        [FLAG_SECRET] = secrets_read_flag,
+        [FLAG_MODE] = read_mode,
+        [FLAG_PASSTHROUGH] = network_read_passthrough,
+        [FLAG_INSPECT] = network_read_inspect,
     };
     return read_text_as(readers[flag], compiler, (struct yaml_node){.source = source, .text = text},
                         error);
 }
 
+static int read_plain_list(struct policy_compiler *compiler, const char *file, struct slice text,
+                           struct error *error)
+{
+    struct yaml_node line = {.source = file, .column = 1};
+    int status = 0;
+
+    while (next_plain_line(&text, &line.line, &line.text)) {
+        if (read_text_as(network_read_allow, compiler, line, error) == 0)
+            continue;
+        status = -EINVAL;
+        if (!mistakes_add(compiler->mistakes, error))
+            break;
+    }
+    return status;
+}
+
+/* A ceiling whose `network` only sets `inspect` says nothing about where a sandbox may go. */
+static bool is_egress_section(const struct yaml_node *member)
+{
+    const struct yaml_node *first = member->first;
+
+    return slice_is_nocase(member->key->text, "network") &&
+           !(member->kind == NODE_MAP && first && !first->next &&
+             slice_is_nocase(first->key->text, "inspect"));
+}
+
 int syntax_read_file(struct policy_compiler *compiler, const char *file, struct slice text,
                      struct policy_parents *parents, struct error *error)
 {
-    struct yaml_node line = {.source = file, .column = 1};
-
     slice_strip_prefix(&text, UTF8_BYTE_ORDER_MARK);
-    if (is_plain_list(text)) {
-        while (next_plain_line(&text, &line.line, &line.text))
-            if (read_text_as(network_read_allow, compiler, line, error) < 0)
-                return -EINVAL;
-        return 0;
-    }
+    if (is_plain_list(text))
+        return read_plain_list(compiler, file, text, error);
 
     int status = yaml_parse(text, file, &parents->document, error);
     if (status < 0)
         return status;
 
     const struct yaml_node *root = parents->document;
+    schema_collect_mistakes(parents->document, compiler->mistakes);
     if (root->kind == NODE_LIST || root->kind == NODE_SCALAR)
         return network_read_allow(root, compiler, error);
     for (const struct yaml_node *member = root->first; member; member = member->next)
-        compiler->has_network |= slice_is_nocase(member->key->text, "network");
+        compiler->has_network |= is_egress_section(member);
     compiler->parents = parents;
     return schema_read_map(root, top_keys, compiler, error);
 }

@@ -12,7 +12,9 @@ enum policy_flag {
     FLAG_ASK,
     FLAG_PACKAGES,
     FLAG_SECRET,
+    FLAG_PASSTHROUGH,
     FLAG_MODE,
+    FLAG_INSPECT,
 };
 
 /* `source` is what errors and rule labels call the flag. */

@@ -4,6 +4,14 @@
 #include "lib/policy/policy.h"
 #include "lib/policy/request.h"
 
+#define PASSTHROUGH "--passthrough %s, with no secret or request rule for it"
+
+bool advice_names_passthrough(enum reason reason)
+{
+    return reason == REASON_CA_REJECTED || reason == REASON_ORIGIN_CERTIFICATE ||
+           reason == REASON_PASSTHROUGH_NEEDED || reason == REASON_CLIENT_CERTIFICATE;
+}
+
 static const char *limit_key_for(enum reason reason)
 {
     static const char *const keys[REASON_COUNT] = {
@@ -38,10 +46,20 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
              reason == REASON_SPECIAL_ADDRESS)
         TEXT_FORMAT(advice.text, "to allow it: --allow %s", target_text.text);
     else if (reason == REASON_CA_REJECTED)
-        TEXT_FORMAT(
-            advice.text,
-            "make it trust the CA, with the files and variables of http://" NAME_OF_GATEWAY "/env; "
-            "one that pins certificates needs a rule with no method, path, secret or inspect");
+        TEXT_FORMAT(advice.text,
+                    "make it trust the CA, with the files and variables of http://" NAME_OF_GATEWAY
+                    "/env; if it pins certificates: " PASSTHROUGH,
+                    target_text.text);
+    else if (reason == REASON_ORIGIN_CERTIFICATE)
+        TEXT_FORMAT(advice.text,
+                    "add its CA to tls.extra_roots in the config, or let the client verify "
+                    "it: " PASSTHROUGH,
+                    target_text.text);
+    else if (advice_names_passthrough(reason))
+        TEXT_FORMAT(advice.text, "to allow it: " PASSTHROUGH, target_text.text);
+    else if (reason == REASON_UPGRADE_NOT_ALLOWED)
+        TEXT_FORMAT(advice.text, "to allow it, allow all of %s, with no method or path",
+                    target_text.text);
     else if (reason == REASON_SECRET_UNAVAILABLE)
         TEXT_FORMAT(advice.text, "to supply it: postern secret set SANDBOX VARIABLE");
     else if (reason == REASON_TOO_YOUNG || reason == REASON_ADVISORY ||

@@ -21,3 +21,6 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
 /* For REASON_REQUEST_NOT_ALLOWED. A path that a shell or a rule would misread is shown as /PATH. */
 struct advice advice_for_request(const struct authority *target, struct slice method,
                                  struct slice path);
+
+/* Whether the denial comes from inspection itself, so that the advice is --passthrough. */
+bool advice_names_passthrough(enum reason reason);

@@ -79,6 +79,9 @@ json_t *policy_describe(const struct policy *policy, size_t count_max)
                                     policy->quarantined, "allow", "ask", "deny");
     size_t listed = 0;
 
+    if (policy->inspection != INSPECTION_UNSET)
+        json_object_set_new(description, "inspect",
+                            json_string(policy->inspection == INSPECTION_ALL ? "all" : "rules"));
     for (uint32_t i = 0; i < policy->rule_count && listed < count_max; i++) {
         const struct policy_rule *rule = &policy_rules(policy)[i];
         struct slice text, from;
@@ -86,9 +89,10 @@ json_t *policy_describe(const struct policy *policy, size_t count_max)
             continue;
         policy_split_label(policy, rule, &text, &from);
         json_array_append_new(json_object_get(description, list_name_of(rule)),
-                              json_pack("{ss% ss% sb sb}", "rule", text.data, text.size, "from",
+                              json_pack("{ss% ss% sb sb so*}", "rule", text.data, text.size, "from",
                                         from.data, from.size, "private", rule->allows_private,
-                                        "inspect", rule->inspects));
+                                        "inspect", rule->inspects, "passthrough",
+                                        rule->passes_through ? json_true() : NULL));
         listed++;
     }
     json_object_set_new(description, "omitted",
@@ -109,11 +113,15 @@ static void write_rules(const json_t *description, const char *kind, struct buff
     json_array_foreach(rules, i, rule) {
         const char *text = json_text(rule, "rule");
         size_t before = buffer_size(out);
-        bool is_private = json_is_true(json_object_get(rule, "private")),
-             inspects = json_is_true(json_object_get(rule, "inspect"));
-        if (is_private || inspects)
+        const bool is_private = json_is_true(json_object_get(rule, "private"));
+        const char *inspect = "";
+        if (json_is_true(json_object_get(rule, "inspect")))
+            inspect = ", inspect: true";
+        else if (json_is_true(json_object_get(rule, "passthrough")))
+            inspect = ", inspect: false";
+        if (is_private || inspect[0])
             buffer_format(out, "      - {host: \"%s\"%s%s}", text,
-                          is_private ? ", private: true" : "", inspects ? ", inspect: true" : "");
+                          is_private ? ", private: true" : "", inspect);
         else
             buffer_format(out, strpbrk(text, "*[ ") ? "      - \"%s\"" : "      - %s", text);
         if (json_text(rule, "from")[0])
@@ -146,7 +154,10 @@ void policy_write_description(const json_t *description, struct buffer *out)
     buffer_add_text(out, "version: 1\n");
     if (strcmp(json_text(description, "mode"), "observe") == 0)
         buffer_add_text(out, "mode: observe\n");
-    buffer_add_text(out, "network:\n  egress:\n");
+    buffer_add_text(out, "network:\n");
+    if (json_object_get(description, "inspect"))
+        buffer_format(out, "  inspect: %s\n", json_text(description, "inspect"));
+    buffer_add_text(out, "  egress:\n");
     write_rules(description, "allow", out);
     write_rules(description, "ask", out);
     json_array_foreach(json_object_get(description, "approved"), i, item)

@@ -6,9 +6,9 @@
 #include "lib/policy/pattern.h"
 
 /*
- * Returns {policy, mode, quarantined, allow, ask, deny, secrets, registries, packages, limits},
- * where each rule is {rule, from, private, inspect}. Rules after the first `count_max` are only
- * counted, in `omitted`. The caller owns the result.
+ * Returns {policy, mode, inspect, quarantined, allow, ask, deny, secrets, registries, packages,
+ * limits}, where each rule is {rule, from, private, inspect, passthrough}. Rules after the first
+ * `count_max` are only counted, in `omitted`. The caller owns the result.
  */
 json_t *policy_describe(const struct policy *policy, size_t count_max);
 
@@ -25,5 +25,8 @@ void policy_write_description(const json_t *description, struct buffer *out);
 void policy_find_narrower(const struct policy *policy, const struct pattern *pattern, bool allows,
                           size_t count_max, json_t *labels);
 
-/* Warns of each rule that allows some requests to a host for which another rule allows all. */
+/*
+ * Warns of each rule that allows some requests to a host for which another rule allows all, and of
+ * each `inspect: false` that cannot take effect.
+ */
 void policy_warn_of_ineffective_rules(const struct policy *policy, struct buffer *warnings);

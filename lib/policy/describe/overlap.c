@@ -22,21 +22,22 @@ static unsigned shared_port(const struct pattern *pattern, bool allows,
  * `for_unlisted_request`, the request has a method and a path that no rule names.
  */
 static const struct policy_rule *find_deciding_rule(const struct policy *policy,
-                                                    struct pattern *own, unsigned port,
+                                                    const struct pattern *own, unsigned port,
                                                     bool for_unlisted_request)
 {
-    char below[HOSTNAME_LENGTH_MAX + 3] = "_.", storage[PATH_PATTERN_MAX];
+    char storage[PATH_PATTERN_MAX];
     struct buffer path = BUFFER_IN(storage);
     struct match_candidates candidates;
+    struct hostname example = {0};
 
-    slice_copy(hostname_slice(&own->name), below + 2, HOSTNAME_LENGTH_MAX);
-    if ((own->scope == SCOPE_BELOW && hostname_parse(slice_of(below), &own->name) < 0) ||
+    if ((own->scope != SCOPE_RANGE && own->scope != SCOPE_ANY &&
+         pattern_make_example(own, &example) < 0) ||
         path_decode(slice_of(for_unlisted_request ? "" : own->path), &path) < 0)
         return NULL;
     if (own->scope == SCOPE_RANGE)
         match_address(&candidates, policy, &own->range.first);
     else
-        match_name(&candidates, policy, &own->name);
+        match_name(&candidates, policy, &example);
 
     const struct request_view request = {for_unlisted_request || !own->methods ? METHOD_OTHER
                                                                                : own->methods,
@@ -67,7 +68,36 @@ void policy_find_narrower(const struct policy *policy, const struct pattern *pat
     }
 }
 
-void policy_warn_of_ineffective_rules(const struct policy *policy, struct buffer *warnings)
+/* A secret, or a rule on methods or paths, needs inspection whatever another rule says. */
+static void warn_of_inspected_passthrough(const struct policy *policy, struct buffer *warnings)
+{
+    const struct policy_rule *rules = policy_rules(policy), *warned = NULL;
+
+    for (const struct policy_rule *rule = rules;
+         policy->has_passthrough && rule < rules + policy->rule_count; rule++) {
+        struct match_candidates candidates;
+        struct hostname example;
+        struct slice text, from;
+        struct pattern own;
+        struct error ignored;
+        if (!rule->passes_through || (warned && warned->label == rule->label))
+            continue;
+        policy_split_label(policy, rule, &text, &from);
+        if (pattern_parse(text, &own, &ignored) < 0 || pattern_make_example(&own, &example) < 0)
+            continue;
+        match_name(&candidates, policy, &example);
+        if (!match_secrets(&candidates, rule->low_port) &&
+            !match_best_rule(&candidates, rule->low_port, false, NULL).by_request)
+            continue;
+        warned = rule;
+        buffer_format(warnings,
+                      "%s is inspected all the same, since it has a secret or a rule on methods "
+                      "or paths\n",
+                      policy_strings(policy) + rule->label);
+    }
+}
+
+static void warn_of_pointless_request_rules(const struct policy *policy, struct buffer *warnings)
 {
     const struct policy_rule *rules = policy_rules(policy), *warned = NULL;
 
@@ -96,4 +126,10 @@ void policy_warn_of_ineffective_rules(const struct policy *policy, struct buffer
                       "for its host\n",
                       policy_strings(policy) + rule->label, policy_strings(policy) + wider->label);
     }
+}
+
+void policy_warn_of_ineffective_rules(const struct policy *policy, struct buffer *warnings)
+{
+    warn_of_pointless_request_rules(policy, warnings);
+    warn_of_inspected_passthrough(policy, warnings);
 }

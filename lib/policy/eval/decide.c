@@ -144,6 +144,21 @@ struct decision decision_from_match(const struct policy *policy, const struct ru
     return decision;
 }
 
+static bool inspects_all(const struct eval_context *context, enum layer layer)
+{
+    const enum inspection setting = context->layers[layer]->inspection;
+
+    if (setting == INSPECTION_UNSET)
+        return layer == LAYER_OWN && context->trusts_ca;
+    return setting == INSPECTION_ALL;
+}
+
+bool layer_inspects_by_default(const struct eval_context *context, enum layer layer,
+                               const struct match_candidates *candidates, unsigned port)
+{
+    return !context->udp && inspects_all(context, layer) && !match_passthrough(candidates, port);
+}
+
 static struct decision evaluate_layer(const struct eval_context *context, enum layer layer,
                                       const struct authority *target,
                                       const struct request_view *request)
@@ -172,7 +187,8 @@ static struct decision evaluate_layer(const struct eval_context *context, enum l
     decision.by_wildcard &= target->name.length > 0;
     if (layer == LAYER_OWN && policy->secret_count > 0)
         decision.secrets = (uint16_t)match_secrets(&candidates, target->port);
-    decision.inspects |= decision.secrets != 0;
+    decision.inspects |= decision.secrets != 0 ||
+                         layer_inspects_by_default(context, layer, &candidates, target->port);
     if (request && match.by_request && decision.reason == REASON_NOT_ALLOWED)
         decision.reason = REASON_REQUEST_NOT_ALLOWED;
     return decision;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/audit/record.h"
+#include "lib/dns/address_map.h"
 #include "lib/net/address_filter.h"
 #include "lib/policy/policy.h"
 
@@ -23,6 +24,8 @@ struct eval_context {
     const struct registries *registries;
     bool udp;           /* the connection being decided is UDP */
     const char *tenant; /* NULL or empty for none */
+    /* Postern has installed its CA in the sandbox, so network.inspect is `all` by default. */
+    bool trusts_ca;
 };
 
 /* Contexts with equal keys give every package the same verdict, once its registry is allowed. */
@@ -51,7 +54,7 @@ struct decision {
     bool by_wildcard; /* a wildcard allowed it, so the guest chose part of the name */
     /* a deny rule names the target, so neither its address nor the cache may bypass it */
     bool forbidden;
-    bool inspects;   /* the proxy terminates TLS */
+    bool inspects;   /* the proxy terminates TLS, and refuses what could hide a request's Host */
     bool by_request; /* method or path rules apply, so only HTTP may pass */
     bool by_path, by_address;
     uint8_t asks;     /* a bit for each layer that requires a person's approval */
@@ -118,10 +121,10 @@ struct decision decide_resolved(const struct eval_context *context, const struct
 
 /*
  * May the sandbox resolve this name? It may exactly when it may connect to the name on some port.
- * `beyond_web` is set if an allowed port is other than TCP 80 and 443.
+ * Sets `use` to the way in which the name's address may then be used.
  */
 struct decision decide_lookup(const struct eval_context *context, const struct hostname *name,
-                              bool *beyond_web);
+                              enum address_use *use);
 
 /* Returns the lowest value that any layer sets for the limit, or `fallback` if none sets one. */
 uint64_t eval_limit(const struct eval_context *context, enum limit limit, uint64_t fallback);

@@ -7,7 +7,8 @@ struct lookup_evaluation {
     const struct match_candidates *fast_path;
     struct authority target;
     struct decision decision;
-    bool beyond_web;
+    bool beyond_web;     /* a port other than TCP 80 and 443 is allowed */
+    bool passes_through; /* TLS on port 443 is allowed, and is not inspected */
 };
 
 /* Of the decisions for all ports, the lookup takes the one with the highest rank. */
@@ -43,6 +44,9 @@ static void try_port(struct lookup_evaluation *lookup, unsigned port)
     if (lookup->fast_path) {
         struct rule_match match = match_best_rule(lookup->fast_path, port, false, NULL);
         decision = decision_from_match(lookup->context.layers[LAYER_OWN], &match);
+        decision.inspects |= port == 443 && (match_secrets(lookup->fast_path, port) != 0 ||
+                                             layer_inspects_by_default(&lookup->context, LAYER_OWN,
+                                                                       lookup->fast_path, port));
     } else {
         decision = decide_connection(&lookup->context, &lookup->target);
     }
@@ -50,6 +54,7 @@ static void try_port(struct lookup_evaluation *lookup, unsigned port)
         lookup->decision = decision;
     lookup->beyond_web |=
         decision_allows(&decision) && (lookup->context.udp || !port_is_web((uint16_t)port));
+    lookup->passes_through |= port == 443 && decision_allows(&decision) && !decision.inspects;
 }
 
 /* A verdict can change only where a rule's port range begins or ends. */
@@ -80,12 +85,12 @@ static void try_registries(struct lookup_evaluation *lookup)
 }
 
 struct decision decide_lookup(const struct eval_context *context, const struct hostname *name,
-                              bool *beyond_web)
+                              enum address_use *use)
 {
     static const uint16_t web_boundaries[] = {80, 443, 81, 444};
     const struct policy *own = context->layers[LAYER_OWN];
     struct lookup_evaluation lookup = {
-        *context, NULL, {.name = *name}, decision_deny(REASON_NOT_ALLOWED), false};
+        *context, NULL, {.name = *name}, decision_deny(REASON_NOT_ALLOWED), false, false};
     struct match_candidates candidates;
 
     match_name(&candidates, own, name);
@@ -108,7 +113,10 @@ struct decision decide_lookup(const struct eval_context *context, const struct h
     lookup.context.udp = true;
     for (uint32_t i = 0; i < own->udp.count; i++)
         try_port(&lookup, own->udp.ports[i]);
-    *beyond_web = lookup.beyond_web;
+    if (lookup.beyond_web)
+        *use = ADDRESS_USE_EXCLUSIVE;
+    else
+        *use = lookup.passes_through ? ADDRESS_USE_PASSTHROUGH : ADDRESS_USE_INSPECTED;
     lookup.target.port = 0;
     return decision_add_registry_hint(context, &lookup.target, lookup.decision);
 }

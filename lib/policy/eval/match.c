@@ -2,19 +2,21 @@
  * The most specific rule wins. A target gives a sequence of groups, most specific first: for a
  * name, the name itself, each shorter suffix, and the star; for an address, each shorter prefix,
  * and the star. The first group with a rule for the port decides, and within that group the
- * narrowest rule does: by port, then path, then method.
+ * narrowest rule does: by host, then port, then path, then method.
  */
 #include "lib/policy/eval/match.h"
 
+#include "lib/policy/pattern.h"
+
 static void add_group(struct match_candidates *candidates, const struct policy *policy,
-                      struct slice key, bool is_exact_key)
+                      struct slice key, bool is_exact_key, size_t labels_size)
 {
     uint16_t tag;
     const struct rule_group *found = &policy_buckets(policy)[policy_find_bucket(policy, key, &tag)];
 
     if (found->count > 0)
-        candidates->groups[candidates->count++] =
-            (struct match_group){policy_rules(policy) + found->first, found->count, is_exact_key};
+        candidates->groups[candidates->count++] = (struct match_group){
+            policy_rules(policy) + found->first, found->count, is_exact_key, (uint8_t)labels_size};
 }
 
 void match_name(struct match_candidates *candidates, const struct policy *policy,
@@ -23,41 +25,50 @@ void match_name(struct match_candidates *candidates, const struct policy *policy
     struct slice suffix = hostname_slice(name);
 
     candidates->policy = policy;
+    candidates->name = name->text;
     candidates->count = 0;
-    add_group(candidates, policy, suffix, true);
+    add_group(candidates, policy, suffix, true, 0);
     while (slice_cut(suffix, '.', NULL, &suffix))
-        add_group(candidates, policy, suffix, false);
-    add_group(candidates, policy, SLICE(""), false);
+        add_group(candidates, policy, suffix, false, name->length - suffix.size - 1);
+    add_group(candidates, policy, SLICE(""), false, name->length);
 }
 
 void match_address(struct match_candidates *candidates, const struct policy *policy,
                    const struct address *address)
 {
     candidates->policy = policy;
+    candidates->name = NULL;
     candidates->count = 0;
     for (size_t i = 0; i < policy->prefix_count; i++) {
         struct ip_range range = ip_range_around(address, MIN(policy->prefixes[i], 128));
         struct range_key key = range_key_for(&range);
         if (ip_range_contains(&range, address))
-            add_group(candidates, policy, SLICE_OF_OBJECT(key), range.bits == 128);
+            add_group(candidates, policy, SLICE_OF_OBJECT(key), range.bits == 128, 0);
     }
 }
 
 void match_star(struct match_candidates *candidates, const struct policy *policy)
 {
     candidates->policy = policy;
+    candidates->name = NULL;
     candidates->count = 0;
-    add_group(candidates, policy, SLICE(""), false);
+    add_group(candidates, policy, SLICE(""), false, 0);
 }
 
-static bool covers_host(const struct match_group *group, const struct policy_rule *rule)
+static bool covers_host(const struct match_candidates *candidates, const struct match_group *group,
+                        const struct policy_rule *rule)
 {
+    if (rule->scope == SCOPE_GLOB)
+        return labels_match_glob(slice_of(policy_strings(candidates->policy) + rule->glob),
+                                 (struct slice){candidates->name, group->labels_size});
     return rule->scope != (group->is_exact_key ? SCOPE_BELOW : SCOPE_EXACT);
 }
 
-static bool covers(const struct match_group *group, const struct policy_rule *rule, unsigned port)
+static bool covers(const struct match_candidates *candidates, const struct match_group *group,
+                   const struct policy_rule *rule, unsigned port)
 {
-    return rule->low_port <= port && port <= rule->high_port && covers_host(group, rule);
+    return rule->low_port <= port && port <= rule->high_port &&
+           covers_host(candidates, group, rule);
 }
 
 /*
@@ -68,7 +79,7 @@ static uint64_t rank(const struct policy_rule *rule)
 {
     uint64_t method_rank = rule->methods ? 32U - (unsigned)__builtin_popcount(rule->methods) : 0;
 
-    return (uint64_t)(rule->scope == SCOPE_EXACT) << 48 | (uint64_t)rule->port_rank << 32 |
+    return (uint64_t)rule->host_rank << 48 | (uint64_t)rule->port_rank << 32 |
            (uint64_t)rule->path_rank << 16 | method_rank << 8 | (unsigned)!rule->allows << 4 |
            (unsigned)rule->asks << 3 | (unsigned)rule->inspects << 2 |
            (unsigned)rule->allows_private << 1 | rule->by_operator;
@@ -81,8 +92,7 @@ static uint64_t rank(const struct policy_rule *rule)
 static bool beats_host_rule(const struct policy_rule *rule, const struct policy_rule *host_rule)
 {
     return !host_rule || rank(rule) > rank(host_rule) ||
-           (!rule->allows && rule->port_rank == 0 &&
-            (rule->scope == SCOPE_EXACT) == (host_rule->scope == SCOPE_EXACT));
+           (!rule->allows && rule->port_rank == 0 && rule->host_rank == host_rule->host_rank);
 }
 
 static bool is_named_by_allow(const struct match_candidates *candidates)
@@ -91,7 +101,8 @@ static bool is_named_by_allow(const struct match_candidates *candidates)
          group < candidates->groups + candidates->count; group++)
         for (const struct policy_rule *rule = group->rules; rule < group->rules + group->count;
              rule++)
-            if (rule->allows && rule->on_tcp && !rule->is_implied && covers_host(group, rule) &&
+            if (rule->allows && rule->on_tcp && !rule->is_implied &&
+                covers_host(candidates, group, rule) &&
                 (rule->scope != SCOPE_ANY || rule_is_for_requests(rule)))
                 return true;
     return false;
@@ -109,7 +120,7 @@ static const struct policy_rule *find_host_rule(const struct match_candidates *c
 
     for (const struct policy_rule *rule = group->rules; rule < group->rules + group->count;
          rule++) {
-        if (!(udp ? rule->on_udp : rule->on_tcp) || !covers(group, rule, port))
+        if (!(udp ? rule->on_udp : rule->on_tcp) || !covers(candidates, group, rule, port))
             continue;
         if (rule_is_for_requests(rule))
             *has_request_rules = true;
@@ -142,7 +153,7 @@ struct rule_match match_best_rule(const struct match_candidates *candidates, uns
                                  *best = NULL;
         for (const struct policy_rule *rule = group->rules;
              has_request_rules && rule < group->rules + group->count; rule++) {
-            if (!rule_is_for_requests(rule) || !covers(group, rule, port) ||
+            if (!rule_is_for_requests(rule) || !covers(candidates, group, rule, port) ||
                 !beats_host_rule(rule, host_rule))
                 continue;
             match.by_request = true;
@@ -169,7 +180,19 @@ uint32_t match_secrets(const struct match_candidates *candidates, unsigned port)
          group < candidates->groups + candidates->count; group++)
         for (const struct policy_rule *rule = group->rules; rule < group->rules + group->count;
              rule++)
-            if (rule->secret && covers(group, rule, port))
+            if (rule->secret && covers(candidates, group, rule, port))
                 secrets |= 1U << (rule->secret - 1);
     return secrets;
+}
+
+bool match_passthrough(const struct match_candidates *candidates, unsigned port)
+{
+    for (const struct match_group *group = candidates->groups;
+         candidates->policy->has_passthrough && group < candidates->groups + candidates->count;
+         group++)
+        for (const struct policy_rule *rule = group->rules; rule < group->rules + group->count;
+             rule++)
+            if (rule->passes_through && covers(candidates, group, rule, port))
+                return true;
+    return false;
 }

@@ -7,7 +7,8 @@
 struct match_group {
     const struct policy_rule *rules;
     size_t count;
-    bool is_exact_key; /* the group's key is the target itself, not a suffix or a range */
+    bool is_exact_key;   /* the group's key is the target itself, not a suffix or a range */
+    uint8_t labels_size; /* of the name's labels before the key, without the last dot */
 };
 
 /*
@@ -16,6 +17,7 @@ struct match_group {
  */
 struct match_candidates {
     const struct policy *policy;
+    const char *name; /* borrowed; NULL for an address */
     size_t count;
     struct match_group groups[130];
 };
@@ -42,3 +44,6 @@ struct rule_match match_best_rule(const struct match_candidates *candidates, uns
 
 /* Returns a bit for each of the policy's secrets that may be sent to the target on this port. */
 uint32_t match_secrets(const struct match_candidates *candidates, unsigned port);
+
+/* Whether any rule with `inspect: false` covers the target on this port. */
+bool match_passthrough(const struct match_candidates *candidates, unsigned port);

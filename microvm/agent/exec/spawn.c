@@ -10,6 +10,7 @@
 
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
+#include "microvm/agent/exec/environment.h"
 #include "microvm/agent/files/transfer.h"
 #include "microvm/agent/system/account.h"
 #include "microvm/agent/system/process_tree.h"
@@ -48,34 +49,6 @@ static char *copy_text(struct slice text)
     if (!copy)
         exit_with_error(STATUS_OWN_FAILURE, "out of memory");
     return copy;
-}
-
-static void add_variables(struct slice list, char separator)
-{
-    for (struct slice item, name, value; slice_next(&list, separator, &item);) {
-        if (!slice_cut(item, '=', &name, &value))
-            continue;
-
-        char *texts[] = {copy_text(name), copy_text(value)};
-        setenv(texts[0], texts[1], 1);
-        free(texts[0]);
-        free(texts[1]);
-    }
-}
-
-static void set_environment(const struct guest_account *user, struct slice variables)
-{
-    CLEANUP(buffer_free) struct buffer defaults = BUFFER_UP_TO(MIB);
-
-    clearenv();
-    setenv("HOME", user->home, 1);
-    setenv("USER", user->name, 1);
-    setenv("LOGNAME", user->name, 1);
-    setenv("SHELL", user->shell, 1);
-    setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", 1);
-    if (file_read(AT_FDCWD, "/etc/environment", &defaults) == 0)
-        add_variables(buffer_slice(&defaults), '\n');
-    add_variables(variables, '\0');
 }
 
 static char **split_arguments(struct slice list)
@@ -129,7 +102,6 @@ static _Noreturn void run_in_child(const struct guest_system *system,
         exit_with_error(STATUS_OWN_FAILURE, "%s", error.text);
     for (int fd = 0; fd < 3; fd++) /* lets the user open /dev/stdout and the like */
         ignore_result(fchown(fd, user.uid, (gid_t)-1));
-    set_environment(&user, request->variables);
     if ((request->flags & START_WITHOUT_SUDO) && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         exit_with_error(STATUS_OWN_FAILURE, "cannot rule out sudo: %s", strerror(errno));
     if (account_switch_user(&user, &error) < 0)
@@ -137,6 +109,8 @@ static _Noreturn void run_in_child(const struct guest_system *system,
     if (request->directory.size > 0 && chdir(copy_text(request->directory)) < 0)
         exit_with_error(STATUS_OWN_FAILURE, "cannot enter %.*s: %s", SLICE_ARGS(request->directory),
                         strerror(errno));
+    environment_set(&user, request->variables);
+    environment_add_nss_module(&user);
 
     char **words = split_arguments(request->arguments);
     execvp(words[0], words);

@@ -23,7 +23,8 @@
 /* The host's programs, and the parts of /etc that they need and that hold nothing private. */
 #define HOST_PROGRAMS                                                                              \
     "{/usr,/bin,/sbin,/lib,/lib32,/lib64,/libx32,/etc/{alternatives,ld.so.cache,os-release,"       \
-    "protocols,services,mime.types,fonts,terminfo,python3*,perl,java-*,ssl/openssl.cnf}}"
+    "protocols,services,mime.types,fonts,terminfo,python3*,perl,java-*,ssl/openssl.cnf,"           \
+    "chromium.d/{default-flags,dev-shm,extensions},firefox-esr}}"
 #define HOST_SETTINGS "/usr/{etc,src,local/etc,local/var,local/src}"
 
 enum {
@@ -52,6 +53,8 @@ static void add_host_programs(struct buffer *out)
     glob_t found = {0};
     char target[PATH_MAX];
 
+    /* Chromium's script lists it, and a directory that bubblewrap makes unasked cannot be read. */
+    add_arguments(out, "--dir", "/etc/chromium.d", NULL);
     glob(HOST_PROGRAMS, GLOB_BRACE, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *path = found.gl_pathv[i];

@@ -56,12 +56,17 @@ int guest_config_add_files(const struct link_message *request, const struct conf
         {TRUST_BUNDLE, TRUST_GUEST_DIRECTORY "/" TRUST_BUNDLE, false},
         {TRUST_JAVA_STORE, TRUST_GUEST_DIRECTORY "/" TRUST_JAVA_STORE, false},
         {TRUST_CA, TRUST_GUEST_DIRECTORY "/" TRUST_CA, false},
+        {TRUST_NSS_STORE, TRUST_GUEST_DIRECTORY "/" TRUST_NSS_STORE, false},
     };
     char resolver[64];
 
     TEXT_FORMAT(resolver, "nameserver %s\noptions edns0\n",
                 ipv4_format(config_gateway_address(config)).text);
     add_file(out, "/etc/resolv.conf", slice_of(resolver), false);
+    add_file(out, TRUST_GUEST_FIREFOX_POLICY,
+             SLICE("{\"policies\": {\"Certificates\": {\"Install\": [\"" TRUST_GUEST_DIRECTORY
+                   "/" TRUST_CA "\"]}}}\n"),
+             false);
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
         if (add_trust_file(request, files[i].source, files[i].path, files[i].appends, out, error) <
             0)
@@ -179,6 +184,9 @@ int guest_config_add_process_sandbox(const struct machine_config *machine,
     add_file(out, "/etc/group", slice_of(text), false);
     TEXT_FORMAT(text, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", name);
     add_file(out, "/etc/hosts", slice_of(text), false);
+    /* Chromium's own sandbox needs user namespaces, and it will not start without that or this. */
+    add_file(out, "/etc/chromium.d/postern",
+             SLICE("export CHROMIUM_FLAGS=\"$CHROMIUM_FLAGS --no-sandbox\"\n"), false);
     if (!machine->spec->image[0])
         add_host_settings(config, out);
     if (guest_config_add_files(request, config, out, error) < 0 ||

@@ -111,6 +111,7 @@ void filter_chain_release(struct filter_request *request)
     scrubber_free(&request->scrubber);
     buffer_free(&request->body);
     buffer_free(&request->trailers);
+    free(request->held_response);
 }
 
 enum filter_result filter_chain_check(struct filter_request *request)
@@ -200,10 +201,9 @@ static enum filter_result transform(struct filter_request *request, size_t index
 
     if (data->size > 0)
         result = hook(request, state, *data, FILTER_PIECE_MORE, &out);
-    if (result == FILTER_CONTINUE && piece != FILTER_PIECE_MORE)
+    if (result != FILTER_REFUSE && piece != FILTER_PIECE_MORE)
         result = hook(request, state, SLICE(""), piece, &out);
-    INVARIANT(result != FILTER_WAIT);
-    if (result == FILTER_CONTINUE && out.failed)
+    if (result != FILTER_REFUSE && out.failed)
         result = filter_fail(request, REASON_BUSY, NULL);
     buffer_free(storage);
     *storage = out;
@@ -220,22 +220,31 @@ enum filter_result filter_chain_request_data(struct filter_request *request, str
         if (request->request_transforms >> i & 1)
             result = transform(request, i, request->filters[i]->request_data,
                                request->scrubber.count > 0, data, piece, storage);
+    INVARIANT(result != FILTER_WAIT);
     return result;
 }
 
 enum filter_result filter_chain_response_data(struct filter_request *request, struct slice *data,
                                               enum filter_piece piece, struct buffer *storage)
 {
-    enum filter_result result = FILTER_CONTINUE;
+    bool has_work_left = false;
 
-    for (size_t i = request->filter_count; i-- > 0 && result == FILTER_CONTINUE;) {
+    for (size_t i = request->filter_count; i-- > 0;) {
+        if (!(request->response_transforms >> i & 1))
+            continue;
+
         /* The last transform's output goes to the client, so it has been scrubbed. */
         const bool is_last = !(request->response_transforms & ((1U << i) - 1));
-        if (request->response_transforms >> i & 1)
-            result = transform(request, i, request->filters[i]->response_data,
-                               request->scrubber.count > 0 && !is_last, data, piece, storage);
+        const enum filter_result result =
+            transform(request, i, request->filters[i]->response_data,
+                      request->scrubber.count > 0 && !is_last, data, piece, storage);
+        if (result == FILTER_REFUSE)
+            return FILTER_REFUSE;
+        has_work_left |= result == FILTER_WAIT;
+        if (has_work_left && piece == FILTER_PIECE_LAST) /* more data follows for the others */
+            piece = FILTER_PIECE_IDLE;
     }
-    return result;
+    return has_work_left ? FILTER_WAIT : FILTER_CONTINUE;
 }
 
 enum filter_result filter_chain_response_head(struct filter_request *request,
@@ -247,6 +256,9 @@ enum filter_result filter_chain_response_head(struct filter_request *request,
         if (request->filters[i]->response_head)
             result = request->filters[i]->response_head(request, enter(request, i), response);
     INVARIANT(result != FILTER_WAIT);
+    if (result == FILTER_CONTINUE && request->holds_response &&
+        !(request->held_response = http_response_clone(response)))
+        return filter_fail(request, REASON_BUSY, NULL);
     return result;
 }
 

@@ -39,7 +39,7 @@ void filter_chain_head_sent(struct filter_request *request);
 /*
  * Each passes a piece of a body through the filters that have subscribed to it, and points `*data`
  * at the result. The result may be in `storage`, which the caller zeroes first and frees
- * afterwards.
+ * afterwards. After FILTER_WAIT from the second, pass the data on and call it again soon.
  */
 enum filter_result filter_chain_request_data(struct filter_request *request, struct slice *data,
                                              enum filter_piece piece, struct buffer *storage);

@@ -5,7 +5,7 @@
  *   check           before an origin is contacted: may read the body's start, wait, or refuse
  *   prepare         with the connection chosen: may rewrite or sign the request, or refuse
  *   request_data    may transform the request's body as it streams
- *   response_head   may rewrite the response's head, or refuse
+ *   response_head   may rewrite the response's head, hold it back, or refuse
  *   response_data   may transform or decode the response's body as it streams
  *
  * To add a filter, write one file that defines a `struct http_filter`, and list it in table.h and
@@ -24,7 +24,7 @@
 
 enum filter_result {
     FILTER_REFUSE, /* from filter_deny() or filter_fail(); a response that has begun is aborted */
-    FILTER_WAIT,   /* only from `check` */
+    FILTER_WAIT,   /* only from `check` and `response_data` */
     FILTER_CONTINUE,
 };
 
@@ -34,7 +34,7 @@ enum filter_result {
  */
 enum filter_piece {
     FILTER_PIECE_MORE,
-    FILTER_PIECE_IDLE, /* no data: the delay of filter_wake_after() has passed during a response */
+    FILTER_PIECE_IDLE, /* no data: after FILTER_WAIT, or the delay of filter_wake_after() */
     FILTER_PIECE_LAST, /* no data: the body has ended, so write out all that is held */
 };
 
@@ -68,14 +68,22 @@ struct filter_request {
 
     /*
      * A filter that puts a credential in the request adds to these two in `prepare`, and calls
-     * filter_ask_for_plain_response().
+     * filter_ask_for_searchable_response().
      */
     struct scrubber scrubber; /* texts that must not reach the client, and their replacements */
     uint16_t secrets_used;    /* a bit for each secret of the policy, for the record */
 
+    /*
+     * A filter sets `holds_response` in `response_head` to keep the final head from the client, and
+     * outputs no data until it has cleared the flag. Meanwhile it may edit `held_response`.
+     */
+    bool holds_response;
+    struct http_head *held_response;
+
     struct filter_refusal refusal;
 
-    /* The rest is private to chain.c. */
+    /* The rest is private to chain.c and scrub.c. */
+    char accepted_codings[64];
     const struct http_filter *const *filters;
     size_t filter_count, current;
     char *states;
@@ -115,7 +123,11 @@ struct http_filter {
     /* For each 1xx head and the final one. Clear `has_length` if the body's size will change. */
     enum filter_result (*response_head)(struct filter_request *request, void *state,
                                         struct http_head *response);
-    /* These two are called only after filter_transform_response(). */
+    /*
+     * These two are called only after filter_transform_response(). The first returns FILTER_WAIT if
+     * it has done only a part of its work, to let other requests run. The origin is then paused,
+     * and the hook is called again with FILTER_PIECE_IDLE, or again with FILTER_PIECE_LAST.
+     */
     filter_transform *response_data;
     enum filter_result (*response_trailers)(struct filter_request *request, void *state,
                                             struct http_fields *trailers);
@@ -131,8 +143,8 @@ struct http_filter {
     void (*release)(void *state);
 };
 
-/* Asks the origin not to compress its response, which could then not be searched for a secret. */
-void filter_ask_for_plain_response(struct http_head *head);
+/* Withdraws the client's offers of compression that could not be searched for a secret. */
+void filter_ask_for_searchable_response(struct filter_request *request, struct http_head *head);
 
 /* Both return FILTER_REFUSE. A denial is recorded, and counts towards the sandbox's denials. */
 enum filter_result filter_deny(struct filter_request *request, struct decision decision);

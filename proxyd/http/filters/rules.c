@@ -1,13 +1,14 @@
 /*
  * Applies the policy's rules on hosts, methods and paths, and keeps the request's decision current.
  */
+#include "lib/policy/eval/decide_http.h"
 #include "proxyd/core/records.h"
-#include "proxyd/core/route.h"
 #include "proxyd/http/filters/table.h"
 
 static bool evaluate(struct filter_request *request)
 {
-    request->decision = route_request(request->flow, &request->target, request->head);
+    request->decision =
+        decide_origin_request(flow_policy_context(request->flow), &request->target, request->head);
     return decision_allows(&request->decision);
 }
 

@@ -1,5 +1,6 @@
 /* Drives forward.c and the chain between a client and an origin that are both in memory. */
 #include "lib/base/text.h"
+#include "lib/http/coding.h"
 #include "proxyd/core/approval.h"
 #include "proxyd/http/forward.h"
 #include "tests/unit/proxyd/fixture.h"
@@ -115,7 +116,7 @@ static void set_up(const char *egress)
     sandbox = fixture_start(egress);
     downstream.flow =
         (struct flow_info){.sandbox = sandbox, .protocol = FLOW_HTTPS, .inspected = true};
-    upstream_pool_init(&pool, &downstream);
+    upstream_pool_init(&pool, &downstream, false);
 
     struct upstream_connection *upstream =
         upstream_new(&downstream.flow, &target, (struct upstream_options){.carries_http = true});
@@ -536,17 +537,31 @@ TEST(approval_that_nobody_waited_for_serves_the_next_request_only)
     release_exchange();
 }
 
-static void send_with_secret(const struct http_filter *const *filters, const char *value)
+static void set_up_with_secret(const char *value)
 {
-    char fields[256];
-
     set_up("allow: a.test");
     fixture_set_policy("allow: a.test", "TOKEN@a.test");
     if (value)
         fixture_set_secret(value);
+}
+
+/* Forgets what the client has received so far. */
+static void send_placeholder(const struct http_filter *const *filters)
+{
+    char fields[256];
+
+    buffer_clear(&client.head);
+    buffer_clear(&client.body);
+    client.is_finished = origin.is_paused = false;
     TEXT_FORMAT(fields, "Authorization: Bearer %s\r\nAccept-Encoding: gzip\r\n",
                 sandbox->placeholders[0].text);
     send_request(filters, "GET /", fields);
+}
+
+static void send_with_secret(const struct http_filter *const *filters, const char *value)
+{
+    set_up_with_secret(value);
+    send_placeholder(filters);
 }
 
 TEST(secret_is_injected_and_its_echo_is_hidden_everywhere)
@@ -556,7 +571,7 @@ TEST(secret_is_injected_and_its_echo_is_hidden_everywhere)
 
     send_with_secret(http_filters, "hunter2");
     placeholder = sandbox->placeholders[0].text;
-    assert_has(&origin.head, "Bearer hunter2\r\nAccept-Encoding: identity\r\n");
+    assert_has(&origin.head, "Bearer hunter2\r\nAccept-Encoding: gzip\r\n");
     respond("Echo: hunter2\r\n");
     respond_with_data("hunt");
     respond_with_data("er2");
@@ -575,12 +590,105 @@ TEST(request_waits_for_a_secret_that_has_no_value)
     release_exchange();
 }
 
-TEST(encoded_response_that_may_echo_a_secret_is_refused)
+TEST(response_in_a_coding_that_cannot_be_searched_is_refused)
 {
     send_with_secret(http_filters, "hunter2");
-    respond("Content-Encoding: toy\r\n");
+    respond("Content-Encoding: compress\r\n");
     assert_has(&client.head, "response_encoded");
     release_exchange();
+}
+
+static const struct {
+    const char *name;
+    enum content_coding coding;
+} codings[] = {{"gzip", CODING_GZIP},
+               {"deflate", CODING_DEFLATE},
+               {"br", CODING_BROTLI},
+               {"zstd", CODING_ZSTD}};
+
+/* Responds with `text`, compressed into `encoded`, in pieces of random sizes. */
+static void respond_compressed(size_t which, struct slice text, struct buffer *encoded)
+{
+    size_t budget = 64 * MIB;
+    struct coding_encoder *encoder = coding_encoder_new(codings[which].coding, &budget);
+    char fields[128];
+
+    coding_encode(encoder, text, CODING_FINISH, encoded);
+    coding_encoder_free(encoder);
+    TEXT_FORMAT(fields, "Content-Encoding: %s\r\nContent-Length: %zu\r\nContent-MD5: x\r\n",
+                codings[which].name, buffer_size(encoded));
+    respond(fields);
+    for (struct slice rest = buffer_slice(encoded); rest.size > 0;) {
+        const struct slice piece = slice_head(rest, 1 + unit_random(20000));
+        for (int turn = 0; turn < 100 && origin.is_paused; turn++)
+            fixture_run_loop();
+        assert_false(origin.is_paused);
+        fetch->callbacks->data(fetch, piece);
+        rest = slice_skip(rest, piece.size);
+    }
+    end_response(NULL);
+    for (int turn = 0; turn < 100 && !client.is_finished; turn++)
+        fixture_run_loop();
+    assert_true(client.is_finished);
+}
+
+static void add_random_text(size_t size, struct buffer *out)
+{
+    for (size_t i = 0; i < size; i++)
+        buffer_add_integer(out, (uint8_t) "hunter "[unit_random(7)], 1);
+}
+
+TEST(compressed_response_with_no_echo_arrives_as_it_was_sent)
+{
+    set_up_with_secret("hunter2");
+    for (size_t round = 0; round < 12; round++) {
+        CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(4 * MIB);
+        CLEANUP(buffer_free) struct buffer encoded = BUFFER_UP_TO(4 * MIB);
+        char length[64];
+
+        send_placeholder(http_filters);
+        add_random_text(round < 8 ? unit_random(1000) : 3 * MIB, &text);
+        respond_compressed(round % ARRAY_SIZE(codings), buffer_slice(&text), &encoded);
+        TEXT_FORMAT(length, "Content-Length: %zu\r\n", buffer_size(&encoded));
+        assert_has(&client.head, length);
+        assert_has(&client.head, "Content-MD5");
+        assert_true(slice_equal(buffer_slice(&client.body), buffer_slice(&encoded)));
+        release_exchange();
+        assert_int_equal(sandbox->search_budget, FIXTURE_SEARCH_BUDGET);
+    }
+}
+
+TEST(echo_anywhere_in_a_compressed_response_is_hidden)
+{
+    static char decoded[MIB];
+
+    set_up_with_secret("hunter2");
+    for (size_t round = 0; round < 24; round++) {
+        CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(MIB);
+        CLEANUP(buffer_free) struct buffer encoded = BUFFER_UP_TO(MIB);
+        const size_t which = round % ARRAY_SIZE(codings), before = unit_random(400000);
+        size_t budget = 64 * MIB;
+        char length[64];
+
+        send_placeholder(http_filters);
+        add_random_text(before, &text);
+        buffer_add_text(&text, "hunter2");
+        add_random_text(unit_random(2) * unit_random(400000), &text);
+        respond_compressed(which, buffer_slice(&text), &encoded);
+
+        const char *placeholder = sandbox->placeholders[0].text;
+        struct coding_decoder *reader = coding_decoder_new(codings[which].coding, &budget);
+        struct slice received = buffer_slice(&client.body);
+        assert_int_equal(coding_decode(reader, &received, decoded, sizeof(decoded)),
+                         buffer_size(&text) - strlen("hunter2") + strlen(placeholder));
+        assert_true(coding_decoder_is_complete(reader));
+        assert_memory_equal(decoded + before, placeholder, strlen(placeholder));
+        TEXT_FORMAT(length, "Content-Length: %zu\r\n", buffer_size(&client.body));
+        assert_has(&client.head, length);
+        assert_lacks(&client.head, "Content-MD5");
+        coding_decoder_free(reader);
+        release_exchange();
+    }
 }
 
 TEST(decoder_below_the_scrubber_lets_it_find_an_encoded_echo)

@@ -3,5 +3,6 @@ unit_tests += {
     'connection_test.c',
     'filters_test.c',
     'fixture.c',
+    'resemblance_test.c',
   ),
 }

@@ -12,7 +12,8 @@ const struct ecosystem_descriptor npm_ecosystem = {
     .osv_feeds = {"npm"},
     .refusal_content_type = "application/json",
     .refusal_member = "error",
-    .ca_bundle_variables = "NODE_EXTRA_CA_CERTS",
+    /* A `cafile` in an npmrc makes npm ignore Node's variable. Only its own overrides that. */
+    .ca_bundle_variables = "NODE_EXTRA_CA_CERTS npm_config_cafile NPM_CONFIG_CAFILE",
     .fixed_variables = "npm_config_audit=false\n",
     .registry_variable = "npm_config_registry",
 };

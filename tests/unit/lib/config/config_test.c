@@ -15,7 +15,7 @@ static void describe(struct slice input, struct buffer *out)
         buffer_add_text(out, error.text);
     else
         buffer_format(out, "%u workers, %u resolvers, %" PRIu64 " bytes", config.workers,
-                      config.dns.count, config.cache_size_max);
+                      config.dns.upstreams.count, config.cache_size_max);
 }
 
 TEST(every_key_is_optional)
@@ -40,8 +40,8 @@ TEST(errors_give_the_position_the_cause_and_the_fix)
         {"dns: {upstreams: [dns.example]}", "c.yaml:1:19: 'dns.example' is not an address; write "
                                             "it like 192.0.2.53 or 192.0.2.53:5353"},
         {"network: {guest_range: 198.18.0.0/16}",
-         "c.yaml:1:24: guest_range cannot use loopback, link-local or multicast addresses, or "
-         "198.18.0.0/15; try 100.96.0.0/16"},
+         "c.yaml: network.guest_range overlaps network.stand_in_range; their defaults are "
+         "100.96.0.0/16 and 198.18.0.0/15"},
         {"audit: {redact: ['(']}",
          "c.yaml:1:18: '(' is not a regular expression: Unmatched ( or \\("},
         {"vm: {pool: [{size: 2, memory: 1}]}",
@@ -81,7 +81,8 @@ TEST(unset_keys_default_to_the_hosts_settings)
     config_fill_from_host(unit_directory_path(), NULL, &config);
 
     const struct registry *apt = registries_find(&config.registries, SLICE("apt"));
-    assert_string_equal(address_format(&config.dns.servers[0].address).text, "192.0.2.53");
+    assert_string_equal(address_format(&config.dns.upstreams.servers[0].address).text,
+                        "192.0.2.53");
     assert_int_equal(apt->root_count, 2);
     assert_string_equal(apt->roots[0].url, "http://one.example/debian");
     assert_string_equal(apt->roots[1].url, "https://two.example/security");

@@ -41,6 +41,7 @@ TEST(common_spellings_of_a_rule_are_accepted)
         {ALLOW "a.test:20-80", "a.test:80 a.test:22 "},
         {ALLOW "{host: a.test, ports: [22, 443]}", "a.test:443 a.test:22 "},
         {ALLOW "\"*.a.test\"", "x.a.test:443 "},
+        {ALLOW "x*.a.test:*", "x.a.test:443 "},
         {ALLOW ".a.test:443", "a.test:443 x.a.test:443 "},
         {ALLOW "Bücher.test", "xn--bcher-kva.test:443 "},
         {"\xef\xbb\xbfnetwork:\r\n  egress:\r\n    allow: a.test:22\r\n", "a.test:22 "},
@@ -64,8 +65,10 @@ TEST(an_error_names_its_location_cause_and_fix)
                               "name there; name a domain, or allow \"*\" if that is what you mean"},
         {ALLOW "a.test:70000",
          "p.yaml:4:9: '70000' is not a port from 1 to 65535, or a range like 8000-8100"},
-        {ALLOW "a.*.test", "p.yaml:4:9: 'a.*.test': a star stands only for whole labels at the "
-                           "front, as in *.example.org"},
+        {ALLOW "a.**.b.test", "p.yaml:4:9: 'a.**.b.test': one star stands for a label or a part of "
+                              "one, and only a leading '*.' for any depth"},
+        {ALLOW "10.1.*.*",
+         "p.yaml:4:9: '10.1.*.*': write addresses as a range, such as 10.1.0.0/16"},
         {ALLOW "10.0.0.1/8", "p.yaml:4:9: '10.0.0.1/8' has bits set beyond its prefix; give the "
                              "range's first address, or the address alone"},
         {ALLOW "https://a.test/path",

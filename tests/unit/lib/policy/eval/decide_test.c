@@ -210,7 +210,8 @@ TEST(order_never_matters_and_dns_agrees_with_connections)
                                   other = {
                                       {policies[1]}, &address_filter, &registries, .udp = false};
         struct authority target = target_of(slice_of(UNIT_PICK(hosts)));
-        bool on_any_port = false, beyond_web;
+        bool on_any_port = false;
+        enum address_use use;
         target.port = UNIT_PICK(ports);
         assert_int_equal(decide_connection(&one, &target).reason,
                          decide_connection(&other, &target).reason);
@@ -218,7 +219,7 @@ TEST(order_never_matters_and_dns_agrees_with_connections)
             target.port = every_class[i];
             on_any_port |= decide_connection(&one, &target).verdict == VERDICT_ALLOW;
         }
-        assert_int_equal(decide_lookup(&one, &target.name, &beyond_web).verdict == VERDICT_ALLOW,
+        assert_int_equal(decide_lookup(&one, &target.name, &use).verdict == VERDICT_ALLOW,
                          on_any_port);
         allowed += on_any_port;
         free(policies[0]);
@@ -241,15 +242,16 @@ TEST(a_ceiling_lets_through_exactly_what_both_allow)
             {{above[0]}, &address_filter, &registries, .udp = false},
             {{own[0], NULL, above[0]}, &address_filter, &registries, .udp = false}};
         struct authority target = target_of(slice_of(UNIT_PICK(hosts)));
-        bool passes[ARRAY_SIZE(contexts)], beyond_web;
+        bool passes[ARRAY_SIZE(contexts)];
+        enum address_use use;
         target.port = UNIT_PICK(ports);
         for (size_t i = 0; i < ARRAY_SIZE(contexts); i++)
             passes[i] = decide_connection(&contexts[i], &target).verdict == VERDICT_ALLOW;
         if (above[0]->is_allowlist)
             assert_int_equal(passes[2], passes[0] && passes[1]);
         assert_true(!passes[2] ||
-                    (passes[0] && decide_lookup(&contexts[2], &target.name, &beyond_web).verdict ==
-                                      VERDICT_ALLOW));
+                    (passes[0] &&
+                     decide_lookup(&contexts[2], &target.name, &use).verdict == VERDICT_ALLOW));
         allowed += passes[2];
         for (size_t i = 0; i < 2; i++) {
             free(own[i]);

@@ -1,4 +1,4 @@
-#include "dnsd/cache.h"
+#include "dnsd/upstream/cache.h"
 
 #include "lib/base/clock.h"
 
@@ -48,6 +48,12 @@ static void remove_entry(struct dns_cache_entry *entry)
 const struct dns_answer *cache_find(struct dns_cache *cache, const struct hostname *name,
                                     uint16_t type, uint32_t *remaining_ms)
 {
+    const struct dns_answer *fixed = hosts_find(&cache->hosts, name, type);
+    if (fixed) {
+        *remaining_ms = 1000 * fixed->ttl;
+        return fixed;
+    }
+
     struct dns_cache_key key;
     struct dns_cache_entry *entry = find_entry(cache, make_key(&key, name, type));
     uint64_t now_ms = clock_now_ms();
@@ -104,7 +110,7 @@ static struct dns_cache_entry *start_fetch(struct dns_cache *cache, struct slice
         free(entry);
         return NULL;
     }
-    if (upstreams_query(cache->upstreams, name, type, on_answer, entry) < 0) {
+    if (lookup_start(&cache->lookups, name, type, on_answer, entry) < 0) {
         remove_entry(entry);
         return NULL;
     }

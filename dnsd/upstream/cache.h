@@ -1,11 +1,13 @@
 /* Caches upstream answers for their TTL. Concurrent lookups of one name share a single query. */
 #pragma once
 
-#include "dnsd/upstream.h"
+#include "dnsd/upstream/hosts.h"
+#include "dnsd/upstream/lookup.h"
 #include "lib/base/table.h"
 
 struct dns_cache {
-    struct upstream_resolvers *upstreams;
+    struct hosts_table hosts;
+    struct lookup_service lookups;
     struct table entries;
     size_t size;
 };
@@ -16,7 +18,10 @@ struct dns_cache_waiter {
     void (*handler)(struct dns_cache_waiter *waiter, const struct dns_answer *answer);
 };
 
-/* Returns NULL unless an unexpired answer is cached. The answer is valid for this loop turn. */
+/*
+ * Returns NULL unless `hosts` has the name, or an unexpired answer is cached. The answer is valid
+ * for this loop turn.
+ */
 const struct dns_answer *cache_find(struct dns_cache *cache, const struct hostname *name,
                                     uint16_t type, uint32_t *remaining_ms);
 

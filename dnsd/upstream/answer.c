@@ -1,4 +1,4 @@
-#include "dnsd/answer.h"
+#include "dnsd/upstream/answer.h"
 
 #include <ldns/ldns.h>
 

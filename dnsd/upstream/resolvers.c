@@ -1,4 +1,4 @@
-#include "dnsd/upstream.h"
+#include "dnsd/upstream/resolvers.h"
 
 #define CARES_NO_DEPRECATED /* the replacements for the deprecated calls are newer than Debian 12  \
                              */
@@ -10,7 +10,7 @@
 
 enum {
     HEDGE_MS = 500,          /* the delay before the next resolver is also asked */
-    QUERY_TIMEOUT_MS = 4000, /* within the five seconds that clients waiter */
+    QUERY_TIMEOUT_MS = 4000, /* within the five seconds that clients wait */
     ROUNDS = 2,              /* each resolver is tried twice, because a datagram may be lost */
     QUERIES_MAX = 4096,      /* in progress at once */
 };

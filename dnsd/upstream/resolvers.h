@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "dnsd/answer.h"
+#include "dnsd/upstream/answer.h"
 #include "lib/config/config.h"
 #include "lib/event/loop.h"
 

@@ -1,0 +1,20 @@
+/*
+ * Looks a name up as the host would: as it is and under each domain of the search list, in the
+ * order that `ndots` gives. Each query goes to the resolvers of its zone.
+ */
+#pragma once
+
+#include "dnsd/upstream/resolvers.h"
+
+struct lookup_service {
+    const struct dns_settings *settings;
+    struct upstream_resolvers *general, *by_zone[DNS_ZONES_MAX];
+};
+
+/* Borrows the settings. Call it before the process is confined, because c-ares reads files. */
+MUST_CHECK int lookup_service_open(struct lookup_service *service, struct event_base *loop,
+                                   const struct dns_settings *settings, struct error *error);
+
+/* If this succeeds, the handler is called exactly once, later, from the event loop. */
+MUST_CHECK int lookup_start(struct lookup_service *service, const struct hostname *name,
+                            uint16_t type, upstream_handler *handler, void *owner);
