@@ -10,16 +10,14 @@ from typing import Any
 import grpc
 
 
-def serve(world: Any) -> Any:
-    """Starts the server as a process, because gRPC's threads would not enter the world
-    namespace.
-    """
+def serve(world: Any, port: int = 443) -> Any:
+    """Serves TLS on port 443 only. It is a process, as gRPC's threads would not enter the world."""
     from lab.servers import Daemon
     from lab.world import ADDRESSES
 
     address = ADDRESSES["grpc.test"]
-    command = [sys.executable, __file__, address, world.key, world.certificate]
-    return Daemon(world, command, (address, 443))
+    files = [world.key, world.certificate] if port == 443 else []
+    return Daemon(world, [sys.executable, __file__, f"{address}:{port}", *files], (address, port))
 
 
 def refuse(_: bytes, context: Any) -> None:
@@ -42,8 +40,10 @@ def run_server(address: str, *files: str) -> None:
     }
     server = grpc.server(ThreadPoolExecutor(4))
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("lab.Echo", methods)])
-    pair = tuple(Path(file).read_bytes() for file in files)
-    server.add_secure_port(f"{address}:443", grpc.ssl_server_credentials([pair]))
+    if pair := tuple(Path(file).read_bytes() for file in files):
+        server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+    else:
+        server.add_insecure_port(address)
     server.start()
     server.wait_for_termination(120)
 

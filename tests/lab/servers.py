@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 import socket
 import subprocess
 import threading
@@ -106,6 +107,39 @@ class Dnsmasq(Daemon):
     def queries(self) -> list[tuple[str, str]]:
         """Returns the queries received so far, each as (type, name)."""
         return re.findall(r"query\[([^]]+)\] (.*) from", self.log.read_text(errors="replace"))
+
+
+class Sshd(Daemon):
+    """Lets root in with a new key. `client` is the ssh command that uses the key."""
+
+    def __init__(self, namespace: Namespace, directory: Path, address: str, port: int) -> None:
+        for name in ("host", "user"):
+            keygen = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", str(directory / name)]
+            subprocess.run(keygen, check=True)
+        Path("/run/sshd").mkdir(exist_ok=True)
+        settings = [f"ListenAddress={address}:{port}", f"AuthorizedKeysFile={directory}/user.pub"]
+        settings += ["StrictModes=no", "PidFile=none", "UsePAM=yes", "LogLevel=QUIET"]
+        command = ["/usr/sbin/sshd", "-D", "-f", "/dev/null", "-h", directory / "host"]
+        self.client = f"ssh -F none -i {directory}/user"
+        self.client += " -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null"
+        super().__init__(namespace, command + [f"-o{line}" for line in settings], (address, port))
+
+
+class Postgres(Daemon):
+    """A new database that trusts every client. Its user must be able to reach `data`."""
+
+    def __init__(self, namespace: Namespace, data: Path, address: str, *settings: str) -> None:
+        programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+        as_owner = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]
+        data.mkdir()
+        shutil.chown(data, "postgres")
+        initdb = [*as_owner, str(programs / "initdb"), "--no-sync", "-A", "trust", str(data)]
+        subprocess.run(initdb, check=True, capture_output=True, cwd="/")
+        (data / "pg_hba.conf").write_text("host all all all trust\n")
+        command = [*as_owner, programs / "postgres", "-D", data, "-h", address, "-k", data]
+        command += [f"--{setting}" for setting in ("log_min_messages=panic", *settings)]
+        super().__init__(namespace, command, (address, 5432))
+        wait_for(lambda: namespace.run("pg_isready", "-h", address).returncode == 0, "PostgreSQL")
 
 
 def squid_command(home: Path, name: str, settings: str) -> list[Any]:

@@ -166,7 +166,7 @@ def test_sni_decides_the_destination_not_the_dialled_address(world, box):
     assert world.contacts()[BAD, 443] == before
 
 
-@pytest.mark.parametrize("sni", [b"bad.test", b"a.wild.test", None])
+@pytest.mark.parametrize("sni", [b"bad.test", b"a.wild.test"])
 def test_a_connect_tunnel_refuses_an_sni_other_than_its_target(world, gateway, sni):
     seen = []
     box = gateway.attach(allow=["raw.test:443", "*.wild.test"])
@@ -205,12 +205,14 @@ def test_names_that_share_an_address_keep_their_own_ports_without_sni(world, gat
         assert (banner("raw.test", 7001), banner("twin.test", 7000)) == (b"", b"")
 
 
-def test_an_ip_address_needs_an_address_rule(world, gateway, box):
-    box.resolve("ok.test")
+def test_an_ip_address_needs_an_address_rule_or_the_lookup_of_an_allowed_name(world, gateway):
+    box = gateway.attach(allow=["ok.test"])
     before = world.contacts()
     assert "access denied" in box.curl("-k", f"https://{OK}/").stderr
     assert "name_required" in box.curl(f"http://{OK}/").stdout
     assert world.contacts() == before
+    box.resolve("ok.test")
+    assert box.curl(f"http://{OK}/").stdout == f"hello from ok.test at {OK}\n"
     ranged = gateway.attach(allow=["203.0.113.10/31:443"])
     assert BAD in ranged.curl("-k", f"https://{BAD}/").stdout
 

@@ -137,7 +137,8 @@ def test_musl_continues_past_a_denied_search_domain(box, gateway, tmp_path):
     (tmp_path / "conf").write_text(f"nameserver {box.gateway}\nsearch corp.test\noptions ndots:5\n")
     script = f"mount --bind {tmp_path}/conf /etc/resolv.conf && {tmp_path}/lookup"
     assert box.run("unshare", "-m", "sh", "-c", script).stdout.strip() == ADDRESSES["ok.test"]
-    assert gateway.records("--host", "ok.test.corp.test", "--denied")
+    attempts = gateway.records("--sandbox", box.id, "--host", "ok.test.corp.test")
+    assert {(r["event"], r.get("verdict")) for r in attempts} == {("search", None)}
 
 
 def test_a_cname_is_flattened_and_its_target_is_not_allowed(world, gateway):

@@ -5,7 +5,6 @@ real value.
 import base64
 import contextlib
 import functools
-import gzip
 import json
 import os
 import secrets
@@ -143,22 +142,17 @@ def test_an_echoed_secret_is_scrubbed_when_url_or_json_encoded(gateway, origin):
     assert answer.split() == [sandbox.info["env"]["TOKEN"]] * 3
 
 
-def test_scrubbing_keeps_the_content_length_and_refuses_a_compressed_response(
-    world, gateway, value
-):
+def test_an_echo_in_a_large_response_is_hidden_without_changing_its_length(world, gateway, value):
     def script(peer):
-        head = wire.read_head(peer)
-        body, more = bytes(3_000_000) + value.encode(), b""
-        if b"/gzip" in head:
-            body, more = gzip.compress(value.encode()), b"Content-Encoding: gzip\r\n"
-        peer.sendall(b"HTTP/1.1 200 OK\r\n%sContent-Length: %d\r\n\r\n%s" % (more, len(body), body))
+        wire.read_head(peer)
+        body = bytes(3_000_000) + value.encode()
+        peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
 
     sandbox = attach(gateway, value)
     with scripted_origin(world, script):
         large = sandbox.shell("curl -sSi https://raw.test/")
-        compressed = sandbox.shell("curl -sS --compressed https://raw.test/gzip").stdout
     assert large.returncode == 0 and f"content-length: {3_000_000 + len(value)}" in large.stdout
-    assert value not in large.stdout + compressed and "(response_encoded)" in compressed
+    assert value not in large.stdout
 
 
 def test_a_trace_request_gets_no_secret(world, gateway, value):

@@ -138,7 +138,7 @@ def test_a_proxy_tunnel_refuses_an_sni_other_than_its_target(world, client, sni)
             with connection:
                 connection.sendall(hello)
                 assert wire.read_exactly(connection, 7) == (
-                    hello[:7] if sni == b"raw.test" else wire.ACCESS_DENIED
+                    wire.ACCESS_DENIED if sni == b"bad.test" else hello[:7]
                 )
 
 

@@ -48,7 +48,10 @@ def test_large_bodies_pass_intact_and_are_counted(
     assert done.stdout == f"{VERSIONS[version]} 30000000", done.stderr
     (seen,) = origin.seen
     assert seen.digest == hashlib.sha256(data).hexdigest()
-    assert seen.headers["X-Protocol"] == {"api.test": None, "h2.test": "HTTP/2.0"}[host]
+    assert (
+        seen.headers["X-Protocol"]
+        == {"api.test": None, "h2.test": f"HTTP/{float(VERSIONS[version])}"}[host]
+    )
     (record,) = requests_of(gateway, sandbox)
     assert (record["method"], record["bytes_up"], record["bytes_down"]) == ("PUT", 2e7, 3e7)
 

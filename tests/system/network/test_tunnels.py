@@ -6,7 +6,6 @@ import random
 import socket
 import subprocess
 import time
-from pathlib import Path
 
 import dns.message
 import dns.rrset
@@ -15,7 +14,7 @@ import pytest
 from lab import wire
 from lab.netns import wait_for
 from lab.processes import cpu_seconds, descriptor_count, status_of
-from lab.servers import Daemon, ScriptedResolver, ScriptedServer
+from lab.servers import Postgres, ScriptedResolver, ScriptedServer, Sshd
 from lab.world import ADDRESSES, SPARE
 
 RAW = ADDRESSES["raw.test"]
@@ -182,10 +181,6 @@ def test_an_unreachable_address_does_not_delay_a_working_address(world, make_gat
 
 
 def test_git_clones_over_stock_ssh(world, box, tmp_path):
-    for name in ("host", "user"):
-        subprocess.run(
-            ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / name], check=True
-        )
     script = (
         "git init -q origin && cd origin && echo hi >file && git add file && git commit -qm one"
     )
@@ -193,32 +188,18 @@ def test_git_clones_over_stock_ssh(world, box, tmp_path):
         f"GIT_{who}_{what}": "lab" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
     }
     subprocess.run(["sh", "-c", script], cwd=tmp_path, env=os.environ | author, check=True)
-    Path("/run/sshd").mkdir(exist_ok=True)
-    settings = [f"ListenAddress={ADDRESSES['git.test']}", f"AuthorizedKeysFile={tmp_path}/user.pub"]
-    settings += ["StrictModes=no", "PidFile=none", "UsePAM=yes", "LogLevel=QUIET"]
-    sshd = ["/usr/sbin/sshd", "-D", "-f", "/dev/null", "-h", tmp_path / "host"]
-    ssh = (
-        f"ssh -F none -i {tmp_path}/user -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null"
-    )
-    with Daemon(world, sshd + [f"-o{line}" for line in settings], (ADDRESSES["git.test"], 22)):
+    with Sshd(world, tmp_path, ADDRESSES["git.test"], 22) as sshd:
         source = f"root@git.test:{tmp_path}/origin"
-        done = box.run("git", "-c", f"core.sshCommand={ssh}", "clone", source, tmp_path / "clone")
+        done = box.run(
+            "git", "-c", f"core.sshCommand={sshd.client}", "clone", source, tmp_path / "clone"
+        )
     assert (tmp_path / "clone" / "file").read_text() == "hi\n", done.stderr
 
 
 def test_psql_reaches_postgresql_by_name(world, box):
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-    data = world.directory / f"postgresql-{box.name}"
-    data.mkdir()
-    subprocess.run(["chown", "postgres", data], check=True)
-    as_owner = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]
-    initdb = [*as_owner, programs / "initdb", "--no-sync", "-A", "trust", data]
-    subprocess.run(initdb, check=True, capture_output=True, cwd="/")
-    (data / "pg_hba.conf").write_text("host all all all trust\n")
-    server = [*as_owner, programs / "postgres", "-D", data, "-h", ADDRESSES["db.test"], "-k", data]
-    query = [programs / "psql", "-h", "db.test", "-U", "postgres", "-Atc", "select 6 * 7"]
-    with Daemon(world, [*server, "--log_min_messages=panic"], (ADDRESSES["db.test"], 5432)):
-        wait_for(lambda: box.run(*query).stdout == "42\n", "an answer")
+    with Postgres(world, world.directory / f"postgresql-{box.name}", ADDRESSES["db.test"]):
+        done = box.run("psql", "-h", "db.test", "-U", "postgres", "-Atc", "select 6 * 7")
+    assert done.stdout == "42\n", done.stderr
 
 
 def test_proxyd_recovers_after_running_out_of_descriptors(make_gateway):

@@ -79,7 +79,7 @@ def test_an_unapproved_request_is_denied_and_never_reaches_the_origin(
     world, make_gateway, approver
 ):
     gateway = make_gateway(timeouts={"approval": "30s" if approver == "says no" else "2s"}).start()
-    box = gateway.attach("--ask", "n18.wild.test")
+    box = gateway.attach("--ask", "*.wild.test")
     before = traces(world, "n18.wild.test")
     request = BACKGROUND.submit(box.curl, "http://n18.wild.test/")
     (approval,) = pending(gateway, box)
