@@ -1,5 +1,6 @@
 """Requests through TLS inspection, each checked against a path rule and given a secret."""
 
+import base64
 import contextlib
 import os
 import queue
@@ -16,22 +17,26 @@ from bench import peers
 from bench.measure import QUICK_CURVE, Contender, Workload, compare, h2load
 from lab.gateway import Gateway
 from lab.origin import scripted_origin
+from lab.sandbox import Sandbox
 from lab.servers import Nginx
 from lab.world import ADDRESSES, OUTSIDE, World
 
 HOSTS = ["api.test", "h2.test", "raw.test"]  # for HTTP/1.1, HTTP/2 and server-sent events
-REPLY_SIZE, EVENTS = 4000, 2000
+REPLY_SIZE, DOWNLOAD_SIZE, EVENTS = 4000, 10**9, 2000
 
 
 def start_origins(world: World, value: str) -> Nginx:
-    """Starts origins that reject any request without the secret's real value."""
+    """Starts origins that reject any small request without the secret's real value."""
     body = os.urandom(REPLY_SIZE // 2).hex()
     site = f"""server {{
         listen {ADDRESSES["api.test"]}:443 ssl; listen {ADDRESSES["h2.test"]}:443 ssl http2;
         ssl_certificate {world.certificate}; ssl_certificate_key {world.key};
         ssl_protocols TLSv1.3; keepalive_requests 1000000; access_log off;
-        if ($http_authorization != "Bearer {value}") {{ return 401; }}
-        return 200 "{body}";
+        location = /v1/large {{ alias {world.directory}/large; }}
+        location / {{
+            if ($http_authorization != "Bearer {value}") {{ return 401; }}
+            return 200 "{body}";
+        }}
     }}"""
     return Nginx(world, world.directory / "bench", site, (ADDRESSES["api.test"], 443))
 
@@ -44,6 +49,37 @@ def requests(host: str, token: str, *flags: str) -> Callable[[Contender, int], N
         f"https://{host}/v1/items/7?full=1",
     ]
     return lambda contender, count: h2load(contender, count, *arguments)
+
+
+def downloads(host: str, *flags: str) -> Callable[[Contender, int], None]:
+    def download(contender: Contender, count: int) -> None:
+        command = ["curl", "-qsSk", *flags, "--connect-to", f"::{contender.address}:"]
+        command += ["-o", "/dev/null", "-w", "%{size_download}", f"https://{host}/v1/large"]
+        for _ in range(count):
+            if (done := contender.client.run(*command)).stdout != str(DOWNLOAD_SIZE):
+                raise RuntimeError(f"the download through {contender.name}: {done.stderr}")
+
+    return download
+
+
+def compare_downloads(gateway: Gateway, with_secret: Sandbox, peer: Contender, rounds: int) -> None:
+    by_default = gateway.attach("--inspect", "all", allow=HOSTS)
+
+    def workload(title: str, box: Sandbox, host: str, flag: str) -> Workload:
+        postern = Contender.postern(gateway, box, box.resolve(host))
+        return Workload(title, [postern, peer], downloads(host, flag), 2, 1, turns=2)
+
+    large = gateway.world.directory / "large"
+    with large.open("wb") as file:  # text, in which a secret's first letters are common
+        for _ in range(100):
+            file.write(base64.urlsafe_b64encode(os.urandom(DOWNLOAD_SIZE // 100 * 3 // 4)))
+    workloads = [
+        workload("seconds per GB, HTTP/1.1", by_default, "api.test", "--http1.1"),
+        workload("seconds per GB, HTTP/2", by_default, "h2.test", "--http2"),
+        workload("seconds per GB, with a secret", with_secret, "api.test", "--http1.1"),
+    ]
+    compare(gateway, workloads, rounds)
+    large.unlink()
 
 
 def time_events(world: World, contender: Contender, token: str) -> list[float]:
@@ -118,4 +154,5 @@ def run(gateway: Gateway, rounds: int) -> None:
             Workload("µs per connection and request", to("api.test"), single, 1000, 1e6, turns=5),
         ]
         compare(gateway, workloads, rounds)
+        compare_downloads(gateway, box, haproxy, rounds)
         compare_events(world, to("raw.test"), token)

@@ -1,9 +1,11 @@
 """The seed inputs of each fuzz target. Add an input here once it has exposed a bug."""
 
+import gzip
 import hashlib
 import lzma
 import struct
 import tarfile
+import zlib
 
 import dns.message
 import dns.rrset
@@ -99,6 +101,13 @@ SEEDS = {
         b"/?type=dns,http&host=*.a.test&label=a%3Db&since=2030-01-01&package=npm:a<2&last=5",
         b"/?tenant=acme&verdict=deny&reason=not_allowed&format=csv&follow=true&digest=ab&after=1",
         b"\x01\x82\0\0\0\0ab\x89\x80\0\0\0\0\x80\x81\0\0\0\0c\x88\x82\0\0\0\0\x03\xe8",
+    ],
+    "coding": [
+        b"\0" + gzip.compress(b"hello " * 50, mtime=0) * 2,
+        b"\1" + zlib.compress(b"hello " * 50),
+        b"\1" + zlib.compress(b"hello " * 50, wbits=-15),
+        b"\2\x0b\x02\x80hello\x03",
+        b"\3\x28\xb5\x2f\xfd\x20\x05\x29\0\0hello",
     ],
     "config": [
         b"\0nameserver 192.0.2.1\nnameserver 2001:db8::1\n",
@@ -238,6 +247,11 @@ SEEDS = {
         b"l 777 1 0 sub/.git/modules/a/hooks/x",
         b"d 755 0 ffffffffffffffff .config/git/config",
         b"= 0 0 12 ",
+    ],
+    "override": [
+        b"a=1&%5Fmethod[]=DELETE",
+        b'--b\r\nContent-Disposition: form-data; name="_method"\r\n\r\nPUT',
+        b'{"a": ["\\""], "\\u005fmethod": "PUT"}',
     ],
     "packet": [
         MACS + b"\x08\0" + wire.udp_packet("100.96.0.2", "192.0.2.1", 443, b"x"),

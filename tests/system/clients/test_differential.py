@@ -1,6 +1,6 @@
 """Sends a seeded mix of requests directly and through the gateway, and compares what each end saw.
 
-`comparable` removes the differences that docs/requests.md lists, and no others.
+`comparable` removes the differences that docs/inspection.md lists, and no others.
 """
 
 import contextlib

@@ -129,6 +129,16 @@ def test_an_oci_archive_is_imported_with_its_layers_and_settings(sdk):
     assert result.text == "7\non /app -new\nfile\n" and b"/gone" in result.stderr
 
 
+def test_an_images_own_trust_variables_are_merged_with_the_gateways(sdk, isolation):
+    variables = ["SSL_CERT_FILE=/own.pem", "JAVA_TOOL_OPTIONS=-Xmx1g"]
+    sdk.import_image("own", tar(oci([ROOT | {"own.pem": b"the image's CA\n"}], Env=variables)))
+    box = sdk.create(image="own", isolation=isolation, **SMALL)
+    bundle = box.run("cat $SSL_CERT_FILE").text
+    assert "the image's CA" in bundle and box.read("/etc/postern/ca.pem").decode() in bundle
+    options = box.run("echo $JAVA_TOOL_OPTIONS").text.split()
+    assert options == ["-Xmx1g", "-Djavax.net.ssl.trustStore=/etc/postern/truststore.jks"]
+
+
 @pytest.mark.parametrize("archive_format", ["oci-archive", "docker-archive"])
 def test_archives_from_podman_save_can_be_imported(sdk, tmp_path, archive_format):
     podman = [

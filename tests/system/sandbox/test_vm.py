@@ -352,6 +352,15 @@ def test_observe_mode_prints_would_deny_and_fail_on_deny_fails_the_run(gateway):
     assert "would deny bad.test:443" in done.stderr
 
 
+def test_a_vm_is_inspected_by_default_and_trusts_the_gateway(world, gateway):
+    before = len(world.web.requests())
+    script = "curl -sS https://ok.test/; curl -sS -H 'Host: shared.test' -d data https://ok.test/"
+    done = shell(gateway, f"{script}; cat ~/.pki/nssdb/pkcs11.txt", "--allow", "ok.test")
+    assert done.stdout.startswith("hello from ok.test") and "(name_mismatch)" in done.stdout
+    assert "sql:/etc/postern" in done.stdout and "denied shared.test" in done.stderr
+    assert [line[1] for line in world.web.requests()[before:]] == ["ok.test"]
+
+
 def test_a_secret_authenticates_and_is_nowhere_in_the_vm_or_the_state(gateway, origin):
     value = f"sk-{secrets.token_hex(12)}"
     script = """
