@@ -5,6 +5,7 @@ import gzip
 import json
 import lzma
 import select
+import select
 import socket
 import zlib
 
@@ -195,7 +196,13 @@ def test_tcp_clients_share_a_body_budget_that_excludes_the_unix_socket(gateway):
         for caller in callers:
             with contextlib.suppress(ConnectionError):
                 caller.sendall(f"{head}Content-Length: {8 * MIB}\r\n\r\n".encode() + b" " * 7 * MIB)
-        assert wire.read_response(callers[-1])[0] == 429
+
+        def answered():
+            return select.select(callers, [], [], 0)[0]
+
+        # Which of them fit the budget depends on the order in which control reads them.
+        wait_for(lambda: len(answered()) >= len(callers) - 64 // 7, "the refusals")
+        assert {wire.read_response(caller)[0] for caller in answered()} == {429}
         assert post(gateway, b"[" + b" " * 7 * MIB + b"]")[0] == 400
 
 
