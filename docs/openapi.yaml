@@ -105,6 +105,7 @@ paths:
               additionalProperties: false
               properties:
                 allow: {type: array, maxItems: 256, items: {type: string}}
+                passthrough: {type: array, maxItems: 256, items: {type: string}}
                 deny: {type: array, maxItems: 256, items: {type: string}}
                 quarantine: {const: true}
       responses:

@@ -20,10 +20,12 @@ enum {
     SOCKS_READ_SIZE = 1024,
     /* After this long, a client whose bytes are ambiguous is taken to be waiting for an answer. */
     UNDECIDED_MS = 100,
-    /* The same where that leads to a refusal, and for a client on a web port that sends nothing. */
+    /* A longer wait, before a refusal or before dialling for a silent client on a web port. */
     SILENCE_MS = 1000,
     /* How long a refused client has to speak, so that it can be told why in its own protocol. */
     REFUSAL_WAIT_MS = 50,
+    /* A client that closes this soon after its handshake has looked only at the certificate. */
+    CERTIFICATE_CHECK_MS = 1000,
 };
 
 static const uint8_t transitions[CONNECTION_STATE_COUNT][CONNECTION_EVENT_COUNT] = {
@@ -52,6 +54,7 @@ static const uint8_t transitions[CONNECTION_STATE_COUNT][CONNECTION_EVENT_COUNT]
 
     [CONNECTION_TUNNEL_SNIFFING][ON_HTTP_CLIENT] = CONNECTION_HTTP,
     [CONNECTION_TUNNEL_SNIFFING][ON_SNIFFED_INSPECTED] = CONNECTION_TLS_HANDSHAKE,
+    [CONNECTION_TUNNEL_SNIFFING][ON_READ_FIRST] = CONNECTION_SNIFFING,
     [CONNECTION_TUNNEL_SNIFFING][ON_SNIFFED_OPAQUE] = CONNECTION_TUNNEL,
 
     [CONNECTION_DIALING][ON_CONNECTED] = CONNECTION_TUNNEL,
@@ -141,10 +144,37 @@ static void close_upstream(struct client_connection *connection, enum reason rea
     connection->upstream = NULL;
 }
 
+static bool has_other_connection(const struct client_connection *connection)
+{
+    LIST_EACH(link, &connection->client.flow.sandbox->connections) {
+        const struct client_connection *other =
+            CONTAINER_OF(link, struct client_connection, in_sandbox);
+        if (other != connection && other->handshake_end_ms != 0 &&
+            authority_same_host(&other->client.target, &connection->client.target))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * Clients that pin a key, and GnuTLS's, check the certificate after the handshake and then close. A
+ * browser also drops unused connections, but only later, or when it has another to the same host.
+ */
+static bool has_rejected_certificate(const struct client_connection *connection)
+{
+    return connection->handshake_end_ms != 0 && connection->client.refusal == REASON_NONE &&
+           tls_stream_ended_unused(&connection->client.stream) &&
+           (uint32_t)clock_now_ms() - connection->handshake_end_ms < CERTIFICATE_CHECK_MS &&
+           !(stage_of(connection->state) == STAGE_TUNNEL && connection->tunnel.has_replied) &&
+           !has_other_connection(connection);
+}
+
 void connection_close(struct client_connection *connection, enum reason reason)
 {
     struct downstream *client = &connection->client;
 
+    if (has_rejected_certificate(connection))
+        flow_record_denial_reason(&client->flow, &client->target, REASON_CA_REJECTED);
     stop_stage(connection, reason);
     stop_sniff_timer(connection);
     close_upstream(connection, reason);
@@ -173,6 +203,12 @@ static void refuse(struct client_connection *connection, enum reason reason)
 
 static void check_tunnel(struct client_connection *connection, int status)
 {
+    const struct downstream *client = &connection->client;
+
+    /* In TLS 1.3 an origin refuses a missing client certificate only after the handshake. */
+    if (status < 0 && client->flow.inspected && connection->upstream->tls.asked_for_certificate &&
+        !connection->tunnel.has_replied)
+        flow_record_denial_reason(&client->flow, &client->target, REASON_CLIENT_CERTIFICATE);
     if (status != 0)
         connection_close(connection,
                          status == TUNNEL_FINISHED ? REASON_NONE : REASON_CONNECTION_RESET);
@@ -423,7 +459,7 @@ static void start_dial(struct client_connection *connection)
                                                  downstream_find_grant(client, &client->target)};
 
     if (connection->upstream) { /* it was connected before the client's TLS was inspected */
-        upstream_start_tls(connection->upstream);
+        upstream_start_tls(connection->upstream, tls_stream_protocol(&client->stream));
         return;
     }
     connection->upstream = upstream_new(&client->flow, &client->target, options);
@@ -437,9 +473,18 @@ static void start_dial(struct client_connection *connection)
 
 /* ---- Events from the sockets and the stages ---- */
 
+/* A gRPC server sends its SETTINGS unasked. A client that got those and ours too would fail. */
 static void on_origin_ready(void *owner, unsigned ready)
 {
     struct client_connection *connection = owner;
+
+    if (connection->state == CONNECTION_TUNNEL_SNIFFING && (ready & WATCH_READ) &&
+        !connection->tunnel.has_replied &&
+        sniff_origin_starts_http2(&connection->upstream->stream)) {
+        close_upstream(connection, REASON_NONE);
+        advance(connection, ON_READ_FIRST);
+        return;
+    }
     check_tunnel(connection, tunnel_on_origin_ready(&connection->tunnel, ready));
 }
 
@@ -476,7 +521,9 @@ static void on_handshake_finished(void *owner, const struct error *failure)
     struct client_connection *connection = owner;
     struct downstream *client = &connection->client;
 
-    if (!failure && tls_stream_protocol(&client->stream).size > 0) {
+    if (!failure)
+        connection->handshake_end_ms = MAX((uint32_t)clock_now_ms(), 1U);
+    if (!failure && slice_is_among(tls_stream_protocol(&client->stream), "h2 http/1.1")) {
         advance(connection, ON_HTTP_CLIENT);
         return;
     }
@@ -550,7 +597,7 @@ static void enter_handshake(struct client_connection *connection, const struct d
     struct downstream *client = &connection->client;
 
     client->pinned = client->flow.inspected = true;
-    if (connection->upstream) { /* it rests until the client's handshake shows what to offer it */
+    if (connection->upstream) { /* it is paused until the client's ALPN is known */
         connection->upstream->flow.inspected = true;
         stream_set_handler(&connection->upstream->stream, NULL, NULL);
         stream_want(&connection->upstream->stream, 0);

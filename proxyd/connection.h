@@ -25,6 +25,8 @@
  *   TUNNEL_SNIFFING    HTTP           TLS_HANDSHAKE    TUNNEL
  *   REFUSING           HTTP           closed           closed
  *
+ * TUNNEL_SNIFFING gives up its origin and goes back to SNIFFING if that origin starts HTTP/2.
+ *
  * After TLS_HANDSHAKE comes HTTP, if the client has chosen that by ALPN. Otherwise the plaintext is
  * sniffed in the same way: in SNIFFING, or, if an origin is connected, in TUNNEL_SNIFFING once
  * DIALING_EARLY has started TLS there too.
@@ -77,6 +79,7 @@ struct client_connection {
     enum connection_state state;
     bool was_silent; /* on a web port, for so long that the server may be meant to speak first */
     struct keepalive_watch keepalive;
+    uint32_t handshake_end_ms; /* the low bits of the clock, once inspected TLS is established */
     /* The origin of a tunnel. In HTTP, the session's pool owns the upstream connections instead. */
     struct upstream_connection *upstream;
     struct timer *sniff_timer; /* NULL unless the state has needed one */

@@ -19,7 +19,7 @@
 
 /* Buffers are freed whenever they empty, and the heap should not shrink and grow each time. */
 #define HEAP_SLACK (2 * MIB)
-#define SEARCH_BUDGET (256 * MIB)
+#define SCRUB_BUDGET (256 * MIB)
 #define WINDOW_BUDGET (64 * MIB)
 
 struct proxyd {
@@ -45,7 +45,7 @@ static int on_sandbox_added(void *owner, struct sandbox_entry *entry, int *descr
                       &entry->counters.file->downloaded);
     sandbox->upload_counted = entry->counters.file->uploaded;
     sandbox->window_budget = WINDOW_BUDGET;
-    sandbox->search_budget = SEARCH_BUDGET;
+    sandbox->scrub_budget = SCRUB_BUDGET;
     sandbox->sockets = (struct socket_budget){.connection_count = &sandbox->slot_count,
                                               .draining_total = &proxy->draining_count};
     if (link_is_standalone(entry->attachment.kind))

@@ -49,8 +49,13 @@ MUST_CHECK int address_map_bind(struct address_map *map, uint32_t address,
 MUST_CHECK int address_map_bind_stand_in(struct address_map *map, struct ipv4_range range,
                                          const struct hostname *name, uint32_t *address);
 
+enum {
+    ADDRESS_MAP_SOLE_NAME,
+    ADDRESS_MAP_SHARED, /* other names have the address too */
+};
+
 /*
- * Finds the name that the address was last given for. Returns 1 if other names share the address,
- * and otherwise 0. Fails with -ENOENT if the address is not in the map.
+ * Finds the name that the address was last given for, and returns one of the two above. Fails with
+ * -ENOENT if the address is not in the map.
  */
 MUST_CHECK int address_map_find(struct address_map *map, uint32_t address, struct hostname *name);

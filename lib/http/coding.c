@@ -74,9 +74,9 @@ struct coding_decoder {
     enum {
         DECODER_AT_START, /* zlib only: the first two bytes will tell the framing */
         DECODER_INSIDE,
-        DECODER_AT_END,     /* gzip and zstd may go on with another member */
-        DECODER_COPYING,    /* the body is labelled gzip, but is not compressed */
-        DECODER_DISCARDING, /* padding after the end, which clients ignore too */
+        DECODER_AT_END,    /* gzip and zstd may go on with another member */
+        DECODER_COPYING,   /* the body is labelled gzip, but is not compressed */
+        DECODER_AFTER_END, /* what follows the last stream is copied too */
     } state;
     bool has_zlib;
     z_stream zlib;
@@ -168,7 +168,7 @@ static int choose_zlib_state(struct coding_decoder *decoder, struct slice input)
     const bool is_gzip = decoder->coding == CODING_GZIP && slice_starts_with(input, GZIP_MAGIC);
 
     if (decoder->state == DECODER_AT_END) {
-        decoder->state = is_gzip ? DECODER_INSIDE : DECODER_DISCARDING;
+        decoder->state = is_gzip ? DECODER_INSIDE : DECODER_AFTER_END;
         return inflateReset(&decoder->zlib);
     }
     if (decoder->coding == CODING_GZIP && !is_gzip && !has_zlib_header(input)) {
@@ -186,6 +186,15 @@ static int choose_zlib_state(struct coding_decoder *decoder, struct slice input)
     return status;
 }
 
+static size_t copy_input(struct slice *input, char *out, size_t size)
+{
+    const struct slice taken = slice_head(*input, size);
+
+    slice_copy(taken, out, taken.size);
+    *input = slice_skip(*input, taken.size);
+    return taken.size;
+}
+
 static ssize_t decode_zlib(struct coding_decoder *decoder, struct slice *input, char *out,
                            size_t size)
 {
@@ -199,13 +208,8 @@ static ssize_t decode_zlib(struct coding_decoder *decoder, struct slice *input, 
             if (choose_zlib_state(decoder, *input) != Z_OK)
                 return -EBADMSG;
         }
-        if (decoder->state != DECODER_INSIDE) {
-            const bool copies = decoder->state == DECODER_COPYING;
-            const struct slice taken = copies ? slice_head(*input, size - written) : *input;
-            *input = slice_skip(*input, taken.size);
-            slice_copy(taken, out + written, copies ? taken.size : 0);
-            return (ssize_t)(written + (copies ? taken.size : 0));
-        }
+        if (decoder->state != DECODER_INSIDE)
+            return (ssize_t)(written + copy_input(input, out + written, size - written));
         zlib->next_in = (const Bytef *)input->data;
         zlib->avail_in = (uInt)input->size;
         zlib->next_out = (Bytef *)out + written;
@@ -232,7 +236,9 @@ static ssize_t decode_brotli(struct coding_decoder *decoder, struct slice *input
 
     if (result == BROTLI_DECODER_RESULT_SUCCESS)
         decoder->state = DECODER_AT_END;
-    *input = slice_skip(*input, input->size - (decoder->state == DECODER_AT_END ? 0 : left));
+    *input = slice_skip(*input, input->size - left);
+    if (decoder->state == DECODER_AT_END)
+        room -= copy_input(input, (char *)next_out, room);
     return result == BROTLI_DECODER_RESULT_ERROR ? -EBADMSG : (ssize_t)(size - room);
 }
 

@@ -34,7 +34,8 @@ void coding_decoder_free(struct coding_decoder *decoder);
 /*
  * Decodes from the front of `input` into `out`, and returns the size written. If that is `size`,
  * call again, even with no input. Otherwise keep what is left of `input` until more arrives. Fails
- * with -EBADMSG, or with -ENOMEM when the budget has run out.
+ * with -EBADMSG, or with -ENOMEM when the budget has run out. Bytes after the end of a stream, such
+ * as an error message, are copied as they are.
  */
 MUST_CHECK ssize_t coding_decode(struct coding_decoder *decoder, struct slice *input, char *out,
                                  size_t size);

@@ -278,7 +278,7 @@ struct http_head *http_response_clone(const struct http_head *response)
 
 enum http_upgrade_kind http_upgrade_kind(const struct http_head *request)
 {
-    static const char *const carriers[] = {"h2", "h3", "http", "tls", "ssl"};
+    static const char *const can_carry_http[] = {"h2", "h3", "http", "tls", "ssl"};
     struct slice protocol;
 
     if (request->upgrade.size == 0)
@@ -290,8 +290,8 @@ enum http_upgrade_kind http_upgrade_kind(const struct http_head *request)
         /* A lenient origin might find "h2c" in a malformed value. */
         if (!slice_is_alphanumeric_or(protocol, "/.-_+"))
             return HTTP_UPGRADE_TO_HTTP;
-        for (size_t i = 0; i < ARRAY_SIZE(carriers); i++)
-            if (slice_strip_prefix_nocase(&protocol, carriers[i]))
+        for (size_t i = 0; i < ARRAY_SIZE(can_carry_http); i++)
+            if (slice_strip_prefix_nocase(&protocol, can_carry_http[i]))
                 return HTTP_UPGRADE_TO_HTTP;
     }
     return HTTP_UPGRADE_OTHER;

@@ -18,7 +18,7 @@ struct tls_layer {
     int socket_error;        /* -ENODATA at end of file */
     int read_end;            /* 1 for EOF or a negative errno, returned after the last data */
     bool needs_socket_input; /* OpenSSL has buffered less than a record */
-    bool write_closed;
+    bool write_closed, has_read_data;
 };
 
 static struct tls_layer *layer_of(const struct stream *stream)
@@ -135,6 +135,7 @@ static ssize_t read_plaintext(struct stream *stream, char *out, size_t size)
             state->read_end = cause == 0 ? 1 : cause;
         break;
     }
+    state->has_read_data |= total > 0;
     if (total > 0)
         return (ssize_t)total;
     return state->read_end == 0 ? -EAGAIN : MIN(state->read_end, 0);
@@ -275,4 +276,9 @@ struct slice tls_stream_protocol(const struct stream *stream)
     if (stream->layer)
         SSL_get0_alpn_selected(layer_of(stream)->tls, &name, &size);
     return (struct slice){(const char *)name, size};
+}
+
+bool tls_stream_ended_unused(const struct stream *stream)
+{
+    return stream->layer && layer_of(stream)->read_end != 0 && !layer_of(stream)->has_read_data;
 }

@@ -27,3 +27,6 @@ MUST_CHECK int tls_stream_handshake(struct stream *stream, struct error *error);
 SSL *tls_stream_session(const struct stream *stream);
 /* The protocol that ALPN selected, such as "h2". Empty if none was, or if there is no TLS. */
 struct slice tls_stream_protocol(const struct stream *stream);
+
+/* Whether the peer has closed or broken off after the handshake without sending any data. */
+bool tls_stream_ended_unused(const struct stream *stream);

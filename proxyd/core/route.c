@@ -48,7 +48,8 @@ bool route_silent_client(const struct flow_info *flow, struct authority *target)
 {
     struct authority found = flow_original_destination(flow);
 
-    if (address_map_find(&flow->sandbox->address_map, flow->address, &found.name) != 0)
+    if (address_map_find(&flow->sandbox->address_map, flow->address, &found.name) !=
+        ADDRESS_MAP_SOLE_NAME)
         return false;
 
     const struct decision decision = evaluate(flow, &found, SLICE(""));

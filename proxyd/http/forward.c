@@ -312,7 +312,8 @@ static bool can_retry(const struct forwarded_request *forward, int cause)
     const bool is_safe = slice_is(head->method, "GET") || slice_is(head->method, "HEAD");
 
     return !forward->has_retried && !head->chunked && head->length == 0 &&
-           !forward->exchange->responded && (cause == -EAGAIN || (cause == -ESTALE && is_safe));
+           !forward->exchange->responded && !forward->request.held_response &&
+           (cause == -EAGAIN || (cause == -ESTALE && is_safe));
 }
 
 static void on_fetch_failed(struct http_client_request *fetch, int cause)

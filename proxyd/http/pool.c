@@ -178,7 +178,7 @@ void upstream_pool_adopt(struct upstream_pool *pool, struct upstream_connection 
     upstream->carries_http = true;
     upstream->is_http2 = pool->client_is_http2;
     if (upstream->flow.inspected && !upstream->stream.layer)
-        upstream_start_tls(upstream);
+        upstream_start_tls(upstream, SLICE(""));
     else
         on_connected(pool, upstream, NULL);
 }

@@ -5,8 +5,7 @@
 #define REQUEST_LINE_MAX (16 * KIB)
 
 enum {
-    METHOD_SIZE_MAX = 64,
-    TLS_START_SIZE = 6,
+    TLS_START_SIZE = 6
 };
 
 static bool is_blank(char byte)
@@ -25,6 +24,12 @@ static bool has_version(struct slice line)
     return false;
 }
 
+/* Such a request has no version, but nginx still takes the site from a URL in it. */
+static bool is_http_0_9(struct slice line)
+{
+    return slice_strip_prefix(&line, "GET ") && slice_contains(line, "://");
+}
+
 enum resemblance resemblance_to_http(struct slice bytes)
 {
     struct slice rest = bytes, line;
@@ -38,12 +43,11 @@ enum resemblance resemblance_to_http(struct slice bytes)
         line.data = NULL;
     while (method_size < rest.size && !is_blank(rest.data[method_size]))
         method_size++;
-    if (method_size > METHOD_SIZE_MAX ||
-        (method_size > 0 && !http_is_token(slice_head(rest, method_size))))
-        return RESEMBLES_NOT;
+    if (method_size > 0 && !http_is_token(slice_head(rest, method_size)))
+        return RESEMBLANCE_NONE;
     if (line.data)
-        return has_version(line) ? RESEMBLES : RESEMBLES_NOT;
-    return bytes.size < REQUEST_LINE_MAX ? RESEMBLES_MAYBE : RESEMBLES;
+        return has_version(line) || is_http_0_9(line) ? RESEMBLANCE_FOUND : RESEMBLANCE_NONE;
+    return bytes.size < REQUEST_LINE_MAX ? RESEMBLANCE_UNDECIDED : RESEMBLANCE_FOUND;
 }
 
 enum resemblance resemblance_to_tls(struct slice bytes)
@@ -67,9 +71,9 @@ enum resemblance resemblance_to_tls(struct slice bytes)
                    starts[each].value[matched])
             matched++;
         if (matched == TLS_START_SIZE)
-            return RESEMBLES;
+            return RESEMBLANCE_FOUND;
         if (matched == bytes.size)
-            return RESEMBLES_MAYBE;
+            return RESEMBLANCE_UNDECIDED;
     }
-    return RESEMBLES_NOT;
+    return RESEMBLANCE_NONE;
 }

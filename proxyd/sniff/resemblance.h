@@ -8,9 +8,9 @@
 #include "lib/base/slice.h"
 
 enum resemblance {
-    RESEMBLES_NOT,
-    RESEMBLES_MAYBE, /* more bytes are needed */
-    RESEMBLES,
+    RESEMBLANCE_NONE,
+    RESEMBLANCE_UNDECIDED, /* more bytes are needed */
+    RESEMBLANCE_FOUND,
 };
 
 enum resemblance resemblance_to_http(struct slice bytes);

@@ -1,5 +1,7 @@
 #include "proxyd/sniff/sniff.h"
 
+#include <sys/socket.h>
+
 #include "lib/tls/hello.h"
 #include "proxyd/core/route.h"
 #include "proxyd/sniff/resemblance.h"
@@ -70,12 +72,22 @@ enum sniff_outcome sniff_examine(struct downstream *client, bool ended, struct s
     }
 
     const enum resemblance to_http = resemblance_to_http(bytes);
-    const enum resemblance to_tls = is_plaintext ? RESEMBLES_NOT : resemblance_to_tls(bytes);
-    if (to_http == RESEMBLES)
+    const enum resemblance to_tls = is_plaintext ? RESEMBLANCE_NONE : resemblance_to_tls(bytes);
+    if (to_http == RESEMBLANCE_FOUND)
         return SNIFF_HTTP;
-    if (to_tls == RESEMBLES)
+    if (to_tls == RESEMBLANCE_FOUND)
         client->flow.protocol = FLOW_TLS;
-    else if (!ended && (to_http == RESEMBLES_MAYBE || to_tls == RESEMBLES_MAYBE))
+    else if (!ended && (to_http == RESEMBLANCE_UNDECIDED || to_tls == RESEMBLANCE_UNDECIDED))
         return SNIFF_UNDECIDED;
     return route_stream(client, NULL, route);
+}
+
+bool sniff_origin_starts_http2(const struct stream *origin)
+{
+    char frame[9]; /* a length of three bytes, the type, the flags and the stream's id */
+
+    return !origin->layer &&
+           recv(origin->watch.fd, frame, sizeof(frame), MSG_PEEK | MSG_DONTWAIT) == sizeof(frame) &&
+           frame[0] == 0 &&
+           slice_equal(slice_skip(SLICE_OF_OBJECT(frame), 3), SLICE("\4\0\0\0\0\0"));
 }

@@ -27,3 +27,6 @@ struct sniff_route {
  * the plaintext.
  */
 enum sniff_outcome sniff_examine(struct downstream *client, bool ended, struct sniff_route *route);
+
+/* Peeks at an origin's first bytes, in clear, for an HTTP/2 SETTINGS frame. */
+bool sniff_origin_starts_http2(const struct stream *origin);

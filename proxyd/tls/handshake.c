@@ -6,21 +6,26 @@
 
 /*
  * A registry prefers HTTP/1.1, because several package managers show only the reason phrase of a
- * refusal, and HTTP/2 has none. The session's app data is set only for a registry.
+ * refusal, and HTTP/2 has none. A client that offers no HTTP gets its first choice, such as
+ * "postgresql", which the origin is then offered. That is only on ports where such bytes may pass.
  */
 static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char *size,
                            const unsigned char *offered, unsigned offered_size, void *context)
 {
+    const struct tls_handshake *handshake = SSL_get_app_data(tls);
     const struct slice supported =
-        SSL_get_app_data(tls) ? SLICE("\10http/1.1\2h2") : SLICE("\2h2\10http/1.1");
+        handshake->is_registry ? SLICE("\10http/1.1\2h2") : SLICE("\2h2\10http/1.1");
 
     (void)context;
-    if (offered_size == 0 ||
-        SSL_select_next_proto((unsigned char **)chosen, size, (const unsigned char *)supported.data,
-                              (unsigned)supported.size, offered,
-                              offered_size) != OPENSSL_NPN_NEGOTIATED)
+    if (offered_size == 0)
         return SSL_TLSEXT_ERR_NOACK;
-    return SSL_TLSEXT_ERR_OK;
+    if (SSL_select_next_proto((unsigned char **)chosen, size, (const unsigned char *)supported.data,
+                              (unsigned)supported.size, offered,
+                              offered_size) == OPENSSL_NPN_NEGOTIATED)
+        return SSL_TLSEXT_ERR_OK;
+    *size = offered[0]; /* OpenSSL has checked the list's form */
+    *chosen = offered + 1;
+    return port_is_web(handshake->client->target.port) ? SSL_TLSEXT_ERR_NOACK : SSL_TLSEXT_ERR_OK;
 }
 
 /* Resumption is off, so that no session can be carried from one sandbox or name to another. */
@@ -80,7 +85,7 @@ static void on_certificate(struct certificate_wait *wait,
         return;
     }
     SSL_set_accept_state(tls);
-    SSL_set_app_data(tls, handshake->is_registry ? client : NULL);
+    SSL_set_app_data(tls, handshake); /* used only during the handshake */
     if (tls_stream_start(&client->stream, tls, buffer_slice(&client->pending)) < 0) {
         fail(handshake, REASON_BUSY);
         return;

@@ -18,6 +18,7 @@ enum {
  * the steps in dial.h, so start reading at dial_start().
  */
 struct dial {
+    struct slice protocol; /* the client's ALPN, for a connection that is relayed */
     struct upstream_connection *upstream;
     struct authority target;
     struct timer timeout; /* of the current step */
@@ -83,7 +84,17 @@ static void on_handshake_timeout(void *owner)
     report_failure(dial->upstream, REASON_CONNECT_TIMEOUT, NULL);
 }
 
-/* The client might have got through without inspection, so this is recorded as a denial too. */
+/* In ALPN's wire format. An origin whose bytes are relayed is offered what its client chose. */
+static struct slice list_protocols(const struct dial *dial, struct buffer *storage)
+{
+    if (dial->upstream->carries_http)
+        return dial->upstream->is_http2 ? SLICE("\2h2\10http/1.1") : SLICE("\10http/1.1");
+    if (dial->protocol.size > 0)
+        buffer_add_prefixed(storage, dial->protocol, 1);
+    return buffer_slice(storage);
+}
+
+/* With --passthrough this might have worked, so it is also recorded as a denial, which says so. */
 static void report_uninspectable(struct upstream_connection *upstream, enum reason reason,
                                  const char *detail)
 {
@@ -126,8 +137,10 @@ static void on_origin_reached(struct dial *dial)
     }
     upstream->state = UPSTREAM_TLS_HANDSHAKE;
 
+    char storage[1 + UINT8_MAX];
+    struct buffer protocols = BUFFER_IN(storage);
     SSL *tls = origin_tls_new_session(&flow_proxy(flow)->dialer->tls, &dial->target, &upstream->tls,
-                                      upstream->is_http2);
+                                      list_protocols(dial, &protocols));
     if (tls_stream_start(&upstream->stream, tls, SLICE("")) < 0) {
         report_failure(upstream, REASON_BUSY, NULL);
         return;
@@ -395,12 +408,15 @@ void dial_start(struct upstream_connection *upstream, const struct authority *ta
     check_target(dial);
 }
 
-void dial_start_tls(struct upstream_connection *upstream, const struct authority *target)
+void dial_start_tls(struct upstream_connection *upstream, const struct authority *target,
+                    struct slice protocol)
 {
     struct dial *dial = add_dial(upstream, target);
 
-    if (dial)
-        on_origin_reached(dial);
+    if (!dial)
+        return;
+    dial->protocol = protocol;
+    on_origin_reached(dial);
 }
 
 /* Whether the connection relays what the policy would now inspect, or refuse. */

@@ -26,7 +26,8 @@ struct dialer {
 void dial_start(struct upstream_connection *upstream, const struct authority *target,
                 bool has_early_data);
 /* Only step 5, for a connection that was opened before its flow turned out to be inspected. */
-void dial_start_tls(struct upstream_connection *upstream, const struct authority *target);
+void dial_start_tls(struct upstream_connection *upstream, const struct authority *target,
+                    struct slice protocol);
 /* Does nothing to a connection that has no dial in progress. */
 void dial_stop(struct upstream_connection *upstream);
 /* Repeats the policy checks of steps 1 and 2, as far as the connection has passed them. */

@@ -106,9 +106,8 @@ static bool set_name(SSL *tls, const struct hostname *name)
 }
 
 SSL *origin_tls_new_session(struct origin_tls *origin_tls, const struct authority *target,
-                            struct origin_tls_state *state, bool offers_http2)
+                            struct origin_tls_state *state, struct slice protocols)
 {
-    const struct slice protocols = offers_http2 ? SLICE("\2h2\10http/1.1") : SLICE("\10http/1.1");
     const struct cached_tls_session *cached = find(origin_tls, target);
     SSL *tls = origin_tls->context || (origin_tls->context = make_context(origin_tls))
                    ? SSL_new(origin_tls->context)

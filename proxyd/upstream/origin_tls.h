@@ -24,7 +24,7 @@ struct origin_tls_state {
 
 /*
  * Returns a session that is ready for its handshake, or NULL if there is no memory. `state` must
- * outlive the session.
+ * outlive the session. `protocols` is an ALPN list, and may be empty.
  */
 SSL *origin_tls_new_session(struct origin_tls *origin_tls, const struct authority *target,
-                            struct origin_tls_state *state, bool offers_http2);
+                            struct origin_tls_state *state, struct slice protocols);

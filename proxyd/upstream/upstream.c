@@ -49,10 +49,10 @@ void upstream_connect(struct upstream_connection *upstream, bool has_early_data)
     dial_start(upstream, &target, has_early_data);
 }
 
-void upstream_start_tls(struct upstream_connection *upstream)
+void upstream_start_tls(struct upstream_connection *upstream, struct slice protocol)
 {
     const struct authority target = upstream_target(upstream);
-    dial_start_tls(upstream, &target);
+    dial_start_tls(upstream, &target, protocol);
 }
 
 static void on_http_ended(void *owner, int cause)

@@ -100,9 +100,9 @@ void upstream_connect(struct upstream_connection *upstream, bool has_early_data)
 
 /*
  * Starts TLS on an open connection that has carried nothing yet. The owner's `connected` is called
- * again, possibly before this returns.
+ * again, possibly before this returns. `protocol` is the ALPN to offer if it does not carry HTTP.
  */
-void upstream_start_tls(struct upstream_connection *upstream);
+void upstream_start_tls(struct upstream_connection *upstream, struct slice protocol);
 
 /* Starts an HTTP client, of the version that TLS negotiated, on an open connection. */
 MUST_CHECK int upstream_start_http(struct upstream_connection *upstream);

@@ -123,6 +123,10 @@ static struct decision evaluate(const struct eval_context *context, const struct
     if (query->udp && routed.destination == DESTINATION_EXTERNAL &&
         config_uses_proxy(config, target))
         return decision_deny(REASON_PROTOCOL_NOT_ALLOWED);
+    /* No client sends an address as its server name. */
+    if (target->name.length == 0 && routed.inspects && !query->is_cleartext &&
+        (query->method.size > 0 || port_is_web(target->port)))
+        return decision_deny(routed.by_request ? REASON_NAME_REQUIRED : REASON_PASSTHROUGH_NEEDED);
     if (query->method.size == 0 || routed.destination == DESTINATION_GATEWAY)
         return routed;
     return routed.registry ? decide_registry_request(&routed, query->method, is_decoded)

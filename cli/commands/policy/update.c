@@ -74,6 +74,12 @@ static int add_rules(struct invocation *invocation, const char *kind, struct err
 
     for (size_t i = 1; status == 0 && i < invocation->operand_count; i++)
         status = body_append_string(body, kind, slice_of(invocation->operands[i]), error);
+    for (size_t i = 0; status == 0 && i < invocation->given_count; i++)
+        if (invocation->given[i].option == OPTION_PASSTHROUGH)
+            status = body_append_string(body, "passthrough", slice_of(invocation->given[i].value),
+                                        error);
+    if (status == 0 && json_object_size(body) == 0)
+        return FAIL(error, -EINVAL, "name a rule to allow, such as example.com");
     return status < 0 ? status : update_policy(invocation, "PATCH", body, NULL, error);
 }
 

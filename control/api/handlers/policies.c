@@ -21,7 +21,7 @@ enum {
     RULES_DESCRIBED_MAX = 20000,
 };
 
-static const char *const rule_kinds[] = {"deny", "allow"};
+static const char *const rule_kinds[] = {"deny", "passthrough", "allow"};
 
 static bool check_registries(struct api_call *call)
 {
@@ -209,7 +209,7 @@ static int apply_changes(const struct api_call *call, json_t *source, struct err
     json_t *rule;
     size_t i;
 
-    if (body_check_members(call->body, "allow deny quarantine", error) < 0)
+    if (body_check_members(call->body, "allow passthrough deny quarantine", error) < 0)
         return -EINVAL;
     if (quarantine && !json_is_true(quarantine))
         return FAIL(error, -EINVAL, "quarantine can only be true; a new policy lifts it");

@@ -80,14 +80,13 @@ static void add_path(struct policy_builder *builder, const char *raw, struct pol
     rule->path_rank = path_rank(buffer_slice(&decoded));
 }
 
-/* An exact name comes first, then a pattern with more literal text, then a plain wildcard. */
+/*
+ * An exact name comes first, then a name with stars inside, then a plain wildcard. Two names with
+ * stars may overlap with neither being narrower, so they tie, and a denial wins.
+ */
 static uint8_t find_host_rank(const struct pattern *pattern)
 {
-    size_t rank = pattern->scope == SCOPE_GLOB;
-
-    for (const char *letter = pattern->glob; *letter; letter++)
-        rank += *letter != '*';
-    return pattern->scope == SCOPE_EXACT ? UINT8_MAX : (uint8_t)rank;
+    return pattern->scope == SCOPE_EXACT ? 2 : pattern->scope == SCOPE_GLOB;
 }
 
 static void add_ports(struct policy_builder *builder, struct policy_rule *rule,

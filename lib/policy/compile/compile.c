@@ -41,7 +41,7 @@ static int read_document(struct compile_job *job, const struct policy_document *
  * Reading goes on after a mistake, so that one run finds them all. Returns whether it should go on
  * after a step that ended with `status`.
  */
-static bool goes_on(struct compile_job *job, int status, const struct error *error)
+static bool note_and_continue(struct compile_job *job, int status, const struct error *error)
 {
     return status == 0 || mistakes_add(job->compiler.mistakes, error);
 }
@@ -223,7 +223,7 @@ static int read_document(struct compile_job *job, const struct policy_document *
     job->compiler.earlier_secrets = job->compiler.builder.head.secret_count;
 
     int status = syntax_read_file(&job->compiler, file, document->text, &parents, error);
-    while (goes_on(job, status, error) && parents.count > 0)
+    while (note_and_continue(job, status, error) && parents.count > 0)
         status = read_parent(job, document, parents.nodes[--parents.count], error);
     yaml_release(&parents.document);
     if (document->depth > 0)
@@ -233,6 +233,14 @@ static int read_document(struct compile_job *job, const struct policy_document *
 
 static int read_live_rules(struct compile_job *job, struct error *error)
 {
+    static const struct {
+        const char *key, *source;
+        enum policy_flag flag;
+    } kinds[] = {
+        {"allow", "postern allow", FLAG_ALLOW},
+        {"passthrough", "postern allow --passthrough", FLAG_PASSTHROUGH},
+        {"deny", "postern deny", FLAG_DENY},
+    };
     const json_t *live = json_object_get(job->source, "live");
     struct policy_compiler *compiler = &job->compiler;
     int status = 0;
@@ -242,11 +250,11 @@ static int read_live_rules(struct compile_job *job, struct error *error)
     compiler->is_live = true;
     for (size_t i = json_array_size(live); status == 0 && i-- > 0;) {
         const json_t *change = json_array_get(live, i);
-        bool allows = json_object_get(change, "allow");
         compiler->by_operator = !json_object_get(change, "by_tenant");
-        status = syntax_read_flag(compiler, allows ? FLAG_ALLOW : FLAG_DENY,
-                                  allows ? "postern allow" : "postern deny",
-                                  slice_of(json_text(change, allows ? "allow" : "deny")), error);
+        for (size_t kind = 0; status == 0 && kind < ARRAY_SIZE(kinds); kind++)
+            if (json_object_get(change, kinds[kind].key))
+                status = syntax_read_flag(compiler, kinds[kind].flag, kinds[kind].source,
+                                          slice_of(json_text(change, kinds[kind].key)), error);
     }
     compiler->is_live = false;
     return status;
@@ -269,7 +277,7 @@ static int read_flags(struct compile_job *job, struct error *error)
             const json_t *item = json_is_string(value) ? value : json_array_get(value, i);
             const int status =
                 syntax_read_flag(&job->compiler, flag, flags[flag], json_slice(item), error);
-            if (!goes_on(job, status, error))
+            if (!note_and_continue(job, status, error))
                 return status;
         }
     }
@@ -324,11 +332,11 @@ static int read_source(struct compile_job *job, struct error *error)
 
     if (job->context.named_policies)
         json_object_del(job->source, "named");
-    if (goes_on(job, status, error))
+    if (note_and_continue(job, status, error))
         status = read_flags(job, error);
-    if (goes_on(job, status, error))
+    if (note_and_continue(job, status, error))
         status = read_document(job, &top, error);
-    for (size_t i = json_array_size(names); goes_on(job, status, error) && i-- > 0;)
+    for (size_t i = json_array_size(names); note_and_continue(job, status, error) && i-- > 0;)
         status =
             read_parent(job, &(struct policy_document){.is_named = true},
                         &(struct yaml_node){.text = json_slice(json_array_get(names, i))}, error);

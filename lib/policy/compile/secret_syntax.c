@@ -47,8 +47,10 @@ static int read_host(const struct yaml_node *node, void *target, struct error *e
 
     const struct pattern_breadth breadth = pattern_breadth(pattern);
     if (breadth.kind != BREADTH_ONE_OWNER)
-        return FAIL_AT(node, error, "anyone can get a name under %s, and would be sent the secret",
-                       breadth.suffix);
+        return FAIL_AT(
+            node, error,
+            "anyone can get a name under %s, and would be sent the secret; name each host",
+            breadth.suffix);
     if (++entry->host_count > HOSTS_MAX)
         return FAIL_AT(node, error, "a secret may have up to %d hosts", HOSTS_MAX);
     buffer_add_text(&entry->host_list, entry->host_count > 1 ? " " : "");

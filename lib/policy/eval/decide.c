@@ -185,6 +185,9 @@ static struct decision evaluate_layer(const struct eval_context *context, enum l
 
     struct decision decision = decision_from_match(policy, &match);
     decision.by_wildcard &= target->name.length > 0;
+    /* A rule that is added to pass a host through takes nothing from the rules that allowed it. */
+    if (match.rule && match.rule->passes_through && match_private(&candidates, target->port))
+        decision.allows_private = true;
     if (layer == LAYER_OWN && policy->secret_count > 0)
         decision.secrets = (uint16_t)match_secrets(&candidates, target->port);
     decision.inspects |= decision.secrets != 0 ||

@@ -185,6 +185,17 @@ uint32_t match_secrets(const struct match_candidates *candidates, unsigned port)
     return secrets;
 }
 
+bool match_private(const struct match_candidates *candidates, unsigned port)
+{
+    for (const struct match_group *group = candidates->groups;
+         group < candidates->groups + candidates->count; group++)
+        for (const struct policy_rule *rule = group->rules; rule < group->rules + group->count;
+             rule++)
+            if (rule->allows_private && !rule->asks && covers(candidates, group, rule, port))
+                return true;
+    return false;
+}
+
 bool match_passthrough(const struct match_candidates *candidates, unsigned port)
 {
     for (const struct match_group *group = candidates->groups;

@@ -47,3 +47,6 @@ uint32_t match_secrets(const struct match_candidates *candidates, unsigned port)
 
 /* Whether any rule with `inspect: false` covers the target on this port. */
 bool match_passthrough(const struct match_candidates *candidates, unsigned port);
+
+/* Whether any allow rule that covers the port has `private: true`. */
+bool match_private(const struct match_candidates *candidates, unsigned port);

@@ -25,10 +25,11 @@ struct compressed_body {
     size_t decoded_input; /* how much of it the decoder has taken */
     struct buffer output; /* from the encoder, while the head is held */
     uint64_t total_input, total_plain;
-    bool has_work_left;
+    bool has_work_left; /* the decoder has more output, for a later turn of the loop */
 
     uint64_t hold_until_ms;
-    bool is_stream, had_length;
+    bool is_stream; /* it has no length, range or ETag to keep */
+    bool had_length;
     char range[80]; /* a new Content-Range */
 };
 
@@ -56,7 +57,7 @@ struct compressed_body *compressed_body_new(struct filter_request *request,
                                             enum content_coding coding)
 {
     struct compressed_body *body = malloc(sizeof(*body));
-    size_t *budget = &request->flow->sandbox->search_budget;
+    size_t *budget = &request->flow->sandbox->scrub_budget;
 
     if (!body)
         return NULL;
@@ -128,7 +129,7 @@ static enum filter_result start_rewriting(struct filter_request *request,
 
     if (!request->holds_response || (response->status == 206 && !is_whole_range(response)))
         return filter_fail(request, REASON_RESPONSE_ENCODED,
-                           "it echoes one, too late to change it");
+                           "the secret comes after its head has been sent");
     coding_decoder_free(body->decoder);
     body->decoder = coding_decoder_new(body->coding, body->budget);
     body->encoder = coding_encoder_new(body->coding, body->budget);
@@ -142,7 +143,7 @@ static enum filter_result start_rewriting(struct filter_request *request,
     return FILTER_CONTINUE;
 }
 
-/* Compresses what the scrubber has put out, or else only looks whether it found anything. */
+/* Compresses the scrubber's output while rewriting. Otherwise starts to rewrite on a match. */
 static enum filter_result take_scrubbed(struct filter_request *request,
                                         struct compressed_body *body, const struct buffer *scrubbed)
 {
@@ -204,7 +205,8 @@ static void emit_original(struct filter_request *request, struct compressed_body
 {
     size_t clean = body->decoded_input - MIN(body->decoded_input, coding_lag(body->coding));
 
-    if (is_end || buffer_size(&body->input) > SCRUB_HOLD_MAX || has_held_long_enough(body))
+    if (is_end || (!body->is_stream &&
+                   (buffer_size(&body->input) > SCRUB_HOLD_MAX || has_held_long_enough(body))))
         request->holds_response = false;
     if (is_end)
         clean = buffer_size(&body->input);
@@ -248,12 +250,22 @@ static enum filter_result emit_rewritten(struct filter_request *request,
     if (request->holds_response && is_end && body->had_length)
         set_new_length(body, request->held_response);
     else if (request->holds_response && request->held_response->status == 206)
-        return filter_fail(request, REASON_RESPONSE_ENCODED, "a large range echoes one");
+        return filter_fail(request, REASON_RESPONSE_ENCODED, "the secret is in a large range");
     request->holds_response = false;
     buffer_add(out, buffer_slice(&body->output));
     out->failed |= body->output.failed;
     buffer_free(&body->output);
     return FILTER_CONTINUE;
+}
+
+/* Once its head has gone, an echo could only cut a stream off. So it is rewritten from the start.
+ */
+static bool must_rewrite_stream(const struct filter_request *request,
+                                const struct compressed_body *body, enum filter_piece piece)
+{
+    return body->is_stream && request->holds_response && !body->encoder &&
+           piece != FILTER_PIECE_LAST &&
+           (has_held_long_enough(body) || buffer_size(&body->input) > SCRUB_HOLD_MAX);
 }
 
 enum filter_result compressed_body_transform(struct filter_request *request, void *state,
@@ -270,8 +282,7 @@ enum filter_result compressed_body_transform(struct filter_request *request, voi
         return filter_fail(request, REASON_BUSY, NULL);
     if (awaits_turn)
         return FILTER_WAIT;
-    if (body->is_stream && request->holds_response && !body->encoder &&
-        piece != FILTER_PIECE_LAST && has_held_long_enough(body))
+    if (must_rewrite_stream(request, body, piece))
         result = start_rewriting(request, body);
 
     body->has_work_left = true;

@@ -98,6 +98,10 @@ static int scrub_fields(struct scrubber *scrubber, struct buffer *text, struct h
 /* A range from the middle of a compressed file cannot be decoded, so it is searched as it is. */
 static enum content_coding find_coding(const struct http_head *response)
 {
+    const struct slice grpc_coding = http_field_find(&response->fields, "Grpc-Encoding");
+
+    if (grpc_coding.size > 0 && !slice_is_nocase(grpc_coding, "identity"))
+        return CODING_UNSUPPORTED;
     if (response->status == 101)
         return http_field_find(&response->fields, "Sec-WebSocket-Extensions").size > 0
                    ? CODING_UNSUPPORTED
@@ -110,7 +114,7 @@ static enum content_coding find_coding(const struct http_head *response)
 
 static void hold_body(struct filter_request *request, struct scrub_state *scrub, size_t length)
 {
-    scrub->budget = &request->flow->sandbox->search_budget;
+    scrub->budget = &request->flow->sandbox->scrub_budget;
     *scrub->budget -= length;
     scrub->held = BUFFER_SENSITIVE(length);
     request->holds_response = true;
@@ -157,7 +161,7 @@ static enum filter_result response_head(struct filter_request *request, void *st
     const bool is_fixed = scrub->is_framed || response->status == 206;
     scrubber->keeps_size = is_fixed || response->has_length;
     if (has_body && !is_fixed && response->has_length &&
-        response->length <= MIN(SCRUB_HOLD_MAX, request->flow->sandbox->search_budget))
+        response->length <= MIN(SCRUB_HOLD_MAX, request->flow->sandbox->scrub_budget))
         hold_body(request, scrub, response->length);
     return FILTER_CONTINUE;
 }

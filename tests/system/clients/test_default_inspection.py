@@ -1,5 +1,7 @@
 """A launched sandbox is inspected by default, so no Host hides behind an allowed name."""
 
+import base64
+import hashlib
 import json
 import socket
 import ssl
@@ -7,7 +9,7 @@ import ssl
 import pytest
 
 from lab import wire
-from lab.authority import Authority
+from lab.authority import Authority, openssl
 from lab.servers import Nginx, ScriptedServer
 from lab.world import ADDRESSES, SITES
 
@@ -43,6 +45,8 @@ def test_another_site_on_an_allowed_server_cannot_be_reached_by_its_host(world, 
         [b"\r\n\r\nGET / HTTP/1.1\r\nHost: shared.test\r\n\r\n"],
         [b"GET  /  HTTP/1.1\nHost: shared.test\n\n"],
         [b"GET / HTTP/1.1\r\nHost: ok.test\r\nHost: shared.test\r\n\r\n"],
+        [b"GET https://shared.test/\r\n\r\n"],
+        [b"A" * 100 + b" / HTTP/1.1\r\nHost: shared.test\r\n\r\n"],
         [b"GET /", None, b" HTTP/1.1\r\nHost: shared.test\r\n\r\n"],
         [None, b"GET / HTTP/1.1\r\nHost: shared.test\r\n\r\n"],
     ],
@@ -81,12 +85,58 @@ def test_passthrough_and_the_policy_key_decide_who_ends_tls(sdk):
     assert (issuer(box, "ok.test"), issuer(box, "bad.test")) == ("origin", "gateway")
 
 
-def test_a_client_that_pins_is_refused_every_time_and_told_the_flag(world, gateway):
-    only_ca = world.authority.certificate.read_text()
-    pinned = f"curl -sS --cacert /dev/stdin https://ok.test/ <<END\n{only_ca}END\n"
-    refused = run(gateway, "--allow", "ok.test", script=pinned * 3)
-    assert refused.stdout == "" and "--passthrough ok.test" in refused.stderr
-    assert run(gateway, "--passthrough", "ok.test", script=pinned).stdout.startswith("hello")
+def public_key_hash(certificate):
+    key = openssl("x509", "-in", certificate, "-pubkey", "-noout")
+    der = openssl("pkey", "-pubin", "-outform", "der", input=key)
+    return base64.b64encode(hashlib.sha256(der).digest()).decode()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "curl -sS --cacert ca.pem https://ok.test/",  # fails during the handshake
+        "curl -sS --pinnedpubkey sha256//$PIN https://ok.test/",  # closes after it
+        "GIT_SSL_CAINFO=ca.pem GIT_SSL_CAPATH=/none git ls-remote https://ok.test/a.git",
+    ],
+)
+def test_a_client_that_pins_is_refused_every_time_and_told_the_flag(world, gateway, command):
+    script = f"cat >ca.pem <<END\n{world.authority.certificate.read_text()}END\n"
+    script += f"PIN={public_key_hash(world.certificate)}; for _ in 1 2 3; do {command}; done"
+    before = len(world.web.requests())
+    refused = run(gateway, "--allow", "ok.test", script=script)
+    assert "--passthrough ok.test" in refused.stderr and len(world.web.requests()) == before
+    assert "postern" not in run(gateway, "--passthrough", "ok.test", script=script).stderr
+    assert len(world.web.requests()) >= before + 3
+
+
+def test_a_spare_connection_that_closes_unused_is_no_denial(gateway):
+    box = gateway.attach("--inspect", "all", allow=["ok.test"])
+    with box.inspected("ok.test") as used:
+        box.inspected("ok.test").close()
+        used.sendall(wire.get("ok.test"))
+        assert wire.read_response(used)[0] == 200
+    assert gateway.records("--sandbox", box.id, "--denied") == []
+
+
+def test_a_running_sandbox_can_be_given_passthrough_and_keeps_its_private_grant(gateway, sdk):
+    rules = {"allow": [{"host": "private.test", "ports": ["*"], "private": True}]}
+    box = sdk.create(
+        isolation="process", policy={"text": json.dumps({"network": {"egress": rules}})}
+    )
+    assert issuer(box, "private.test") == "gateway"
+    gateway.cli_ok("allow", box.name, "--passthrough", "private.test:443")
+    assert issuer(box, "private.test") == "origin"
+
+
+def test_an_address_is_reached_over_tls_by_its_own_rule_and_explain_agrees(gateway):
+    url = f"https://{SITES['ok.test']}/"
+    for rule, is_allowed in (("*", False), (SITES["ok.test"], True)):
+        explained = gateway.cli("policy", "explain", "--allow", rule, "offline", url)
+        happened = run(gateway, "--allow", rule, script=f"curl -sSk {url}")
+        assert (explained.returncode == 0, happened.returncode == 0) == (is_allowed, is_allowed)
+        assert (
+            is_allowed or "--passthrough" in explained.stdout and "--passthrough" in happened.stderr
+        )
 
 
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])

@@ -1,30 +1,18 @@
 """Names work in a sandbox as they do on its host."""
 
-import contextlib
 import ipaddress
 import sys
-from pathlib import Path
 
 import dns.rcode
 import pytest
 
+from lab.files import restored
 from lab.netns import wait_for
 from lab.servers import Dnsmasq
 from lab.world import ADDRESSES, RESOLVER, SPARE
 
 OK, BAD = ADDRESSES["ok.test"], ADDRESSES["bad.test"]
 STAND_INS = ipaddress.ip_network("198.18.0.0/15")
-
-
-@contextlib.contextmanager
-def restored(name):
-    """For a file under /etc, of which the lab has its own copy."""
-    path = Path("/etc", name)
-    before = path.read_text() if path.exists() else ""
-    try:
-        yield path
-    finally:
-        path.write_text(before)
 
 
 def lookup(box, name):
@@ -47,9 +35,25 @@ def test_a_short_name_is_found_by_the_hosts_search_list(make_gateway):
     with restored("resolv.conf") as resolver:
         resolver.write_text(f"nameserver {RESOLVER}\nsearch nowhere.test wild.test\n")
         gateway = make_gateway(dns={"upstreams": []}).start()
-    box = gateway.attach(allow=["intranet"])
-    assert box.curl("http://intranet/").stdout == f"hello from intranet at {OK}\n"
+        box = gateway.attach(allow=["intranet"])
+        assert box.curl("http://intranet/").stdout == f"hello from intranet at {OK}\n"
     assert gateway.records("--denied") == []
+
+
+def test_the_search_list_leads_past_no_rule(world, make_gateway):
+    gateway = make_gateway(dns={"search": ["wild.test"]}, tenants={"acme": {"ceiling": "c.yaml"}})
+    gateway.write("c.yaml", "network: {egress: {deny: [.wild.test]}}")
+    assert "hello" in gateway.start().attach(allow=["inner"]).curl("http://inner/").stdout
+    before = world.resolver.queries().count(("A", "inner.wild.test"))
+    for flags in (
+        ["--allow=*"],
+        ["--allow=inner", "--deny=.wild.test"],
+        ["--allow=inner", "--tenant=acme"],
+    ):
+        box = gateway.attach(*flags)
+        assert lookup(box, "inner") == []
+        assert "no_such_host" in box.curl("--proxy", f"{box.gateway}:3128", "http://inner/").stdout
+    assert world.resolver.queries().count(("A", "inner.wild.test")) == before
 
 
 def test_the_config_can_name_hosts_and_a_zones_own_resolver(world, make_gateway, tmp_path):

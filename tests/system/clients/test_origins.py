@@ -116,6 +116,31 @@ def test_an_echo_too_late_to_rewrite_ends_the_response_before_any_of_it(
     )
 
 
+@pytest.mark.parametrize("coding", ENCODERS)
+def test_an_echo_after_the_end_of_a_compressed_body_is_hidden_too(world, box, coding):
+    body = ENCODERS[coding](b"ok") + b"Fatal error: key " + SECRET
+    with answering(world, with_length(body, f"Content-Encoding: {coding}".encode())):
+        response, received = box.fetch("raw.test/")
+    assert SECRET not in received
+    assert response.status == 502 or SECRET not in DECODERS[coding](received)
+
+
+def test_a_late_echo_in_a_fast_compressed_stream_is_replaced(world, box):
+    filler = random.Random(1).randbytes(3_000_000)
+    body = gzip.compress(filler + SECRET, 1)
+    head = OK + b"Content-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n\r\n"
+    with answering(world, head + b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)):
+        assert (
+            gzip.decompress(box.fetch("raw.test/")[1]) == filler + box.info["env"]["TOKEN"].encode()
+        )
+
+
+def test_compressed_grpc_from_a_host_that_has_a_secret_is_refused(world, box):
+    fields = [b"Content-Type: application/grpc", b"Grpc-Encoding: gzip"]
+    with answering(world, with_length(b"\1" + wire.prefixed(gzip.compress(SECRET), 4), *fields)):
+        assert box.outcome("raw.test/") == "response_encoded"
+
+
 def test_compressed_events_arrive_one_by_one_with_their_echoes_hidden(world, box):
     received = threading.Semaphore(0)
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import select
 import ssl
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import sys
 import pytest
 
 from lab import rpc, wire
+from lab.http2 import Http2
 from lab.netns import wait_for
 from lab.origin import with_tls
 from lab.servers import Postgres, ScriptedServer, Sshd
@@ -76,6 +78,41 @@ def test_tls_with_no_server_name_passes_unless_the_host_is_inspected(world, gate
         assert greets("--inspect", "all", "--allow") == {"passthrough_needed"}
 
 
+def test_another_protocol_inside_inspected_tls_keeps_its_alpn(world, gateway):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(world.certificate, world.key)
+    context.set_alpn_protocols(["postgresql"])
+
+    def serve(peer):
+        with context.wrap_socket(peer, server_side=True) as inner:
+            inner.sendall(inner.recv(10) + str(inner.selected_alpn_protocol()).encode())
+
+    box = gateway.attach("--inspect", "all", allow=["raw.test:5432"])
+    with (
+        ScriptedServer(world, RAW, 5432, serve),
+        box.inspected("raw.test", "postgresql", port=5432) as guest,
+    ):
+        guest.sendall(b"\0")
+        assert (guest.selected_alpn_protocol(), guest.recv(20)) == ("postgresql", b"\0postgresql")
+
+
+def test_another_protocol_that_needs_a_client_certificate_is_told_the_flag(world, gateway):
+    context = ssl.create_default_context(
+        ssl.Purpose.CLIENT_AUTH, cafile=world.authority.certificate
+    )
+    context.load_cert_chain(world.certificate, world.key)
+    context.verify_mode = ssl.CERT_REQUIRED
+    box = gateway.attach("--inspect", "all", allow=["raw.test:8883"])
+    with (
+        ScriptedServer(world, RAW, 8883, lambda peer: context.wrap_socket(peer, server_side=True)),
+        box.inspected("raw.test", "mqtt", port=8883) as guest,
+        contextlib.suppress(ssl.SSLError, ConnectionError),
+    ):
+        guest.sendall(b"\x10\x0c")
+        guest.recv(1)
+    assert denials(gateway, box) == {"client_certificate"}
+
+
 @pytest.mark.parametrize("inspect", ["rules", "all"])
 @pytest.mark.parametrize("port", [80, 50051])
 def test_grpc_in_clear_works_on_any_port_and_cannot_name_another_host(
@@ -87,6 +124,16 @@ def test_grpc_in_clear_works_on_any_port_and_cannot_name_another_host(
         assert box.run(*command, f"grpc.test:{port}").stdout == "gnip\n"
         assert box.run(*command, f"bad.test:{port}").returncode != 0
     assert denials(gateway, box) in ({"name_mismatch"}, {"not_allowed"})
+
+
+def test_a_slow_client_of_grpc_in_clear_gets_only_one_servers_settings(world, gateway):
+    box = gateway.attach(allow=["grpc.test:50051"])
+    with rpc.serve(world, 50051), box.connect("grpc.test", 50051) as guest:
+        assert select.select([guest], [], [], 0.5)[0] == []
+        client = Http2(guest, "grpc.test:50051")
+        fields = [(":scheme", "http"), ("content-type", "application/grpc"), ("te", "trailers")]
+        reply = client.wait(client.request("/lab.Echo/Missing", *fields, method="POST"))
+    assert (reply.headers | reply.trailers)["grpc-status"] == "12"
 
 
 @pytest.mark.parametrize("port", [80, 443, 2525])

@@ -46,6 +46,7 @@ CLIENTS = {
     "requests": f"{PYTHON} -c 'import requests; print(requests.get(\"{URL}\").text)'",
     "node": f"node -e 'fetch(\"{URL}\").then(r => r.text()).then(console.log)'",
     "chromium": f"{CHROMIUM} {URL}",
+    "chromium with another home": f"mkdir /tmp/h; HOME=/tmp/h {CHROMIUM} {URL}",
 }
 
 
@@ -64,6 +65,15 @@ def test_go_trusts_the_gateway(sdk, tmp_path):
 def test_playwright_trusts_the_gateway(sdk):
     (box := launch(sdk)).upload(NODE / "node_modules" / "playwright-core", "/tmp/playwright")
     assert_fetches_inspected(box, ["node", "-e", PLAYWRIGHT])
+
+
+def test_nss_finds_the_gateways_ca_for_a_browser_that_reads_no_policies(sdk):
+    """Playwright's headless shell is such a browser, but only Playwright's own site has it."""
+    certutil = "certutil -d sql:$HOME/.pki/nssdb"
+    listing = launch(sdk).run(f"{certutil} -N --empty-password; {certutil} -L -h Postern").text
+    assert [
+        line.split()[-1].split(",")[0] for line in listing.splitlines() if "Postern" in line
+    ] == ["C"]
 
 
 def test_chromium_keeps_the_cas_of_the_users_own_database(world, sdk, tmp_path):

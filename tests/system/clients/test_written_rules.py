@@ -24,6 +24,12 @@ def test_stars_inside_names_and_ports_mean_what_they_look_like(world, gateway):
         assert wire.is_echoed(guest)
 
 
+def test_where_two_names_with_stars_overlap_the_denial_wins(gateway):
+    flags = ["--allow", "production-*.wild.test", "--deny", "*-admin.wild.test", "offline"]
+    assert gateway.cli("policy", "explain", *flags, "production-web.wild.test").returncode == 0
+    assert gateway.cli("policy", "explain", *flags, "production-admin.wild.test").returncode != 0
+
+
 def test_policy_check_reports_every_mistake_of_a_file(gateway):
     text = policy_text("a.test:70000", "ok.test", "10.0.0.1/8", "{host: b.test, prots: 22}")
     path = gateway.write("wrong.yaml", text + "limtis: {}\n")

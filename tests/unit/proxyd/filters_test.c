@@ -654,7 +654,7 @@ TEST(compressed_response_with_no_echo_arrives_as_it_was_sent)
         assert_has(&client.head, "Content-MD5");
         assert_true(slice_equal(buffer_slice(&client.body), buffer_slice(&encoded)));
         release_exchange();
-        assert_int_equal(sandbox->search_budget, FIXTURE_SEARCH_BUDGET);
+        assert_int_equal(sandbox->scrub_budget, FIXTURE_SCRUB_BUDGET);
     }
 }
 

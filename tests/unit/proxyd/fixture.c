@@ -73,7 +73,7 @@ struct proxy_sandbox *fixture_start(const char *egress)
     proxy->tls->certificates.worker = &proxy->worker;
 
     sandbox->proxy = proxy;
-    sandbox->search_budget = FIXTURE_SEARCH_BUDGET;
+    sandbox->scrub_budget = FIXTURE_SCRUB_BUDGET;
     sandbox->entry.identity = (struct identity){.id = "0123456789ab", .name = "test"};
     sandbox->entry.counters = (struct counters){&usage, sizeof(usage)};
     sandbox->entry.policy_context.address_filter = &fixture.settings.address_filter;

@@ -7,7 +7,7 @@
 #include "proxyd/core/downstream.h"
 #include "proxyd/upstream/upstream.h"
 
-#define FIXTURE_SEARCH_BUDGET (64 * MIB)
+#define FIXTURE_SCRUB_BUDGET (64 * MIB)
 
 /* `egress` is the inside of a policy's `network.egress`, as YAML in flow style. */
 struct proxy_sandbox *fixture_start(const char *egress);

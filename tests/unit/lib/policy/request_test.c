@@ -131,7 +131,7 @@ TEST(a_mistake_in_a_request_rule_or_a_secret_is_named)
         {"secrets: [A@a.test, A@b.test] | - a.test -",
          "this secret is given twice; list all its hosts in one place"},
         {"secrets: ['A@*.github.io'] | - a.test -",
-         "anyone can get a name under github.io, and would be sent the secret"},
+         "anyone can get a name under github.io, and would be sent the secret; name each host"},
         {"secrets: [{env: A, hosts: a.test, from: {file: token}}] | - a.test -",
          "the gateway reads this file, so give its absolute path, of under 512 bytes"},
         {"secrets: [{env: A, hosts: a.test, value: abcd}] | - a.test -",
