@@ -3,6 +3,7 @@
 #include "dnsd/local_names.h"
 #include "dnsd/query_record.h"
 #include "dnsd/search_attempts.h"
+#include "dnsd/search_domains.h"
 #include "lib/base/cursor.h"
 
 enum {
@@ -52,6 +53,12 @@ static void write_code(const struct guest_query *query, enum dns_code code, stru
 static struct query_subject subject_of(const struct guest_query *query)
 {
     return (struct query_subject){query->guest, query->client, &query->message};
+}
+
+static struct lookup_question question_of(const struct guest_query *query)
+{
+    return (struct lookup_question){&query->message.name, query->needed_type,
+                                    query->search_domains};
 }
 
 static const struct config *config_of(const struct guest_query *query)
@@ -131,7 +138,7 @@ static bool use_answer(struct guest_query *query, const struct dns_answer *answe
 {
     bool found = answer->size > 0;
 
-    if (query->needs_no_answer && !found) {
+    if (query->answer_is_optional && !found) {
         write_stand_in(query, GUEST_TTL_MAX, out);
         return true;
     }
@@ -204,8 +211,8 @@ static bool may_go_upstream(const struct guest_query *query, const struct decisi
     if (decision->registry || decision->destination != DESTINATION_EXTERNAL ||
         !is_forwarded_type(query->message.type))
         return false;
-    return !decision->asks ||
-           (decision->asks == 1U << LAYER_OWN && !decision->by_wildcard && query->needs_no_answer);
+    return !decision->asks || (decision->asks == 1U << LAYER_OWN && !decision->by_wildcard &&
+                               query->answer_is_optional);
 }
 
 static void refuse(const struct guest_query *query, const struct decision *decision,
@@ -214,7 +221,7 @@ static void refuse(const struct guest_query *query, const struct decision *decis
     /* Clients cache NXDOMAIN, which would outlast a rate limit. */
     enum dns_code code = decision->reason == REASON_NAME_RATE ? DNS_SERVFAIL : DNS_NXDOMAIN;
 
-    if (decision->reason != REASON_NOT_ALLOWED || !search_attempts_take(subject_of(query)))
+    if (decision->reason != REASON_NOT_ALLOWED || !search_attempts_try_hold(subject_of(query)))
         query_record_denial(subject_of(query), decision);
     write_reply(
         query,
@@ -274,7 +281,7 @@ static enum guest_query_result try_to_answer(struct guest_query *query,
         return GUEST_QUERY_ANSWERED;
     }
     search_attempts_note_lookup(query->guest, &message->name);
-    query->needs_no_answer = is_answer_optional(query, &decision);
+    query->answer_is_optional = is_answer_optional(query, &decision);
     if (is_apt_srv || !may_go_upstream(query, &decision)) {
         query_record_answer(subject_of(query), &decision, NULL);
         if (message->type == DNS_TYPE_A)
@@ -284,11 +291,13 @@ static enum guest_query_result try_to_answer(struct guest_query *query,
         return GUEST_QUERY_ANSWERED;
     }
 
+    query->search_domains = search_domains_for(query->guest, &message->name, &decision);
+
     bool answered = fetched && use_answer(query, fetched, fetched->ttl, use, out);
     for (bool counted = false; !answered; counted = true) {
         uint32_t remaining_ms;
-        const struct dns_answer *cached = cache_find(&query->guest->dnsd->cache, &message->name,
-                                                     query->needed_type, &remaining_ms);
+        const struct dns_answer *cached =
+            cache_find(&query->guest->dnsd->cache, question_of(query), &remaining_ms);
         if ((!counted || !cached) && !charge_name_limits(query, &decision, !cached, out))
             return GUEST_QUERY_ANSWERED;
         if (!cached)
@@ -308,7 +317,7 @@ enum guest_query_result guest_query_answer(struct guest_query *query, struct sli
     query->needed_type = query->message.type;
     query->recorded = false;
     query->waiter = (struct dns_cache_waiter){0};
-    query->patience = (struct timer){0};
+    query->optional_timer = (struct timer){0};
     if (code == DNS_NOERROR)
         return try_to_answer(query, NULL, out);
 
@@ -338,7 +347,7 @@ void guest_query_reject_busy(struct guest_query *query, struct buffer *out)
 void guest_query_cancel(struct guest_query *query)
 {
     cache_cancel(&query->waiter);
-    timer_stop(&query->patience);
+    timer_stop(&query->optional_timer);
 }
 
 static void on_fetched(struct dns_cache_waiter *waiter, const struct dns_answer *answer)
@@ -354,7 +363,7 @@ static void on_fetched(struct dns_cache_waiter *waiter, const struct dns_answer 
         guest_query_send_upstream(query);
 }
 
-static void on_patience_ended(void *owner)
+static void on_optional_timeout(void *owner)
 {
     struct guest_query *query = owner;
     on_fetched(&query->waiter, &(struct dns_answer){.code = DNS_SERVFAIL});
@@ -384,10 +393,10 @@ void guest_query_send_upstream(struct guest_query *query)
         query->recorded = true;
     }
     query->waiter.handler = on_fetched;
-    if (cache_fetch(&dnsd->cache, &query->message.name, query->needed_type, &query->waiter) < 0) {
+    if (cache_fetch(&dnsd->cache, question_of(query), &query->waiter) < 0) {
         send_failure(query, REASON_BUSY);
-    } else if (query->needs_no_answer) {
-        timer_init(&query->patience, dnsd->worker.loop, on_patience_ended, query);
-        timer_start(&query->patience, OPTIONAL_ANSWER_WAIT_MS);
+    } else if (query->answer_is_optional) {
+        timer_init(&query->optional_timer, dnsd->worker.loop, on_optional_timeout, query);
+        timer_start(&query->optional_timer, OPTIONAL_ANSWER_WAIT_MS);
     }
 }

@@ -13,11 +13,12 @@ struct guest_query {
     void (*send_reply)(struct guest_query *query, struct slice reply); /* may free the query */
 
     struct dns_query message;
-    uint16_t needed_type; /* AAAA after an A query found nothing: the name may be IPv6-only */
+    uint32_t search_domains; /* see struct lookup_question */
+    uint16_t needed_type;    /* AAAA after an A query found nothing: the name may be IPv6-only */
     bool recorded;
     struct dns_cache_waiter waiter;
-    bool needs_no_answer;  /* without an address from upstream, the guest gets a stand-in */
-    struct timer patience; /* runs only with `needs_no_answer` */
+    bool answer_is_optional;     /* without an address from upstream, the guest gets a stand-in */
+    struct timer optional_timer; /* runs only with `answer_is_optional` */
 };
 
 enum guest_query_result {

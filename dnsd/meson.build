@@ -9,6 +9,7 @@ programs += {
       'packet.c',
       'query_record.c',
       'search_attempts.c',
+      'search_domains.c',
       'tcp.c',
       'udp.c',
       'upstream/answer.c',

@@ -9,16 +9,16 @@
 #define CLUSTER_SERVICES "svc.cluster.local"
 
 enum {
-    MOMENT_MS = 1000,
+    GRACE_MS = 1000,
     HELD_MAX = 128,  /* for one sandbox; further refusals are denials at once */
     LABELS_MAX = 12, /* of the name that the guest is looking for */
-    GOALS_MAX = 4,
+    CANDIDATES_MAX = 4,
 };
 
 /* The allowed names that the guest may be looking for, as hashes. */
-struct search_goals {
+struct search_candidates {
     size_t count;
-    uint32_t hashes[GOALS_MAX];
+    uint32_t hashes[CANDIDATES_MAX];
 };
 
 struct held_denial {
@@ -27,7 +27,7 @@ struct held_denial {
     struct dns_guest *guest;
     uint32_t client;
     struct dns_query message;
-    struct search_goals goals;
+    struct search_candidates candidates;
 };
 
 /* A collision only makes a refusal count as an attempt, which a guest can bring about anyway. */
@@ -36,7 +36,7 @@ static uint32_t hash_name(const struct hostname *name)
     return (uint32_t)hash_stable(hostname_slice(name), 0);
 }
 
-static void add_if_allowed(struct search_goals *goals, const struct dns_guest *guest,
+static void add_if_allowed(struct search_candidates *candidates, const struct dns_guest *guest,
                            struct slice labels, const char *domain)
 {
     char text[2 * HOSTNAME_LENGTH_MAX + 2];
@@ -44,28 +44,28 @@ static void add_if_allowed(struct search_goals *goals, const struct dns_guest *g
     enum address_use use;
 
     TEXT_FORMAT(text, "%.*s.%s", SLICE_ARGS(labels), domain);
-    if (goals->count < GOALS_MAX && hostname_parse(slice_of(text), &name) == 0 &&
+    if (candidates->count < CANDIDATES_MAX && hostname_parse(slice_of(text), &name) == 0 &&
         decide_lookup(&guest->entry.policy_context, &name, &use).verdict == VERDICT_ALLOW)
-        goals->hashes[goals->count++] = hash_name(&name);
+        candidates->hashes[candidates->count++] = hash_name(&name);
 }
 
-/* The name without a search domain. "example.com.au" is a name of its own, and no such attempt. */
-static void add_prefixes(struct search_goals *goals, const struct dns_guest *guest,
+/* The name less a search domain. That is never top-level: example.com.au is not example.com. */
+static void add_prefixes(struct search_candidates *candidates, const struct dns_guest *guest,
                          const struct hostname *name)
 {
     struct slice domain = hostname_slice(name);
 
     for (int labels = 0; labels < LABELS_MAX && slice_cut(domain, '.', NULL, &domain); labels++) {
-        const size_t before = goals->count;
-        add_if_allowed(goals, guest,
+        const size_t before = candidates->count;
+        add_if_allowed(candidates, guest,
                        slice_head(hostname_slice(name), name->length - domain.size - 1), "");
-        if (goals->count > before && name_is_top_level(domain.data))
-            goals->count = before;
+        if (candidates->count > before && name_is_top_level(domain.data))
+            candidates->count = before;
     }
 }
 
 /* The same short name under a later domain of a pod's list, or of the host's own. */
-static void add_other_domains(struct search_goals *goals, const struct dns_guest *guest,
+static void add_other_domains(struct search_candidates *candidates, const struct dns_guest *guest,
                               const struct hostname *name)
 {
     const struct dns_search *search = &guest->dnsd->worker.settings->config.dns.search;
@@ -73,33 +73,34 @@ static void add_other_domains(struct search_goals *goals, const struct dns_guest
 
     if (slice_strip_suffix(&labels, "." CLUSTER_SERVICES) &&
         slice_cut_last(labels, '.', &labels, NULL))
-        add_if_allowed(goals, guest, labels, CLUSTER_SERVICES);
+        add_if_allowed(candidates, guest, labels, CLUSTER_SERVICES);
     for (uint32_t tried = 0; tried < search->count; tried++) {
         labels = hostname_slice(name);
         if (!slice_strip_suffix(&labels, search->domains[tried].text) ||
             !slice_strip_suffix(&labels, "."))
             continue;
         for (uint32_t later = tried + 1; later < search->count; later++)
-            add_if_allowed(goals, guest, labels, search->domains[later].text);
+            add_if_allowed(candidates, guest, labels, search->domains[later].text);
         return;
     }
 }
 
-static bool has_goal(const struct search_goals *goals, uint32_t hash)
+static bool has_candidate(const struct search_candidates *candidates, uint32_t hash)
 {
-    for (size_t i = 0; i < goals->count; i++)
-        if (goals->hashes[i] == hash)
+    for (size_t i = 0; i < candidates->count; i++)
+        if (candidates->hashes[i] == hash)
             return true;
     return false;
 }
 
-static bool follows_goal(const struct search_state *state, const struct search_goals *goals)
+static bool follows_candidate(const struct search_state *state,
+                              const struct search_candidates *candidates)
 {
     const uint32_t now_ms = (uint32_t)clock_now_ms();
 
     for (size_t i = 0; i < RECENT_LOOKUPS; i++)
-        if (now_ms - state->recent[i].time_ms <= MOMENT_MS &&
-            has_goal(goals, state->recent[i].name_hash))
+        if (now_ms - state->recent[i].time_ms <= GRACE_MS &&
+            has_candidate(candidates, state->recent[i].name_hash))
             return true;
     return false;
 }
@@ -128,7 +129,7 @@ static void record_held(void *owner)
 }
 
 /* Returns whether the name's denial is now held. */
-static bool hold(struct query_subject query, const struct search_goals *goals)
+static bool hold(struct query_subject query, const struct search_candidates *candidates)
 {
     struct search_state *state = &query.guest->search;
 
@@ -140,22 +141,25 @@ static bool hold(struct query_subject query, const struct search_goals *goals)
     struct held_denial *held = state->held_count < HELD_MAX ? malloc(sizeof(*held)) : NULL;
     if (!held)
         return false;
-    *held = (struct held_denial){
-        .guest = query.guest, .client = query.client, .message = *query.message, .goals = *goals};
+    *held = (struct held_denial){.guest = query.guest,
+                                 .client = query.client,
+                                 .message = *query.message,
+                                 .candidates = *candidates};
     list_append(&state->held, &held->link);
     state->held_count++;
     timer_init(&held->timer, query.guest->dnsd->worker.loop, record_held, held);
-    timer_start(&held->timer, MOMENT_MS);
+    timer_start(&held->timer, GRACE_MS);
     return true;
 }
 
-bool search_attempts_take(struct query_subject query)
+bool search_attempts_try_hold(struct query_subject query)
 {
-    struct search_goals goals = {0};
+    struct search_candidates candidates = {0};
 
-    add_prefixes(&goals, query.guest, &query.message->name);
-    add_other_domains(&goals, query.guest, &query.message->name);
-    if (goals.count == 0 || (!follows_goal(&query.guest->search, &goals) && !hold(query, &goals)))
+    add_prefixes(&candidates, query.guest, &query.message->name);
+    add_other_domains(&candidates, query.guest, &query.message->name);
+    if (candidates.count == 0 ||
+        (!follows_candidate(&query.guest->search, &candidates) && !hold(query, &candidates)))
         return false;
     query_record_event(query, "search");
     return true;
@@ -171,7 +175,7 @@ void search_attempts_note_lookup(struct dns_guest *guest, const struct hostname 
     state->recent[state->newest] = (struct recent_lookup){hash, (uint32_t)clock_now_ms()};
     LIST_EACH(link, &state->held) {
         struct held_denial *held = CONTAINER_OF(link, struct held_denial, link);
-        if (has_goal(&held->goals, hash))
+        if (has_candidate(&held->candidates, hash))
             free_held(held);
     }
 }

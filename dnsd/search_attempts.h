@@ -15,7 +15,7 @@
  * For a name that no rule allows. Returns true if it may be an attempt. It is then recorded as one,
  * and also as a denial if the allowed name does not follow.
  */
-bool search_attempts_take(struct query_subject query);
+bool search_attempts_try_hold(struct query_subject query);
 
 /* Call it for each lookup that the policy allows. */
 void search_attempts_note_lookup(struct dns_guest *guest, const struct hostname *name);

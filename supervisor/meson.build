@@ -5,7 +5,7 @@ programs += {
       'processes/children.c',
       'processes/descriptors.c',
       'processes/environment.c',
-      'processes/hosts_file.c',
+      'processes/name_updates.c',
       'processes/image_builder.c',
       'processes/keeper.c',
       'processes/listeners.c',

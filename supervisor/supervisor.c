@@ -10,8 +10,8 @@
 #include "lib/base/log.h"
 #include "lib/worker/worker.h"
 #include "supervisor/processes/children.h"
-#include "supervisor/processes/hosts_file.h"
 #include "supervisor/processes/image_builder.h"
+#include "supervisor/processes/name_updates.h"
 #include "supervisor/processes/secret_holder.h"
 #include "supervisor/sandboxes/requests.h"
 #include "supervisor/sd_notify.h"
@@ -50,7 +50,7 @@ struct supervisor {
 
     struct settings_store settings;
     struct policy_files policy_files;
-    struct hosts_file hosts_file;
+    struct name_updates name_updates;
 
     struct host_listeners listeners;
     struct secret_holder secret_holder;
@@ -250,7 +250,7 @@ static void on_tick(void *owner)
         drift_check(&supervisor->drift);
     if (policy_files_poll(&supervisor->policy_files, config_of(supervisor)))
         reload_policies(supervisor);
-    hosts_file_poll(&supervisor->hosts_file, &supervisor->children);
+    name_updates_poll(&supervisor->name_updates, &supervisor->settings, &supervisor->children);
     reaper_run(&supervisor->reaper);
     if (supervisor->links.count > 0)
         memory_files_save_counters(&supervisor->memory_files);

@@ -81,6 +81,7 @@ static int send_object(struct export_sink *sink, const struct archive_object *ob
         return FAIL_MEMORY(error);
     if (sink_http_send(client, buffer_text(&url), contents, error) == 0)
         return 0;
+    libcurl_add_s3_error(buffer_slice(&client->response), error);
     if (client->status == 412)
         return -EEXIST;
     return client->status == 501 ? -ENOTSUP : -EIO;

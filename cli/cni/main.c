@@ -8,7 +8,8 @@
 
 #define CONFIG_SIZE_MAX (16 * MIB)
 
-static const char *const versions[] = {"0.3.1", "0.4.0", "1.0.0", "1.1.0"};
+static const char *const versions[] = {"0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"};
+#define NEWEST_VERSION versions[ARRAY_SIZE(versions) - 1]
 
 static const struct cni_command {
     const char *name;
@@ -18,9 +19,9 @@ static const struct cni_command {
 } commands[] = {
     {"ADD", cni_add, 0, "CNI_CONTAINERID CNI_IFNAME CNI_NETNS"},
     {"DEL", cni_delete, 0, "CNI_CONTAINERID CNI_IFNAME"},
-    {"CHECK", cni_check, 1, "CNI_CONTAINERID CNI_IFNAME CNI_NETNS"},
-    {"GC", cni_collect, 3, ""},
-    {"STATUS", cni_report_status, 3, ""},
+    {"CHECK", cni_check, 2, "CNI_CONTAINERID CNI_IFNAME CNI_NETNS"},
+    {"GC", cni_collect, 4, ""},
+    {"STATUS", cni_report_status, 4, ""},
 };
 
 #define FAIL_CNI(plugin, cni_code, error, ...)                                                     \
@@ -38,8 +39,7 @@ static int run_command(struct cni_plugin *plugin, const struct cni_command *comm
     if (!is_supported)
         return FAIL_CNI(plugin, CNI_BAD_VERSION, error,
                         "%s takes a cniVersion from %s to %s, not '%.20s'", command->name,
-                        versions[command->first_version], versions[ARRAY_SIZE(versions) - 1],
-                        version);
+                        versions[command->first_version], NEWEST_VERSION, version);
     for (struct slice rest = slice_of(command->required_variables), word;
          slice_next_word(&rest, &word);)
         if (TEXT_COPY(name, word) && slice_of(getenv(name)).size == 0)
@@ -63,8 +63,10 @@ static int run_plugin(struct cni_plugin *plugin, const char *name, struct error 
     if (fd_read_all(STDIN_FILENO, &text) == 0)
         plugin->config = json_parse(buffer_slice(&text), &json_error);
     if (strcmp(name, "VERSION") == 0) {
-        plugin->result = json_pack("{ss s[ssss]}", "cniVersion", versions[3], "supportedVersions",
-                                   versions[0], versions[1], versions[2], versions[3]);
+        plugin->result = json_pack("{ss s[]}", "cniVersion", NEWEST_VERSION, "supportedVersions");
+        for (size_t i = 0; i < ARRAY_SIZE(versions); i++)
+            json_array_append_new(json_object_get(plugin->result, "supportedVersions"),
+                                  json_string(versions[i]));
         json_object_set(plugin->result, "cniVersion",
                         json_object_get(plugin->config, "cniVersion"));
         return 0;
@@ -110,7 +112,7 @@ int main(void)
 
         text_copy_printable(message, sizeof(message), slice_of(error.text));
         plugin.result =
-            json_pack("{ss si ss+}", "cniVersion", version[0] ? version : versions[3], "code",
+            json_pack("{ss si ss+}", "cniVersion", version[0] ? version : NEWEST_VERSION, "code",
                       failure_code(&plugin, status), "msg", "postern: ", message);
     }
     if (plugin.result)

@@ -59,6 +59,9 @@ int launch_resolve(struct launch_spec *spec, struct vm_storage *storage, const c
         return FAIL(error, -ESTALE, "the snapshot's image, %s, is gone", spec->digest);
     if (spec->accel == ACCEL_EMULATED && config->vm.accel == ACCEL_KVM)
         return FAIL(error, -ESTALE, "the snapshot is of an emulated VM, which vm.accel rules out");
+    if (spec->isolation == ISOLATION_MICROVM && spec->vmm == VMM_FIRECRACKER &&
+        spec->cpu_millis > 1000UL * FIRECRACKER_CPUS_MAX)
+        return FAIL(error, -EINVAL, "Firecracker takes at most %d cpus", FIRECRACKER_CPUS_MAX);
 
     spec->lifetime_ms = spec->timeout_ms;
     if (spec->lifetime_ms == 0 && !spec->ephemeral)

@@ -13,7 +13,8 @@ struct dns_answer {
     enum dns_code code; /* DNS_NOERROR, DNS_NXDOMAIN or DNS_SERVFAIL */
     uint32_t ttl;
     size_t size;
-    char records[]; /* in the format of struct dns_reply, with no name compression */
+    bool is_by_search; /* it is for the name under a domain of the search list */
+    char records[];    /* in the format of struct dns_reply, with no name compression */
 };
 
 static inline struct slice answer_records(const struct dns_answer *answer)

@@ -5,6 +5,7 @@
 #define CACHE_SIZE_MAX (16 * MIB)
 
 struct dns_cache_key {
+    uint32_t search_domains;
     uint16_t type;
     char text[HOSTNAME_LENGTH_MAX];
 };
@@ -14,15 +15,18 @@ struct dns_cache_entry {
     struct dns_cache *cache;
     struct dns_answer *answer; /* NULL while the upstream query is in progress */
     uint64_t expires_ms;
+    uint64_t expires_wall_us; /* the monotonic clock stands still while the host sleeps */
     struct list waiters;
     char key[];
 };
 
-static struct slice make_key(struct dns_cache_key *key, const struct hostname *name, uint16_t type)
+static struct slice make_key(struct dns_cache_key *key, struct lookup_question question)
 {
-    key->type = type;
-    memcpy(key->text, name->text, name->length);
-    return (struct slice){(const char *)key, sizeof(key->type) + name->length};
+    key->search_domains = question.search_domains;
+    key->type = question.type;
+    memcpy(key->text, question.name->text, question.name->length);
+    return (struct slice){(const char *)key,
+                          offsetof(struct dns_cache_key, text) + question.name->length};
 }
 
 static struct dns_cache_entry *find_entry(const struct dns_cache *cache, struct slice key)
@@ -45,24 +49,34 @@ static void remove_entry(struct dns_cache_entry *entry)
     free(entry);
 }
 
-const struct dns_answer *cache_find(struct dns_cache *cache, const struct hostname *name,
-                                    uint16_t type, uint32_t *remaining_ms)
+const struct dns_answer *cache_find(struct dns_cache *cache, struct lookup_question question,
+                                    uint32_t *remaining_ms)
 {
-    const struct dns_answer *fixed = hosts_find(&cache->hosts, name, type);
+    const struct dns_answer *fixed = hosts_find(&cache->hosts, question.name, question.type);
     if (fixed) {
         *remaining_ms = 1000 * fixed->ttl;
         return fixed;
     }
 
     struct dns_cache_key key;
-    struct dns_cache_entry *entry = find_entry(cache, make_key(&key, name, type));
+    struct dns_cache_entry *entry = find_entry(cache, make_key(&key, question));
     uint64_t now_ms = clock_now_ms();
 
-    if (!entry || !entry->answer || now_ms >= entry->expires_ms)
+    if (!entry || !entry->answer || now_ms >= entry->expires_ms ||
+        clock_wall_us() >= entry->expires_wall_us)
         return NULL;
     table_touch(&cache->entries, &entry->entry);
     *remaining_ms = (uint32_t)(entry->expires_ms - now_ms);
     return entry->answer;
+}
+
+void cache_clear(struct dns_cache *cache)
+{
+    LIST_EACH(link, &cache->entries.by_use) {
+        struct dns_cache_entry *entry = CONTAINER_OF(link, struct dns_cache_entry, entry.by_use);
+        if (entry->answer)
+            remove_entry(entry);
+    }
 }
 
 static void evict(struct dns_cache *cache)
@@ -93,12 +107,13 @@ static void on_answer(void *owner, struct dns_answer *answer)
     }
     entry->answer = answer;
     entry->expires_ms = clock_now_ms() + 1000 * (uint64_t)answer->ttl;
+    entry->expires_wall_us = clock_wall_us() + 1000000 * (uint64_t)answer->ttl;
     entry->cache->size += entry_size(entry);
     evict(entry->cache);
 }
 
 static struct dns_cache_entry *start_fetch(struct dns_cache *cache, struct slice key,
-                                           const struct hostname *name, uint16_t type)
+                                           struct lookup_question question)
 {
     struct dns_cache_entry *entry = calloc(1, sizeof(*entry) + key.size);
     if (!entry)
@@ -110,18 +125,18 @@ static struct dns_cache_entry *start_fetch(struct dns_cache *cache, struct slice
         free(entry);
         return NULL;
     }
-    if (lookup_start(&cache->lookups, name, type, on_answer, entry) < 0) {
+    if (lookup_start(&cache->lookups, question, on_answer, entry) < 0) {
         remove_entry(entry);
         return NULL;
     }
     return entry;
 }
 
-int cache_fetch(struct dns_cache *cache, const struct hostname *name, uint16_t type,
+int cache_fetch(struct dns_cache *cache, struct lookup_question question,
                 struct dns_cache_waiter *waiter)
 {
     struct dns_cache_key storage;
-    struct slice key = make_key(&storage, name, type);
+    struct slice key = make_key(&storage, question);
     struct dns_cache_entry *entry = find_entry(cache, key);
 
     if (entry && entry->answer) {
@@ -129,7 +144,7 @@ int cache_fetch(struct dns_cache *cache, const struct hostname *name, uint16_t t
         entry = NULL;
     }
     if (!entry)
-        entry = start_fetch(cache, key, name, type);
+        entry = start_fetch(cache, key, question);
     if (!entry)
         return -ENOBUFS;
     list_append(&entry->waiters, &waiter->link);

@@ -22,17 +22,20 @@ struct dns_cache_waiter {
  * Returns NULL unless `hosts` has the name, or an unexpired answer is cached. The answer is valid
  * for this loop turn.
  */
-const struct dns_answer *cache_find(struct dns_cache *cache, const struct hostname *name,
-                                    uint16_t type, uint32_t *remaining_ms);
+const struct dns_answer *cache_find(struct dns_cache *cache, struct lookup_question question,
+                                    uint32_t *remaining_ms);
 
 /*
  * Queries upstream, and calls the waiter's handler later. The caller must already have checked the
  * name against the policy, and written the audit record.
  */
-MUST_CHECK int cache_fetch(struct dns_cache *cache, const struct hostname *name, uint16_t type,
+MUST_CHECK int cache_fetch(struct dns_cache *cache, struct lookup_question question,
                            struct dns_cache_waiter *waiter);
 
 static inline void cache_cancel(struct dns_cache_waiter *waiter)
 {
     list_remove(&waiter->link);
 }
+
+/* Forgets every answer. Queries in progress go on. */
+void cache_clear(struct dns_cache *cache);

@@ -49,7 +49,7 @@ static void add_record(struct dns_answer **answer, struct slice data)
 
     if (!grown)
         return;
-    *grown = (struct dns_answer){DNS_NOERROR, HOSTS_TTL, size + record_size};
+    *grown = (struct dns_answer){DNS_NOERROR, HOSTS_TTL, .size = size + record_size};
     grown->records[size] = 0;
     grown->records[size + 1] = (char)data.size;
     memcpy(grown->records + size + LENGTH_SIZE, data.data, data.size);
@@ -107,7 +107,7 @@ void hosts_load(struct hosts_table *hosts, const struct dns_settings *settings, 
 const struct dns_answer *hosts_find(const struct hosts_table *hosts, const struct hostname *name,
                                     uint16_t type)
 {
-    static const struct dns_answer empty = {DNS_NOERROR, HOSTS_TTL, 0};
+    static const struct dns_answer empty = {DNS_NOERROR, HOSTS_TTL, .size = 0};
 
     if (type != DNS_TYPE_A && type != DNS_TYPE_AAAA)
         return NULL;

@@ -11,6 +11,7 @@ struct name_lookup {
     struct lookup_service *service;
     struct hostname name;
     uint16_t type;
+    uint32_t search_domains;
     upstream_handler *handler;
     void *owner;
     uint64_t deadline_ms;
@@ -35,7 +36,7 @@ static struct upstream_resolvers *find_resolvers(const struct lookup_service *se
     return found;
 }
 
-/* Fails if the name would be too long. */
+/* Fails if the step's domain may not be tried, or the name would be too long. */
 static int make_name(const struct name_lookup *lookup, struct hostname *name)
 {
     const struct dns_search *search = &lookup->service->settings->search;
@@ -45,8 +46,11 @@ static int make_name(const struct name_lookup *lookup, struct hostname *name)
         *name = lookup->name;
         return 0;
     }
-    TEXT_FORMAT(text, "%s.%s", lookup->name.text,
-                search->domains[lookup->step - (lookup->plain_step == 0)].text);
+
+    const size_t domain = lookup->step - (lookup->plain_step == 0);
+    if (!(lookup->search_domains >> domain & 1))
+        return -EPERM;
+    TEXT_FORMAT(text, "%s.%s", lookup->name.text, search->domains[domain].text);
     return hostname_parse(slice_of(text), name);
 }
 
@@ -81,6 +85,8 @@ static void on_answer(void *owner, struct dns_answer *answer)
     struct name_lookup *lookup = owner;
     const bool exists = answer && answer->code == DNS_NOERROR;
 
+    if (answer)
+        answer->is_by_search = lookup->step != lookup->plain_step;
     if (exists && (answer->size > 0 || lookup->step == lookup->plain_step)) {
         finish(lookup, answer);
         return;
@@ -107,9 +113,10 @@ static void on_answer(void *owner, struct dns_answer *answer)
                        : NULL);
 }
 
-int lookup_start(struct lookup_service *service, const struct hostname *name, uint16_t type,
+int lookup_start(struct lookup_service *service, struct lookup_question question,
                  upstream_handler *handler, void *owner)
 {
+    const struct hostname *name = question.name;
     const struct dns_search *search = &service->settings->search;
     struct name_lookup *lookup = malloc(sizeof(*lookup));
     size_t dots = 0;
@@ -121,7 +128,8 @@ int lookup_start(struct lookup_service *service, const struct hostname *name, ui
     *lookup = (struct name_lookup){
         .service = service,
         .name = *name,
-        .type = type,
+        .type = question.type,
+        .search_domains = question.search_domains,
         .handler = handler,
         .owner = owner,
         .deadline_ms = clock_now_ms() + SEARCH_MS,

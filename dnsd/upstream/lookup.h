@@ -6,6 +6,12 @@
 
 #include "dnsd/upstream/resolvers.h"
 
+struct lookup_question {
+    const struct hostname *name;
+    uint16_t type;
+    uint32_t search_domains; /* a bit for each domain of the list that may be tried */
+};
+
 struct lookup_service {
     const struct dns_settings *settings;
     struct upstream_resolvers *general, *by_zone[DNS_ZONES_MAX];
@@ -16,5 +22,5 @@ MUST_CHECK int lookup_service_open(struct lookup_service *service, struct event_
                                    const struct dns_settings *settings, struct error *error);
 
 /* If this succeeds, the handler is called exactly once, later, from the event loop. */
-MUST_CHECK int lookup_start(struct lookup_service *service, const struct hostname *name,
-                            uint16_t type, upstream_handler *handler, void *owner);
+MUST_CHECK int lookup_start(struct lookup_service *service, struct lookup_question question,
+                            upstream_handler *handler, void *owner);

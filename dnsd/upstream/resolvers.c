@@ -7,12 +7,19 @@
 #include "lib/base/clock.h"
 #include "lib/base/hash.h"
 #include "lib/base/list.h"
+#include "lib/base/text.h"
 
 enum {
     HEDGE_MS = 500,          /* the delay before the next resolver is also asked */
     QUERY_TIMEOUT_MS = 4000, /* within the five seconds that clients wait */
-    ROUNDS = 2,              /* each resolver is tried twice, because a datagram may be lost */
     QUERIES_MAX = 4096,      /* in progress at once */
+    /*
+     * c-ares sends a query again after each wait, and doubles the wait. Since 1.32 it also shortens
+     * the first to 250 ms for a quick resolver, whatever it was told, and may halve the others.
+     * Five tries last for QUERY_TIMEOUT_MS even then.
+     */
+    FIRST_WAIT_MS = 250,
+    TRIES = 5,
 };
 
 /* Each resolver has its own c-ares channel, so that dnsd controls failover and c-ares does not. */
@@ -51,7 +58,7 @@ struct upstream_query {
     struct timer timer;
     uint64_t deadline_ms;
     size_t first_server, started, running;
-    struct upstream_attempt attempts[ROUNDS * DNS_UPSTREAMS_MAX];
+    struct upstream_attempt attempts[DNS_UPSTREAMS_MAX];
 };
 
 static void set_server_timer(struct upstream_resolver *server)
@@ -145,7 +152,7 @@ static void advance(void *owner)
     uint64_t now_ms = clock_now_ms();
     bool is_unresolved = query->handler && !query->answer && now_ms < query->deadline_ms;
 
-    if (is_unresolved && query->started < ROUNDS * query->upstreams->count) {
+    if (is_unresolved && query->started < query->upstreams->count) {
         start_attempt(query);
         return;
     }
@@ -187,23 +194,52 @@ int upstreams_query(struct upstream_resolvers *upstreams, const struct hostname 
     return 0;
 }
 
-static int open_server(struct upstream_resolver *server, const struct authority *address)
+/* Caching and failover are dnsd's own. */
+static int open_server(struct upstream_resolver *server)
 {
     struct ares_options options = {
-        .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES,
-        .timeout = QUERY_TIMEOUT_MS,
-        .tries = 1,
+        .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES | ARES_FLAG_NOCHECKRESP,
+        .timeout = FIRST_WAIT_MS,
+        .tries = TRIES,
         .sock_state_cb = on_socket_state,
         .sock_state_cb_data = server,
     };
-    int status = ares_init_options(&server->channel, &options,
-                                   ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
-                                       ARES_OPT_SOCK_STATE_CB);
+    int chosen = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB;
 
+#ifdef ARES_OPT_QUERY_CACHE
+    chosen |= ARES_OPT_QUERY_CACHE; /* with a lifetime of 0 */
+#endif
     timer_init(&server->timer, server->upstreams->loop, on_server_timer, server);
-    if (status != ARES_SUCCESS)
-        return status;
-    return ares_set_servers_ports_csv(server->channel, authority_format(address, 0).text);
+    return ares_init_options(&server->channel, &options, chosen);
+}
+
+static int set_address(struct upstream_resolver *server, const struct dns_upstream *upstream)
+{
+    const struct authority address = {.address = upstream->address, .port = upstream->port};
+    char text[sizeof(struct authority_text) + sizeof(upstream->interface)];
+
+    /* Since 1.24, c-ares ignores a link-local address unless its interface follows it. */
+    const bool names_interface = ARES_VERSION >= 0x011800 && upstream->interface[0];
+    TEXT_FORMAT(text, "%s%s%s", authority_format(&address, 0).text, names_interface ? "%" : "",
+                names_interface ? upstream->interface : "");
+    ares_set_local_dev(server->channel, upstream->interface);
+    return ares_set_servers_ports_csv(server->channel, text);
+}
+
+int upstreams_set_servers(struct upstream_resolvers *upstreams, const struct dns_upstreams *servers,
+                          struct error *error)
+{
+    int status = ARES_SUCCESS;
+
+    for (size_t i = 0; i < upstreams->count; i++)
+        ares_cancel(upstreams->servers[i].channel);
+    upstreams->count = servers->count;
+    upstreams->preferred = 0;
+    for (size_t i = 0; status == ARES_SUCCESS && i < servers->count; i++)
+        status = set_address(&upstreams->servers[i], &servers->servers[i]);
+    return status == ARES_SUCCESS
+               ? 0
+               : FAIL(error, -EIO, "c-ares refuses a resolver: %s", ares_strerror(status));
 }
 
 int upstreams_open(struct upstream_resolvers **upstreams, struct event_base *loop,
@@ -213,17 +249,15 @@ int upstreams_open(struct upstream_resolvers **upstreams, struct event_base *loo
     if (!opened)
         return FAIL_MEMORY(error);
 
+    /* The host's list may grow later. */
+    const size_t channel_count = servers->is_configured ? servers->count : DNS_UPSTREAMS_MAX;
     int status = ares_library_init(ARES_LIB_INIT_ALL);
     opened->loop = loop;
-    for (; status == ARES_SUCCESS && opened->count < servers->count; opened->count++) {
-        const struct authority address = {
-            .address = servers->servers[opened->count].address,
-            .port = servers->servers[opened->count].port,
-        };
-        opened->servers[opened->count].upstreams = opened;
-        status = open_server(&opened->servers[opened->count], &address);
+    for (size_t i = 0; status == ARES_SUCCESS && i < channel_count; i++) {
+        opened->servers[i].upstreams = opened;
+        status = open_server(&opened->servers[i]);
     }
-    return status == ARES_SUCCESS
-               ? 0
-               : FAIL(error, -EIO, "cannot set up c-ares: %s", ares_strerror(status));
+    if (status != ARES_SUCCESS)
+        return FAIL(error, -EIO, "cannot set up c-ares: %s", ares_strerror(status));
+    return upstreams_set_servers(opened, servers, error);
 }

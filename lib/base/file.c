@@ -308,3 +308,14 @@ void listing_free(struct directory_listing *listing)
     free(listing->names);
     *listing = (struct directory_listing){0};
 }
+
+bool file_has_changed(const char *path, struct stat *seen)
+{
+    const struct stat before = *seen;
+
+    if (stat(path, seen) < 0)
+        *seen = (struct stat){0};
+    return before.st_dev != seen->st_dev || before.st_ino != seen->st_ino ||
+           before.st_size != seen->st_size || before.st_ctim.tv_sec != seen->st_ctim.tv_sec ||
+           before.st_ctim.tv_nsec != seen->st_ctim.tv_nsec;
+}

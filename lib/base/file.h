@@ -1,7 +1,7 @@
 /* Descriptors, files and directories. Every descriptor made here closes on exec. */
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
@@ -62,3 +62,6 @@ struct directory_listing {
 /* Lists the names in a directory that end in `suffix`, in byte order. */
 MUST_CHECK int directory_list(int directory, const char *suffix, struct directory_listing *listing);
 void listing_free(struct directory_listing *listing);
+
+/* For polling a file. `seen` is zeroed at first, and while there is no file. */
+bool file_has_changed(const char *path, struct stat *seen);

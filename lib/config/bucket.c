@@ -33,6 +33,7 @@ static const struct schema_key bucket_keys[] = {
     {"url", read_url, AT(location)},
     {"region", config_read_word, AT(region)},
     {"access_key", config_read_credential, AT(access_key)},
+    {"access_key_file", config_read_credential_file, AT(access_key)},
     {"secret_key", config_read_credential, AT(secret_key)},
     {"secret_key_file", config_read_credential_file, AT(secret_key)},
     {"session_token_file", config_read_credential_file, AT(session_token)},
@@ -54,7 +55,8 @@ int config_read_bucket(const struct yaml_node *node, void *target, struct error 
         return 0;
     if (!parsed.location.url[0] || !parsed.access_key[0] || !parsed.secret_key[0])
         return FAIL_AT(node, error,
-                       "the bucket needs url, access_key, and secret_key or secret_key_file");
+                       "the bucket needs url, access_key or access_key_file, and secret_key or "
+                       "secret_key_file");
     if (!TEXT_COPY(keys->access, slice_of(parsed.access_key)) ||
         !TEXT_COPY(keys->secret, slice_of(parsed.secret_key)) ||
         !TEXT_COPY(keys->signing, slice_of(parsed.signing_key)))

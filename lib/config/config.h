@@ -64,10 +64,12 @@ enum vm_accel {
 };
 
 struct dns_upstreams {
+    bool is_configured; /* otherwise they are the host's */
     uint32_t count;
-    struct {
+    struct dns_upstream {
         struct address address;
         uint16_t port;
+        char interface[16]; /* for a link-local address; otherwise empty */
     } servers[DNS_UPSTREAMS_MAX];
 };
 
@@ -267,6 +269,7 @@ struct config {
         char mirror[REGISTRY_URL_MAX];
         char suite[REGISTRY_WORD_MAX];
         char keyring[CONFIG_PATH_MAX];
+        bool apt_is_configured; /* so neither the host's sources nor the image's are added */
     } image;
 };
 

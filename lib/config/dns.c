@@ -1,5 +1,7 @@
 #include "lib/config/dns.h"
 
+#include "lib/base/text.h"
+
 enum {
     DNS_PORT = 53,
     NDOTS_DEFAULT = 1, /* these two are the C library's */
@@ -18,6 +20,7 @@ static int read_upstream(const struct yaml_node *node, void *target, struct erro
                        node->text.data);
     if (dns->count == ARRAY_SIZE(dns->servers))
         return FAIL_AT(node, error, "more than %d upstreams", DNS_UPSTREAMS_MAX);
+    dns->is_configured = true;
     dns->servers[dns->count].address = server.address;
     dns->servers[dns->count++].port = server.port ? server.port : DNS_PORT;
     return 0;
@@ -121,11 +124,16 @@ const struct schema_key config_dns_keys[] = {
     {0},
 };
 
+/* A router may announce itself with a link-local address, as in fe80::1%eth0. */
 static void add_resolver(struct slice word, struct dns_upstreams *upstreams)
 {
+    struct dns_upstream server = {.port = DNS_PORT};
+    struct slice interface = {0};
+
+    slice_cut(word, '%', &word, &interface);
     if (upstreams->count < ARRAY_SIZE(upstreams->servers) &&
-        address_parse(word, &upstreams->servers[upstreams->count].address) == 0)
-        upstreams->servers[upstreams->count++].port = DNS_PORT;
+        address_parse(word, &server.address) == 0 && TEXT_COPY(server.interface, interface))
+        upstreams->servers[upstreams->count++] = server;
 }
 
 /* The last `search` or `domain` line wins. */
@@ -151,15 +159,19 @@ static void read_options(struct slice line, struct dns_search *search)
 
 void config_add_resolv_conf(struct slice text, struct dns_settings *dns)
 {
-    const bool has_own_upstreams = dns->upstreams.count > 0;
     struct slice line, keyword, word;
 
+    if (!dns->upstreams.is_configured)
+        memset(&dns->upstreams, 0, sizeof(dns->upstreams));
+    if (!dns->search.is_configured)
+        memset(&dns->search, 0, sizeof(dns->search));
     dns->search.ndots = NDOTS_DEFAULT;
     while (slice_next(&text, '\n', &line)) {
         slice_cut(line, '#', &line, NULL);
         if (!slice_next_word(&line, &keyword))
             continue;
-        if (slice_is(keyword, "nameserver") && !has_own_upstreams && slice_next_word(&line, &word))
+        if (slice_is(keyword, "nameserver") && !dns->upstreams.is_configured &&
+            slice_next_word(&line, &word))
             add_resolver(word, &dns->upstreams);
         else if (slice_is_among(keyword, "search domain") && !dns->search.is_configured)
             set_search_list(line, &dns->search);

@@ -7,5 +7,5 @@
 /* The target is a struct dns_settings. */
 extern const struct schema_key config_dns_keys[];
 
-/* Fills in the resolvers and the search list that the config leaves unset, from resolv.conf. */
+/* Takes the resolvers and the search list from resolv.conf, unless the config sets them. */
 void config_add_resolv_conf(struct slice text, struct dns_settings *dns);

@@ -1,6 +1,7 @@
 lib_sources += files(
   'access.c',
   'audit.c',
+  'apt_sources.c',
   'bucket.c',
   'clients.c',
   'config.c',

@@ -43,3 +43,29 @@ bool libcurl_sign_aws(CURL *handle, struct curl_slist **headers, const struct s3
            !curl_easy_setopt(handle, CURLOPT_USERNAME, bucket->keys.access) &&
            !curl_easy_setopt(handle, CURLOPT_PASSWORD, bucket->keys.secret);
 }
+
+/* Finds an element of the flat XML that S3's errors use. */
+static struct slice find_element(struct slice document, const char *name)
+{
+    struct slice piece, text;
+
+    while (slice_next(&document, '<', &piece))
+        if (slice_cut(piece, '>', &piece, &text) && slice_is(piece, name))
+            return slice_head(text, 200);
+    return SLICE("");
+}
+
+/* The document's other elements may quote the request, with its session token. */
+void libcurl_add_s3_error(struct slice body, struct error *error)
+{
+    const struct slice code = find_element(body, "Code"), region = find_element(body, "Region");
+    const size_t length = strlen(error->text);
+    char said[sizeof(error->text)];
+
+    if (code.size == 0)
+        return;
+    TEXT_FORMAT(said, ": %.*s: %.*s%s%.*s", SLICE_ARGS(code),
+                SLICE_ARGS(find_element(body, "Message")),
+                region.size > 0 ? "; its region is " : "", SLICE_ARGS(region));
+    text_copy_printable(error->text + length, sizeof(error->text) - length, slice_of(said));
+}

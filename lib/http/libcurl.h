@@ -20,3 +20,9 @@ bool libcurl_set_proxy(CURL *handle, const struct upstream_proxy *proxy);
  */
 bool libcurl_sign_aws(CURL *handle, struct curl_slist **headers, const struct s3_bucket *bucket,
                       const char *body_hash);
+
+/*
+ * Appends what an S3 error document says, such as ": NoSuchBucket: The bucket does not exist", to
+ * the error's text. Appends nothing for any other body.
+ */
+void libcurl_add_s3_error(struct slice body, struct error *error);

@@ -65,6 +65,31 @@ static int apply_whiteout(struct archive *reader, struct archive_entry *entry, s
     return status < 0 ? FAIL_CAUSE(error, status, "cannot remove %.300s", path) : 0;
 }
 
+/*
+ * Keeps a file's capabilities and its user attributes. The others, such as SELinux labels and
+ * overlayfs's marks, describe the host that built the image.
+ */
+static void filter_attributes(struct archive_entry *entry)
+{
+    struct archive_entry *original =
+        archive_entry_xattr_count(entry) > 0 ? archive_entry_clone(entry) : NULL;
+    const void *value;
+    const char *name;
+    size_t size;
+
+    archive_entry_xattr_clear(entry);
+    if (!original)
+        return;
+    archive_entry_xattr_reset(original);
+    while (archive_entry_xattr_next(original, &name, &value, &size) == ARCHIVE_OK)
+        if (strcmp(name, "security.capability") == 0 ||
+            (slice_starts_with(slice_of(name), "user.") &&
+             !slice_starts_with(slice_of(name), "user.overlay.") &&
+             archive_entry_filetype(entry) != AE_IFLNK))
+            archive_entry_xattr_add_entry(entry, name, value, size);
+    archive_entry_free(original);
+}
+
 /* Skips device nodes, because a guest gets its devices from its own kernel. */
 static int write_entry(struct archive *reader, struct archive_entry *entry, struct archive *disk,
                        struct error *error)
@@ -77,6 +102,7 @@ static int write_entry(struct archive *reader, struct archive_entry *entry, stru
         return 0;
     if (type != AE_IFDIR && path_is_plain(path_of(entry)) && TEXT_COPY(path, path_of(entry)))
         ignore_result(directory_remove(AT_FDCWD, path));
+    filter_attributes(entry);
     return archive_read_extract2(reader, entry, disk) < ARCHIVE_OK
                ? fail_with_archive_error(reader, archive_entry_pathname(entry), error)
                : 0;
@@ -96,7 +122,7 @@ static int for_each_entry(entry_handler *handle, struct error *error)
     archive_read_support_filter_zstd(reader);
     archive_read_support_format_tar(reader);
     archive_write_disk_set_options(disk, ARCHIVE_EXTRACT_OWNER | ARCHIVE_EXTRACT_PERM |
-                                             ARCHIVE_EXTRACT_TIME |
+                                             ARCHIVE_EXTRACT_TIME | ARCHIVE_EXTRACT_XATTR |
                                              ARCHIVE_EXTRACT_SECURE_NODOTDOT);
     if (archive_read_open_fd(reader, STDIN_FILENO, MIB) != ARCHIVE_OK)
         return fail_with_archive_error(reader, "it as a tar archive", error);
@@ -117,7 +143,7 @@ static int for_each_entry(entry_handler *handle, struct error *error)
 
 static int confine_to(const char *directory, struct error *error)
 {
-    cap_t kept = cap_from_text("cap_chown,cap_dac_override,cap_fowner,cap_fsetid=ep");
+    cap_t kept = cap_from_text("cap_chown,cap_dac_override,cap_fowner,cap_fsetid,cap_setfcap=ep");
 
     setlocale(LC_CTYPE, "C.UTF-8");
     if (close_range(3, ~0U, 0) < 0 || chroot(directory) < 0 || chdir("/") < 0 || !kept ||

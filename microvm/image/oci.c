@@ -1,10 +1,12 @@
 #include "microvm/image/oci.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "lib/base/digest.h"
 #include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "lib/files/path.h"
 #include "microvm/image/extract.h"
 
@@ -57,19 +59,63 @@ static bool is_supported_platform(const json_t *platform)
                          strcmp(json_text(platform, "os"), "linux") == 0);
 }
 
-static int choose_manifest(const json_t *index, const json_t **chosen, struct error *error)
+/* Attestations and signatures are listed beside the image that they are about. */
+static bool is_about_another_image(const json_t *descriptor)
+{
+    const json_t *annotations = json_object_get(descriptor, "annotations");
+
+    return json_object_get(annotations, "io.containerd.manifest.subject") ||
+           json_object_get(annotations, "vnd.docker.reference.type") ||
+           (json_object_get(descriptor, "artifactType") &&
+            !slice_ends_with(slice_of(json_text(descriptor, "artifactType")),
+                             "image.config.v1+json") &&
+            !slice_ends_with(slice_of(json_text(descriptor, "artifactType")),
+                             "container.image.v1+json"));
+}
+
+static bool has_file(int directory, const char *name)
+{
+    return faccessat(directory, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/*
+ * Lower is better. An archive may list variants that it does not hold. Of those that it holds, the
+ * lowest level of x86-64 runs on the most CPUs.
+ */
+static int rank_of(int directory, const json_t *descriptor)
+{
+    CLEANUP(json_release) json_t *path = blob_path_of(descriptor);
+    const char *variant = json_text(json_object_get(descriptor, "platform"), "variant");
+    const int level = variant[0] == 'v' && ascii_is_digit(variant[1]) ? variant[1] - '0' : 1;
+
+    return path && has_file(directory, json_string_value(path)) ? level : INT_MAX;
+}
+
+static int choose_manifest(int directory, const json_t *index, const json_t **chosen,
+                           struct error *error)
 {
     const json_t *each;
+    int best = INT_MAX;
+    bool is_tied = false;
     size_t i;
 
     *chosen = NULL;
     json_array_foreach(json_object_get(index, "manifests"), i, each) {
-        if (!is_supported_platform(json_object_get(each, "platform")))
+        if (!is_supported_platform(json_object_get(each, "platform")) ||
+            is_about_another_image(each))
             continue;
-        if (*chosen && strcmp(json_text(*chosen, "digest"), json_text(each, "digest")) != 0)
-            return FAIL(error, -EINVAL, "the archive has several images; save just one");
+
+        const int rank = rank_of(directory, each);
+        if (*chosen && rank == best)
+            is_tied |= strcmp(json_text(*chosen, "digest"), json_text(each, "digest")) != 0;
+        if (*chosen && rank >= best)
+            continue;
         *chosen = each;
+        best = rank;
+        is_tied = false;
     }
+    if (is_tied && best != INT_MAX)
+        return FAIL(error, -EINVAL, "the archive has several images; save just one");
     return *chosen ? 0 : FAIL(error, -EINVAL, "the archive has no image for linux/amd64");
 }
 
@@ -85,7 +131,8 @@ static json_t *read_layout(int directory, struct error *error)
     for (int depth = 0; json_object_get(document, "manifests") && depth < INDEX_DEPTH_MAX;
          depth++) {
         CLEANUP(json_release)
-        json_t *path = choose_manifest(document, &chosen, error) < 0 ? NULL : blob_path_of(chosen);
+        json_t *path =
+            choose_manifest(directory, document, &chosen, error) < 0 ? NULL : blob_path_of(chosen);
         json_decref(document);
         document = path ? load_json(directory, json_string_value(path), error) : NULL;
     }
@@ -106,11 +153,6 @@ static json_t *read_docker_list(int directory, struct error *error)
     if (list && json_array_size(list) != 1)
         error_format(error, "the archive has several images; save just one");
     return json_array_size(list) == 1 ? json_incref(json_array_get(list, 0)) : NULL;
-}
-
-static bool has_file(int directory, const char *name)
-{
-    return faccessat(directory, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 bool oci_is_layout(int directory)

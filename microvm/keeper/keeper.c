@@ -10,6 +10,10 @@
 
 #define STOP_SERIALS_SIZE_MAX (64 * KIB)
 
+enum {
+    CLOCK_STEP_MIN_MS = 1000
+};
+
 static bool has_ended(const struct keeper *keeper)
 {
     return keeper->lifecycle.state == LIFECYCLE_ENDED;
@@ -87,6 +91,18 @@ static void finish_boot(struct keeper *keeper)
     }
 }
 
+/* A guest's clock does not follow when the host's is set, or when the host wakes from sleep. */
+static void follow_host_clock(struct keeper *keeper, struct lifecycle_time now)
+{
+    const int64_t offset_ms = (int64_t)(now.wall_us / 1000 - now.ms);
+
+    if (llabs(offset_ms - keeper->clock_offset_ms) < CLOCK_STEP_MIN_MS)
+        return;
+    if (is_vm(keeper) && keeper->clock_offset_ms != 0)
+        guest_config_add_clock(&keeper->agent.output);
+    keeper->clock_offset_ms = offset_ms;
+}
+
 static void end_guest(struct keeper *keeper)
 {
     const struct lifecycle *lifecycle = &keeper->lifecycle;
@@ -151,6 +167,7 @@ int keeper_handle_event(struct keeper *keeper, const struct lifecycle_event *eve
     if ((actions & LIFECYCLE_DO_RESUME) && resume_vmm(keeper, error) < 0)
         return -EIO;
     if (actions & LIFECYCLE_DO_PING) {
+        follow_host_clock(keeper, now);
         agent_checker_add_ping(&keeper->agent.checker, &keeper->agent.output);
         agent_connection_flush(&keeper->agent);
     }

@@ -31,6 +31,7 @@ struct keeper {
 
     struct lifecycle lifecycle;
     struct timer deadline;      /* the lifecycle's next */
+    int64_t clock_offset_ms;    /* the host's wall clock less its monotonic one; 0 until known */
     uint64_t ended_us;          /* 0 until the guest has ended */
     struct buffer stop_serials; /* control's requests that get their reply when the guest ends */
 

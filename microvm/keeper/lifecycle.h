@@ -98,7 +98,7 @@ enum lifecycle_deadline {
 
 struct lifecycle_time {
     uint64_t ms;      /* monotonic. All deadlines use this clock. */
-    uint64_t wall_us; /* only to convert the spec's time of expiry */
+    uint64_t wall_us; /* to convert the spec's time of expiry, and to set the guest's clock */
 };
 
 struct lifecycle {

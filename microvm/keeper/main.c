@@ -50,7 +50,11 @@ static int confine(uid_t uid, struct error *error)
     for (size_t i = 0; i < ARRAY_SIZE(unneeded); i++)
         close(unneeded[i]);
     return confine_process(
-        &(struct confinement){output, {-1, -1}, uid, uid, .rights = RIGHT_CHILD | RIGHT_WRITE_HOME},
+        &(struct confinement){output,
+                              {-1, -1},
+                              uid,
+                              uid,
+                              .rights = RIGHT_CHILD | RIGHT_WRITE_HOME | RIGHT_SOCKETPAIR},
         error);
 }
 

@@ -63,6 +63,23 @@ static int set_sysctls(void *unused)
     return 0;
 }
 
+/* Loading br_netfilter, as Docker does, adds its settings to every namespace, turned on. */
+static int turn_off_bridge_netfilter(void *unused)
+{
+    char storage[16];
+    struct buffer value = BUFFER_IN(storage);
+
+    if (file_read(AT_FDCWD, "/proc/sys/net/bridge/bridge-nf-call-iptables", &value) < 0 ||
+        slice_starts_with(buffer_slice(&value), "0"))
+        return 0;
+    return set_sysctls(unused);
+}
+
+int yard_repair_settings(const struct yard *yard)
+{
+    return yard_run_in_namespace(yard, yard->namespace, turn_off_bridge_netfilter, NULL);
+}
+
 static void return_to_host(const struct yard *yard)
 {
     INVARIANT(setns(yard->host_namespace, CLONE_NEWNET) == 0);

@@ -60,3 +60,6 @@ MUST_CHECK int yard_change_firewall(struct yard *yard, struct yard_port *port, b
 
 /* Restores the firewall if another program has changed it. Returns 1 if so, and otherwise 0. */
 MUST_CHECK int yard_repair_firewall(struct yard *yard);
+
+/* Undoes what a kernel module that was loaded later has changed in the yard. */
+MUST_CHECK int yard_repair_settings(const struct yard *yard);

@@ -66,8 +66,13 @@ static size_t on_data(const char *data, size_t size, size_t count, void *owner)
 {
     struct cache_transfer *transfer = owner;
 
-    if (status_of(transfer) != 200) /* an error page is not needed, and could be endless */
-        return 0;
+    if (status_of(transfer) != 200) { /* an error page could be endless */
+        const size_t kept = strlen(transfer->error_page);
+        const bool fits =
+            text_copy(transfer->error_page + kept, sizeof(transfer->error_page) - kept,
+                      (struct slice){data, size * count});
+        return fits && transfer->options.in_bucket ? size * count : 0;
+    }
 
     curl_off_t length = 0, received = 0;
     curl_easy_getinfo(transfer->handle, CURLINFO_SIZE_DOWNLOAD_T, &received);
@@ -173,7 +178,8 @@ static bool prepare_for_bucket(struct cache_transfer *transfer)
         return !curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, 1000L * BUCKET_WAIT_SECONDS) &&
                !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)BUCKET_WAIT_SECONDS) &&
                !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, (long)BUCKET_SPEED_MIN);
-    return !curl_easy_setopt(handle, CURLOPT_UPLOAD, 1L) &&
+    return libcurl_add_header(&transfer->headers, "Content-MD5", slice_of(body->md5)) &&
+           !curl_easy_setopt(handle, CURLOPT_UPLOAD, 1L) &&
            !curl_easy_setopt(handle, CURLOPT_INFILESIZE_LARGE,
                              (curl_off_t)(body->head.size + body->file_size)) &&
            !curl_easy_setopt(handle, CURLOPT_READFUNCTION, read_body) &&
@@ -188,7 +194,7 @@ static bool prepare_handle(struct cache_transfer *transfer)
     CURL *handle = transfer->handle =
         transfer_pool_new_handle(transfer->cache->transfer_pool, transfer);
 
-    transfer->curl_error[0] = '\0';
+    transfer->curl_error[0] = transfer->error_page[0] = '\0';
     return handle && list_addresses(transfer) &&
            !curl_easy_setopt(handle, CURLOPT_NOBODY, (long)transfer->options.head_only) &&
            !curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING,
@@ -396,7 +402,7 @@ uint64_t transfer_parse_date(struct slice text)
 static const char *hint_for(const struct cache_transfer *transfer, long status)
 {
     if (transfer->options.in_bucket)
-        return "; see cache.s3 in the config";
+        return " (see cache.s3 in the config)";
     return status == 401 || status == 403 ? "; see the registry's auth in the config" : "";
 }
 
@@ -414,6 +420,8 @@ static void note_failure(struct cache_transfer *transfer, long status, CURLcode 
         error_set_printable(&transfer->error, REASON_REGISTRY_UNAVAILABLE, "%s: %s", host.text,
                             transfer->curl_error[0] ? transfer->curl_error
                                                     : curl_easy_strerror(result));
+    if (transfer->options.in_bucket)
+        libcurl_add_s3_error(slice_of(transfer->error_page), &transfer->error);
 }
 
 void transfer_on_handle_done(void *owner, CURLcode result)

@@ -37,6 +37,7 @@ struct transfer_body {
     struct slice head; /* empty unless the request is a PUT */
     int file;
     uint64_t file_size, sent;
+    char md5[32]; /* of both, in base64 */
 };
 
 struct cache_transfer {
@@ -66,6 +67,7 @@ struct cache_transfer {
     CURL *handle;
     struct curl_slist *headers, *addresses;
     char curl_error[CURL_ERROR_SIZE];
+    char error_page[KIB]; /* the start of the body, if the status is not 200 */
 };
 
 void transfer_start(struct cache_transfer *transfer);

@@ -1,6 +1,10 @@
 #include "pkgcache/s3/uploader.h"
 
+#include <openssl/evp.h>
+#include <unistd.h>
+
 #include "lib/base/file.h"
+#include "lib/formats/base64.h"
 #include "pkgcache/s3/bucket.h"
 #include "pkgcache/s3/object.h"
 
@@ -18,6 +22,7 @@ struct bucket_upload {
     struct store_object object;
     struct buffer header;
     struct s3_uploader *uploader;
+    struct offload_task hashing;
 };
 
 static void release(struct bucket_upload *upload)
@@ -38,6 +43,34 @@ static void on_sent(struct cache_transfer *transfer)
     upload->uploader->upload_count--;
     timer_start(&upload->uploader->timer, transfer->error.reason == REASON_NONE ? 0 : POLL_MS);
     release(upload);
+}
+
+/* A bucket with Object Lock takes no upload without a checksum. Runs on a helper thread. */
+static void compute_md5(struct offload_task *task)
+{
+    struct transfer_body *body = &CONTAINER_OF(task, struct bucket_upload, hashing)->transfer.body;
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    bool is_ok = context && EVP_DigestInit(context, EVP_md5()) &&
+                 EVP_DigestUpdate(context, body->head.data, body->head.size);
+    char piece[64 * KIB];
+    uint8_t md5[16];
+
+    for (uint64_t offset = 0; is_ok && offset < body->file_size;) {
+        const ssize_t size = pread(body->file, piece, sizeof(piece), (off_t)offset);
+        is_ok = size > 0 && EVP_DigestUpdate(context, piece, (size_t)size);
+        offset += (uint64_t)size;
+    }
+    if (is_ok && EVP_DigestFinal(context, md5, NULL))
+        base64_encode(SLICE_OF_OBJECT(md5), body->md5, sizeof(body->md5));
+    EVP_MD_CTX_free(context);
+}
+
+static void start_transfer(struct offload_task *task)
+{
+    struct bucket_upload *upload = CONTAINER_OF(task, struct bucket_upload, hashing);
+
+    s3_prepare_transfer(upload->transfer.cache, upload->key, &upload->transfer);
+    transfer_start(&upload->transfer);
 }
 
 static void prepare_upload(void *context, const struct store_row *row)
@@ -63,22 +96,23 @@ static bool send_next(struct s3_uploader *uploader)
         return false;
     *upload = (struct bucket_upload){{cache, &callbacks, .body.file = -1},
                                      .header = BUFFER_UP_TO(S3_HEADER_MAX),
-                                     .uploader = uploader};
+                                     .uploader = uploader,
+                                     .hashing = {.work = compute_md5, .done = start_transfer}};
 
     const bool has_entry = store_visit_unshared(&cache->store, uploader->last_sent,
                                                 S3_FILE_SIZE_MAX, prepare_upload, upload);
     const uint64_t size = upload->object.size;
     const int file = size > 0 ? store_peek_object(&cache->store, &upload->object) : -1;
-    upload->transfer.body = (struct transfer_body){buffer_slice(&upload->header), file, size, 0};
+    upload->transfer.body =
+        (struct transfer_body){buffer_slice(&upload->header), file, .file_size = size};
     if (has_entry)
         TEXT_COPY(uploader->last_sent, slice_of(upload->key));
-    if (!has_entry || upload->header.failed || (size > 0 && file < 0)) {
+    if (!has_entry || upload->header.failed || (size > 0 && file < 0) ||
+        offload_submit(cache_helper_for(cache, size), &upload->hashing) < 0) {
         release(upload);
         return has_entry;
     }
     uploader->upload_count++;
-    s3_prepare_transfer(cache, upload->key, &upload->transfer);
-    transfer_start(&upload->transfer);
     return true;
 }
 

@@ -1,31 +1,27 @@
-#include "supervisor/processes/hosts_file.h"
+#include "supervisor/processes/name_updates.h"
 
 #include <fcntl.h>
 
 #include "lib/base/file.h"
 
-static bool is_same_version(const struct stat *a, const struct stat *b)
+void name_updates_poll(struct name_updates *updates, struct settings_store *settings,
+                       struct child_table *children)
 {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
-           a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
-}
+    const bool hosts_have_changed = file_has_changed(HOSTS_FILE, &updates->hosts_file);
 
-void hosts_file_poll(struct hosts_file *file, struct child_table *children)
-{
-    struct stat now;
-
-    if (stat(HOSTS_FILE, &now) < 0)
-        now = (struct stat){0};
-    if (is_same_version(&now, &file->seen))
-        return;
-    file->seen = now;
+    settings_follow_resolv_conf(settings);
     for (size_t i = 0; i < ARRAY_SIZE(children->all); i++) {
         struct child_process *child = &children->all[i];
         if (child->role != ROLE_DNSD || !channel_is_open(&child->channel))
+            continue;
+        if (settings->addresses_have_changed)
+            channel_send(&child->channel, MESSAGE_NETWORK_CHANGED, NULL);
+        if (!hosts_have_changed)
             continue;
 
         /* Each gets its own descriptor, because reading moves its offset. */
         CLEANUP(fd_close) int fd = open(HOSTS_FILE, O_RDONLY | O_CLOEXEC);
         channel_send_with(&child->channel, MESSAGE_HOSTS_FILE, NULL, &fd, 1);
     }
+    settings->addresses_have_changed = false;
 }

@@ -1,13 +1,15 @@
-/* Polls the host's /etc/hosts for dnsd, which can open the file only at its start. */
+/* Tells dnsd, which is confined, when the host's own view of names may have changed. */
 #pragma once
 
 #include <sys/stat.h>
 
 #include "supervisor/processes/children.h"
+#include "supervisor/settings/store.h"
 
-struct hosts_file {
-    struct stat seen; /* zeroed at first, and while there is no file */
+struct name_updates {
+    struct stat hosts_file; /* as it was last sent */
 };
 
-/* Call it on each tick. Sends each dnsd the file if it has changed. */
-void hosts_file_poll(struct hosts_file *file, struct child_table *children);
+/* Call it on each tick. It follows /etc/hosts, resolv.conf and the host's addresses. */
+void name_updates_poll(struct name_updates *updates, struct settings_store *settings,
+                       struct child_table *children);

@@ -1,14 +1,18 @@
 #include "supervisor/settings/store.h"
 
+#include <fcntl.h>
 #include <linux/rtnetlink.h>
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/config/apt_sources.h"
 #include "lib/config/clients.h"
-#include "lib/config/host.h"
+#include "lib/config/dns.h"
 #include "lib/ipc/protocol/keeper.h"
 #include "netsetup/kernel/netlink.h"
+
+#define RESOLV_CONF "/etc/resolv.conf"
 
 static int seal_copies(struct settings_store *store)
 {
@@ -39,6 +43,7 @@ static void on_address_change(void *owner, unsigned ready)
 
     (void)ready;
     ignore_result(netlink_drain(store->address_events, NULL, NULL));
+    store->addresses_have_changed = true;
 
     int status = address_filter_read_host(&filter->treated_as_public, &now);
     if (status == 0 && memcmp(&now, &filter->host, sizeof(now)) == 0)
@@ -62,9 +67,8 @@ static bool add_image_registries(struct settings_store *store)
     CLEANUP(buffer_free) struct buffer sources = BUFFER_UP_TO(64 * KIB), npm = sources;
     struct registries *registries = &store->current.config.registries;
 
-    if (!registries_find(registries, SLICE("apt")) &&
-        file_read(store->images_directory, IMAGE_DEFAULT "/" IMAGE_APT_SOURCES, &sources) == 0)
-        host_add_apt_sources(buffer_slice(&sources), "the default image", registries);
+    if (file_read(store->images_directory, IMAGE_DEFAULT "/" IMAGE_APT_SOURCES, &sources) == 0)
+        apt_sources_add_image(buffer_slice(&sources), &store->current.config);
     if (file_read(store->images_directory, IMAGE_DEFAULT "/" IMAGE_NPM_REGISTRY, &npm) == 0)
         clients_add_guest_url(ECOSYSTEM_NPM, slice_trim(buffer_slice(&npm)), "the default image",
                               registries);
@@ -74,6 +78,21 @@ static bool add_image_registries(struct settings_store *store)
 void settings_read_default_image(struct settings_store *store)
 {
     if (add_image_registries(store))
+        report_change(store, 0);
+}
+
+void settings_follow_resolv_conf(struct settings_store *store)
+{
+    static struct dns_settings before; /* too large for the stack */
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(MIB);
+    struct dns_settings *dns = &store->current.config.dns;
+
+    if (!file_has_changed(RESOLV_CONF, &store->resolv_conf))
+        return;
+    memcpy(&before, dns, sizeof(before));
+    ignore_result(file_read(AT_FDCWD, RESOLV_CONF, &text));
+    config_add_resolv_conf(buffer_slice(&text), dns);
+    if (!slice_equal(SLICE_OF_OBJECT(before), SLICE_OF_OBJECT(*dns)))
         report_change(store, 0);
 }
 

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "lib/event/loop.h"
 #include "supervisor/settings/recipients.h"
 #include "supervisor/state/directory.h"
@@ -23,6 +25,8 @@ struct settings_store {
     int images_directory;
     struct mnl_socket *address_events;
     struct watch address_watch;
+    bool addresses_have_changed; /* for the owner to read and reset */
+    struct stat resolv_conf;     /* as it was last read */
     settings_change_handler *on_change;
     void *owner;
 };
@@ -44,3 +48,6 @@ MUST_CHECK int settings_reload(struct settings_store *store, struct error *error
  * config nor the host names an apt registry.
  */
 void settings_read_default_image(struct settings_store *store);
+
+/* Call it on each tick. DHCP, a new network or a VPN may change the host's resolvers. */
+void settings_follow_resolv_conf(struct settings_store *store);

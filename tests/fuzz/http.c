@@ -102,7 +102,7 @@ static void fuzz_one(struct slice input)
 
     struct slice text = slice_head(input, (size_t)size);
     /* Or a request that an origin understands could pass as another protocol, with any Host. */
-    INVARIANT(resemblance_to_http(input) == RESEMBLES ||
+    INVARIANT(resemblance_to_http(input) == RESEMBLANCE_FOUND ||
               http_parse_request(text, &(struct http_head){0}) < 0);
     check_request(text, slice_skip(input, text.size));
     check_response(text, slice_skip(input, text.size));

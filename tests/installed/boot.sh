@@ -1,6 +1,6 @@
 #!/bin/bash
 # boot.sh ROOT DRIVE KERNEL_ARGUMENTS QEMU_ARGUMENTS...
-# Boots the emulated host of `./dev guest`. The host has no network device.
+# Boots the emulated host of `./dev guest` and `./dev kvm`. It has no network device.
 set -eu
 root=$1 drive=$2 kernel_arguments=$3
 shift 3

@@ -135,7 +135,7 @@ class ImageCache:
         with self.directory.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if self.image.exists():
-                self._copy(self.image, target)
+                self.copy_to(gateway.state)
                 gateway.reload()  # picks up the registries that the image names
                 return
             print("lab: building the guest image, which takes a minute or two", file=sys.stderr)
@@ -143,6 +143,9 @@ class ImageCache:
             shutil.rmtree(self.directory, ignore_errors=True)
             self._copy(target, self.directory / "partial")
             (self.directory / "partial").rename(self.image)
+
+    def copy_to(self, state: Path) -> None:
+        self._copy(self.image, state / "images" / "default")
 
     @staticmethod
     def _copy(source: Path, target: Path) -> None:

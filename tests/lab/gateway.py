@@ -30,6 +30,7 @@ SANITIZERS = {"ASAN_OPTIONS": "detect_leaks=0", "UBSAN_OPTIONS": "print_stacktra
 # The ways to attach a guest: a namespace wired to the yard, a VM on a tap, a namespace attached in
 # place, and a VM routed through a namespace that is attached in place.
 ATTACH_MODES = ["netns", "tap", "in_place", "routed"]
+ACCEL = os.environ.get("POSTERN_ACCEL", "emulated")  # ./dev sets it, after lab.kvm
 FLOCK = "hhqqi4x"
 CRASH = re.compile(r"Sanitizer|runtime error|broken invariant|signal (6|7|11)\b")
 
@@ -77,7 +78,7 @@ class Gateway:
             "dns": {"upstreams": [RESOLVER]},
             "network": {"public_ranges": PUBLIC_RANGES},
             "tls": {"extra_roots": str(self.world.authority.certificate)},
-            "vm": {"accel": "emulated"},
+            "vm": {"accel": ACCEL},
         }
         self.config.write_text(json.dumps(merged(base, config), indent=1))
 

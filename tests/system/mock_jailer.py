@@ -20,7 +20,7 @@ from pathlib import Path
 
 FRAME_PONG, FRAME_EXITED, FRAME_START, FRAME_PING = 1, 4, 6, 12
 TUNSETIFF, TAP_FLAGS = 0x400454CA, 0x5002
-STATE = {"vsock": None, "has_agent": False}
+STATE = {"vsock": None, "has_agent": False, "is_stalled": False}
 
 
 def run_agent():
@@ -29,6 +29,8 @@ def run_agent():
         while head := frames.read(6):
             kind, slot, size = struct.unpack("!BBI", head)
             frames.read(size)
+            if STATE["is_stalled"]:
+                continue
             if kind == FRAME_PING:
                 channel.sendall(struct.pack("!BBI", FRAME_PONG, 0, 0))
             if kind == FRAME_START:
@@ -55,6 +57,9 @@ def apply_request(path, body):
         STATE["vsock"] = Path(body["snapshot_path"]).read_text()
         assert Path(body["mem_backend"]["backend_path"]).read_text() == "memory"
         assert os.access("disk", os.W_OK) and os.access("image", os.R_OK)
+    # As in 1.16.0 and 1.16.1, a resume waits for the guest to acknowledge a reset of the vsock,
+    # which only a snapshot has sent.
+    STATE["is_stalled"] |= STATE["has_agent"] and body == {"state": "Resumed"}
     if not STATE["has_agent"] and (
         path in ("/actions", "/snapshot/load") or body == {"state": "Resumed"}
     ):
@@ -68,10 +73,6 @@ class Api(http.server.BaseHTTPRequestHandler):
     def do_PUT(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         print(json.dumps([self.command, self.path, body]), file=REQUEST_LOG, flush=True)
-        if body.get("vcpu_count", 1) > 32:
-            fault = b'{"fault_message": "too many vCPUs"}'
-            self.wfile.write(b"HTTP/1.1 400 \r\nContent-Length: %d\r\n\r\n%s" % (len(fault), fault))
-            return
         try:
             apply_request(self.path, body)
         except (OSError, AssertionError) as fault:

@@ -17,6 +17,8 @@
 #include "lib/ipc/protocol/keeper.h"
 #include "lib/storage/space.h"
 
+#define EMULATION_WARNING "emulation is slower and is no security boundary"
+
 enum check_result {
     CHECK_OK,
     CHECK_WARNING,
@@ -81,6 +83,28 @@ static void check_kernel(struct doctor_run *doctor)
                                        : "off, so the VMM can read files that are open to all");
 }
 
+/* Runs a program, and keeps what it prints or else why it did not start. Returns its success. */
+static bool run_trial(const char *const *arguments, struct buffer *output)
+{
+    struct error error;
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return false;
+
+    const struct process_options launch = {
+        .arguments = arguments,
+        .descriptors = (const int[]){-1, ends[1], ends[1]},
+        .descriptor_count = 3,
+    };
+    const pid_t pid = process_start(&launch, &error);
+    fd_close(&ends[1]);
+    ignore_result(fd_read_all(ends[0], output));
+    fd_close(&ends[0]);
+    buffer_add_text(output, pid < 0 ? error.text : "");
+    return pid > 0 && process_wait(pid) == 0;
+}
+
 /* Runs the supervisor's self-test, which builds a real yard in temporary namespaces. */
 static void check_yard(struct doctor_run *doctor)
 {
@@ -88,27 +112,17 @@ static void check_yard(struct doctor_run *doctor)
     const char *config = doctor->invocation->config;
     char path[PATH_MAX];
     struct error error;
-    int ends[2];
 
     if (process_find_own_program("postern-supervisor", path, sizeof(path), &error) < 0) {
         add_finding(doctor, "programs", CHECK_MISSING, "install Postern again", "%s", error.text);
         return;
     }
-    if (geteuid() != 0 || pipe2(ends, O_CLOEXEC) < 0)
+    if (geteuid() != 0)
         return;
 
-    const struct process_options launch = {
-        .arguments = (const char *const[]){path, "", config ? config : "", "rehearse", NULL},
-        .descriptors = (const int[]){-1, ends[1], ends[1]},
-        .descriptor_count = 3,
-    };
-    pid_t pid = process_start(&launch, &error);
-    fd_close(&ends[1]);
-    ignore_result(fd_read_all(ends[0], &output));
-    fd_close(&ends[0]);
-
-    bool works = pid > 0 && process_wait(pid) == 0;
-    struct slice cause = pid < 0 ? slice_of(error.text) : slice_trim(buffer_slice(&output));
+    const bool works =
+        run_trial((const char *const[]){path, "", config ? config : "", "rehearse", NULL}, &output);
+    struct slice cause = slice_trim(buffer_slice(&output));
     slice_strip_prefix(&cause, "postern: ");
     add_finding(
         doctor, "yard", required(works),
@@ -135,11 +149,9 @@ static void check_programs(struct doctor_run *doctor)
     }
 }
 
-static void check_isolation(struct doctor_run *doctor)
+static void check_cgroups(struct doctor_run *doctor)
 {
     const int version = cgroup_version(&(struct cgroup_host){"/proc/self", ""});
-    const bool wants_firecracker = doctor->config.vm.vmm == VMM_FIRECRACKER;
-    char path[PATH_MAX];
 
     add_finding(doctor, "cgroups", recommended(version > 0),
                 "mount cgroups with the cpu, memory and pids controllers",
@@ -147,43 +159,113 @@ static void check_isolation(struct doctor_run *doctor)
                     ? "version %d"
                     : "none; VMs get no hard cap on CPU, and --isolation process is refused",
                 version);
-
-    bool found = file_find_program("bwrap", path, sizeof(path)) == 0 &&
-                 access("/dev/loop-control", F_OK) == 0;
-    add_finding(
-        doctor, "bubblewrap", recommended(found), "apt-get install bubblewrap; modprobe loop", "%s",
-        found ? path : "it or /dev/loop-control is missing; only --isolation process needs them");
-    if (!wants_firecracker)
-        return;
-    found = file_find_program("jailer", path, sizeof(path)) == 0 &&
-            file_find_program("firecracker", path, sizeof(path)) == 0;
-    add_finding(doctor, "firecracker", required(found),
-                "put firecracker and jailer, 1.12 or later, on the PATH", "%s",
-                found ? path : "it or its jailer was not found");
 }
 
-static void check_vms(struct doctor_run *doctor)
+/*
+ * AppArmor's bwrap-userns-restrict denies every capability to what /usr/bin/bwrap starts, and the
+ * agent needs some to change its user. A local rule cannot undo a denial.
+ */
+static void check_bubblewrap(struct doctor_run *doctor)
 {
-    static const char fix[] = "use a host with working KVM: bare metal, or nested virtualisation";
-    CLEANUP(buffer_free) struct buffer verdict = BUFFER_UP_TO(KIB);
+    CLEANUP(buffer_free) struct buffer profile = BUFFER_UP_TO(4 * KIB);
     char path[PATH_MAX];
-    struct slice line;
+
+    if (file_find_program("bwrap", path, sizeof(path)) < 0 ||
+        access("/dev/loop-control", F_OK) < 0) {
+        add_finding(doctor, "bubblewrap", CHECK_WARNING,
+                    "apt-get install bubblewrap; modprobe loop",
+                    "it or /dev/loop-control is missing; only --isolation process needs them");
+        return;
+    }
+    run_trial(
+        (const char *const[]){path, "--bind", "/", "/", "cat", "/proc/self/attr/current", NULL},
+        &profile);
+
+    const bool is_restricted = slice_contains(buffer_slice(&profile), "unpriv_bwrap") &&
+                               !slice_contains(buffer_slice(&profile), "(complain)");
+    add_finding(
+        doctor, "bubblewrap", recommended(!is_restricted),
+        "install -m 700 /usr/bin/bwrap /usr/local/sbin/, and again when it is updated", "%s",
+        is_restricted ? "AppArmor's bwrap-userns-restrict stops --isolation process" : path);
+}
+
+static void check_firecracker(struct doctor_run *doctor)
+{
+    char path[PATH_MAX];
+
+    if (file_find_program("jailer", path, sizeof(path)) < 0 ||
+        file_find_program("firecracker", path, sizeof(path)) < 0)
+        add_finding(doctor, "firecracker", CHECK_MISSING,
+                    "put firecracker and jailer, 1.12 or later, on the PATH",
+                    "it or its jailer was not found");
+    else
+        add_finding(
+            doctor, "firecracker", CHECK_WARNING, "for a tested back end, set vm: {vmm: qemu}",
+            "%s; this back end has met only Firecracker's API schema, not the program", path);
+}
+
+/* Without /dev/kvm, either the module or the CPU's support is missing. */
+static void explain_missing_kvm(struct doctor_run *doctor, enum check_result result)
+{
+    CLEANUP(buffer_free) struct buffer cpus = BUFFER_UP_TO(16 * MIB);
+
+    ignore_result(file_read(AT_FDCWD, "/proc/cpuinfo", &cpus));
+
+    const bool has_vmx = slice_contains(buffer_slice(&cpus), " vmx ");
+    if (has_vmx || slice_contains(buffer_slice(&cpus), " svm "))
+        add_finding(doctor, "kvm", result,
+                    has_vmx ? "modprobe kvm_intel; give a container /dev/kvm"
+                            : "modprobe kvm_amd; give a container /dev/kvm",
+                    "the CPU can virtualise, but there is no /dev/kvm; " EMULATION_WARNING);
+    else
+        add_finding(doctor, "kvm", result,
+                    "turn virtualisation on in the firmware, or for a VM, nested virtualisation",
+                    "the CPU offers no virtualisation; " EMULATION_WARNING);
+}
+
+/* QEMU runs as a user of its own, and joins the device's group unless that is root's. */
+static bool vmm_can_open(const struct stat *device)
+{
+    return (device->st_mode & 0006) == 0006 ||
+           (device->st_gid != 0 && (device->st_mode & 0060) == 0060);
+}
+
+static void check_kvm(struct doctor_run *doctor)
+{
+    const enum check_result failure =
+        doctor->config.vm.accel == ACCEL_KVM ? CHECK_MISSING : CHECK_WARNING;
+    CLEANUP(buffer_free) struct buffer trial = BUFFER_UP_TO(4 * KIB);
+    char path[PATH_MAX];
+    struct slice verdict;
+    struct stat device;
 
     TEXT_FORMAT(path, "%s/images/" IMAGES_ACCEL, doctor->invocation->state_directory);
     if (doctor->config.vm.accel == ACCEL_EMULATED)
         add_finding(doctor, "kvm", CHECK_WARNING, "set vm: {accel: auto} in the config",
                     "the config asks for emulation, which is slower and is no security boundary");
-    else if (access("/dev/kvm", F_OK) < 0)
-        add_finding(doctor, "kvm",
-                    doctor->config.vm.accel == ACCEL_KVM ? CHECK_MISSING : CHECK_WARNING, fix,
-                    "no /dev/kvm; emulation is slower and is no security boundary");
-    else if (file_read(AT_FDCWD, path, &verdict) == 0 &&
-             slice_cut(buffer_slice(&verdict), '\n', &line, NULL))
-        add_finding(doctor, "kvm", recommended(slice_starts_with(line, "kvm")), fix, "%.*s",
-                    SLICE_ARGS(line));
+    else if (stat("/dev/kvm", &device) < 0)
+        explain_missing_kvm(doctor, failure);
+    else if (doctor->config.vm.vmm == VMM_QEMU && !vmm_can_open(&device))
+        add_finding(doctor, "kvm", failure, "chgrp kvm /dev/kvm; chmod 660 /dev/kvm",
+                    "only root may open /dev/kvm, and VMs do not run as root; " EMULATION_WARNING);
+    else if (doctor->config.vm.accel == ACCEL_KVM)
+        add_finding(doctor, "kvm", CHECK_OK, NULL,
+                    "the config requires it, and VMs may open /dev/kvm");
+    else if (file_read(AT_FDCWD, path, &trial) == 0 &&
+             slice_cut(buffer_slice(&trial), '\n', &verdict, NULL))
+        add_finding(doctor, "kvm", recommended(slice_starts_with(verdict, "kvm")),
+                    slice_contains(verdict, "hangs")
+                        ? "use a host with working KVM: bare metal, or nested virtualisation"
+                        : "mend that, and the next launch uses KVM",
+                    "%.*s", SLICE_ARGS(verdict));
     else
         add_finding(doctor, "kvm", CHECK_WARNING, "postern run -- true",
                     "/dev/kvm is there, but no boot has shown yet that it works");
+}
+
+static void check_image(struct doctor_run *doctor)
+{
+    char path[PATH_MAX];
 
     TEXT_FORMAT(path, "%s/images/" IMAGE_DEFAULT, doctor->invocation->state_directory);
     add_finding(doctor, "image", CHECK_OK, NULL, "%s",
@@ -259,8 +341,12 @@ int command_doctor(struct invocation *invocation, struct error *error)
     check_disk(doctor);
     if (configured) {
         check_yard(doctor);
-        check_vms(doctor);
-        check_isolation(doctor);
+        check_kvm(doctor);
+        check_image(doctor);
+        check_cgroups(doctor);
+        check_bubblewrap(doctor);
+        if (doctor->config.vm.vmm == VMM_FIRECRACKER)
+            check_firecracker(doctor);
         check_upstreams(doctor);
     }
     if (option_value(invocation, OPTION_JSON))

@@ -95,9 +95,10 @@ static void reply_with_warnings(struct api_call *call, unsigned status)
                                                     "its sizes limit it; see 'postern doctor'"));
     if (call->sandbox->vm && call->sandbox->vm->report.accel == ACCEL_EMULATED &&
         control_config(&call->control->process)->vm.accel == ACCEL_AUTO)
-        json_array_append_new(warnings,
-                              json_string("KVM does not work here, so the VM is emulated: "
-                                          "that is slower, and is no security boundary"));
+        json_array_append_new(
+            warnings,
+            json_string("KVM does not work here, so the VM is emulated: "
+                        "that is slower, and is no security boundary; see 'postern doctor'"));
     if (call->policy->head.udp.count > 0 && !link_is_in_yard(call->sandbox->link.kind))
         json_array_append_new(
             warnings, json_string("UDP rules work only in the yard; here UDP stays refused"));

@@ -43,8 +43,8 @@ enum keeper_descriptor {
 #define IMAGE_RETIRED ".sha256:"
 
 /*
- * A file beside the images. It has "kvm: " or "emulated: " with an explanation, and then the host's
- * boot id.
+ * A file beside the images, about the last trial of KVM. Its first line is "kvm: " or "emulated: "
+ * with an explanation. The rest is for microvm/keeper/boot/kvm_probe.c.
  */
 #define IMAGES_ACCEL ".accel"
 
@@ -66,9 +66,11 @@ enum keeper_descriptor {
 
 enum {
     IMAGE_FORMAT_VERSION = 1,
-    SNAPSHOT_FORMAT_VERSION = 2, /* format 1's agent has no workspaces and no disk limit */
+    /* Format 1's agent has no workspaces and no disk limit, and under KVM its devices differ. */
+    SNAPSHOT_FORMAT_VERSION = 2,
     VM_BOOT_WAIT_MS = 120000,
     STOP_SYNC_WAIT_MS = 10000,
+    FIRECRACKER_CPUS_MAX = 32,
     VOLUMES_MAX = 4,
     MOUNTS_MAX = 8,
     EXECS_RUNNING_MAX = 32,

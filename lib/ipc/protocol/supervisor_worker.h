@@ -17,6 +17,8 @@
     MESSAGE(MESSAGE_PEER_LOST, FROM_WORKERS, peer)                                                 \
     /* For dnsd: the host has changed HOSTS_FILE. Descriptor: the file, if it exists. */           \
     MESSAGE(MESSAGE_HOSTS_FILE, FROM_SUPERVISOR, none)                                             \
+    /* For dnsd: the host has gained or lost an address. */                                        \
+    MESSAGE(MESSAGE_NETWORK_CHANGED, FROM_SUPERVISOR, none)                                        \
     MESSAGE(MESSAGE_STOP, FROM_SUPERVISOR, none)                                                   \
     MESSAGE(MESSAGE_HEARTBEAT, FROM_WORKERS, none)
 

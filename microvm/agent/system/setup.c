@@ -226,7 +226,7 @@ static int drop_privileges(struct guest_system *system, struct cursor *payload, 
         syscall(SYS_capset, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, 0},
                 (struct __user_cap_data_struct[2]){0}) < 0 ||
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
-        return FAIL_ERRNO(error, "cannot give up privileges");
+        return FAIL_ERRNO(error, "cannot give up privileges (see 'postern doctor')");
     return 0;
 }
 

@@ -16,7 +16,7 @@
 #include "lib/confine/process.h"
 #include "lib/formats/json.h"
 #include "microvm/keeper/backends/bubblewrap_mounts.h"
-#include "microvm/keeper/backends/bubblewrap_seccomp.h"
+#include "microvm/keeper/backends/syscall_filter.h"
 #include "microvm/protocol/agent_environment.h"
 
 #define AGENT AGENT_PRIVATE_DIRECTORY "/agent"
@@ -25,7 +25,6 @@
     "{/usr,/bin,/sbin,/lib,/lib32,/lib64,/libx32,/etc/{alternatives,ld.so.cache,os-release,"       \
     "protocols,services,mime.types,fonts,terminfo,python3*,perl,java-*,ssl/openssl.cnf,"           \
     "chromium.d/{default-flags,dev-shm,extensions},firefox-esr}}"
-#define HOST_SETTINGS "/usr/{etc,src,local/etc,local/var,local/src}"
 
 enum {
     FD_FILTER = AGENT_FD_END,
@@ -160,7 +159,7 @@ static int bubblewrap_start(const struct machine_config *machine, struct running
                             struct error *error)
 {
     CLEANUP(buffer_free) struct buffer words = BUFFER_UP_TO(MIB);
-    CLEANUP(fd_close) int filter = bubblewrap_seccomp_compile(error);
+    CLEANUP(fd_close) int filter = syscall_filter_compile(error);
     char path[PATH_MAX], agent_path[PATH_MAX];
     const char *arguments[ARGUMENTS_MAX] = {path};
     int agent[2], console[2], info[2];

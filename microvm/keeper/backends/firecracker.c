@@ -9,6 +9,7 @@
 #include <net/if.h>
 #include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -252,18 +253,37 @@ static int firecracker_start(const struct machine_config *machine, struct runnin
     return accept_agent(running, error);
 }
 
+static int set_state(const struct running_machine *running, const char *state, struct error *error)
+{
+    return firecracker_api_call(running->monitor, "PATCH", "/vm", json_pack("{ss}", "state", state),
+                                error);
+}
+
+/*
+ * In Firecracker 1.16.0 and 1.16.1, the vsock stalls after a pause and a resume with no snapshot in
+ * between. So a plain pause stops the process, and only a snapshot pauses through the API.
+ */
 static int firecracker_set_paused(struct running_machine *running, bool paused, struct error *error)
 {
-    if (firecracker_api_call(running->monitor, "PATCH", "/vm",
-                             json_pack("{ss}", "state", paused ? "Paused" : "Resumed"), error) < 0)
-        return -EIO;
-    return paused || running->agent >= 0 ? 0 : accept_agent(running, error);
+    if (!running->is_paused_for_snapshot)
+        return kill(running->pid, paused ? SIGSTOP : SIGCONT) < 0
+                   ? FAIL_ERRNO(error, "cannot signal Firecracker")
+                   : 0;
+    if (paused)
+        return 0;
+    running->is_paused_for_snapshot = false;
+    return set_state(running, "Resumed", error) < 0 ? -EIO : accept_agent(running, error);
 }
 
 /* Saving resets the vsock, so the agent connects again after the VM resumes. */
 static int firecracker_save(struct running_machine *running, int state, int memory,
                             struct error *error)
 {
+    if (firecracker_set_paused(running, false, error) < 0 ||
+        set_state(running, "Paused", error) < 0)
+        return -EIO;
+    running->is_paused_for_snapshot = true;
+
     int status =
         firecracker_api_call(running->monitor, "PUT", "/snapshot/create",
                              json_pack("{ss ss ss}", "snapshot_type", "Full", "snapshot_path",

@@ -1,20 +1,14 @@
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <sched.h>
-#include <seccomp.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "lib/confine/confine.h"
-#include "lib/confine/landlock.h"
 #include "lib/confine/process.h"
 #include "lib/ipc/protocol/yard.h"
+#include "microvm/keeper/backends/qemu_confinement.h"
 #include "microvm/keeper/backends/qmp.h"
 #include "microvm/keeper/backends/vmm.h"
 #include "microvm/protocol/agent_environment.h"
@@ -27,20 +21,13 @@
  */
 #define EMULATED_CPU "Nehalem-v1"
 
-/* QEMU's descriptors. Its command line refers to them by number. */
-enum {
-    FD_MEMORY = 0,
-    FD_KERNEL = 3,
-    FD_INITRAMFS,
-    FD_IMAGE,
-    FD_DISK,
-    FD_AGENT,
-    FD_CONSOLE,
-    FD_TAP,
-    FD_MONITOR,
-    FD_VOLUMES,
-    FD_END = FD_VOLUMES + VOLUMES_MAX,
-};
+/*
+ * Under KVM the guest gets no nested virtualisation, performance counters, PIT or PIC, which are
+ * all code in the host's kernel. It does get an RTC, because Linux spends a second on a missing
+ * one.
+ */
+#define KVM_CPU "host,vmx=off,svm=off,pmu=off"
+#define KVM_DEVICES ",pit=off,pic=off,rtc=on"
 
 enum {
     ARGUMENTS_MAX = 128
@@ -123,12 +110,28 @@ static void add_boot_source(const struct machine_config *machine, struct buffer 
     }
     buffer_format(out, "-kernel\n/proc/self/fd/%d\n-initrd\n/proc/self/fd/%d\n", FD_KERNEL,
                   FD_INITRAMFS);
-    buffer_add_text(
-        out, "-append\nconsole=ttyS0 quiet panic=-1 reboot=t no_timer_check cryptomgr.notests");
+    buffer_format(out,
+                  "-append\nconsole=ttyS0 %s panic=-1 reboot=t no_timer_check cryptomgr.notests",
+                  machine->is_verbose ? "earlyprintk=ttyS0" : "quiet");
     /* With address randomisation, QEMU would translate each program again on every run. */
     if (machine->accel != ACCEL_KVM)
         buffer_format(out, " norandmaps tsc_early_khz=%" PRIu64 " tsc=reliable", measure_tsc_khz());
     buffer_add_text(out, "\n");
+}
+
+/* A snapshot of format 1 was taken with QEMU's own defaults for KVM, and loads only with those. */
+static void add_machine(const struct machine_config *machine, struct buffer *out)
+{
+    const char *accel = "tcg,tb-size=256", *cpu = EMULATED_CPU, *devices = "";
+
+    if (machine->accel == ACCEL_KVM) {
+        const bool is_format_1 = machine->spec->snapshot[0] && machine->spec->snapshot_format == 1;
+        accel = "kvm";
+        cpu = is_format_1 ? "host" : KVM_CPU;
+        devices = is_format_1 ? "" : KVM_DEVICES;
+    }
+    buffer_format(out, "-machine\nmicrovm,acpi=on,memory-backend=ram%s\n", devices);
+    buffer_format(out, "-accel\n%s\n-cpu\n%s\n-smp\n%u\n", accel, cpu, machine_cpus(machine));
 }
 
 /*
@@ -138,15 +141,12 @@ static void add_boot_source(const struct machine_config *machine, struct buffer 
 static void write_arguments(const struct machine_config *machine, struct buffer *out)
 {
     const uint8_t mac[] = {YARD_GUEST_MAC(machine->address)};
-    bool kvm = machine->accel == ACCEL_KVM;
     char serial[16];
 
     buffer_add_text(out,
-                    "-nodefaults\n-no-user-config\n-no-reboot\n-display\nnone\n"
-                    "-machine\nmicrovm,acpi=on,memory-backend=ram\n-sandbox\n"
+                    "-nodefaults\n-no-user-config\n-no-reboot\n-display\nnone\n-sandbox\n"
                     "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny\n");
-    buffer_format(out, "-accel\n%s\n-cpu\n%s\n-smp\n%u\n", kvm ? "kvm" : "tcg,tb-size=256",
-                  kvm ? "host" : EMULATED_CPU, machine_cpus(machine));
+    add_machine(machine, out);
     add_memory(machine, out);
     add_boot_source(machine, out);
     buffer_format(out, "-chardev\nsocket,id=console,fd=%d\n-serial\nchardev:console\n", FD_CONSOLE);
@@ -167,67 +167,6 @@ static void write_arguments(const struct machine_config *machine, struct buffer 
                       "-netdev\ntap,id=yard,fd=%d\n-device\n"
                       "virtio-net-device,netdev=yard,mac=%02x:%02x:%02x:%02x:%02x:%02x\n",
                       FD_TAP, mac[0], mac[1], mac[2], mac[3], mac[4], mac[5]);
-}
-
-/*
- * QEMU opens its memory file read-write even when it maps the file privately, and a QEMU that could
- * write a snapshot could take over every other clone. That open() is QEMU's only one without
- * O_CLOEXEC. A seccomp filter skips it and returns 0, which is the descriptor that the keeper
- * passed.
- */
-static int redirect_memory_open(struct error *error)
-{
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    int status = filter ? seccomp_rule_add(filter, SCMP_ACT_ERRNO(FD_MEMORY), SCMP_SYS(openat), 1,
-                                           SCMP_A2_32(SCMP_CMP_EQ, O_RDWR, 0))
-                        : -ENOMEM;
-
-    if (status == 0)
-        status = seccomp_load(filter);
-    seccomp_release(filter);
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot give the VMM its memory") : 0;
-}
-
-/* Runs in the child, before the exec. With KVM, QEMU's group is the group of /dev/kvm. */
-static int confine_vmm(const void *context, struct error *error)
-{
-    static const struct {
-        const char *path;
-        enum landlock_access kind;
-    } paths[] = {
-        {"/usr", GRANT_EXECUTE},
-        {"/lib", GRANT_EXECUTE},
-        {"/lib64", GRANT_EXECUTE},
-        {"/etc/ld.so.cache", GRANT_READ},
-        {"/sys/devices/system/cpu", GRANT_READ},
-        {"/proc/self", GRANT_READ},
-        {"/dev/null", GRANT_WRITE},
-        {"/dev/urandom", GRANT_READ},
-        {"/dev/kvm", GRANT_WRITE},
-    };
-    const struct machine_config *machine = context;
-    struct landlock_grant grants[ARRAY_SIZE(paths) + 1] = {{FD_KERNEL, GRANT_READ}};
-    struct stat device;
-    size_t count = 1;
-
-    for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
-        grants[count] =
-            (struct landlock_grant){open(paths[i].path, O_PATH | O_CLOEXEC), paths[i].kind};
-        count += grants[count].fd >= 0;
-    }
-    if (machine_enter_cgroups(machine, error) < 0)
-        return -EIO;
-    /* Transparent huge pages would inflate the emulator's own memory. */
-    prctl(PR_SET_THP_DISABLE, machine->accel != ACCEL_KVM && machine->memory >= 0, 0, 0, 0);
-    if (unshare(CLONE_NEWNET | CLONE_NEWIPC) < 0)
-        return FAIL_ERRNO(error, "cannot take the network from the VMM");
-
-    bool joins_kvm_group =
-        machine->accel == ACCEL_KVM && stat("/dev/kvm", &device) == 0 && device.st_gid != 0;
-    int status = confine_user(machine->uid, joins_kvm_group ? device.st_gid : machine->uid, error);
-    if (status == 0)
-        status = landlock_allow_only(grants, count, error);
-    return status < 0 || machine->memory < 0 ? status : redirect_memory_open(error);
 }
 
 static int spawn(const struct machine_config *machine, struct running_machine *running,
@@ -263,7 +202,7 @@ static int spawn(const struct machine_config *machine, struct running_machine *r
                                 machine->volumes[1], machine->volumes[2], machine->volumes[3]},
         .descriptor_count = FD_END,
         .dies_with_parent = true,
-        .prepare = confine_vmm,
+        .prepare = qemu_confine,
         .context = machine,
     };
     running->pid = process_start(&launch, error);
@@ -271,6 +210,7 @@ static int spawn(const struct machine_config *machine, struct running_machine *r
     running->console = console[0];
     running->monitor = monitor[0];
     running->fills_memory = machine->fills_memory;
+    running->memory_size = machine->spec->memory;
     fd_close(&agent[1]);
     fd_close(&console[1]);
     fd_close(&monitor[1]);
@@ -290,15 +230,16 @@ static int qemu_start(const struct machine_config *machine, struct running_machi
         return -EIO;
     if (machine->state < 0)
         return 0;
-    if (qmp_migrate(running->monitor, true, machine->state, !machine->fills_memory, error) < 0)
-        return FAIL_CONTEXT(error, -EIO, "cannot load the snapshot");
+    if (qmp_load(running->monitor, machine->state, !machine->fills_memory, error) < 0)
+        return -EIO;
     return machine->fills_memory ? 0 : qemu_set_paused(running, false, error);
 }
 
 static int qemu_save(struct running_machine *running, int state, int memory, struct error *error)
 {
     (void)memory;
-    return qmp_migrate(running->monitor, false, state, running->fills_memory, error);
+    return qmp_save(running->monitor, state, running->fills_memory, 2 * running->memory_size,
+                    error);
 }
 
 const struct vmm qemu_vmm = {

@@ -11,8 +11,12 @@ MUST_CHECK int qmp_execute(int monitor, const char *command, const char *argumen
                            struct error *error);
 
 /*
- * Saves the VM to `file`, or loads it from there if `is_incoming`. With `without_memory`, the
- * stream omits memory that is backed by a shared file.
+ * These save the VM to an empty file, and load it from one. With `without_memory`, the stream omits
+ * memory that is backed by a shared file.
+ *
+ * The file starts with a line such as "QEMU 7.2.22", so that a failure to load it can name the
+ * version that wrote it. A file of snapshot format 1 may lack that line.
  */
-MUST_CHECK int qmp_migrate(int monitor, bool is_incoming, int file, bool without_memory,
-                           struct error *error);
+MUST_CHECK int qmp_save(int monitor, int file, bool without_memory, uint64_t size_max,
+                        struct error *error);
+MUST_CHECK int qmp_load(int monitor, int file, bool without_memory, struct error *error);

@@ -1,4 +1,4 @@
-#include "microvm/keeper/backends/bubblewrap_seccomp.h"
+#include "microvm/keeper/backends/syscall_filter.h"
 
 #include <sched.h>
 #include <seccomp.h>
@@ -54,20 +54,36 @@ static int deny_families(scmp_filter_ctx filter, int call)
     return status;
 }
 
-int bubblewrap_seccomp_compile(struct error *error)
+static int add_rules(scmp_filter_ctx filter)
 {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    CLEANUP(fd_close) int file = memfd_create("filter", MFD_CLOEXEC);
-    int status = filter && file >= 0 ? deny_calls(filter) : -ENOMEM;
+    int status = filter ? deny_calls(filter) : -ENOMEM;
 
     if (status == 0)
         status = deny_families(filter, SCMP_SYS(socket));
-    if (status == 0)
-        status = deny_families(filter, SCMP_SYS(socketpair));
+    return status < 0 ? status : deny_families(filter, SCMP_SYS(socketpair));
+}
+
+int syscall_filter_compile(struct error *error)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    CLEANUP(fd_close) int file = memfd_create("filter", MFD_CLOEXEC);
+    int status = file < 0 ? errno_code() : add_rules(filter);
+
     if (status == 0)
         status = seccomp_export_bpf(filter, file);
     seccomp_release(filter);
     lseek(file, 0, SEEK_SET);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot make the seccomp filter")
                       : fd_take(&file);
+}
+
+int syscall_filter_load(struct error *error)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    int status = add_rules(filter);
+
+    if (status == 0)
+        status = seccomp_load(filter);
+    seccomp_release(filter);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot load the seccomp filter") : 0;
 }

@@ -6,6 +6,9 @@
 #include "lib/confine/cgroup.h"
 #include "lib/ipc/message.h"
 
+/* A glob of the places under /usr that may hold the host's own data. No VMM gets to see them. */
+#define HOST_SETTINGS "/usr/{etc,src,local/etc,local/var,local/src}"
+
 /*
  * What a back end needs to start a guest. Each file is a descriptor, or -1, so that the VMM needs
  * no access to Postern's directories.
@@ -21,6 +24,7 @@ struct machine_config {
     enum vm_accel accel; /* never ACCEL_AUTO */
     uid_t uid;
     bool has_cgroups;
+    bool is_verbose; /* the guest's kernel logs its boot to the console, from its first step */
 
     /*
      * With `state`, the VM starts from a snapshot. It maps `memory` privately, unless it
@@ -39,11 +43,13 @@ struct running_machine {
     /* Private to the back ends. */
     int monitor, listener, saved_state, saved_memory;
     int init_pidfd; /* of the guest's process 1, if the VMM `runs_as_root` */
-    bool fills_memory;
+    uint64_t memory_size;
+    bool fills_memory, is_paused_for_snapshot;
 };
 
 #define RUNNING_NONE                                                                               \
-    ((struct running_machine){0, -1, -1, {-1, -1, -1, -1, -1, false}, -1, -1, -1, -1, -1, false})
+    ((struct running_machine){                                                                     \
+        0, -1, -1, {-1, -1, -1, -1, -1, false}, -1, -1, -1, -1, .init_pidfd = -1})
 
 /* A back end. Every call blocks, for a limited time. */
 struct vmm {

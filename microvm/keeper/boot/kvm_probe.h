@@ -1,6 +1,7 @@
 /*
  * Finds out whether KVM works. On some hosts /dev/kvm opens but guests never run, so the test is a
- * real boot. The result is cached until the host reboots.
+ * real boot. A success holds until the host reboots. A failure is tested again at the next launch,
+ * unless trials keep hanging, which makes each launch wait.
  */
 #pragma once
 

@@ -137,7 +137,7 @@ def call_cni(gateway, command, namespace=None, container="c1", arguments="", **c
     return result
 
 
-@pytest.mark.parametrize("version", ["0.3.1", "0.4.0", "1.0.0", "1.1.0"])
+@pytest.mark.parametrize("version", ["0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"])
 def test_the_cni_result_describes_the_interface(gateway, version):
     assert version in call_cni(gateway, "VERSION")["supportedVersions"]
     namespace = gateway.new_namespace()
@@ -179,7 +179,7 @@ def test_cni_check_gc_and_status_track_attachments(gateway):
 @pytest.mark.parametrize(
     ("command", "config", "code", "words"),
     [
-        ("ADD", {"cniVersion": "0.2.0"}, 1, "from 0.3.1"),
+        ("ADD", {"cniVersion": "0.2.0"}, 1, "from 0.3.0"),
         ("GC", {"cniVersion": "1.0.0"}, 1, "from 1.1.0"),
         ("GC", {}, 7, "valid-attachments"),
         ("FLY", {}, 4, "CNI_COMMAND"),

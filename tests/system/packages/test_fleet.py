@@ -208,7 +208,10 @@ def test_a_wrong_bucket_key_is_reported_and_a_corrected_key_uploads_the_cache(
 ):
     location, gateway = registries.npm("lib", "1.0.0"), join_fleet(secret_key="wrong")
     assert gateway.attach_with_packages("npm").outcome(location) == "served"
-    assert "answered 403; see cache.s3" in gateway.records("--type", "alert")[0]["detail"]
+    assert (
+        "403 (see cache.s3 in the config): SignatureDoesNotMatch"
+        in gateway.records("--type", "alert")[0]["detail"]
+    )
     gateway.configure(registries=CONFIG, cache={"s3": bucket.config()})
     gateway.reload()
     gateway.advance(60)

@@ -26,7 +26,8 @@ def exercise_lifecycle(sdk):
             "cold",
         )
         assert box.run("echo 1 >f").ok and cold.run("touch /v/f").ok
-        assert box.pause() and box.resume() and box.snapshot("s") and box.run("true").ok
+        assert box.pause() and box.resume() and box.run("true").ok
+        assert box.snapshot("s") and box.run("true").ok
         return sdk.create(snapshot="s", allow=["ok.test"])
 
 
@@ -55,7 +56,7 @@ def test_every_request_fits_firecrackers_schema(make_launcher, tmp_path):
         (ROOT / "microvm/keeper/backends/firecracker.c").read_text(),
     )
     assert used == set(sent)
-    with pytest.raises(postern.StartFailed, match="too many vCPUs"):
+    with pytest.raises(postern.BadRequest, match="Firecracker takes at most 32 cpus"):
         sdk.create(cpus=33)
 
 

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import io
 import json
+import struct
 import subprocess
 import tarfile
 from pathlib import Path
@@ -55,7 +56,8 @@ def oci(layers, architecture="amd64", **settings):
             "size": len(content),
         }
 
-    parts = [blob("layer.v1.tar+gzip", gzip.compress(tar(layer), 1)) for layer in layers]
+    archives = [layer if isinstance(layer, bytes) else tar(layer) for layer in layers]
+    parts = [blob("layer.v1.tar+gzip", gzip.compress(archive, 1)) for archive in archives]
     config = blob(
         "config.v1+json", {"architecture": architecture, "os": "linux", "config": settings}
     )
@@ -127,6 +129,34 @@ def test_an_oci_archive_is_imported_with_its_layers_and_settings(sdk):
     )
     result = sdk.create(image="app", **SMALL).run("id -u; echo $MODE $PWD *; cat /swap /gone")
     assert result.text == "7\non /app -new\nfile\n" and b"/gone" in result.stderr
+
+
+def test_an_archive_from_containerds_store_is_imported_with_its_file_capabilities(gateway, sdk):
+    """It lists attestations, a higher level of x86-64, and a platform that it does not hold."""
+    net_raw = struct.pack("<5I", 0x02000001, 1 << 13, 0, 0, 0).decode("ascii")
+    with tarfile.open(fileobj=(layer := io.BytesIO()), mode="w") as archive:
+        member = tarfile.TarInfo("probe")
+        member.pax_headers = {"SCHILY.xattr.security.capability": net_raw}
+        member.pax_headers |= {"SCHILY.xattr.user.note": "kept", "SCHILY.xattr.trusted.x": "no"}
+        archive.addfile(member)
+    files, manifests = {}, []
+    for variant in ("v2", None, "attestation", "subject"):
+        image = oci([ROOT | {"variant": str(variant).encode()}, layer.getvalue()])
+        files |= image
+        manifests += json.loads(image["index.json"])["manifests"]
+    manifests[0]["platform"] = {"os": "linux", "architecture": "amd64", "variant": "v2"}
+    manifests[1]["platform"] = {"os": "linux", "architecture": "amd64"}
+    manifests[2]["platform"] = {"os": "unknown", "architecture": "unknown"}
+    manifests[3]["annotations"] = {"io.containerd.manifest.subject": manifests[1]["digest"]}
+    manifests.append(manifests[1] | {"digest": "sha256:" + "0" * 64})
+    sdk.import_image(
+        "saved", tar(files | {"index.json": json.dumps({"manifests": manifests}).encode()})
+    )
+    with sdk.create(image="saved", isolation="process") as box:
+        assert box.read("/variant") == b"None"
+    disk = gateway.state / "images" / "saved" / "root.ext4"
+    listing = subprocess.check_output(["debugfs", "-R", "ea_list /probe", disk], text=True)
+    assert "security.capability" in listing and '"kept"' in listing and "trusted" not in listing
 
 
 def test_an_images_own_trust_variables_are_merged_with_the_gateways(sdk, isolation):

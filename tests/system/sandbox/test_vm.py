@@ -15,6 +15,7 @@ import termios
 import pytest
 
 from lab import wiring
+from lab.gateway import ACCEL
 from lab.netns import wait_for
 from lab.processes import is_alive, memory_holds, status_of
 from lab.registries import CONFIG
@@ -282,7 +283,7 @@ def test_two_runs_never_share_a_name(gateway):
         second = gateway.cli("run", "--name", "twin", "true")
         assert second.returncode == 125 and "name_taken" in second.stderr
         assert [sandbox["accel"] for sandbox in json.loads(gateway.cli_ok("ls", "--json"))] == [
-            "emulated"
+            ACCEL
         ]
 
 
