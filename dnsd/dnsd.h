@@ -10,7 +10,6 @@ struct dnsd {
     struct worker worker;
     struct sandbox_table sandbox_table;
     struct dns_cache cache;
-    struct dns_upstreams resolvers_in_use;
     struct watch nflog;
     int packet_socket; /* in the yard, for DHCP replies */
     /*

@@ -56,19 +56,6 @@ static void load_hosts(struct dnsd *dnsd, int file)
                status < 0 ? SLICE("") : buffer_slice(&text));
 }
 
-static void follow_settings(struct dnsd *dnsd)
-{
-    const struct dns_upstreams *servers = &dnsd->worker.settings->config.dns.upstreams;
-    struct error error;
-
-    cache_clear(&dnsd->cache);
-    if (slice_equal(SLICE_OF_OBJECT(*servers), SLICE_OF_OBJECT(dnsd->resolvers_in_use)))
-        return;
-    memcpy(&dnsd->resolvers_in_use, servers, sizeof(*servers));
-    if (upstreams_set_servers(dnsd->cache.lookups.general, servers, &error) < 0)
-        log_line("%s", error.text);
-}
-
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct dnsd *dnsd = owner;
@@ -82,10 +69,8 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         if (dnsd->shared_tcp_fd >= 0)
             tcp_open_shared(dnsd, fd_take(&dnsd->shared_tcp_fd));
     }
-    if (message->type == MESSAGE_SETTINGS)
-        follow_settings(dnsd);
-    /* Behind a local resolver such as systemd-resolved, this is the only sign of a VPN. */
-    if (message->type == MESSAGE_NETWORK_CHANGED)
+    /* The settings hold the resolvers. Behind systemd-resolved, a VPN changes only addresses. */
+    if (message->type == MESSAGE_SETTINGS || message->type == MESSAGE_NETWORK_CHANGED)
         cache_clear(&dnsd->cache);
     if (message->type == MESSAGE_HOSTS_FILE)
         load_hosts(dnsd, message->descriptors[0]);
@@ -112,11 +97,8 @@ static int start(struct dnsd *dnsd, struct error *error)
     int hosts_file = open(HOSTS_FILE, O_RDONLY | O_CLOEXEC);
     load_hosts(dnsd, hosts_file);
     fd_close(&hosts_file);
-    memcpy(&dnsd->resolvers_in_use, &worker->settings->config.dns.upstreams,
-           sizeof(dnsd->resolvers_in_use));
-    status = lookup_service_open(&dnsd->cache.lookups, worker->loop, &worker->settings->config.dns,
-                                 error);
-    return status < 0 ? status : worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK, error);
+    lookup_service_init(&dnsd->cache.lookups, worker->loop, &worker->settings->config.dns);
+    return worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK, error);
 }
 
 int main(void)

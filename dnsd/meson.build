@@ -14,11 +14,12 @@ programs += {
       'udp.c',
       'upstream/answer.c',
       'upstream/cache.c',
+      'upstream/exchange.c',
       'upstream/hosts.c',
       'upstream/lookup.c',
       'upstream/resolvers.c',
       'worker_query.c',
     ),
-    'dependencies': [dependency('libcares'), dependency('ldns'), dependency('libmnl')],
+    'dependencies': [dependency('ldns'), dependency('libmnl')],
   },
 }

@@ -20,16 +20,16 @@ struct name_lookup {
     bool has_failed;
 };
 
-static struct upstream_resolvers *find_resolvers(const struct lookup_service *service,
+static struct upstream_resolvers *find_resolvers(struct lookup_service *service,
                                                  const struct hostname *name)
 {
-    struct upstream_resolvers *found = service->general;
+    struct upstream_resolvers *found = &service->general;
     size_t longest = 0;
 
     for (uint32_t i = 0; i < service->settings->zone_count; i++) {
         const struct hostname *domain = &service->settings->zones[i].domain;
         if (domain->length > longest && hostname_is_within(name, domain->text)) {
-            found = service->by_zone[i];
+            found = &service->by_zone[i];
             longest = domain->length;
         }
     }
@@ -142,13 +142,12 @@ int lookup_start(struct lookup_service *service, struct lookup_question question
     return status;
 }
 
-int lookup_service_open(struct lookup_service *service, struct event_base *loop,
-                        const struct dns_settings *settings, struct error *error)
+void lookup_service_init(struct lookup_service *service, struct event_base *loop,
+                         const struct dns_settings *settings)
 {
-    int status = upstreams_open(&service->general, loop, &settings->upstreams, error);
-
     service->settings = settings;
-    for (uint32_t i = 0; status == 0 && i < settings->zone_count; i++)
-        status = upstreams_open(&service->by_zone[i], loop, &settings->zones[i].upstreams, error);
-    return status;
+    service->general = (struct upstream_resolvers){loop, .list = &settings->upstreams};
+    for (uint32_t i = 0; i < settings->zone_count; i++)
+        service->by_zone[i] =
+            (struct upstream_resolvers){loop, .list = &settings->zones[i].upstreams};
 }

@@ -14,12 +14,12 @@ struct lookup_question {
 
 struct lookup_service {
     const struct dns_settings *settings;
-    struct upstream_resolvers *general, *by_zone[DNS_ZONES_MAX];
+    struct upstream_resolvers general, by_zone[DNS_ZONES_MAX];
 };
 
-/* Borrows the settings. Call it before the process is confined, because c-ares reads files. */
-MUST_CHECK int lookup_service_open(struct lookup_service *service, struct event_base *loop,
-                                   const struct dns_settings *settings, struct error *error);
+/* Borrows the settings, whose general resolvers and search list may change. */
+void lookup_service_init(struct lookup_service *service, struct event_base *loop,
+                         const struct dns_settings *settings);
 
 /* If this succeeds, the handler is called exactly once, later, from the event loop. */
 MUST_CHECK int lookup_start(struct lookup_service *service, struct lookup_question question,

@@ -59,8 +59,6 @@ static int allow_with_arguments(scmp_filter_ctx filter, unsigned rights)
         {0, SCMP_SYS(ioctl), {1, SCMP_CMP_EQ, FIONREAD, 0}},
         {RIGHT_NETWORK, SCMP_SYS(socket), {0, SCMP_CMP_EQ, AF_INET, 0}},
         {RIGHT_NETWORK, SCMP_SYS(socket), {0, SCMP_CMP_EQ, AF_INET6, 0}},
-        /* c-ares looks up the interface of a link-local resolver. */
-        {RIGHT_NETWORK, SCMP_SYS(ioctl), {1, SCMP_CMP_EQ, SIOCGIFINDEX, 0}},
         {RIGHT_THREADS, SCMP_SYS(clone), {0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD}},
     };
     int status = 0;

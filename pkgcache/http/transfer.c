@@ -343,17 +343,32 @@ static int check_redirect(const struct cache_transfer *transfer, const char *loc
     return 0;
 }
 
+/* Newer libcurls set CURLINFO_REDIRECT_URL only if the redirect's body was read to its end. */
+static char *resolve_location(const struct cache_transfer *transfer)
+{
+    CURLU *url = curl_url();
+    struct curl_header *header;
+    char *location = NULL;
+
+    if (url && !curl_easy_header(transfer->handle, "Location", 0, CURLH_HEADER, -1, &header) &&
+        !curl_url_set(url, CURLUPART_URL, transfer->url, 0) &&
+        !curl_url_set(url, CURLUPART_URL, header->value, CURLU_ALLOW_SPACE | CURLU_URLENCODE))
+        curl_url_get(url, CURLUPART_URL, &location, 0);
+    curl_url_cleanup(url);
+    return location;
+}
+
 static void follow_redirect(struct cache_transfer *transfer, long status)
 {
-    char *location = NULL;
+    char *location = resolve_location(transfer);
     struct error error;
 
-    curl_easy_getinfo(transfer->handle, CURLINFO_REDIRECT_URL, &location);
     transfer->redirects++;
 
     const bool is_allowed = check_redirect(transfer, location, &error) == 0;
     if (is_allowed)
         TEXT_COPY(transfer->url, slice_of(location));
+    curl_free(location);
     end_hop(transfer, status);
     if (!is_allowed)
         fail_hop(transfer, REASON_REGISTRY_UNAVAILABLE, error.text);

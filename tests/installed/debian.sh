@@ -97,8 +97,8 @@ test_with_kvm() {
     in_lab "$PYTHON" -m lab.demo -- true >/dev/null
     as_root mkdir -p "$GUEST_ROOT/lab/build/lab" "$GUEST_ROOT/lab/build/0.1.0/programs"
     as_root cp -a "$BUILD"/lab/{authority,mirror,images} "$GUEST_ROOT/lab/build/lab"
-    as_root find "$BUILD/0.1.0/programs" -maxdepth 1 -name 'postern*' ! -type d \
-        -exec cp -Lt "$GUEST_ROOT/lab/build/0.1.0/programs" {} +
+    as_root find "$BUILD/0.1.0/programs" -maxdepth 1 \( -name 'postern*' ! -type d -o -name policies \) \
+        -exec cp -rLt "$GUEST_ROOT/lab/build/0.1.0/programs" {} +
     make_guest_disk
     boot_guest kvm "${machine[@]}" || status=1
     (($# > 1)) || boot_guest kvm_after_reboot "${machine[@]}" || status=1

@@ -21,6 +21,7 @@ from lab.paths import ROOT
 from lab.world import PUBLIC_RANGES, RESOLVER, World
 
 CONFIG, STATE = Path("/etc/postern/postern.yaml"), Path("/var/lib/postern")
+PROJECT = Path("/root/project")
 SIZE = {"memory": "512MiB", "disk": "1GiB"}  # the same for all, so that they share one first boot
 SIZE_FLAGS = [f"--{key}={value}" for key, value in SIZE.items()]
 HELLO = "hello from ok.test"
@@ -77,7 +78,7 @@ def configure(world):
     restart()
     with Mirror(world):
         yield restart
-    print(run("journalctl", "-u", "postern", "-n", "50"))
+    print(run("journalctl", "-u", "postern", "-n", "20"))
 
 
 @pytest.fixture(scope="module")
@@ -102,8 +103,8 @@ def test_the_guest_runs_under_kvm_and_is_offered_nothing_needless(box):
     kernel_log = box.run("dmesg", user="root").check().text
     assert "Hypervisor detected: KVM" in kernel_log
     assert "Unable to read current time from RTC" not in kernel_log
-    clocks = box.read("/sys/devices/system/clocksource/clocksource0/available_clocksource")
-    assert b"kvm-clock" in clocks
+    clocks = box.run("cat /sys/devices/system/clocksource/*/available_clocksource").text
+    assert "kvm-clock" in clocks
     assert " svm " in Path("/proc/cpuinfo").read_text()
     assert not {"svm", "vmx", "arch_perfmon", "perfctr_core"} & set(
         box.run("cat /proc/cpuinfo").text.split()
@@ -148,7 +149,7 @@ def test_limits_hold_from_outside_and_end_only_the_command(box):
     (group,) = Path("/sys/fs/cgroup/postern").glob(f"*{box.id}*")
     assert (group / "cpu.max").read_text().split() == ["100000", "100000"]
     assert 512 << 20 < int((group / "memory.max").read_text()) < 1 << 30
-    assert box.run("tail /dev/zero").outcome == "out_of_memory"
+    assert box.run("dd if=/dev/zero of=/dev/null bs=500M count=1").outcome == "out_of_memory"
     assert box.run("sleep 600", timeout="2s").outcome == "timeout"
     assert box.run("curl -sS ok.test").text.startswith(HELLO)
 
@@ -198,11 +199,16 @@ def test_a_vm_keeps_its_network_when_br_netfilter_is_loaded(box):
 
 
 def test_kvm_is_used_as_soon_as_it_works_and_doctor_names_what_is_wrong(sdk, configure):
-    configure(accel="auto", boot_snapshots=False)
+    trial = STATE / "images" / ".accel"
+    configure(accel="auto")
     Path("/dev/kvm").chmod(0o600)
     assert "chmod 660 /dev/kvm" in finding("kvm")["fix"]
-    with sdk.create(**SIZE) as emulated:
-        assert emulated.facts["accel"] == "emulated"
+    # The launch goes on under emulation, which inside an emulated host is too slow to wait for.
+    with subprocess.Popen(["postern", "create", "--name=slow", "--volume=v:/v", *SIZE_FLAGS]):
+        wait_for(
+            lambda: trial.exists() and "Permission denied" in trial.read_text(), "a trial", 120
+        )
+        run("postern", "rm", "--force", "slow")
     Path("/dev/kvm").chmod(0o660)
     with sdk.create(**SIZE) as accelerated:
         assert accelerated.facts["accel"] == "kvm" and finding("kvm")["status"] == "ok"
@@ -213,15 +219,27 @@ def test_doctors_fix_for_apparmors_limit_on_bubblewrap_works(configure):
     launch = ["postern", "run", "--isolation=process", "--", "echo", "ran"]
     run("apparmor_parser", "--replace", input=BWRAP_PROFILE)
     refused = attempt(*launch)
-    assert refused.returncode != 0 and "postern doctor" in refused.stderr
+    assert refused.returncode != 0 and "AppArmor" in refused.stderr
     assert "AppArmor" in finding("bubblewrap")["detail"]
     run("sh", "-c", finding("bubblewrap")["fix"].partition(",")[0])
     assert run(*launch) == "ran\n" and finding("bubblewrap")["status"] == "ok"
     os.unlink("/usr/local/sbin/bwrap")
 
 
-def test_after_a_reboot_a_vm_has_stopped_and_its_snapshot_still_runs(sdk):
-    assert sdk.get("kept").facts["state"] == "stopped"
+def test_work_is_left_in_a_running_vm_for_the_reboot(sdk):
+    PROJECT.mkdir()
+    working = sdk.create(name="working", workspace=PROJECT, **SIZE)
+    working.run("echo unpulled >note; sync").check()
+    assert list(PROJECT.iterdir()) == []
+
+
+def test_after_a_reboot_the_work_of_a_vm_can_be_pulled(sdk):
+    assert sdk.get("working").facts["state"] == "stopped"
+    run("postern", "workspace", "pull", "working")
+    assert (PROJECT / "note").read_text() == "unpulled\n"
+
+
+def test_after_a_reboot_a_snapshot_still_runs(sdk):
     with sdk.create(snapshot="saved", allow=["ok.test"]) as clone:
         assert clone.facts["accel"] == "kvm"
         assert clone.run("cat note /dev/shm/note; curl -sS ok.test").text.startswith(

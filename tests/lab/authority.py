@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 NEW_KEY = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "3650"]
+CA_USAGE = ["-addext", "keyUsage=critical,keyCertSign"]  # Python 3.13 requires it
 
 
 def openssl(*arguments: object, input: bytes | None = None) -> bytes:
@@ -22,7 +23,7 @@ class Authority:
         with (directory / "lock").open("w") as lock:  # another lab may be creating the CA
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not self.certificate.exists():
-                self._request("/CN=Postern lab CA", self.key, self.certificate, [])
+                self._request("/CN=Postern lab CA", self.key, self.certificate, CA_USAGE)
 
     @staticmethod
     def _request(subject: str, key: Path, certificate: Path, extra_args: list[str]) -> None:

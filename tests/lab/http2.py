@@ -60,7 +60,7 @@ class Http2:
             raise ConnectionError("the connection has ended")
         try:
             data = self.socket.recv(1 << 16)
-        except ConnectionError:
+        except (ConnectionError, ssl.SSLError):
             data = b""
         self.closed |= not data
         try:

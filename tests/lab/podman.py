@@ -32,6 +32,8 @@ class Podman:
         require_sealed()
         isolate_host_paths()
         self.directory = directory
+        version = subprocess.check_output(["podman", "--version"], text=True).split()[-1]
+        self.has_cni = int(version.partition(".")[0]) < 5
         for name in ("networks", "hooks", "rootfs/bin", "rootfs/etc"):
             (directory / name).mkdir(parents=True)
         shutil.copy("/bin/busybox", directory / "rootfs/bin")
@@ -49,7 +51,7 @@ class Podman:
             hooks_dir = ["{directory}/hooks"]
             tmp_dir = "{directory}/tmp"
             [network]
-            network_backend = "cni"
+            network_backend = "{"cni" if self.has_cni else "netavark"}"
             network_config_dir = "{directory}/networks"
             cni_plugin_dirs = ["{programs}", "/usr/lib/cni"]
         """)

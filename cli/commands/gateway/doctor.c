@@ -181,8 +181,7 @@ static void check_bubblewrap(struct doctor_run *doctor)
         (const char *const[]){path, "--bind", "/", "/", "cat", "/proc/self/attr/current", NULL},
         &profile);
 
-    const bool is_restricted = slice_contains(buffer_slice(&profile), "unpriv_bwrap") &&
-                               !slice_contains(buffer_slice(&profile), "(complain)");
+    const bool is_restricted = slice_contains(buffer_slice(&profile), "unpriv_bwrap (enforce)");
     add_finding(
         doctor, "bubblewrap", recommended(!is_restricted),
         "install -m 700 /usr/bin/bwrap /usr/local/sbin/, and again when it is updated", "%s",

@@ -66,7 +66,7 @@ enum keeper_descriptor {
 
 enum {
     IMAGE_FORMAT_VERSION = 1,
-    /* Format 1's agent has no workspaces and no disk limit, and under KVM its devices differ. */
+    /* Format 1's agent has no workspaces and no disk limit, and its VM's devices differ. */
     SNAPSHOT_FORMAT_VERSION = 2,
     VM_BOOT_WAIT_MS = 120000,
     STOP_SYNC_WAIT_MS = 10000,

@@ -40,6 +40,16 @@ static int take_descriptors(struct guest_system *system, bool is_rescue, struct 
     return AGENT_CHANNEL_FD;
 }
 
+/* That profile denies every capability to what bubblewrap starts. */
+static bool is_restricted_by_apparmor(void)
+{
+    char storage[256];
+    struct buffer label = BUFFER_IN(storage);
+
+    return file_read(AT_FDCWD, "/proc/self/attr/current", &label) == 0 &&
+           slice_contains(buffer_slice(&label), "unpriv_bwrap (enforce)");
+}
+
 int setup_start(struct guest_system *system, const char *argument, struct error *error)
 {
     const bool is_rescue = slice_is(slice_of(argument), AGENT_RESCUING);
@@ -50,6 +60,10 @@ int setup_start(struct guest_system *system, const char *argument, struct error 
         system->host = UNDER_FIRECRACKER;
     else
         system->host = UNDER_QEMU;
+    if (system->host == UNDER_BUBBLEWRAP && is_restricted_by_apparmor())
+        return FAIL(error, -EPERM,
+                    "AppArmor's bwrap-userns-restrict stops process isolation; 'postern doctor' "
+                    "has the fix");
     if (is_rescue && (chroot(AGENT_RESCUED_ROOT) < 0 || chdir("/") < 0))
         return FAIL_ERRNO(error, "cannot enter the sandbox's root");
     memset(system->volumes, -1, sizeof(system->volumes));
@@ -226,7 +240,7 @@ static int drop_privileges(struct guest_system *system, struct cursor *payload, 
         syscall(SYS_capset, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, 0},
                 (struct __user_cap_data_struct[2]){0}) < 0 ||
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
-        return FAIL_ERRNO(error, "cannot give up privileges (see 'postern doctor')");
+        return FAIL_ERRNO(error, "cannot give up privileges");
     return 0;
 }
 

@@ -119,17 +119,23 @@ static void add_boot_source(const struct machine_config *machine, struct buffer 
     buffer_add_text(out, "\n");
 }
 
-/* A snapshot of format 1 was taken with QEMU's own defaults for KVM, and loads only with those. */
+/*
+ * The firmware is qboot. SeaBIOS, the default, has since 1.16.3 put its ACPI tables at the top of
+ * memory, where QEMU then loads the initramfs over them.
+ *
+ * A snapshot of format 1 was taken with QEMU's own defaults, and loads only with those.
+ */
 static void add_machine(const struct machine_config *machine, struct buffer *out)
 {
+    const bool is_format_1 = machine->spec->snapshot[0] && machine->spec->snapshot_format == 1;
     const char *accel = "tcg,tb-size=256", *cpu = EMULATED_CPU, *devices = "";
 
     if (machine->accel == ACCEL_KVM) {
-        const bool is_format_1 = machine->spec->snapshot[0] && machine->spec->snapshot_format == 1;
         accel = "kvm";
         cpu = is_format_1 ? "host" : KVM_CPU;
         devices = is_format_1 ? "" : KVM_DEVICES;
     }
+    buffer_add_text(out, is_format_1 ? "" : "-bios\nqboot.rom\n");
     buffer_format(out, "-machine\nmicrovm,acpi=on,memory-backend=ram%s\n", devices);
     buffer_format(out, "-accel\n%s\n-cpu\n%s\n-smp\n%u\n", accel, cpu, machine_cpus(machine));
 }
@@ -150,8 +156,7 @@ static void write_arguments(const struct machine_config *machine, struct buffer 
     add_memory(machine, out);
     add_boot_source(machine, out);
     buffer_format(out, "-chardev\nsocket,id=console,fd=%d\n-serial\nchardev:console\n", FD_CONSOLE);
-    buffer_format(out, "-chardev\nsocket,id=monitor,fd=%d\n-mon\nmonitor,mode=control\n",
-                  FD_MONITOR);
+    buffer_format(out, "-chardev\nsocket,id=monitor,fd=%d\n-qmp\nchardev:monitor\n", FD_MONITOR);
     buffer_format(out,
                   "-chardev\nsocket,id=agent,fd=%d\n-device\nvirtio-serial-device,max_ports=2\n"
                   "-device\nvirtserialport,chardev=agent,name=" AGENT_PORT "\n",

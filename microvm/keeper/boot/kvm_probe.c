@@ -15,9 +15,9 @@
 #include "microvm/keeper/guest/agent_call.h"
 
 enum {
-    /* A guest that is merely slow keeps printing. One that prints nothing for this long has hung.
-     */
-    SILENCE_MS = 6000,
+    /* Where KVM is broken, a guest prints nothing. One that has printed may merely be slow. */
+    FIRST_OUTPUT_MS = 6000,
+    SILENCE_MS = 30000,
 };
 
 /* How long to emulate without a new trial, after each further hang in a row. */
@@ -40,8 +40,9 @@ static int await_agent(const struct running_machine *running, struct error *erro
     CLEANUP(buffer_free) struct buffer out = BUFFER_UP_TO(KIB), in = BUFFER_UP_TO(MIB);
     struct agent_checker checker = {0};
 
-    for (int waited_ms = 0; waited_ms < VM_BOOT_WAIT_MS; waited_ms += SILENCE_MS) {
-        const int status = agent_call(running->agent, &checker, &out, &in, SILENCE_MS, error);
+    for (uint64_t waited_ms = 0, limit_ms = FIRST_OUTPUT_MS; waited_ms < VM_BOOT_WAIT_MS;
+         waited_ms += limit_ms, limit_ms = SILENCE_MS) {
+        const int status = agent_call(running->agent, &checker, &out, &in, limit_ms, error);
         if (status != -ETIMEDOUT)
             return status;
         if (!has_printed(running->console))

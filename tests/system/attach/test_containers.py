@@ -24,17 +24,24 @@ def podman(world, gateway):
     created = Podman(gateway.directory / "podman", gateway.programs, gateway.environment)
     plugin = {"type": "postern-cni", "state_dir": str(gateway.state), "allow": ["ok.test"]}
     wiring.enable_routing(world)
-    created.add_network("open", BRIDGE)
-    created.add_network("first", plugin)
-    created.add_network(
-        "later",
-        BRIDGE | {"bridge": "later", "ipam": BRIDGE["ipam"] | {"subnet": "10.100.1.0/24"}},
-        plugin,
-    )
+    if created.has_cni:
+        later = {"bridge": "later", "ipam": BRIDGE["ipam"] | {"subnet": "10.100.1.0/24"}}
+        created.add_network("open", BRIDGE)
+        created.add_network("first", plugin)
+        created.add_network("later", BRIDGE | later, plugin)
+    else:
+        created.cli(
+            "network", "create", "--disable-dns", "--subnet=10.100.0.0/24", "open"
+        ).check_returncode()
     created.add_hook(
         gateway.command("hook", "--state-dir", gateway.state, "--allow", "ok.test"), "postern"
     )
     return created
+
+
+def require_cni(podman):
+    if not podman.has_cni:
+        pytest.skip("Podman 5 runs no CNI plugin")
 
 
 def sandboxes(gateway):
@@ -61,6 +68,8 @@ def test_without_postern_a_container_reaches_everything(podman):
     ids=["first", "later", "hook", "hook-with-no-network"],
 )
 def test_a_container_reaches_only_what_is_allowed(world, gateway, podman, flags, enforcement):
+    if "--annotation=postern=1" not in flags:
+        require_cni(podman)
     before = world.contacts()[ADDRESSES["bad.test"], 80]
     done = podman.run(FETCH, "--rm", *flags)
     assert done.stdout == f"hello from ok.test at {ADDRESSES['ok.test']}\n", done.stderr
@@ -71,6 +80,7 @@ def test_a_container_reaches_only_what_is_allowed(world, gateway, podman, flags,
 
 
 def test_a_running_containers_policy_can_be_changed_by_container_name(gateway, podman):
+    require_cni(podman)
     assert podman.run("sleep 100", "-d", "--name=web", "--network=later").returncode == 0
     try:
         assert podman.cli("exec", "web", "wget", "-qO-", "http://bad.test/").returncode != 0
@@ -82,6 +92,7 @@ def test_a_running_containers_policy_can_be_changed_by_container_name(gateway, p
 
 
 def test_cni_args_choose_a_named_policy(podman):
+    require_cni(podman)
     done = podman.run(FETCH, "--rm", "--network=first", CNI_ARGS="POSTERN_POLICY=public-web")
     assert done.stdout.count("hello") == 3, done.stderr
     done = podman.run(FETCH, "--rm", "--network=first", CNI_ARGS="POSTERN_POLICY=/dev/null")

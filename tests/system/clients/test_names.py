@@ -68,8 +68,9 @@ def test_the_config_can_name_hosts_and_a_zones_own_resolver(world, make_gateway,
 def test_reverse_lookups_are_answered_locally_and_are_no_denials(world, gateway):
     script = f"import socket; print(socket.getfqdn('ok.test'), socket.getfqdn('{BAD}'))"
     flags = ["--isolation", "process", "--allow", "ok.test", "--fail-on-deny"]
+    before = len(world.resolver.queries())
     assert gateway.cli_ok("run", *flags, "--", sys.executable, "-c", script) == f"ok.test {BAD}\n"
-    assert [name for kind, name in world.resolver.queries() if kind == "PTR"] == []
+    assert [name for kind, name in world.resolver.queries()[before:] if kind == "PTR"] == []
 
 
 def test_names_under_localhost_are_the_sandbox_itself(gateway):

@@ -109,10 +109,7 @@ def test_a_slow_answer_after_quick_ones_still_arrives(world, make_gateway, delay
             assert addresses(box, f"{name}.wild.test") == [OK]
 
 
-def test_an_answer_expires_once_with_the_gateways_clock_and_while_the_host_sleeps(
-    world, make_gateway
-):
-    """A second cache, in c-ares, would not see the test clock move."""
+def test_an_answer_expires_also_while_the_host_sleeps(world, make_gateway):
     with ScriptedResolver(world, SPARE[0], lambda query, _: answer_with(OK, query)) as resolver:
         gateway = make_gateway(dns={"upstreams": [SPARE[0]]}).with_test_clock().start()
         box = gateway.attach(allow=["ok.test"])

@@ -134,5 +134,5 @@ def test_the_schemas_list_exactly_the_keys_that_postern_accepts(make_gateway, ki
     for keys, wrap in maps:
         file = gateway.write("probe.json", json.dumps(wrap({"q" * 30: 1, "z" * 30: 1})))
         flags = ["--config", file] if kind == "config" else [file]
-        output = gateway.cli(kind, "check", *flags).stderr
+        output = gateway.cli(kind, "check", *flags).stderr.splitlines()[0]
         assert set(output.partition("the keys here are ")[2].strip().split(", ")) == keys, output

@@ -209,7 +209,7 @@ def test_an_ip_address_needs_an_address_rule_or_the_lookup_of_an_allowed_name(wo
     box = gateway.attach(allow=["ok.test"])
     before = world.contacts()
     assert "access denied" in box.curl("-k", f"https://{OK}/").stderr
-    assert "name_required" in box.curl(f"http://{OK}/").stdout
+    assert "not_allowed" in box.curl(f"http://{OK}/").stdout
     assert world.contacts() == before
     box.resolve("ok.test")
     assert box.curl(f"http://{OK}/").stdout == f"hello from ok.test at {OK}\n"

@@ -66,7 +66,7 @@ def test_only_hosts_with_method_or_path_rules_are_inspected(gateway):
     [
         (["raw.test"], False, 1, "unable to get local issuer certificate"),
         (["other.test"], True, 1, "hostname mismatch"),
-        (["raw.test"], True, -1, "certificate has expired"),
+        (["raw.test"], True, 0, "certificate has expired"),
     ],
 )
 def test_an_origin_with_a_bad_certificate_gives_502_and_receives_no_request(
