@@ -149,7 +149,7 @@ def test_limits_hold_from_outside_and_end_only_the_command(box):
     (group,) = Path("/sys/fs/cgroup/postern").glob(f"*{box.id}*")
     assert (group / "cpu.max").read_text().split() == ["100000", "100000"]
     assert 512 << 20 < int((group / "memory.max").read_text()) < 1 << 30
-    assert box.run("dd if=/dev/zero of=/dev/null bs=500M count=1").outcome == "out_of_memory"
+    assert box.run("tail /dev/zero").outcome == "out_of_memory"
     assert box.run("sleep 600", timeout="2s").outcome == "timeout"
     assert box.run("curl -sS ok.test").text.startswith(HELLO)
 

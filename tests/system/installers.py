@@ -43,7 +43,7 @@ CLIENTS = {
         "micromamba create -y -p ./env --override-channels -c $CHANNEL app",
         "",
     ),
-    "mvn": ("maven", "mvn -B -e -s settings.xml -Dmaven.repo.local=m2 validate", ""),
+    "mvn": ("maven", "mvn -B -s settings.xml -Dmaven.repo.local=m2 validate", ""),
 }
 REGISTRY_URLS = {name: registry["url"].rstrip("/") for name, registry in CONFIG.items()}
 MIRRORS = {name: f"http://postern.internal/packages/{name}" for name in CONFIG}

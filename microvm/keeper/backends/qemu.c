@@ -112,7 +112,7 @@ static void add_boot_source(const struct machine_config *machine, struct buffer 
                   FD_INITRAMFS);
     buffer_format(out,
                   "-append\nconsole=ttyS0 %s panic=-1 reboot=t no_timer_check cryptomgr.notests",
-                  machine->is_verbose ? "earlyprintk=ttyS0" : "quiet");
+                  machine->is_verbose ? "earlyprintk=ttyS0 loglevel=6" : "quiet");
     /* With address randomisation, QEMU would translate each program again on every run. */
     if (machine->accel != ACCEL_KVM)
         buffer_format(out, " norandmaps tsc_early_khz=%" PRIu64 " tsc=reliable", measure_tsc_khz());

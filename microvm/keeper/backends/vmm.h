@@ -24,7 +24,7 @@ struct machine_config {
     enum vm_accel accel; /* never ACCEL_AUTO */
     uid_t uid;
     bool has_cgroups;
-    bool is_verbose; /* the guest's kernel logs its boot to the console, from its first step */
+    bool is_verbose; /* the guest's kernel prints its notices, from its first step */
 
     /*
      * With `state`, the VM starts from a snapshot. It maps `memory` privately, unless it

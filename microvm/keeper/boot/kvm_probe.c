@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -12,7 +13,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "microvm/keeper/boot/boot_files.h"
-#include "microvm/keeper/guest/agent_call.h"
+#include "microvm/keeper/guest/agent_checker.h"
 
 enum {
     /* Where KVM is broken, a guest prints nothing. One that has printed may merely be slow. */
@@ -29,24 +30,24 @@ struct trial_history {
     uint64_t hang_count, time_ms;
 };
 
-static bool has_printed(int console)
-{
-    char ignored[64 * KIB];
-    return recv(console, ignored, sizeof(ignored), MSG_DONTWAIT) > 0;
-}
-
+/* The console must be read all the while, or the guest stops at its next line. */
 static int await_agent(const struct running_machine *running, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer out = BUFFER_UP_TO(KIB), in = BUFFER_UP_TO(MIB);
-    struct agent_checker checker = {0};
+    CLEANUP(buffer_free) struct buffer ping = BUFFER_UP_TO(KIB);
+    struct pollfd waits[] = {{running->agent, POLLIN, 0}, {running->console, POLLIN, 0}};
+    const uint64_t deadline_ms = clock_now_ms() + VM_BOOT_WAIT_MS;
+    char ignored[4 * KIB];
 
-    for (uint64_t waited_ms = 0, limit_ms = FIRST_OUTPUT_MS; waited_ms < VM_BOOT_WAIT_MS;
-         waited_ms += limit_ms, limit_ms = SILENCE_MS) {
-        const int status = agent_call(running->agent, &checker, &out, &in, limit_ms, error);
-        if (status != -ETIMEDOUT)
-            return status;
-        if (!has_printed(running->console))
-            break;
+    agent_checker_add_ping(&(struct agent_checker){0}, &ping);
+    ignore_result(fd_write_all(running->agent, buffer_slice(&ping)));
+    for (int limit_ms = FIRST_OUTPUT_MS;
+         clock_now_ms() < deadline_ms && poll(waits, ARRAY_SIZE(waits), limit_ms) > 0;
+         limit_ms = SILENCE_MS) {
+        const bool is_answer = waits[0].revents != 0;
+        if (recv(waits[is_answer ? 0 : 1].fd, ignored, sizeof(ignored), MSG_DONTWAIT) <= 0)
+            return -EPIPE;
+        if (is_answer)
+            return 0;
     }
     return FAIL(error, -ETIMEDOUT, "/dev/kvm opens, but a guest hangs under it");
 }

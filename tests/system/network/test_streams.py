@@ -7,6 +7,7 @@ import ssl
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -329,9 +330,15 @@ def test_an_h2_flood_closes_only_its_own_connection(gateway, origin, sandbox, fl
         Http2(sandbox.inspected("api.test", "h2"), "api.test") as quiet,
         Http2(sandbox.inspected("api.test", "h2"), "api.test") as loud,
     ):
-        with contextlib.suppress(ConnectionError, ssl.SSLError):
-            loud.socket.sendall(b"".join(map(FLOODS[flood], range(20000))))
-            wire.read_to_end(loud.socket)
+
+        def send_flood():
+            with contextlib.suppress(ConnectionError, ssl.SSLError):
+                loud.socket.sendall(b"".join(map(FLOODS[flood], range(20000))))
+                wire.read_to_end(loud.socket)
+
+        # With OpenSSL 3.5, Python leaves the error queued for the thread's next TLS connection.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(send_flood).result()
         assert quiet.wait(quiet.request("/")).body == b"hello\n"
     denials = gateway.records("--sandbox", sandbox.id, "--denied")
     assert [denial["reason"] for denial in denials] == ["http2_flood"]

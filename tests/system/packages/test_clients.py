@@ -32,7 +32,10 @@ def test_a_package_manager_installs_obeys_deny_rules_and_works_offline(client, c
 
     done, _ = client.run_through_gateway(cache, {"deny": f"{client.ecosystem}:{client.lib}"})
     cause = "403" if client.name == "micromamba" else "a rule denies this package"
-    assert done.returncode != 0 and cause in " ".join(done.stdout.split()), done.stdout
+    # Maven 3.9 shows no cause for a build extension, which is what the test's project installs.
+    hides_cause = client.name == "mvn" and "Failed to read artifact descriptor" in done.stdout
+    assert done.returncode != 0 and cache.records("--reason", "package_denied")
+    assert hides_cause or cause in " ".join(done.stdout.split()), done.stdout
 
     registries.stop()
     done, again = client.run_through_gateway(cache, deny_newest)
