@@ -99,6 +99,7 @@ subdir('policies')
 subdir('bench')
 if get_option('tests')
   subdir('tests/unit')
+  subdir('tests/system/sandbox')
 endif
 if fuzzing
   subdir('tests/fuzz')

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "lib/config/host/load.h"
 #include "lib/policy/compile/compile.h"
 #include "lib/policy/compile/named_policies.h"
 

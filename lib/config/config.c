@@ -1,14 +1,11 @@
 #include "lib/config/config.h"
 
-#include <unistd.h>
-
 #include "lib/base/text.h"
 #include "lib/config/access.h"
 #include "lib/config/audit.h"
 #include "lib/config/bucket.h"
 #include "lib/config/dns.h"
 #include "lib/config/exporters.h"
-#include "lib/config/host.h"
 #include "lib/config/launcher.h"
 #include "lib/config/proxy.h"
 #include "lib/config/registries.h"
@@ -235,21 +232,4 @@ int config_parse(struct slice text, const char *source, struct config *config, s
          config_resolve_s3_exporters(config, error) < 0))
         return FAIL_CONTEXT(error, -EINVAL, "%s", source);
     return status;
-}
-
-int config_load(const char *path, struct config *config, struct error *error)
-{
-    CLEANUP(buffer_free) struct buffer text = {0};
-    const char *source = path ? path : CONFIG_DEFAULT_PATH;
-    int status = yaml_read_file(source, &text, error);
-
-    if (status < 0 && (path || status != -ENOENT))
-        return status;
-    status = config_parse(buffer_slice(&text), source, config, error);
-    if (status < 0)
-        return status;
-    if (config->gateway_name[0] == '\0')
-        gethostname(config->gateway_name, sizeof(config->gateway_name) - 1);
-    config_fill_from_host("/", getenv("HOME"), config);
-    return 0;
 }

@@ -293,9 +293,3 @@ bool config_uses_proxy(const struct config *config, const struct authority *targ
  */
 MUST_CHECK int config_parse(struct slice text, const char *source, struct config *config,
                             struct error *error);
-
-/*
- * Reads and parses the file, then fills in unset resolvers, registries and the gateway's name from
- * the host. If `path` is NULL, it reads the default file, which need not exist.
- */
-MUST_CHECK int config_load(const char *path, struct config *config, struct error *error);

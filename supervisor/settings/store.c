@@ -6,9 +6,10 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
-#include "lib/config/apt_sources.h"
-#include "lib/config/clients.h"
 #include "lib/config/dns.h"
+#include "lib/config/host/apt_sources.h"
+#include "lib/config/host/clients.h"
+#include "lib/config/host/load.h"
 #include "lib/ipc/protocol/keeper.h"
 #include "netsetup/kernel/netlink.h"
 

@@ -1,7 +1,7 @@
 /* The config, and each file of the host's own tools. The first byte chooses which. */
 #include <unistd.h>
 
-#include "lib/config/host.h"
+#include "lib/config/host/load.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scratch.h"
 

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Sourced by ./dev. Builds Debian root file systems, for the checks that need another release, a
 # fresh system or systemd.
+# shellcheck disable=SC2153 # ./dev sets the lists of packages
 
 debian_mirror() {
     # shellcheck disable=SC2016 # apt expands $(REPO_URI), not the shell

@@ -6,7 +6,6 @@ import http.client
 import json
 import os
 import re
-import shutil
 import signal
 import socket
 import struct
@@ -280,7 +279,8 @@ class Gateway:
             for namespace in self.namespaces:
                 namespace.delete()
             subprocess.run(["umount", self.state / "yard"], capture_output=True)
-            shutil.rmtree(self.directory)
+            # Unlike rmtree(), this accepts that an exiting process removes its own socket.
+            subprocess.run(["rm", "-rf", self.directory], check=True)
         if CRASH.search(output):
             raise RuntimeError(f"a process of the gateway crashed:\n{output}")
 

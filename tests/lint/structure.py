@@ -20,7 +20,7 @@ SHARED_FOLDERS = [
 # Each subfolder of these is a program of its own.
 PROGRAM_GROUPS = {"auditd", "microvm"}
 
-INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
+INCLUDE = re.compile(r'^#include "([^"]+\.h)"', re.MULTILINE)
 TYPE_DEFINITION = re.compile(r"\b(?:struct|union|enum) (\w+) \{")
 
 Sources = Mapping[str, str]  # the text of each file, by its path

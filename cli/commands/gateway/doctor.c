@@ -10,6 +10,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
+#include "lib/config/host/load.h"
 #include "lib/confine/cgroup.h"
 #include "lib/confine/landlock.h"
 #include "lib/confine/process.h"

@@ -5,7 +5,6 @@ import gzip
 import json
 import lzma
 import select
-import select
 import socket
 import zlib
 

@@ -1,4 +1,4 @@
-#include "lib/config/apt_sources.h"
+#include "lib/config/host/apt_sources.h"
 
 #include "tests/unit/unit.h"
 

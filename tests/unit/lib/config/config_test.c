@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "lib/config/host.h"
+#include "lib/config/host/load.h"
 #include "tests/unit/unit.h"
 
 static struct config config;

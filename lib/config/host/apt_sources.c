@@ -1,4 +1,4 @@
-#include "lib/config/apt_sources.h"
+#include "lib/config/host/apt_sources.h"
 
 #include <limits.h>
 
@@ -13,7 +13,7 @@ enum {
     IMAGE_ROOTS = 3
 };
 
-struct sources_reader {
+struct apt_sources_reader {
     struct registries *registries;
     const char *found_in;
     int root;         /* of the host's files, or -1 */
@@ -25,7 +25,7 @@ static struct registry *find_apt(struct registries *registries)
     return (struct registry *)registries_find(registries, SLICE("apt"));
 }
 
-static struct registry_root *add_archive(const struct sources_reader *reader, struct slice url)
+static struct registry_root *add_archive(const struct apt_sources_reader *reader, struct slice url)
 {
     struct registries *registries = reader->registries;
     struct registry *registry = find_apt(registries);
@@ -53,7 +53,7 @@ static struct registry_root *add_archive(const struct sources_reader *reader, st
 
 /* Debian's cloud images say mirror+file:PATH. That file lists URLs, of which apt tries the first.
  */
-static struct registry_root *add_first_mirror(const struct sources_reader *reader,
+static struct registry_root *add_first_mirror(const struct apt_sources_reader *reader,
                                               struct slice path)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(SOURCES_FILE_MAX);
@@ -71,7 +71,7 @@ static struct registry_root *add_first_mirror(const struct sources_reader *reade
     return root;
 }
 
-static void add_archives(const struct sources_reader *reader, struct slice urls,
+static void add_archives(const struct apt_sources_reader *reader, struct slice urls,
                          struct slice suites)
 {
     struct slice url, suite;
@@ -86,7 +86,7 @@ static void add_archives(const struct sources_reader *reader, struct slice urls,
 }
 
 /* Reads both formats: one line for each source, and deb822. */
-static void add_sources(const struct sources_reader *reader, struct slice text)
+static void add_sources(const struct apt_sources_reader *reader, struct slice text)
 {
     struct slice line, type, url, suite, stanza;
 
@@ -103,7 +103,7 @@ static void add_sources(const struct sources_reader *reader, struct slice text)
             add_archives(reader, stanza_field(stanza, "URIs"), stanza_field(stanza, "Suites"));
 }
 
-static void add_file(struct sources_reader reader, const char *path)
+static void add_file(struct apt_sources_reader reader, const char *path)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(SOURCES_FILE_MAX);
 
@@ -113,7 +113,7 @@ static void add_file(struct sources_reader reader, const char *path)
 }
 
 /* Debian's own file comes early, so that vendors' archives cannot use up the registry's roots. */
-static void add_files(struct sources_reader reader)
+static void add_files(struct apt_sources_reader reader)
 {
     CLEANUP(fd_close) int directory = directory_open(reader.root, "etc/apt/sources.list.d");
     CLEANUP(listing_free) struct directory_listing files = {0};
@@ -194,8 +194,8 @@ static const struct registry_root *find_debian_mirror(const struct registry *apt
 
 void apt_sources_add_host(int root, struct config *config)
 {
-    const struct sources_reader reader = {&config->registries, "image.mirror", root,
-                                          REGISTRY_ROOTS_MAX - IMAGE_ROOTS};
+    const struct apt_sources_reader reader = {&config->registries, "image.mirror", root,
+                                              REGISTRY_ROOTS_MAX - IMAGE_ROOTS};
     char host_release[REGISTRY_WORD_MAX];
 
     config->image.apt_is_configured = find_apt(&config->registries) != NULL;
@@ -220,7 +220,7 @@ void apt_sources_add_host(int root, struct config *config)
 void apt_sources_add_image(struct slice text, struct config *config)
 {
     if (!config->image.apt_is_configured)
-        add_sources(&(struct sources_reader){&config->registries, "the default image", -1,
-                                             REGISTRY_ROOTS_MAX},
+        add_sources(&(struct apt_sources_reader){&config->registries, "the default image", -1,
+                                                 REGISTRY_ROOTS_MAX},
                     text);
 }

@@ -1,4 +1,4 @@
-#include "lib/config/clients.h"
+#include "lib/config/host/clients.h"
 
 #include <limits.h>
 
