@@ -250,5 +250,6 @@ def test_after_a_reboot_a_snapshot_still_runs(sdk):
 
 
 def test_after_a_reboot_doctor_names_a_missing_module(configure):
-    run("modprobe", "--remove", "kvm_amd")
+    remove = ["modprobe", "--quiet", "--remove", "kvm_amd"]
+    wait_for(lambda: subprocess.run(remove).returncode == 0, "the last VM to end", 120)
     assert finding("kvm")["status"] == "missing" and "modprobe kvm_amd" in finding("kvm")["fix"]
