@@ -2,7 +2,9 @@
 #include "lib/formats/json.h"
 #include "pkgcache/admin/task.h"
 #include "pkgcache/fetch/download.h"
+#include "pkgcache/fetch/failures.h"
 #include "pkgcache/fetch/feeds.h"
+#include "pkgcache/http/token.h"
 #include "pkgcache/request/document_pins.h"
 #include "pkgcache/request/request.h"
 #include "pkgcache/s3/bucket.h"
@@ -30,6 +32,13 @@ static void on_sandbox_updated(void *cache, struct sandbox_entry *entry,
             feeds_start_loading(cache, feed_for(registries->all[i].ecosystem, SLICE("")));
 }
 
+static void forget_old_settings(struct pkgcache *cache)
+{
+    verdict_cache_invalidate(&cache->verdicts);
+    failures_forget(cache);
+    tokens_clear(&cache->tokens);
+}
+
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct pkgcache *cache = owner;
@@ -41,7 +50,7 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     else if (message->type == MESSAGE_ADVISORIES)
         feeds_handle(cache, message);
     else if (message->type == MESSAGE_SETTINGS)
-        verdict_cache_invalidate(&cache->verdicts);
+        forget_old_settings(cache);
     else if (from->role == ROLE_CONTROL)
         sandbox_table_handle_message(&cache->sandboxes, message);
     else if (from->role == ROLE_DNSD)

@@ -37,7 +37,7 @@ struct pkgcache {
     struct cache_store store;
     struct first_seen_db first_seen;
     struct verdict_publisher verdicts;
-    struct table requests, jobs;
+    struct table requests, jobs, failures, tokens;
     size_t admin_task_count;
 
     /* The state of the higher layers, which main.c provides. */

@@ -28,7 +28,7 @@ void verdict_cache_offer(struct verdict_publisher *publisher, const struct verdi
     scope->since_us = clock_wall_us();
     scope->until_us = MIN(offer->validity.until_us, scope->since_us + LIFETIME_US);
     scope->policy_key = eval_package_policy_key(&offer->sandbox->policy_context);
-    scope->is_metadata = offer->is_metadata;
+    scope->part = (uint8_t)offer->part;
     TEXT_COPY(scope->registry, slice_of(offer->registry));
     publisher->has_published = true;
 }

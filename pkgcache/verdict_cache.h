@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "lib/package/package.h"
 #include "lib/worker/sandbox_table.h"
 #include "pkgcache/store/store.h"
 
@@ -54,7 +55,7 @@ struct verdict_offer {
     struct verdict_validity validity;
     const struct sandbox_entry *sandbox;
     const char *purl, *registry;
-    bool is_metadata;
+    enum package_part part;
 };
 
 /* Marks the answer as cacheable, if the offer's validity permits that. */

@@ -30,3 +30,4 @@ programs += {
     'dependencies': [dependency('libmnl'), dependency('libnftnl')],
   },
 }
+programs += {'postern-discover': {'main': files('discover/main.c')}}

@@ -251,6 +251,7 @@ static void on_tick(void *owner)
     if (policy_files_poll(&supervisor->policy_files, config_of(supervisor)))
         reload_policies(supervisor);
     name_updates_poll(&supervisor->name_updates, &supervisor->settings, &supervisor->children);
+    settings_follow_credentials(&supervisor->settings);
     reaper_run(&supervisor->reaper);
     if (supervisor->links.count > 0)
         memory_files_save_counters(&supervisor->memory_files);

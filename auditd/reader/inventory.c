@@ -46,11 +46,12 @@ static void add_package(struct sandbox_inventory *inventory, const json_t *recor
     if (!json_object_get(record, "digest") || json_object_get(record, "event") ||
         member_equals(record, "method", "HEAD"))
         return;
+    const char *source = json_text(record, json_object_get(record, "host") ? "host" : "registry");
     TEXT_FORMAT(key, "%s %s", json_text(record, "purl"), json_text(record, "digest"));
     count_item(inventory, &inventory->packages, key,
-               json_pack("{ss ss ss sI ss}", "purl", json_text(record, "purl"), "registry",
-                         json_text(record, "registry"), "digest", json_text(record, "digest"),
-                         "size", (json_int_t)json_count(record, "size"), "time",
+               json_pack("{ss ss ss sI ss}", "purl", json_text(record, "purl"), "registry", source,
+                         "digest", json_text(record, "digest"), "size",
+                         (json_int_t)json_count(record, "size"), "time",
                          json_text(record, "time")));
 }
 

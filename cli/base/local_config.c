@@ -1,15 +1,19 @@
 #include "cli/base/local_config.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <unistd.h>
 
+#include "lib/base/file.h"
 #include "lib/config/host/load.h"
 #include "lib/policy/compile/compile.h"
 #include "lib/policy/compile/named_policies.h"
 
+static struct settings settings;
+
 int local_config_read_settings(const struct invocation *invocation, const struct settings **found,
                                struct error *error)
 {
-    static struct settings settings;
     static bool is_read;
 
     *found = &settings;
@@ -25,15 +29,32 @@ int local_config_read_settings(const struct invocation *invocation, const struct
     return status < 0 ? FAIL_CAUSE(error, status, "cannot read this host's addresses") : 0;
 }
 
+int local_config_read_registries(const struct invocation *invocation, const struct settings **found,
+                                 struct error *error)
+{
+    static bool is_read;
+    char path[PATH_MAX];
+    int status = local_config_read_settings(invocation, found, error);
+
+    if (status < 0 || is_read)
+        return status;
+    TEXT_FORMAT(path, "%s/images", invocation->state_directory);
+
+    CLEANUP(fd_close) int images = directory_open(AT_FDCWD, path);
+    status = config_complete_registries(images, &settings.config, error);
+    is_read = status == 0;
+    return status;
+}
+
 int local_config_read_policies(const struct invocation *invocation, const json_t **found,
                                struct error *error)
 {
     static json_t *policies;
-    const struct settings *settings;
-    int status = local_config_read_settings(invocation, &settings, error);
+    const struct settings *loaded;
+    int status = local_config_read_settings(invocation, &loaded, error);
 
     if (status == 0 && !policies)
-        status = named_policies_read(&settings->config, &policies, error);
+        status = named_policies_read(&loaded->config, &policies, error);
     *found = policies;
     return status;
 }

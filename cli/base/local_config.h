@@ -10,6 +10,9 @@
 /* Each result is read once and cached until the process exits. The caller does not free it. */
 MUST_CHECK int local_config_read_settings(const struct invocation *invocation,
                                           const struct settings **settings, struct error *error);
+/* The same settings, with the registries of the host's package managers and of the images. */
+MUST_CHECK int local_config_read_registries(const struct invocation *invocation,
+                                            const struct settings **settings, struct error *error);
 MUST_CHECK int local_config_read_policies(const struct invocation *invocation,
                                           const json_t **policies, struct error *error);
 

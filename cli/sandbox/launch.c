@@ -14,6 +14,7 @@
 #include "lib/formats/units.h"
 #include "lib/http/websocket.h"
 #include "lib/ipc/protocol/keeper.h"
+#include "lib/policy/describe/package_gaps.h"
 
 int launch_build_image(struct invocation *invocation, const char *name, json_t **manifest,
                        struct error *error)
@@ -101,9 +102,29 @@ int launch_prepare(struct pending_launch *launch, const char *name_prefix, bool 
     return status;
 }
 
+/* Finds the mistakes in a policy that the default image would not cure. */
+static int check_policy(const struct invocation *invocation, const json_t *source,
+                        bool lacks_registry, struct error *error)
+{
+    CLEANUP(free_pointer) struct policy *policy = NULL;
+    const struct settings *settings;
+    int status = local_config_compile_policy(invocation, source, &policy, NULL, error);
+
+    if (status == 0 && lacks_registry)
+        status = local_config_read_registries(invocation, &settings, error);
+    if (status < 0 || !lacks_registry)
+        return status;
+
+    const struct registry_check check = {&settings->config.registries,
+                                         .expects_default_image = true};
+    return packages_check_listed(policy, &check, error) < 0
+               ? -EINVAL
+               : packages_check_named(policy, &check, error);
+}
+
 /*
- * Builds the default image if it is missing. The policy is compiled first, so that a mistake in it
- * shows before a build that takes minutes.
+ * Builds the default image if it is missing, which also makes its registries known. The policy is
+ * checked first, so that a mistake in it shows before a build that takes minutes.
  */
 static int create_sandbox(struct pending_launch *launch, bool *is_new, struct error *error)
 {
@@ -111,13 +132,14 @@ static int create_sandbox(struct pending_launch *launch, bool *is_new, struct er
     const struct api_request request = {"POST", "/v1/sandboxes", .body = launch->request};
     const char *image = json_text(launch->request, "image");
     CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
-    CLEANUP(free_pointer) struct policy *policy = NULL;
     int status = client_open(invocation, &request, &response, error);
+    const bool lacks_registry = strcmp(response.code, "registry_unknown") == 0 &&
+                                strcmp(json_text(launch->request, "isolation"), "process") != 0;
 
-    if (strcmp(response.code, "image_unknown") == 0 &&
+    if ((lacks_registry || strcmp(response.code, "image_unknown") == 0) &&
         (!image[0] || strcmp(image, IMAGE_DEFAULT) == 0) &&
-        (status = local_config_compile_policy(
-             invocation, json_object_get(launch->request, "policy"), &policy, NULL, error)) == 0 &&
+        (status = check_policy(invocation, json_object_get(launch->request, "policy"),
+                               lacks_registry, error)) == 0 &&
         (status = launch_ensure_image(invocation, error)) == 0)
         status = client_open(invocation, &request, &response, error);
     *is_new = response.status == 201 || json_object_get(launch->request, "nonce") ||

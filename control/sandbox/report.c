@@ -183,8 +183,7 @@ void sandbox_add_environment(const struct sandbox *sandbox, json_t *variables)
     const uint32_t generation = sandbox->link.handle.generation;
     const struct digest seed = sandbox_token_digest(sandbox);
     CLEANUP(file_unmap) struct slice mapping = {0};
-    const struct policy *policy =
-        sandbox->policy->head.secret_count ? cached_policy_map(sandbox->policy, &mapping) : NULL;
+    const struct policy *policy = cached_policy_map(sandbox->policy, &mapping);
     CLEANUP(json_release)
     json_t *bundle =
         is_vm ? json_string(TRUST_GUEST_SYSTEM_BUNDLE)
@@ -196,8 +195,11 @@ void sandbox_add_environment(const struct sandbox *sandbox, json_t *variables)
 
     if (bundle && store)
         environment_add_trust(variables, json_string_value(bundle), json_string_value(store));
-    if (policy)
+    if (policy) {
         environment_add_secrets(variables, policy, &seed);
+        environment_add_registries(variables, policy,
+                                   &sandbox->registry->process->worker.settings->config.registries);
+    }
     if (is_vm) /* Playwright's Firefox ignores the usual place */
         json_object_set_new(variables, "PLAYWRIGHT_FIREFOX_POLICIES_JSON",
                             json_string(TRUST_GUEST_FIREFOX_POLICY));

@@ -12,6 +12,8 @@
 #include "lib/config/values.h"
 #include "lib/formats/schema.h"
 
+#define OSV_ARCHIVES "https://osv-vulnerabilities.storage.googleapis.com"
+
 #define AT(member) .offset = offsetof(struct config, member)
 
 enum {
@@ -214,6 +216,8 @@ static void set_defaults(struct config *config)
     config->cache_size_max = 20 * GIB;
     config->index_lifetime_ms = 60000;
     config->advisories.refresh_ms = 3600000;
+    ignore_result(
+        registry_root_parse(SLICE(OSV_ARCHIVES), &config->advisories.server, &(struct error){0}));
     config_set_audit_defaults(config);
     TEXT_COPY(config->policy_directory, SLICE(POLICY_DEFAULT_DIRECTORY));
     TEXT_COPY(config->image.suite, SLICE("bookworm"));

@@ -228,9 +228,14 @@ struct config {
      * value. pkgcache is the only worker that receives them.
      */
     char registry_credentials[CREDENTIALS_MAX];
+    struct registry_auth {
+        char username[256];          /* empty for a token */
+        char file[CONFIG_PATH_MAX];  /* of the token or the password; empty if it is inline */
+    } registry_auth[REGISTRIES_MAX]; /* in the order of `registries` */
     struct {
-        char path[CONFIG_PATH_MAX]; /* if empty, `server` applies, if that is set */
+        char path[CONFIG_PATH_MAX]; /* if empty, `server` applies */
         struct registry_root server;
+        bool is_configured; /* otherwise `server` is OSV's own */
         uint64_t refresh_ms;
     } advisories;
     uint64_t cache_size_max, index_lifetime_ms;

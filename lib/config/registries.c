@@ -7,8 +7,9 @@ enum {
     BASIC_TEXT_MAX = 8192 /* a username and a password, in base64 */
 };
 
-struct registry_auth {
-    char username[256], password[CREDENTIAL_TEXT_MAX], token[CREDENTIAL_TEXT_MAX];
+struct parsed_auth {
+    struct registry_auth *kept;
+    char password[CREDENTIAL_TEXT_MAX], token[CREDENTIAL_TEXT_MAX];
 };
 
 struct parsed_registry {
@@ -80,43 +81,90 @@ static int read_suites(const struct yaml_node *node, void *target, struct error 
 
 static int read_username(const struct yaml_node *node, void *target, struct error *error)
 {
-    struct registry_auth *credentials = target;
-    return schema_read_text(node, credentials->username, sizeof(credentials->username), error);
+    struct registry_auth *kept = ((struct parsed_auth *)target)->kept;
+    return schema_read_text(node, kept->username, sizeof(kept->username), error);
 }
 
-static int read_auth(const struct yaml_node *node, const struct registry *registry,
-                     struct config *config, struct error *error)
+static int read_token_file(const struct yaml_node *node, void *target, struct error *error)
+{
+    struct parsed_auth *auth = target;
+
+    if (config_read_file_path(node, auth->kept->file, error) < 0)
+        return -EINVAL;
+    return config_read_credential_file(node, auth->token, error);
+}
+
+static int read_password_file(const struct yaml_node *node, void *target, struct error *error)
+{
+    struct parsed_auth *auth = target;
+
+    if (config_read_file_path(node, auth->kept->file, error) < 0)
+        return -EINVAL;
+    return config_read_credential_file(node, auth->password, error);
+}
+
+/* Replaces the registry's line in `registry_credentials`. Returns 1 if that changes the line. */
+static int set_credential(struct config *config, size_t index, const char *secret,
+                          struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer lines = BUFFER_SENSITIVE(CREDENTIALS_MAX - 1);
+    const struct registry *registry = &config->registries.all[index];
+    const char *username = config->registry_auth[index].username;
+    char pair[sizeof(config->registry_auth[0].username) + CREDENTIAL_TEXT_MAX];
+    char basic[BASIC_TEXT_MAX], own[REGISTRY_WORD_MAX + BASIC_TEXT_MAX + 16];
+    const char *scheme = "Basic ";
+
+    TEXT_FORMAT(pair, "%s:%s", username, secret);
+    base64_encode(slice_of(pair), basic, sizeof(basic));
+    if (!username[0])
+        scheme = ecosystem_describe(registry->ecosystem)->token_has_no_scheme ? "" : "Bearer ";
+    TEXT_FORMAT(own, "%s %s%s", registry->name, scheme, username[0] ? basic : secret);
+    for (struct slice rest = slice_of(config->registry_credentials), line, owner;
+         slice_next(&rest, '\n', &line);) {
+        if (slice_is(line, own))
+            return 0;
+        if (slice_cut(line, ' ', &owner, NULL) && !slice_is(owner, registry->name))
+            buffer_format(&lines, "%.*s\n", SLICE_ARGS(line));
+    }
+    buffer_format(&lines, "%s\n", own);
+    if (lines.failed)
+        return FAIL(error, -E2BIG, "the registries' credentials take more than %d bytes",
+                    CREDENTIALS_MAX);
+    TEXT_COPY(config->registry_credentials, buffer_slice(&lines));
+    return 1;
+}
+
+static int read_auth(const struct yaml_node *node, size_t index, struct config *config,
+                     struct error *error)
 {
     static const struct schema_key keys[] = {
-        {"token_file", config_read_credential_file,
-         .offset = offsetof(struct registry_auth, token)},
-        {"token", config_read_credential, .offset = offsetof(struct registry_auth, token)},
+        {"token_file", .read = read_token_file},
+        {"token", config_read_credential, .offset = offsetof(struct parsed_auth, token)},
         {"username", .read = read_username},
-        {"password_file", config_read_credential_file,
-         .offset = offsetof(struct registry_auth, password)},
-        {"password", config_read_credential, .offset = offsetof(struct registry_auth, password)},
+        {"password_file", .read = read_password_file},
+        {"password", config_read_credential, .offset = offsetof(struct parsed_auth, password)},
         {0},
     };
-    struct registry_auth credentials = {0};
-    char pair[sizeof(credentials.username) + sizeof(credentials.password)], basic[BASIC_TEXT_MAX];
-    const size_t used = strlen(config->registry_credentials);
+    struct parsed_auth auth = {.kept = &config->registry_auth[index]};
 
-    if (schema_read_map(node, keys, &credentials, error) < 0)
+    if (schema_read_map(node, keys, &auth, error) < 0)
         return -EINVAL;
-    if (!credentials.token[0] == !credentials.password[0] ||
-        !credentials.username[0] != !credentials.password[0])
+    if (!auth.token[0] == !auth.password[0] || !auth.kept->username[0] != !auth.password[0])
         return FAIL_AT(node, error, "give a token, or else a username and a password");
-    TEXT_FORMAT(pair, "%s:%s", credentials.username, credentials.password);
-    base64_encode(slice_of(pair), basic, sizeof(basic));
+    return set_credential(config, index, auth.token[0] ? auth.token : auth.password, error) < 0
+               ? FAIL_LOCATED(node, error, -EINVAL)
+               : 0;
+}
 
-    const char *scheme = "Basic ";
-    if (credentials.token[0])
-        scheme = ecosystem_describe(registry->ecosystem)->token_has_no_scheme ? "" : "Bearer ";
-    return text_format(config->registry_credentials + used, CREDENTIALS_MAX - used, "%s %s%s\n",
-                       registry->name, scheme, credentials.token[0] ? credentials.token : basic)
-               ? 0
-               : FAIL_AT(node, error, "the registries' credentials take more than %d bytes",
-                         CREDENTIALS_MAX);
+int config_reread_credential(struct config *config, size_t index, struct error *error)
+{
+    const char *path = config->registry_auth[index].file;
+    const struct yaml_node node = {NODE_SCALAR, path, .text = slice_of(path)};
+    char secret[CREDENTIAL_TEXT_MAX];
+
+    if (config_read_credential_file(&node, secret, error) < 0)
+        return -EINVAL;
+    return set_credential(config, index, secret, error);
 }
 
 static int add_to_list(const struct yaml_node *node, char list[REGISTRY_LIST_MAX], const char *word,
@@ -163,6 +211,11 @@ static int read_sum_database(const struct yaml_node *node, void *parsed, struct 
                             error);
 }
 
+static int read_sum_index(const struct yaml_node *node, void *parsed, struct error *error)
+{
+    return config_read_root(node, &((struct parsed_registry *)parsed)->registry->sum_index, error);
+}
+
 static const struct schema_key registry_keys[] = {
     {"url", .read = read_urls},
     {"urls", .read = read_urls},
@@ -173,6 +226,7 @@ static const struct schema_key registry_keys[] = {
     {"claims", schema_keep_node, .offset = offsetof(struct parsed_registry, claims)},
     {"tenants", .read = read_tenants},
     {"sumdb", .read = read_sum_database},
+    {"index", .read = read_sum_index},
     {0},
 };
 
@@ -191,11 +245,12 @@ static int read_registry(const struct yaml_node *member, struct config *config, 
     if (registry->root_count > 1 && !ecosystem_describe(registry->ecosystem)->has_many_roots)
         return FAIL_AT(member->key, error, "only apt takes several URLs; make a registry for each");
     if ((parsed.claims && schema_read_list(parsed.claims, read_claim, registry, error) < 0) ||
-        (parsed.auth && read_auth(parsed.auth, registry, config, error) < 0))
+        (parsed.auth && read_auth(parsed.auth, config->registries.count - 1, config, error) < 0))
         return -EINVAL;
     for (size_t root = 0; root < registry->root_count; root++)
         for (size_t i = 0; i < parsed.suites.suite_count; i++)
             registry_root_add_suite(&registry->roots[root], slice_of(parsed.suites.suites[i]));
+    registry_trim_roots(registry);
     registry->named_hosts = registry->host_count;
     TEXT_FORMAT(registry->found_in, "%s:%u", member->source, member->key->line);
     return 0;
@@ -205,6 +260,7 @@ int config_read_advisory_source(const struct yaml_node *node, void *target, stru
 {
     struct config *config = target;
 
+    config->advisories.is_configured = true;
     if (slice_contains(node->text, "://"))
         return config_read_root(node, &config->advisories.server, error);
     return slice_ends_with(node->text, ".zip")

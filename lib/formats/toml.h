@@ -13,3 +13,9 @@
 /* The caller owns `*root`. An error message starts with "source:line: ". */
 MUST_CHECK int toml_parse(struct slice text, const char *source, json_t **root,
                           struct error *error);
+
+/* Returns the line of a table's header, or 1 for an inline table. */
+static inline unsigned toml_line(const json_t *table)
+{
+    return (unsigned)MAX(json_count(table, TOML_LINE), 1U);
+}

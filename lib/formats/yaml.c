@@ -277,3 +277,17 @@ int yaml_parse_data(struct slice text, const char *source, struct yaml_node **do
         (struct yaml_reader){.text = text, .source = source, .is_data = true, .error = error},
         documents);
 }
+
+const struct yaml_node *yaml_member(const struct yaml_node *map, const char *key)
+{
+    for (const struct yaml_node *member = map ? map->first : NULL; member; member = member->next)
+        if (member->key && slice_is(member->key->text, key))
+            return member;
+    return NULL;
+}
+
+struct slice yaml_member_text(const struct yaml_node *map, const char *key)
+{
+    const struct yaml_node *member = yaml_member(map, key);
+    return member && member->kind == NODE_SCALAR ? member->text : SLICE("");
+}

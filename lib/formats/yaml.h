@@ -53,3 +53,8 @@ void yaml_node_locate(const struct yaml_node *node, struct error *error);
 #define FAIL_AT(node, error, ...)                                                                  \
     (error_format(error, __VA_ARGS__), yaml_node_locate(node, error), -EINVAL)
 #define FAIL_LOCATED(node, error, code) (yaml_node_locate(node, error), (code))
+
+/* Returns a map's value for `key`, or NULL. `map` may be NULL, or not a map. */
+const struct yaml_node *yaml_member(const struct yaml_node *map, const char *key);
+/* The same for a scalar's text, which is empty if there is none. */
+struct slice yaml_member_text(const struct yaml_node *map, const char *key);

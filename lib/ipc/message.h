@@ -74,6 +74,8 @@ union message_body {
     struct resolve_message resolve;
     struct package_request_message package_request;
     struct package_answer_message package_answer;
+    struct mirror_check_message mirror_check;
+    struct mirror_verdict_message mirror_verdict;
     struct cache_hits_message cache_hits;
     struct vm_message vm;
     struct exec_message exec;

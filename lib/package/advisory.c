@@ -1,7 +1,5 @@
 #include "lib/package/advisory.h"
 
-#include "lib/storage/keyed.h"
-
 const char *severity_name(enum severity severity)
 {
     static const char *const names[] = {"none", "low", "medium", "high", "critical", "malware"};
@@ -34,6 +32,7 @@ unsigned feed_for(enum ecosystem ecosystem, struct slice distribution)
 void advisory_pack(const struct advisory *advisory, struct buffer *out)
 {
     buffer_add_prefixed(out, slice_head(advisory->id, 64), 1);
+    buffer_add_prefixed(out, slice_head(advisory->summary, UINT8_MAX), 1);
     buffer_add_integer(out, advisory->severity, 1);
     buffer_add_prefixed(out, slice_head(advisory->distribution, 64), 1);
     buffer_add(out, advisory->events);
@@ -72,25 +71,43 @@ static bool is_for_release(struct slice theirs, struct slice ours)
     return false;
 }
 
-bool advisory_find(struct slice table, const struct package *package, struct advisory *worst)
+void advisory_search_start(struct advisory_search *search, struct slice table,
+                           const struct package *package)
 {
-    const struct package_name name = ecosystem_normalise(
+    search->package = package;
+    search->name = ecosystem_normalise(
         package->ecosystem, package->source_name.size ? package->source_name : package->name);
+    search->records = keyed_search(table, slice_of(search->name.text));
+}
+
+bool advisory_search_next(struct advisory_search *search, struct advisory *advisory)
+{
+    const struct package *package = search->package;
     const struct slice version =
         package->source_version.size ? package->source_version : package->version;
-    struct keyed_search search = keyed_search(table, slice_of(name.text));
+
+    for (struct slice value; keyed_next_match(&search->records, &value);) {
+        struct cursor cursor = cursor_over(value);
+        advisory->id = cursor_prefixed(&cursor, 1);
+        advisory->summary = cursor_prefixed(&cursor, 1);
+        advisory->severity = cursor_u8(&cursor);
+        advisory->distribution = cursor_prefixed(&cursor, 1);
+        advisory->events = cursor.rest;
+        if (is_for_release(advisory->distribution, package->distribution) &&
+            affects(advisory->events, ecosystem_describe(package->ecosystem)->compare, version))
+            return true;
+    }
+    return false;
+}
+
+bool advisory_find(struct slice table, const struct package *package, struct advisory *worst)
+{
+    struct advisory_search search;
 
     *worst = (struct advisory){0};
-    for (struct slice value; keyed_next_match(&search, &value);) {
-        struct cursor cursor = cursor_over(value);
-        struct advisory each = {.id = cursor_prefixed(&cursor, 1)};
-        each.severity = cursor_u8(&cursor);
-        each.distribution = cursor_prefixed(&cursor, 1);
-        each.events = cursor.rest;
-        if (each.severity > worst->severity &&
-            is_for_release(each.distribution, package->distribution) &&
-            affects(each.events, ecosystem_describe(package->ecosystem)->compare, version))
+    advisory_search_start(&search, table, package);
+    for (struct advisory each; advisory_search_next(&search, &each);)
+        if (each.severity > worst->severity)
             *worst = each;
-    }
     return worst->severity != SEVERITY_NONE;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/package/package.h"
+#include "lib/storage/keyed.h"
 
 /* The levels of `advisories.block`. The cache stores these numbers. */
 enum severity {
@@ -28,7 +29,7 @@ enum {
 };
 
 struct advisory {
-    struct slice id;
+    struct slice id, summary;
     enum severity severity;
     struct slice distribution; /* OSV's "ecosystem" field, such as "Debian:12" */
     /*
@@ -55,6 +56,17 @@ enum ecosystem feed_ecosystem(unsigned feed);
 unsigned feed_for(enum ecosystem ecosystem, struct slice distribution);
 
 void advisory_pack(const struct advisory *advisory, struct buffer *out);
+
+/* Gives the advisories that affect one package, in turn. They point into the table. */
+struct advisory_search {
+    const struct package *package;
+    struct package_name name;
+    struct keyed_search records;
+};
+
+void advisory_search_start(struct advisory_search *search, struct slice table,
+                           const struct package *package);
+bool advisory_search_next(struct advisory_search *search, struct advisory *advisory);
 
 /* Finds the most severe advisory that affects the package. The result points into the table. */
 bool advisory_find(struct slice table, const struct package *package, struct advisory *worst);

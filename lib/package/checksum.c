@@ -8,8 +8,8 @@
 static const struct {
     const char *name;
     size_t size;
-} kinds[CHECKSUM_KINDS] = {{"md5", 16},    {"sha1", 20},   {"sha256", 32},
-                           {"sha384", 48}, {"sha512", 64}, {"h1", 32}};
+} kinds[CHECKSUM_KINDS] = {{"md5", 16},    {"sha1", 20}, {"sha256", 32}, {"sha384", 48},
+                           {"sha512", 64}, {"h1", 32},   {"nuget", 64},  {"git", 20}};
 
 const char *checksum_name(enum checksum_kind kind)
 {

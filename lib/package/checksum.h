@@ -11,11 +11,15 @@ enum checksum_kind {
     CHECKSUM_SHA256,
     CHECKSUM_SHA384,
     CHECKSUM_SHA512,
-    CHECKSUM_GO, /* Go's "h1", which covers the files inside a module */
+    CHECKSUM_GO,    /* Go's "h1", which covers the files inside a module */
+    CHECKSUM_NUGET, /* NuGet's content hash, which leaves out a package's signature */
+    CHECKSUM_GIT,   /* the id of a git blob */
     CHECKSUM_KINDS,
+    CHECKSUM_PLAIN_KINDS = CHECKSUM_GO, /* those before this hash just the file's bytes */
 };
 
 #define CHECKSUM_BIT(name) (1U << CHECKSUM_##name)
+#define CHECKSUM_PLAIN_BITS (CHECKSUM_BIT(PLAIN_KINDS) - 1)
 
 enum {
     CHECKSUM_SIZE_MAX = 64
@@ -58,10 +62,10 @@ void checksums_pack(const struct checksums *sums, struct buffer *out);
 void checksums_unpack(struct cursor *cursor, struct checksums *sums);
 
 /*
- * Computes several hashes in one pass, of any kind but CHECKSUM_GO. A zeroed hasher computes none.
+ * Computes several hashes in one pass, of the plain kinds. A zeroed hasher computes none.
  */
 struct multi_hasher {
-    struct evp_md_ctx_st *contexts[CHECKSUM_GO];
+    struct evp_md_ctx_st *contexts[CHECKSUM_PLAIN_KINDS];
 };
 
 MUST_CHECK int multi_hasher_start(struct multi_hasher *hasher, unsigned kinds);

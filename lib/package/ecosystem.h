@@ -23,6 +23,12 @@ enum {
     ECOSYSTEM_FEEDS_MAX = 2,
 };
 
+struct layout_request;
+struct layout_match;
+
+/* Matches the URL of a package's file, on any host. See layout.h. */
+typedef bool layout_function(const struct layout_request *request, struct layout_match *match);
+
 /* Lists are words separated by spaces. A string may be NULL unless it is marked as required. */
 struct ecosystem_descriptor {
     const char *name; /* required; as in ECOSYSTEM_LIST */
@@ -43,6 +49,11 @@ struct ecosystem_descriptor {
     bool allows_word_versions;       /* a version in a range need not start with a number */
     bool ignores_local_version;      /* a bound with no "+local" part matches any local version */
     bool range_may_be_parenthesised; /* as in "openssl (<< 3.0)" */
+    bool versions_are_digests;       /* and tags or branches are other names for them */
+
+    /* Resolvers read descriptions, such as a parent POM, that no lockfile lists. */
+    bool descriptions_need_no_pin;
+    bool states_no_license; /* so the rule on licences leaves its packages alone */
 
     /* Package URLs. */
     const char *purl_type; /* required */
@@ -51,19 +62,33 @@ struct ecosystem_descriptor {
     bool purl_namespace_is_vendor; /* the namespace is not part of the package's name */
 
     /* The layout of a registry's URLs. */
-    const char *usual_path;    /* required; where clients expect a registry on its host */
+    layout_function *recognise; /* required */
+    const char *usual_path;    /* required; a list of where clients expect a registry on its host */
+    const char *url_suffix;    /* clients' settings add this to the URL of the root */
     const char *mirror_suffix; /* follows the registry's name in the URL of the gateway's mirror */
     const char *file_suffixes; /* list; an index may link to such files outside the root's path */
+    /* For a host that is also an ordinary site: whether a path below the root is the registry's. */
+    bool (*is_registry_path)(struct slice relative_path);
+    /* Whether a path outside the root, but on its host, is the registry's. Either may be NULL. */
+    bool (*lies_beside_root)(struct slice path, struct slice root_path);
+    bool allows_any_file_name; /* with spaces, for example */
     /* Required: the reserved characters that stay unescaped in a request to the registry. */
     const char *unescaped_in_path;
     /* A registry may have several URLs, which guests tell apart by the path of each. */
     bool has_many_roots;
+    const char *query_paths;  /* list of globs; a POST to these only asks, and changes nothing */
+    bool uses_token_service;  /* a 401 may name a service that gives out bearer tokens */
     bool token_has_no_scheme; /* Authorization holds the bare token, without "Bearer" */
 
     /* The registry that clients use by default, if there is an undisputed one. */
     const char *public_url;
     const char *public_hosts;        /* list */
     const char *public_sum_database; /* the URL of its checksum database */
+    const char *public_sum_index;    /* of the list of what that database recorded, and when */
+    bool public_is_optional;         /* see `is_optional` in struct registry */
+    bool is_named_by_default_image;  /* whose client gives the address, once the image is built */
+    /* A second public registry that clients use by default, and that is listed with the first. */
+    const char *companion_name, *companion_url;
 
     /*
      * The names of the OSV feeds. The first is the default. Another is used for a package whose
@@ -73,9 +98,12 @@ struct ecosystem_descriptor {
 
     /* If clients show only a JSON refusal: the content type, and the member for the message. */
     const char *refusal_content_type, *refusal_member;
+    const char *refusal_opening, *refusal_closing; /* if these are more than "{" and "}" */
+    const char *refusal_header; /* carries the message too, for clients that send HEAD */
 
     /* Environment variables for guests. */
     const char *ca_bundle_variables; /* list; each is set to the path of the CA bundle */
+    const char *listed_variable; /* set to the default registry's URL, if the policy lists that */
     /* These two are for process sandboxes, which cannot see the host's settings files. */
     const char *fixed_variables;   /* lines of NAME=VALUE */
     const char *registry_variable; /* set to the URL of the ecosystem's default registry */

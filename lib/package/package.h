@@ -14,6 +14,7 @@ enum package_part {
     PART_SIDECAR,
     PART_DESCRIPTION, /* read by resolvers even for versions that they reject: go.mod, a POM */
     PART_MENTION,     /* not a file, only a version in a list */
+    PART_LAYER,       /* a part of an image, which is judged as that image */
 };
 
 struct package {
@@ -26,4 +27,11 @@ struct package {
     uint64_t published_us;  /* according to the registry; 0 if the registry gives no time */
     uint64_t first_seen_us; /* when the gateway first saw the file; used if `published_us` is 0 */
     struct checksums checksums;
+
+    /* The cache does not store the rest with a file. */
+    struct slice aliases; /* where versions are digests: its tags or branches, between spaces */
+    /* From the index at first, where it tells, and from the file itself once `is_examined`. */
+    struct slice license; /* an SPDX expression; may be empty */
+    bool runs_code;       /* while it is installed or built */
+    bool is_examined;
 };

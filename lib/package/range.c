@@ -1,5 +1,9 @@
 #include "lib/package/range.h"
 
+enum {
+    DIGEST_SIZE_MIN = 40
+};
+
 /* One pass over a range both validates the range and tests a version against it. */
 struct range_match {
     const struct ecosystem_descriptor *ecosystem;
@@ -118,6 +122,7 @@ static bool matches_bound(struct range_match *match, struct slice sign, struct s
         {"^", order >= 0, count_for_caret(bound)},
         {"~", order >= 0, MIN(numbers, 2U)},
         {"~=", order >= 0, MAX(numbers, 2U) - 1},
+        {"~>", order >= 0, MAX(numbers, 2U) - 1},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(operators); i++)
@@ -211,7 +216,16 @@ int version_range_check(enum ecosystem ecosystem, struct slice range, struct err
                       SLICE_ARGS(range), SLICE_ARGS(match.invalid));
 }
 
+/* A digest, or a tag such as "latest", has no place in the order of versions. */
+static bool is_unordered(const struct ecosystem_descriptor *ecosystem, struct slice version)
+{
+    return ecosystem->versions_are_digests &&
+           (version.size >= DIGEST_SIZE_MIN || count_numbers(version) == 0);
+}
+
 bool version_range_contains(enum ecosystem ecosystem, struct slice range, struct slice version)
 {
+    if (range.size > 0 && is_unordered(ecosystem_describe(ecosystem), version))
+        return slice_equal(range, version);
     return matches_any(&(struct range_match){ecosystem_describe(ecosystem), version, {0}}, range);
 }

@@ -34,6 +34,18 @@ int registry_root_parse(struct slice text, struct registry_root *root, struct er
     return 0;
 }
 
+void registry_trim_roots(struct registry *registry)
+{
+    const char *suffix = ecosystem_describe(registry->ecosystem)->url_suffix;
+
+    for (size_t i = 0; suffix && i < registry->root_count; i++) {
+        struct registry_root *root = &registry->roots[i];
+        struct slice path = registry_root_path(root);
+        slice_strip_suffix(&path, suffix);
+        root->url[root->path_offset + path.size] = '\0';
+    }
+}
+
 struct slice registry_root_path(const struct registry_root *root)
 {
     return slice_of(root->url + root->path_offset);
@@ -176,7 +188,9 @@ static void try_other_paths(const struct registry *registry, const struct regist
         ending = slice_skip(ending, ending.size - rest.size - 1);
         try_prefix(root, ending, path, 1, best);
     }
-    try_prefix(root, slice_of(ecosystem_describe(registry->ecosystem)->usual_path), path, 1, best);
+    for (struct slice rest = slice_of(ecosystem_describe(registry->ecosystem)->usual_path), usual;
+         slice_next_word(&rest, &usual);)
+        try_prefix(root, usual, path, 1, best);
     if (!ecosystem_describe(registry->ecosystem)->has_many_roots)
         try_prefix(root, SLICE(""), path, 1, best);
 }
@@ -187,17 +201,19 @@ static void try_other_paths(const struct registry *registry, const struct regist
 static void try_as_file(const struct registry *registry, const struct registry_root *root,
                         struct slice path, struct registry_match *best)
 {
-    struct slice suffixes = slice_of(ecosystem_describe(registry->ecosystem)->file_suffixes),
-                 suffix;
+    const struct ecosystem_descriptor *descriptor = ecosystem_describe(registry->ecosystem);
     const struct slice own = registry_root_path(root);
+    bool is_match = descriptor->lies_beside_root && descriptor->lies_beside_root(path, own);
     size_t shared = 0;
 
     while (shared < MIN(own.size, path.size) && own.data[shared] == path.data[shared])
         shared++;
-    while (!best->root && slice_next_word(&suffixes, &suffix))
-        if (path.size > suffix.size &&
-            slice_equal(slice_skip(path, path.size - suffix.size), suffix))
-            *best = (struct registry_match){root, slice_skip(path, 1), 1 + shared};
+    for (struct slice rest = slice_of(descriptor->file_suffixes), suffix;
+         slice_next_word(&rest, &suffix);)
+        is_match |= path.size > suffix.size &&
+                    slice_equal(slice_skip(path, path.size - suffix.size), suffix);
+    if (is_match && !best->root)
+        *best = (struct registry_match){root, slice_skip(path, 1), 1 + shared};
 }
 
 struct registry_match registry_match(const struct registry *registry, const struct authority *where,
@@ -214,18 +230,37 @@ struct registry_match registry_match(const struct registry *registry, const stru
             try_other_paths(registry, root, path, &best);
         try_as_file(registry, root, path, &best);
     }
+
+    const struct ecosystem_descriptor *descriptor = ecosystem_describe(registry->ecosystem);
+    if (best.root && descriptor->is_registry_path &&
+        !descriptor->is_registry_path(best.relative_path))
+        return (struct registry_match){0};
     return best;
 }
 
-bool package_path_is_valid(struct slice path)
+static bool has_plain_segments(struct slice path)
 {
     struct slice segment;
 
-    if (path.size == 0 || path.size >= PACKAGE_PATH_MAX || slice_ends_with(path, "/") ||
-        !slice_is_alphanumeric_or(path, "/._-~+:@!="))
+    if (path.size == 0 || path.size >= PACKAGE_PATH_MAX || slice_ends_with(path, "/"))
         return false;
     while (slice_next(&path, '/', &segment))
         if (segment.size == 0 || slice_is(segment, ".") || slice_is(segment, ".."))
             return false;
     return true;
+}
+
+bool package_path_is_valid(struct slice path)
+{
+    return slice_is_alphanumeric_or(path, "/._-~+:@!=") && has_plain_segments(path);
+}
+
+bool package_path_is_valid_in(enum ecosystem ecosystem, struct slice path)
+{
+    char printable[PACKAGE_PATH_MAX];
+
+    if (!ecosystem_describe(ecosystem)->allows_any_file_name)
+        return package_path_is_valid(path);
+    text_copy_printable(printable, sizeof(printable), path);
+    return slice_is(path, printable) && !slice_contains(path, "\\") && has_plain_segments(path);
 }

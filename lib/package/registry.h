@@ -4,7 +4,7 @@
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
 #include "lib/net/authority.h"
-#include "lib/package/ecosystem.h"
+#include "lib/package/layout.h"
 
 /* On the gateway's own host name, this prefix and a registry's name lead to that registry. */
 #define MIRROR_PATH "/packages/"
@@ -17,7 +17,6 @@ enum {
     REGISTRY_URL_MAX = 384,
     REGISTRY_WORD_MAX = 32,
     REGISTRY_LIST_MAX = 1024,
-    PACKAGE_PATH_MAX = 512, /* the length of a path below a root */
 };
 
 /*
@@ -38,6 +37,13 @@ struct registry {
     char name[REGISTRY_WORD_MAX];
     uint32_t ecosystem; /* enum ecosystem */
     char found_in[128];
+    /*
+     * Its hosts are ordinary hosts for a sandbox whose policies neither list it nor have rules for
+     * its ecosystem.
+     */
+    bool is_optional;
+    bool is_companion;   /* a policy that lists its ecosystem's default registry lists it too */
+    bool must_be_public; /* an imported image named it, and the operator did not */
     uint32_t root_count, host_count;
     struct registry_root roots[REGISTRY_ROOTS_MAX];
     struct hostname hosts[REGISTRY_HOSTS_MAX]; /* aliases under which guests may ask */
@@ -47,6 +53,7 @@ struct registry {
     char claims[REGISTRY_LIST_MAX], tenants[REGISTRY_LIST_MAX];
     /* Go's checksum database; unset if the registry proxies one */
     struct registry_root sum_database;
+    struct registry_root sum_index; /* see `public_sum_index` in the ecosystem's descriptor */
 };
 
 struct registries {
@@ -58,6 +65,8 @@ struct registries {
 bool registry_name_is_valid(struct slice text);
 MUST_CHECK int registry_root_parse(struct slice url, struct registry_root *root,
                                    struct error *error);
+/* Removes the ecosystem's `url_suffix` from the URLs, where they have it. */
+void registry_trim_roots(struct registry *registry);
 struct slice registry_root_path(const struct registry_root *root);
 bool registry_root_has_suite(const struct registry_root *root, const char *suite);
 /* Returns false if the suite's name is invalid or the root has too many suites. */
@@ -97,3 +106,5 @@ struct registry_match registry_match(const struct registry *registry, const stru
 
 /* Whether a decoded path can name a registry's file: relative, with safe characters and no "..". */
 bool package_path_is_valid(struct slice path);
+/* The same for one ecosystem, which may allow more characters. */
+bool package_path_is_valid_in(enum ecosystem ecosystem, struct slice path);

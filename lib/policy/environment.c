@@ -81,6 +81,19 @@ void environment_add_secrets(json_t *variables, const struct policy *policy,
     }
 }
 
+void environment_add_registries(json_t *variables, const struct policy *policy,
+                                const struct registries *registries)
+{
+    for (enum ecosystem ecosystem = 0; ecosystem < ECOSYSTEM_COUNT; ecosystem++) {
+        const struct ecosystem_descriptor *descriptor = ecosystem_describe(ecosystem);
+        const struct registry *registry = registries_find(registries, slice_of(descriptor->name));
+        const char *name = descriptor->listed_variable;
+        if (name && registry && policy_lists_registry(policy, registry->name) &&
+            !json_object_get(variables, name))
+            json_object_set_new(variables, name, json_string(registry->roots[0].url));
+    }
+}
+
 /* `names` is a list separated by spaces, or NULL. */
 static void set_each(json_t *variables, const char *names, const char *value)
 {

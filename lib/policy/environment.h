@@ -1,6 +1,6 @@
 /*
  * Environment variables for a guest: its secrets' placeholders, and those that make tools trust the
- * CA.
+ * CA and find the registries.
  */
 #pragma once
 
@@ -13,4 +13,6 @@
  */
 void environment_add_secrets(json_t *variables, const struct policy *policy,
                              const struct digest *seed);
+void environment_add_registries(json_t *variables, const struct policy *policy,
+                                const struct registries *registries);
 void environment_add_trust(json_t *variables, const char *bundle_path, const char *java_store_path);

@@ -9,6 +9,7 @@ lib_sources += files(
   'describe/advice.c',
   'describe/describe.c',
   'describe/overlap.c',
+  'describe/package_gaps.c',
   'describe/packages.c',
   'environment.c',
   'eval/decide.c',

@@ -4,7 +4,7 @@ struct package_key package_rule_key(enum ecosystem ecosystem, const char *glob)
 {
     struct package_key key;
 
-    key.text[0] = (char)('0' + ecosystem);
+    key.text[0] = (char)('A' + ecosystem);
     text_copy(key.text + 1, sizeof(key.text) - 1, slice_of(strchr(glob, '*') ? "*" : glob));
     return key;
 }

@@ -14,8 +14,16 @@ enum package_rule_kind {
     PACKAGE_RULE_ONLY,
     PACKAGE_RULE_EXCEPTION,
     PACKAGE_RULE_PIN,
-    PACKAGE_RULE_LOCKFILE, /* never matched; kept so that the policy can be described */
+    /* Never matched. Its `versions` is the number of its pins, and its `note` has its remarks. */
+    PACKAGE_RULE_LOCKFILE,
+    PACKAGE_RULE_TOOL,          /* a build tool, which passes as if a lockfile pinned it */
+    PACKAGE_RULE_ANY_AGE,       /* of min_age.except */
+    PACKAGE_RULE_MAY_RUN_CODE,  /* of install_scripts.allow */
+    PACKAGE_RULE_LICENSE_ALLOW, /* these two are under LICENSE_RULES_KEY */
+    PACKAGE_RULE_LICENSE_DENY,
 };
+
+#define LICENSE_RULES_KEY SLICE("licenses")
 
 struct package_rule {
     enum package_rule_kind kind;

@@ -116,6 +116,8 @@ struct package_settings {
     uint32_t unknown_age, blocked_severity, allows_stale;
     /* a bit for each that `only`, or `lockfiles`, restricts */
     uint32_t listed_ecosystems, locked_ecosystems;
+    uint32_t named_ecosystems; /* a bit for each that any list of rules names */
+    uint32_t checks_licenses, lists_licenses, allows_unknown_license, refuses_scripts;
     uint64_t min_age_ms, advisory_age_ms;
     uint64_t file_size_max, total_size_max; /* UNLIMITED if not set */
     uint32_t rules, rules_size;             /* a range of the strings; see package_rules.h */

@@ -1,12 +1,15 @@
 /* The `package` record for a guest's request, which both pkgcache and proxyd write. */
 #pragma once
 
+#include "lib/package/package.h"
 #include "lib/worker/sandbox_table.h"
 
 struct package_record {
     uint64_t flow;
-    const char *purl, *registry;
-    bool is_metadata, is_head;
+    const char *purl;
+    const char *registry, *host; /* the host, if the package does not come through the cache */
+    enum package_part part;
+    bool is_head;
 
     enum verdict verdict;
     enum reason reason;

@@ -3,7 +3,7 @@
 # empty directory, in namespaces of its own.
 #
 #   packages                        lists the image's packages
-#   build SUITE KEYRING ROOTS       makes root/, kernel/ and npm-registry; KEYRING, ROOTS may be ''
+#   build SUITE KEYRING ROOTS       makes root/, kernel/ and clients/; KEYRING, ROOTS may be ''
 #
 # `build` takes its archives from build.list and gives the guest those in guest.list. Without the
 # two files both are mmdebstrap's defaults.
@@ -13,6 +13,8 @@ PACKAGES='ca-certificates curl git iproute2 less netbase nodejs npm openssh-clie
 python3-venv sudo xz-utils'
 # Only unpacked, beside the root: installing it would make an initramfs that nothing uses.
 KERNEL=linux-image-cloud-amd64
+# Also only unpacked, so that the gateway learns under which name Yarn asks for npm's registry.
+CLIENTS=yarnpkg
 GUEST_PATH=/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
 in_guest() {
@@ -28,7 +30,7 @@ bootstrap() {
         --dpkgopt='path-exclude=/usr/share/doc/*' \
         --dpkgopt='path-include=/usr/share/doc/*/copyright' \
         --dpkgopt='path-include=/usr/share/man/man[1-9]' \
-        --customize-hook="\"\$BOOTSTRAP\" kernel"
+        --customize-hook="\"\$BOOTSTRAP\" kernel" --customize-hook="\"\$BOOTSTRAP\" clients"
     [ -z "$keyring" ] || set -- "$@" --keyring="$keyring"
     if [ -n "$roots" ]; then
         cat /etc/ssl/certs/ca-certificates.crt "$roots" >roots.pem
@@ -53,6 +55,17 @@ fetch_kernel() {
     printf %s "$version" >version
     cp "$image" vmlinuz
     ln -s "$(find files -type d -path "*/lib/modules/$version")" modules
+}
+
+# A partial mirror may lack them, which is no reason to have no image.
+fetch_clients() {
+    mkdir clients
+    cd clients
+    APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq -o APT::Sandbox::User=root download "$CLIENTS" ||
+        return 0
+    for package in ./*.deb; do
+        dpkg-deb --extract "$package" .
+    done
 }
 
 set_up_trust() {
@@ -94,15 +107,15 @@ set_up_apt() {
     in_guest apt-cache gencaches >/dev/null
 }
 
-# The gateway refuses npm's audit request, which would disclose the list of packages.
+# `npm audit` works, but an audit of every install would have the gateway load OSV's archive.
 set_up_npm() {
     printf 'audit=false\nfund=false\nupdate-notifier=false\n' >>root/etc/npmrc
-    in_guest npm config get registry --logs-max=0 >npm-registry
 }
 
 case ${1:-} in
-packages) echo "$PACKAGES $KERNEL" ;;
+packages) echo "$PACKAGES $KERNEL $CLIENTS" ;;
 kernel) fetch_kernel ;;
+clients) fetch_clients ;;
 build)
     bootstrap "$2" "$3" "$4"
     echo "setting up the user, Python and apt"

@@ -113,16 +113,12 @@ static int install_packages(const struct debian_build *build, struct error *erro
     return 0;
 }
 
-static int copy_registry_settings(const struct debian_build *build, struct error *error)
+static int copy_apt_sources(const struct debian_build *build, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer list = BUFFER_UP_TO(TEXT_FILE_MAX), npm = list;
-    int status = read_file(IMAGE_STORE_TREE "/etc/apt/sources.list", &list, error);
+    CLEANUP(buffer_free) struct buffer list = BUFFER_UP_TO(TEXT_FILE_MAX);
+    const int status = read_file(IMAGE_STORE_TREE "/etc/apt/sources.list", &list, error);
 
     (void)build;
-    if (status == 0)
-        status = read_file(IMAGE_NPM_REGISTRY, &npm, error);
-    if (status == 0)
-        status = write_file(IMAGE_STORE_OUTPUT "/" IMAGE_NPM_REGISTRY, &npm, error);
     return status < 0 ? status : write_file(IMAGE_STORE_OUTPUT "/" IMAGE_APT_SOURCES, &list, error);
 }
 
@@ -166,10 +162,10 @@ static const struct {
     const char *progress;
     int (*run)(const struct debian_build *build, struct error *error);
 } steps[] = {
-    {NULL, check_inputs},           {NULL, write_source_lists},
-    {NULL, set_proxy_variables},    {"installing Debian's packages", install_packages},
-    {NULL, copy_registry_settings}, {"unpacking the kernel", write_kernel},
-    {NULL, write_modules},          {NULL, record_kernel},
+    {NULL, check_inputs},        {NULL, write_source_lists},
+    {NULL, set_proxy_variables}, {"installing Debian's packages", install_packages},
+    {NULL, copy_apt_sources},    {"unpacking the kernel", write_kernel},
+    {NULL, write_modules},       {NULL, record_kernel},
 };
 
 int debian_install(const struct config *config, json_t *manifest, struct error *error)

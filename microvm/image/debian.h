@@ -9,3 +9,6 @@
  * `manifest`.
  */
 MUST_CHECK int debian_install(const struct config *config, json_t *manifest, struct error *error);
+
+/* Where debian_install() unpacks package managers that the image does not have. */
+#define DEBIAN_CLIENTS "clients"

@@ -24,8 +24,7 @@ static int link_default_kernel(json_t *manifest, struct error *error)
     json_object_set(manifest, "kernel", json_object_get(default_manifest, "kernel"));
     if (link(DEFAULT_IMAGE IMAGE_KERNEL, IMAGE_STORE_OUTPUT "/" IMAGE_KERNEL) < 0 ||
         link(DEFAULT_IMAGE IMAGE_MODULES, IMAGE_STORE_OUTPUT "/" IMAGE_MODULES) < 0 ||
-        link(DEFAULT_IMAGE IMAGE_APT_SOURCES, IMAGE_STORE_OUTPUT "/" IMAGE_APT_SOURCES) < 0 ||
-        link(DEFAULT_IMAGE IMAGE_NPM_REGISTRY, IMAGE_STORE_OUTPUT "/" IMAGE_NPM_REGISTRY) < 0)
+        link(DEFAULT_IMAGE IMAGE_APT_SOURCES, IMAGE_STORE_OUTPUT "/" IMAGE_APT_SOURCES) < 0)
         return FAIL_ERRNO(error, "cannot take the kernel of the image '" IMAGE_DEFAULT "'");
     return 0;
 }

@@ -17,6 +17,7 @@
 #include <sys/syscall.h>
 
 #include "lib/base/file.h"
+#include "lib/config/host/clients.h"
 #include "lib/confine/process.h"
 #include "lib/ipc/message.h"
 #include "lib/ipc/protocol/keeper.h"
@@ -33,6 +34,21 @@ enum {
 static int await_exit(int pidfd, int ms)
 {
     return poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, ms);
+}
+
+/* Notes which registries the image's package managers use. None of its programs is run. */
+static int write_registries(struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer findings = BUFFER_UP_TO(MIB);
+    int status = clients_discover(IMAGE_STORE_TREE, "/root", &findings, error);
+
+    if (status == 0 && access(DEBIAN_CLIENTS, F_OK) == 0)
+        status = clients_discover(DEBIAN_CLIENTS, "", &findings, error);
+    if (status < 0)
+        return status;
+    status = file_write(AT_FDCWD, IMAGE_STORE_OUTPUT "/" IMAGE_REGISTRIES, buffer_slice(&findings),
+                        0644);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot write " IMAGE_REGISTRIES) : 0;
 }
 
 /*
@@ -53,6 +69,8 @@ static int run_action(const struct config *config, const char *name, const json_
         return status;
     status = strcmp(action, "import") == 0 ? import_archive(manifest, error)
                                            : debian_install(config, manifest, error);
+    if (status == 0)
+        status = write_registries(error);
     return status < 0 ? status : image_store_install(name, manifest, error);
 }
 

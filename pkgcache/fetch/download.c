@@ -1,5 +1,6 @@
 #include "pkgcache/fetch/download.h"
 
+#include "pkgcache/fetch/failures.h"
 #include "pkgcache/s3/bucket.h"
 #include "pkgcache/s3/get.h"
 #include "pkgcache/s3/object.h"
@@ -14,6 +15,8 @@
 enum {
     TRANSFERS_MAX = 64,
     TRANSFERS_PER_SANDBOX = 16,
+    RESUMES_MAX = 16,
+    RESUME_PROGRESS_MIN = MIB,
 };
 
 void download_alert(struct pkgcache *cache, const struct fetch_context *fetch_context,
@@ -86,7 +89,7 @@ static void restart(struct cache_download *download)
 {
     temp_file_close(download->temp);
     *download->temp = (struct temp_file){0};
-    download->transfer.length = 0;
+    download->transfer.length = download->transfer.resume_from = 0;
     download->is_from_bucket = false;
     download->bucket_stored_us = UINT64_MAX;
     download->error.reason = REASON_NONE;
@@ -116,11 +119,34 @@ static void on_data(struct cache_transfer *transfer, struct slice bytes)
     }
 }
 
+/* Only a file with a known hash is resumed, since its two parts could be of different files. */
+static bool resume(struct cache_download *download)
+{
+    struct cache_transfer *transfer = &download->transfer;
+    const uint64_t received = download->temp->object.size;
+
+    if (!transfer->was_cut_off || !download->spec->expected.kinds ||
+        received < transfer->resume_from + RESUME_PROGRESS_MIN ||
+        download->resume_count++ == RESUMES_MAX)
+        return false;
+    transfer->resume_from = received;
+    transfer->error.reason = REASON_NONE;
+    TEXT_COPY(transfer->url, slice_of(download->spec->url));
+    transfer_start(transfer);
+    return true;
+}
+
 static void on_registry_done(struct cache_transfer *transfer)
 {
     struct cache_download *download = CONTAINER_OF(transfer, struct cache_download, transfer);
     struct pkgcache *cache = transfer->cache;
 
+    if (resume(download))
+        return;
+    /* The store itself remembers a missing document. */
+    if (!download->repeats_failure && (download->spec->kind != ENTRY_DOCUMENT ||
+                                       transfer->error.reason != REASON_NOT_IN_REGISTRY))
+        failures_note(download->spec->key, transfer);
     release_slot(download);
     if (is_bucket_next(download)) {
         restart(download);
@@ -230,6 +256,8 @@ static void start_transfer(struct cache_download *download)
     }
     if (status < 0)
         error_set_printable(&transfer->error, REASON_CACHE_FAILED, "%s", strerror(-status));
+    else
+        download->repeats_failure = failures_apply(spec->key, transfer);
     download->has_asked_registry = true;
     transfer->callbacks = &registry_callbacks;
     transfer_start(transfer);

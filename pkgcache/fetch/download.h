@@ -33,6 +33,8 @@ struct cache_download {
     struct list queued; /* linked while the download waits to start; the owner may unlink it */
     struct checksums known_hashes;
     bool has_asked_bucket, has_asked_registry;
+    bool repeats_failure; /* the registry was not asked; see failures.h */
+    unsigned resume_count;
 };
 
 void download_start(struct cache_download *download);

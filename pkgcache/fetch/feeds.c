@@ -196,10 +196,8 @@ static void poll_source(void *owner)
     if (config->advisories.path[0])
         channel_send(worker_channel(&state->cache->worker, ROLE_SUPERVISOR, 0),
                      MESSAGE_ADVISORIES_REQUEST, &feed);
-    else if (config->advisories.server.url[0])
-        poll_server(state, config->advisories.server.url);
     else
-        end_attempt(state);
+        poll_server(state, config->advisories.server.url);
 }
 
 int feeds_init(struct pkgcache *cache)

@@ -22,7 +22,7 @@ struct fetch_job {
     struct list waits;
     struct pkgcache *cache;
     struct job_spec spec; /* its pointers refer to the copies in this job */
-    char key[KEY_MAX];
+    char key[KEY_MAX], url[2 * URL_MAX];
     struct buffer packed_metadata;
     struct package_metadata metadata;
     struct temp_file temp, dates;
@@ -47,6 +47,7 @@ static void finish(struct fetch_job *job)
     for (struct list *link; (link = list_pop(&job->waits));) {
         struct fetch_job_wait *wait = CONTAINER_OF(link, struct fetch_job_wait, link);
         wait->job = NULL;
+        wait->upstream = job->download.transfer.upstream;
         wait->done(wait, &job->download.error);
     }
     destroy(job);
@@ -232,7 +233,7 @@ static struct fetch_job *create(struct pkgcache *cache, const struct job_spec *s
     job->spec = *spec;
     job->spec.size_max = spec->metadata ? spec->size_max : DOCUMENT_MAX;
     job->spec.key = job->key;
-    job->spec.url = job->download.transfer.url;
+    job->spec.url = job->url;
     job->spec.metadata = spec->metadata ? &job->metadata : NULL;
     job->download =
         (struct cache_download){&job->spec,
@@ -243,6 +244,7 @@ static struct fetch_job *create(struct pkgcache *cache, const struct job_spec *s
     job->task = (struct offload_task){.work = work, .done = commit};
     job->packed_metadata = BUFFER_UP_TO(METADATA_SIZE_MAX);
     TEXT_COPY(job->key, slice_of(spec->key));
+    TEXT_COPY(job->url, slice_of(spec->url));
     TEXT_COPY(job->download.transfer.url, slice_of(spec->url));
     if (spec->metadata)
         package_metadata_pack(spec->metadata, &job->packed_metadata);

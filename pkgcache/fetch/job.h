@@ -34,7 +34,8 @@ struct fetch_job;
 
 struct fetch_job_wait {
     struct list link;
-    struct fetch_job *job; /* NULL while not waiting for a job */
+    struct fetch_job *job;           /* NULL while not waiting for a job */
+    struct upstream_status upstream; /* set before `done` */
     /* If the error's reason is REASON_NONE, the store now has an entry for the key. */
     void (*done)(struct fetch_job_wait *wait, const struct error *error);
 };

@@ -7,6 +7,12 @@
 #include "lib/audit/reason.h"
 #include "lib/base/error.h"
 
+/* A registry's own refusal, which is passed on to the guest. Zeroed if there is none. */
+struct upstream_status {
+    unsigned code;
+    uint64_t retry_at_us; /* from Retry-After, or 0 */
+};
+
 /* Whether the registry, the bucket or the upstream proxy could not be reached or misbehaved. */
 static inline bool error_is_upstream(const struct error *error)
 {

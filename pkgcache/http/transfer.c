@@ -1,11 +1,14 @@
 #include "pkgcache/http/transfer.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "lib/base/buffer.h"
+#include "lib/base/clock.h"
 #include "lib/http/libcurl.h"
 #include "lib/worker/connector.h"
+#include "pkgcache/http/token.h"
 #include "pkgcache/http/trust.h"
 #include "pkgcache/index/decompress.h"
 
@@ -15,8 +18,24 @@ enum {
     BUCKET_WAIT_SECONDS = 2,
     BUCKET_SPEED_MIN = 64 * KIB, /* bytes per second */
     TRANSFER_SECONDS_MAX = 4 * 3600,
+    RETRY_SECONDS_MAX = 3600,
     NO_TICKET = -1,
 };
+
+struct token_fetch {
+    char resource_url[2 * URL_MAX];
+    struct buffer reply;
+};
+
+static void end_token_fetch(struct cache_transfer *transfer)
+{
+    if (!transfer->token_fetch)
+        return;
+    TEXT_COPY(transfer->url, slice_of(transfer->token_fetch->resource_url));
+    buffer_free(&transfer->token_fetch->reply);
+    free(transfer->token_fetch);
+    transfer->token_fetch = NULL;
+}
 
 static void end_hop(struct cache_transfer *transfer, long status)
 {
@@ -51,6 +70,7 @@ static void fail_hop(struct cache_transfer *transfer, enum reason reason, const 
 {
     error_set_printable(&transfer->error, reason, "%s: %s", format_hop(transfer).text, why);
     end_hop(transfer, 0);
+    end_token_fetch(transfer);
     timer_start(&transfer->done_timer, 0);
 }
 
@@ -62,20 +82,48 @@ static long status_of(const struct cache_transfer *transfer)
     return status;
 }
 
+/* Returns an empty slice if the response has no such header. */
+static struct slice find_header(const struct cache_transfer *transfer, const char *name)
+{
+    struct curl_header *header;
+
+    return slice_of(curl_easy_header(transfer->handle, name, 0, CURLH_HEADER, -1, &header)
+                        ? ""
+                        : header->value);
+}
+
+/* Whether the response is the file, or the very part of it that was asked for. */
+static bool has_content(const struct cache_transfer *transfer)
+{
+    char start[40];
+
+    if (status_of(transfer) != 206 || transfer->resume_from == 0)
+        return status_of(transfer) == 200;
+    TEXT_FORMAT(start, "bytes %" PRIu64 "-", transfer->resume_from);
+    return slice_starts_with(find_header(transfer, "Content-Range"), start);
+}
+
 static size_t on_data(const char *data, size_t size, size_t count, void *owner)
 {
     struct cache_transfer *transfer = owner;
+    struct slice piece = {data, size * count};
 
-    if (status_of(transfer) != 200) { /* an error page could be endless */
+    if (transfer->token_fetch && has_content(transfer)) {
+        buffer_add(&transfer->token_fetch->reply, piece);
+        return transfer->token_fetch->reply.failed ? 0 : piece.size;
+    }
+    if (!has_content(transfer)) { /* an error page could be endless */
         const size_t kept = strlen(transfer->error_page);
         const bool fits =
-            text_copy(transfer->error_page + kept, sizeof(transfer->error_page) - kept,
-                      (struct slice){data, size * count});
+            text_copy(transfer->error_page + kept, sizeof(transfer->error_page) - kept, piece);
         return fits && transfer->options.in_bucket ? size * count : 0;
     }
 
     curl_off_t length = 0, received = 0;
     curl_easy_getinfo(transfer->handle, CURLINFO_SIZE_DOWNLOAD_T, &received);
+    /* A server that ignores Range sends the start again. */
+    if (status_of(transfer) == 200 && transfer->delivered < transfer->resume_from)
+        piece = slice_skip(piece, transfer->resume_from - transfer->delivered);
     transfer->delivered += size * count;
     if (!decompress_ratio_is_plausible((uint64_t)received, transfer->delivered)) {
         error_set_printable(&transfer->error, REASON_REGISTRY_UNAVAILABLE,
@@ -84,9 +132,10 @@ static size_t on_data(const char *data, size_t size, size_t count, void *owner)
     }
     if (!transfer->options.may_compress)
         curl_easy_getinfo(transfer->handle, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
-    transfer->length = (uint64_t)MAX(length, 0);
+    if (transfer->resume_from == 0)
+        transfer->length = (uint64_t)MAX(length, 0);
     if (transfer->callbacks->data)
-        transfer->callbacks->data(transfer, (struct slice){data, size * count});
+        transfer->callbacks->data(transfer, piece);
     return transfer->error.reason == REASON_NONE ? size * count : 0;
 }
 
@@ -128,17 +177,55 @@ static bool list_addresses(struct cache_transfer *transfer)
     return host->name.length == 0 || libcurl_add_line(&transfer->addresses, buffer_text(&line));
 }
 
+static bool uses_token_service(const struct cache_transfer *transfer)
+{
+    const struct registry *registry = registries_find(&cache_config(transfer->cache)->registries,
+                                                      slice_of(transfer->fetch_context.registry));
+
+    return registry && !transfer->options.in_bucket &&
+           ecosystem_describe(registry->ecosystem)->uses_token_service;
+}
+
+static bool is_at_registry_origin(const struct cache_transfer *transfer)
+{
+    return trust_is_registry_origin(cache_config(transfer->cache), transfer->fetch_context.registry,
+                                    &transfer->hop);
+}
+
+static struct slice authorization_for(const struct cache_transfer *transfer)
+{
+    const char *registry = transfer->fetch_context.registry;
+    struct slice token = SLICE("");
+
+    if (!transfer->token_fetch && !is_at_registry_origin(transfer))
+        return token;
+    if (!transfer->token_fetch && uses_token_service(transfer))
+        token = tokens_find(&transfer->cache->tokens, registry, transfer->url);
+    return token.size > 0 ? token : trust_credentials(cache_config(transfer->cache), registry);
+}
+
 static bool prepare_for_registry(struct cache_transfer *transfer)
 {
     struct curl_slist **headers = &transfer->headers;
+    char range[40];
 
+    if (!libcurl_add_header(headers, "Authorization", authorization_for(transfer)))
+        return false;
+    if (transfer->token_fetch)
+        return true;
+    if (transfer->resume_from > 0) {
+        TEXT_FORMAT(range, "bytes=%" PRIu64 "-", transfer->resume_from);
+        return libcurl_add_header(headers, "Range", slice_of(range));
+    }
     return libcurl_add_header(
                headers, transfer->etag[0] ? "If-None-Match" : "If-Modified-Since",
                slice_of(transfer->etag[0] ? transfer->etag : transfer->last_modified)) &&
-           libcurl_add_header(headers, "Accept", slice_of(transfer->options.accept)) &&
-           libcurl_add_header(headers, "Authorization",
-                              trust_credentials(cache_config(transfer->cache),
-                                                transfer->fetch_context.registry, &transfer->hop));
+           libcurl_add_header(headers, "Accept", slice_of(transfer->options.accept));
+}
+
+static bool is_head(const struct cache_transfer *transfer)
+{
+    return transfer->options.head_only && !transfer->token_fetch;
 }
 
 static size_t read_body(char *out, size_t size, size_t count, void *owner)
@@ -196,7 +283,7 @@ static bool prepare_handle(struct cache_transfer *transfer)
 
     transfer->curl_error[0] = transfer->error_page[0] = '\0';
     return handle && list_addresses(transfer) &&
-           !curl_easy_setopt(handle, CURLOPT_NOBODY, (long)transfer->options.head_only) &&
+           !curl_easy_setopt(handle, CURLOPT_NOBODY, (long)is_head(transfer)) &&
            !curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING,
                              transfer->options.may_compress ? "gzip" : NULL) &&
            (!transfer->by_proxy || libcurl_set_proxy(handle, proxy_of(transfer))) &&
@@ -220,7 +307,7 @@ static const char *method_of(const struct cache_transfer *transfer)
 {
     if (transfer->body.head.size > 0)
         return "PUT";
-    return transfer->options.head_only ? "HEAD" : "GET";
+    return is_head(transfer) ? "HEAD" : "GET";
 }
 
 static void describe_hop(const struct cache_transfer *transfer, enum reason denial,
@@ -329,6 +416,14 @@ static void start_hop(struct cache_transfer *transfer)
         resolve(transfer, host, on_resolved);
 }
 
+static void go_to_url(struct cache_transfer *transfer)
+{
+    if (url_parse(slice_of(transfer->url), &transfer->hop) < 0)
+        fail_hop(transfer, REASON_REGISTRY_UNAVAILABLE, "a bad URL");
+    else
+        start_hop(transfer);
+}
+
 static int check_redirect(const struct cache_transfer *transfer, const char *location,
                           struct error *error)
 {
@@ -372,21 +467,66 @@ static void follow_redirect(struct cache_transfer *transfer, long status)
     end_hop(transfer, status);
     if (!is_allowed)
         fail_hop(transfer, REASON_REGISTRY_UNAVAILABLE, error.text);
-    else if (url_parse(slice_of(transfer->url), &transfer->hop) < 0)
-        fail_hop(transfer, REASON_REGISTRY_UNAVAILABLE, "a bad URL");
     else
-        start_hop(transfer);
+        go_to_url(transfer);
+}
+
+/* Returns false if the 401 cannot be answered with a token, and so is the registry's refusal. */
+static bool start_token_fetch(struct cache_transfer *transfer)
+{
+    char service[sizeof(transfer->url)];
+    struct error error;
+
+    if (transfer->has_fetched_token || !uses_token_service(transfer) ||
+        !is_at_registry_origin(transfer) ||
+        !token_service_url(find_header(transfer, "WWW-Authenticate"), &BUFFER_IN(service)) ||
+        check_redirect(transfer, service, &error) < 0 ||
+        !(transfer->token_fetch = malloc(sizeof(*transfer->token_fetch))))
+        return false;
+    transfer->has_fetched_token = true;
+    transfer->token_fetch->reply = BUFFER_SENSITIVE(TOKEN_REPLY_MAX);
+    TEXT_COPY(transfer->token_fetch->resource_url, slice_of(transfer->url));
+    end_hop(transfer, 401);
+    TEXT_COPY(transfer->url, slice_of(service));
+    go_to_url(transfer);
+    return true;
+}
+
+static void finish_token_fetch(struct cache_transfer *transfer)
+{
+    const struct token_fetch *fetch = transfer->token_fetch;
+    const int status = tokens_add(&transfer->cache->tokens, transfer->fetch_context.registry,
+                                  fetch->resource_url, buffer_slice(&fetch->reply));
+
+    end_hop(transfer, 200);
+    if (status < 0) {
+        fail_hop(transfer, REASON_REGISTRY_UNAVAILABLE, "its answer holds no token");
+        return;
+    }
+    end_token_fetch(transfer);
+    go_to_url(transfer);
 }
 
 static void keep_header(const struct cache_transfer *transfer, const char *name, char *out,
                         size_t size)
 {
-    struct curl_header *header;
+    const struct slice value = find_header(transfer, name);
 
-    if (curl_easy_header(transfer->handle, name, 0, CURLH_HEADER, -1, &header) != CURLHE_OK ||
-        !slice_is_alphanumeric_or(slice_of(header->value), " \",-./:+=_") ||
-        !text_copy(out, size, slice_of(header->value)))
+    if (!slice_is_alphanumeric_or(value, " \",-./:+=_") || !text_copy(out, size, value))
         out[0] = '\0';
+}
+
+/* Retry-After is a number of seconds, or a date. */
+static uint64_t read_retry_time(const struct cache_transfer *transfer)
+{
+    const struct slice text = find_header(transfer, "Retry-After");
+    const uint64_t now_us = clock_wall_us();
+    uint64_t seconds;
+    const uint64_t time_us = slice_to_number(text, 10, UINT32_MAX, &seconds) == 0
+                                 ? now_us + seconds * 1000000
+                                 : transfer_parse_date(text);
+
+    return MIN(time_us, now_us + RETRY_SECONDS_MAX * UINT64_C(1000000));
 }
 
 static uint64_t read_max_age(const struct cache_transfer *transfer)
@@ -425,10 +565,14 @@ static void note_failure(struct cache_transfer *transfer, long status, CURLcode 
 {
     const struct authority_text host = format_hop(transfer);
 
+    if (status >= 400 && status <= 599 && status != 407 && !transfer->options.in_bucket)
+        transfer->upstream = (struct upstream_status){(unsigned)status, read_retry_time(transfer)};
+    transfer->was_cut_off =
+        has_content(transfer) && result != CURLE_OK && transfer->error.reason == REASON_NONE;
     if ((status == 404 || status == 410) && transfer->body.head.size == 0)
         error_set_printable(&transfer->error, REASON_NOT_IN_REGISTRY, "%s answered %ld", host.text,
                             status);
-    else if (status != 0 && status != 200 && !transfer->unchanged)
+    else if (status != 0 && !has_content(transfer) && !transfer->unchanged)
         error_set_printable(&transfer->error, REASON_REGISTRY_UNAVAILABLE, "%s answered %ld%s",
                             host.text, status, hint_for(transfer, status));
     else if (result != CURLE_OK && transfer->error.reason == REASON_NONE)
@@ -444,11 +588,19 @@ void transfer_on_handle_done(void *owner, CURLcode result)
     struct cache_transfer *transfer = owner;
     long status = status_of(transfer);
 
-    if (status >= 301 && status <= 308 && status != 304 && !transfer->options.in_bucket) {
+    if (status >= 301 && status <= 308 && status != 304 && !transfer->options.in_bucket &&
+        !transfer->token_fetch) {
         follow_redirect(transfer, status);
         return;
     }
-    transfer->unchanged = status == 304 && (transfer->etag[0] || transfer->last_modified[0]);
+    if (status == 401 && start_token_fetch(transfer))
+        return;
+    if (status == 200 && transfer->token_fetch) {
+        finish_token_fetch(transfer);
+        return;
+    }
+    transfer->unchanged = status == 304 && !transfer->token_fetch && transfer->resume_from == 0 &&
+                          (transfer->etag[0] || transfer->last_modified[0]);
     transfer->max_age_ms = read_max_age(transfer);
     note_failure(transfer, status, result);
     if (status == 200) {
@@ -457,6 +609,7 @@ void transfer_on_handle_done(void *owner, CURLcode result)
                     sizeof(transfer->last_modified));
     }
     end_hop(transfer, status);
+    end_token_fetch(transfer);
     transfer->callbacks->done(transfer);
 }
 
@@ -465,6 +618,9 @@ void transfer_start(struct cache_transfer *transfer)
     transfer->ticket = NO_TICKET;
     timer_init(&transfer->done_timer, transfer->cache->worker.loop, notify_owner, transfer);
     transfer->max_age_ms = UINT64_MAX;
+    transfer->redirects = 0;
+    transfer->delivered = 0;
+    transfer->has_fetched_token = transfer->was_cut_off = false;
     if (transfer->error.reason == REASON_NONE &&
         url_parse(slice_of(transfer->url), &transfer->hop) < 0)
         error_set_printable(&transfer->error, REASON_REGISTRY_UNAVAILABLE,

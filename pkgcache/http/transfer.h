@@ -2,7 +2,8 @@
  * One GET or HEAD to a registry, with its redirects. Nothing from the guest's request is sent. Each
  * hop is resolved by dnsd, checked by the address filter, and recorded before it is made. The hosts
  * that the config names for the registry may be private, because the operator chose them; any other
- * host must be public. Credentials go only to the scheme, host and port of the registry's own URL.
+ * host must be public. Credentials go only to the scheme, host and port of the registry's own URL,
+ * and to the token service that this names (see token.h).
  *
  * A transfer can also be one GET or PUT to the S3 bucket. That follows no redirect, and has shorter
  * timeouts.
@@ -50,8 +51,11 @@ struct cache_transfer {
     struct transfer_body body;
     /* These make the request conditional, and are replaced by the response's values. */
     char etag[128], last_modified[40];
+    uint64_t resume_from; /* the `data` callback gets the body from this offset on */
 
     struct error error;
+    struct upstream_status upstream;
+    bool was_cut_off;    /* the connection failed in the middle of a good response */
     bool unchanged;      /* the server answered 304 */
     uint64_t length;     /* Content-Length, or 0; set when the body starts */
     uint64_t max_age_ms; /* from Cache-Control, or UINT64_MAX */
@@ -59,6 +63,8 @@ struct cache_transfer {
     struct url hop;
     unsigned redirects;
     uint64_t delivered;
+    struct token_fetch *token_fetch; /* while the transfer is at the token service */
+    bool has_fetched_token;
     struct resolver_wait wait;
     struct resolution allowed; /* the addresses to dial: the host's, or the upstream proxy's */
     bool by_proxy;

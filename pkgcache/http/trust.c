@@ -17,13 +17,16 @@ static bool is_configured(const struct config *config, const char *name,
                host->port == config->bucket.server.port;
     if (!registry)
         return !name[0] && is_root(&config->advisories.server, host, any_web_port);
+    if (registry->must_be_public)
+        return false;
     for (size_t i = 0; i < registry->root_count; i++)
         if (is_root(&registry->roots[i], host, any_web_port))
             return true;
     for (size_t i = 0; i < registry->named_hosts; i++)
         if (hostname_equal(&registry->hosts[i], &host->name) && port_is_web(host->port))
             return true;
-    return is_root(&registry->sum_database, host, any_web_port);
+    return is_root(&registry->sum_database, host, any_web_port) ||
+           is_root(&registry->sum_index, host, any_web_port);
 }
 
 bool trust_is_configured_host(const struct config *config, const char *name,
@@ -48,18 +51,23 @@ enum reason trust_check_address(const struct settings *settings, const char *nam
     }
 }
 
-struct slice trust_credentials(const struct config *config, const char *name, const struct url *url)
+bool trust_is_registry_origin(const struct config *config, const char *name, const struct url *url)
 {
     const struct registry *registry = registries_find(&config->registries, slice_of(name));
-    struct slice lines = slice_of(config->registry_credentials), line, owner;
-    bool is_registry_origin = false;
 
     for (size_t i = 0; registry && i < registry->root_count; i++)
-        is_registry_origin |=
-            is_root(&registry->roots[i], &url->authority, false) &&
-            url->tls == slice_starts_with(slice_of(registry->roots[i].url), "https:");
-    while (is_registry_origin && slice_next(&lines, '\n', &line))
-        if (slice_cut(line, ' ', &owner, &line) && slice_is(owner, registry->name))
+        if (is_root(&registry->roots[i], &url->authority, false) &&
+            url->tls == slice_starts_with(slice_of(registry->roots[i].url), "https:"))
+            return true;
+    return false;
+}
+
+struct slice trust_credentials(const struct config *config, const char *name)
+{
+    struct slice lines = slice_of(config->registry_credentials), line, owner;
+
+    while (slice_next(&lines, '\n', &line))
+        if (slice_cut(line, ' ', &owner, &line) && slice_is(owner, name))
             return line;
     return SLICE("");
 }

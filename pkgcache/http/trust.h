@@ -16,6 +16,8 @@ bool trust_is_configured_host(const struct config *config, const char *name,
 enum reason trust_check_address(const struct settings *settings, const char *name,
                                 const struct authority *host, const struct address *address);
 
-/* Returns the value of the Authorization header for this URL, or an empty slice. */
-struct slice trust_credentials(const struct config *config, const char *name,
-                               const struct url *url);
+/* Whether the URL has the registry's own scheme, host and port, and so may get its credentials. */
+bool trust_is_registry_origin(const struct config *config, const char *name, const struct url *url);
+
+/* Returns the registry's value for the Authorization header, or an empty slice. */
+struct slice trust_credentials(const struct config *config, const char *name);

@@ -35,21 +35,21 @@ void transform_free(struct transform *transform)
     free(transform);
 }
 
-/*
- * Returns when the package was first seen. If the bucket's times were unavailable, the catalog
- * expires soon, so that it is rebuilt with them.
- */
-static uint64_t find_first_seen(struct transform *transform, const struct package *package)
+/* If the bucket's times were unavailable, the catalog expires soon, to be rebuilt with them. */
+uint64_t catalog_note_seen(struct transform *transform, struct package package)
 {
     struct buffer discarded = BUFFER_UP_TO(0);
     const bool is_shared = transform->dates.key[0] != '\0';
 
+    if (!transform->first_seen)
+        return 0;
+    package.ecosystem = transform->ecosystem;
     if (transform->dates.known.size > 0)
         ignore_result(first_seen_merge(transform->first_seen, transform->dates.known));
     file_unmap(&transform->dates.known);
     if (!is_shared)
         transform->expires_us = transform->now_us + DATES_RETRY_US;
-    return first_seen_record(transform->first_seen, package, transform->now_us,
+    return first_seen_record(transform->first_seen, &package, transform->now_us,
                              is_shared ? &transform->dates.lines : &discarded);
 }
 
@@ -60,13 +60,15 @@ bool catalog_add(struct transform *transform, struct catalog_item *item, bool sk
     struct buffer value = BUFFER_IN(storage);
 
     package->ecosystem = transform->ecosystem;
-    if (!package_path_is_valid(item->key) || item->url.size > ITEM_URL_MAX ||
+    if (!package_path_is_valid_in(package->ecosystem, item->key) || item->url.size > ITEM_URL_MAX ||
         !package_version_is_valid(package->version) ||
         !ecosystem_normalise(package->ecosystem, package->name).text[0])
         return true;
-    if (package->published_us == 0 && !skips_dating && transform->first_seen)
-        package->first_seen_us = find_first_seen(transform, package);
+    if (package->published_us == 0 && !skips_dating)
+        package->first_seen_us = catalog_note_seen(transform, *package);
     package_pack(package, &value);
+    buffer_add_prefixed(&value, slice_head(package->license, UINT8_MAX), 1);
+    buffer_add_integer(&value, package->runs_code, 1);
     buffer_add_prefixed(&value, item->url, 2);
     buffer_add(&value, item->extra);
     if (!value.failed)
@@ -87,6 +89,8 @@ static bool read_item(struct slice value, struct catalog_item *item)
     struct cursor cursor = cursor_over(value);
 
     package_unpack(&cursor, &item->package);
+    item->package.license = cursor_prefixed(&cursor, 1);
+    item->package.runs_code = cursor_u8(&cursor);
     item->url = cursor_prefixed(&cursor, 2);
     item->extra = cursor.rest;
     return !cursor.failed;

@@ -14,7 +14,7 @@
  * Part of every derived file's key. Increment it when a transform's output changes; the old files
  * are then evicted in time.
  */
-#define DERIVED_FORMAT "1"
+#define DERIVED_FORMAT "2"
 
 enum {
     ITEM_URL_MAX = 2048
@@ -34,6 +34,7 @@ struct transform {
     char name[PACKAGE_PATH_MAX];
     uint64_t now_us;
     struct index_source source;
+    struct slice advisories;          /* for an audit: the ecosystem's table */
     struct first_seen_db *first_seen; /* may be NULL */
     struct {
         /* the bucket's key for the first-seen times; empty if the bucket is unavailable */
@@ -66,6 +67,8 @@ struct catalog_item {
  * once the sink has failed.
  */
 bool catalog_add(struct transform *transform, struct catalog_item *item, bool skips_dating);
+/* Notes that the package has been seen, and returns when it first was, or 0 if that is unknown. */
+uint64_t catalog_note_seen(struct transform *transform, struct package package);
 /* Ends the catalog. Returns `status`, or -EFBIG if `status` is 0 and the sink has failed. */
 MUST_CHECK int catalog_finish(struct transform *transform, int status);
 

@@ -144,6 +144,7 @@ void osv_add_record(struct transform *transform, unsigned feed, const json_t *re
         const enum severity own = overall == SEVERITY_MALWARE ? overall : rate(affected);
         const struct advisory advisory = {
             .id = slice_of(json_text(record, "id")),
+            .summary = slice_of(json_text(record, "summary")),
             .severity = own != SEVERITY_NONE ? own : MAX(overall, SEVERITY_LOW),
             .distribution = slice_of(json_text(json_object_get(affected, "package"), "ecosystem")),
         };

@@ -1,8 +1,10 @@
 #include "pkgcache/request/answer.h"
 
+#include <inttypes.h>
 #include <sys/stat.h>
 #include <time.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/http/range.h"
 #include "lib/worker/package_record.h"
@@ -49,12 +51,12 @@ static int record_package(const struct cache_request *request)
         .flow = request->fetch_context.flow,
         .purl = result->purl,
         .registry = request->fetch_context.registry,
-        .is_metadata = result->part != PART_CODE,
+        .part = result->part,
         .is_head = request->ask.is_head,
         .verdict = VERDICT_ALLOW,
         .reason = reason == REASON_NONE ? result->decision.reason : reason,
         .rule = result->decision.rule,
-        .digest = reason == REASON_NONE ? &result->object.digest : NULL,
+        .digest = reason == REASON_NONE && !result->is_described ? &result->object.digest : NULL,
         .size = result->object.size,
         .missed = request->missed,
     };
@@ -76,6 +78,12 @@ static void send_answer(const struct cache_request *request, struct package_answ
 {
     message->serial = request->key.serial;
     TEXT_COPY(message->content_type, slice_of(request->result.type));
+    if (!message->headers[0])
+        TEXT_COPY(message->headers, slice_of(request->result.headers));
+    if (request->result.has_own_etag) {
+        TEXT_COPY(message->etag, slice_of(request->result.etag));
+        message->ignores_range = !message->etag[0];
+    }
     channel_send_with(
         worker_channel(&request->cache->worker, ROLE_PROXYD, (uint32_t)request->key.proxyd_index),
         MESSAGE_PACKAGE_ANSWER, message, &file, 1);
@@ -92,8 +100,9 @@ static struct streamed_file_id identify_file(int file)
 static int open_result(struct cache_request *request)
 {
     struct request_result *result = &request->result;
-    int file = result->text.data ? file_seal("answer", result->text)
-                                 : store_open_object(&request->cache->store, &result->object);
+    int file = result->text.data || result->is_described
+                   ? file_seal("answer", result->text)
+                   : store_open_object(&request->cache->store, &result->object);
 
     if (file < 0) {
         error_set_printable(&result->error, REASON_CACHE_FAILED, "%s", strerror(-file));
@@ -121,6 +130,18 @@ static void add_validators(const struct request_result *result,
     message->etag[strlen(message->etag)] = '"';
 }
 
+static void add_upstream_status(const struct upstream_status *upstream,
+                                struct package_answer_message *message)
+{
+    const uint64_t now_us = clock_wall_us();
+
+    message->status = upstream->code;
+    if (upstream->retry_at_us > 0)
+        TEXT_FORMAT(message->headers, "Retry-After:%" PRIu64 "\n",
+                    (upstream->retry_at_us - MIN(upstream->retry_at_us, now_us) + 999999) /
+                        1000000);
+}
+
 static void offer_for_caching(const struct cache_request *request,
                               struct package_answer_message *message)
 {
@@ -130,7 +151,7 @@ static void offer_for_caching(const struct cache_request *request,
         .sandbox = &request->sandbox->entry,
         .purl = result->purl,
         .registry = request->fetch_context.registry,
-        .is_metadata = result->part != PART_CODE,
+        .part = result->part,
     };
 
     if (!request->streaming && result->decision.verdict == VERDICT_ALLOW)
@@ -159,6 +180,8 @@ void answer_send_final(struct cache_request *request)
     if (message.reason != REASON_NONE) {
         TEXT_COPY(message.purl, slice_of(result->purl));
         TEXT_COPY(message.detail, slice_of(result->error.text));
+        if (message.reason == REASON_REGISTRY_UNAVAILABLE)
+            add_upstream_status(&result->upstream, &message);
     } else {
         add_validators(result, &message);
         offer_for_caching(request, &message);

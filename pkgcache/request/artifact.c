@@ -3,6 +3,7 @@
  * the store or from the registry, so the package rules are always applied.
  */
 #include "pkgcache/fetch/download.h"
+#include "pkgcache/fetch/failures.h"
 #include "pkgcache/request/answer.h"
 #include "pkgcache/store/known_hashes.h"
 
@@ -83,17 +84,21 @@ static int serve_entry(const struct request_run *run, const struct store_entry *
 {
     struct request_result *result = &run->request->result;
     struct package package = metadata->package;
+    char license[LICENSE_TEXT_MAX + 1];
 
     result->part = package.part;
+    result->object = entry->object;
+    result->modified_us = entry->stored_us;
     if (package.part != PART_SIDECAR)
         checksums_merge(&package.checksums, &metadata->checksums);
 
     int status = request_admit(run, &package);
+    if (status == 0 && run->request->limits.needs_contents && package.part == PART_CODE &&
+        (status = request_examine(run, &result->object, &package, license)) == 0)
+        status = request_admit(run, &package);
     if (status == 0 && result->decision.needs_file && package.part != PART_SIDECAR)
         status = request_refuse(run, REASON_HASH_NOT_PINNED, "they are of a kind that it lacks");
-    result->object = entry->object;
-    result->modified_us = entry->stored_us;
-    return status < 0 ? status : admit_size(run, entry->object.size);
+    return status < 0 ? status : admit_size(run, result->object.size);
 }
 
 static struct store_entry *find_package(const struct request_run *run,
@@ -114,7 +119,9 @@ int request_serve_stored(const struct request_run *run, const struct cache_locat
     struct package_metadata metadata;
     const struct store_entry *entry = find_package(run, location, &metadata);
 
-    if (!entry || (if_confirmed && entry->confirmed != run->store->generation))
+    /* The store does not keep what the index says of a package's contents. */
+    if (!entry || (if_confirmed && (entry->confirmed != run->store->generation ||
+                                    run->request->limits.needs_contents)))
         return -ENOENT;
     TEXT_COPY(run->request->result.purl, metadata.purl);
     run->request->result.validity.is_confirmed = if_confirmed;
@@ -141,10 +148,12 @@ static int serve_confirmed(const struct request_run *run, const struct package_a
     package_metadata_pack(metadata, &packed);
     updated.metadata = buffer_slice(&packed);
 
-    int status = serve_entry(run, &updated, metadata);
-    if (slice_equal(updated.metadata, entry->metadata))
+    const bool is_unchanged = slice_equal(updated.metadata, entry->metadata);
+    if (is_unchanged)
         entry->confirmed = run->store->generation;
-    else if (!packed.failed)
+
+    const int status = serve_entry(run, &updated, metadata);
+    if (!is_unchanged && !packed.failed)
         ignore_result(store_put(run->store, artifact->location.key, &updated));
     return status;
 }
@@ -164,8 +173,9 @@ static int fetch(const struct request_run *run, struct package_artifact *artifac
 {
     struct cache_request *request = run->request;
     const struct package *package = &artifact->package;
-    int status =
-        artifact->is_dated_by_header && request->limits.needs_age ? fetch_date(run, artifact) : 0;
+    int status = artifact->is_dated_by_header && request->limits.min_age_ms > 0
+                     ? fetch_date(run, artifact)
+                     : 0;
 
     if (status == 0)
         status = request_admit(run, package);
@@ -175,6 +185,11 @@ static int fetch(const struct request_run *run, struct package_artifact *artifac
         status = request_refuse(run, REASON_OFFLINE, NULL);
     if (status < 0)
         return status;
+    if (artifact->is_large && request->ask.is_head && package->size > 0) {
+        request->result.is_described = true;
+        request->result.object = (struct store_object){.size = package->size};
+        return 0;
+    }
 
     const struct package_metadata metadata = {.purl = slice_of(request->result.purl),
                                               .package = *package};
@@ -219,6 +234,27 @@ int request_serve_artifact(const struct request_run *run, struct package_artifac
                : fetch(run, artifact, expected);
 }
 
+int request_serve_unlisted(const struct request_run *run, const struct cache_location *location,
+                           const char *url, const struct package *package)
+{
+    struct package_artifact artifact = {*location, .package = *package, .is_dated_by_header = true};
+
+    TEXT_COPY(artifact.url, slice_of(url));
+    return request_serve_artifact(run, &artifact);
+}
+
+int request_serve_as_package(const struct request_run *run, const struct package *package,
+                             const struct store_object *object, const char *type)
+{
+    struct request_result *result = &run->request->result;
+    const int status = request_admit(run, package);
+
+    result->part = package->part;
+    result->object = *object;
+    result->type = type;
+    return status < 0 ? status : admit_size(run, object->size);
+}
+
 static int find_item(const struct request_run *run, struct package_index *index, struct slice key,
                      enum document_freshness freshness, struct catalog_item *item)
 {
@@ -248,8 +284,11 @@ int request_serve_listed(const struct request_run *run, struct package_index *in
 
     const bool is_stored = store_find(run->store, artifact.location.key) != NULL;
     status = find_item(run, index, key, is_stored ? FRESHNESS_PINNED : FRESHNESS_UNEXPIRED, &item);
-    if (status == -ENOENT && index->mapping.data) /* the file may be newer than the stored index */
-        status = find_item(run, index, key, FRESHNESS_REVALIDATE, &item);
+    /* The file may be newer than the stored index. */
+    if (status == -ENOENT && index->mapping.data &&
+        !failures_is_unlisted(run->request->cache, artifact.location.key) &&
+        (status = find_item(run, index, key, FRESHNESS_REVALIDATE, &item)) == -ENOENT)
+        failures_note_unlisted(run->request->cache, artifact.location.key);
     if (status == -EIO && is_stored)
         return request_serve_stored(run, &artifact.location, false);
     if (status < 0)
@@ -257,7 +296,7 @@ int request_serve_listed(const struct request_run *run, struct package_index *in
     artifact.package = item.package;
     artifact.sidecar_checksums.kinds = artifact.more_kinds = 0;
     artifact.add_digest = NULL;
-    artifact.is_dated_by_header = false;
+    artifact.is_dated_by_header = artifact.is_large = false;
     request_name_version(run, item.package.name, item.package.version);
     status = complete(run, index, &item, &artifact);
     return status < 0 ? status : request_serve_artifact(run, &artifact);

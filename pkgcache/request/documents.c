@@ -7,6 +7,12 @@
 #include "pkgcache/request/request.h"
 #include "pkgcache/s3/bucket.h"
 
+#define JSON_DOCUMENT_MAX (256 * KIB) /* limits what is parsed on the event loop */
+
+enum {
+    SEARCH_TEXT_MAX = 128
+};
+
 struct cache_location request_locate_below(const struct request_run *run, const char *url,
                                            struct slice path)
 {
@@ -32,6 +38,16 @@ struct cache_location request_locate(const struct request_run *run, const char *
     vsnprintf(text, sizeof(text), path, arguments);
     va_end(arguments);
     return request_locate_below(run, run->root->url, slice_of(text));
+}
+
+void location_append(struct cache_location *location, const char *text, struct slice value)
+{
+    struct buffer key = BUFFER_IN(location->key);
+
+    buffer_commit(&key, strlen(location->key));
+    buffer_add_text(&key, text);
+    url_encode(&key, value, "");
+    location->key[MIN(buffer_size(&key), sizeof(location->key) - 1)] = '\0';
 }
 
 static bool needs_revalidation(const struct store_entry *entry, enum document_freshness freshness)
@@ -91,6 +107,70 @@ int request_serve_document(const struct request_run *run, const struct cache_loc
         document_pins_set(request->sandbox, location->key, &document.object);
     request->result.modified_us = transfer_parse_date(document.metadata.last_modified);
     return request_serve_object(run, &document.object, type);
+}
+
+int request_need_json(const struct request_run *run, const struct cache_location *location,
+                      enum document_freshness freshness, json_t **root)
+{
+    CLEANUP(file_unmap) struct slice text = {0};
+    struct stored_document document;
+    int status = request_need_document(run, location, NULL, freshness, &document);
+
+    if (status == 0)
+        status = request_map(run, &document.object, &text);
+    if (status < 0)
+        return status;
+
+    struct slice json = text;
+    slice_strip_prefix(&json, UTF8_BYTE_ORDER_MARK);
+    *root = json.size <= JSON_DOCUMENT_MAX ? json_parse_as(json, 0, NULL) : NULL;
+    return *root ? 0
+                 : request_refuse(run, REASON_REGISTRY_UNAVAILABLE,
+                                  "its index is too large, or not valid JSON");
+}
+
+static int record_search(const struct request_run *run, struct slice query)
+{
+    const struct fetch_context *fetch_context = &run->request->fetch_context;
+    struct record record;
+
+    if (run->request->has_recorded_search)
+        return 0;
+    record_begin(&record, RECORD_HTTP, &fetch_context->identity);
+    record_add_number(&record, FIELD_FLOW, fetch_context->flow);
+    record_add_text(&record, FIELD_EVENT, "search");
+    record_add_text(&record, FIELD_REGISTRY, fetch_context->registry);
+    record_add_slice(&record, FIELD_DETAIL, query);
+    if (recorder_write(&run->request->cache->worker.recorder, &record) < 0)
+        return request_refuse(run, REASON_LOG_FULL, NULL);
+    run->request->has_recorded_search = true;
+    return 0;
+}
+
+int request_serve_search(const struct request_run *run, struct cache_location location,
+                         const char *parameters)
+{
+    const size_t start = strlen(location.key);
+    char name[32], separator[sizeof(name) + 2], value[SEARCH_TEXT_MAX];
+
+    if (run->request->limits.restricted_ecosystems >> run->registry->ecosystem & 1)
+        return request_refuse(run, REASON_PACKAGE_NOT_LISTED,
+                              "there is no searching under 'only' or 'lockfiles'");
+    for (struct slice rest = slice_of(parameters), word; slice_next_word(&rest, &word);) {
+        TEXT_COPY(name, word);
+        TEXT_FORMAT(separator, "%c%s=", location.key[start] ? '&' : '?', name);
+        if (query_next_value(&(struct slice){run->query.data, run->query.size}, name, value,
+                             sizeof(value)))
+            location_append(&location, separator, slice_of(value));
+        else if (!location.key[start])
+            return request_refuse(run, REASON_BAD_REQUEST,
+                                  "the search text is missing or too long");
+    }
+
+    const int status = record_search(run, slice_of(location.key + start + 1));
+    return status < 0
+               ? status
+               : request_serve_document(run, &location, FRESHNESS_UNEXPIRED, "application/json");
 }
 
 int request_need_date(const struct request_run *run, const struct cache_location *location,

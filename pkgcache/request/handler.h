@@ -15,6 +15,7 @@
 #include "lib/package/client/lockfile.h"
 #include "lib/package/purl.h"
 #include "pkgcache/fetch/job.h"
+#include "pkgcache/index/contents.h"
 #include "pkgcache/index/view.h"
 
 struct cache_request;
@@ -25,9 +26,10 @@ struct request_run {
     struct cache_store *store;
     const struct registry *registry; /* the registry that supplies the file */
     const struct registry_root *root;
-    struct slice path; /* relative to the root, decoded, and valid by package_path_is_valid() */
+    struct slice path; /* relative to the root, decoded, and valid by package_path_is_valid_in() */
     bool is_directory; /* the path ended in a slash */
     bool wants_json, hides_refusals; /* see struct package_request_message */
+    struct slice query, body;        /* the guest's, which must not be sent on as they are */
     const char *base;                /* the URL under which the guest knows the root */
 };
 
@@ -37,6 +39,8 @@ struct ecosystem_handler {
     int (*serve)(struct request_run *run);
     /* Fetches all that a client needs to install the pin. NULL if there are no lockfiles. */
     int (*warm)(struct request_run *run, const struct lockfile_pin *pin);
+    /* Reads a file's licence and install scripts. NULL if the handler itself finds them out. */
+    contents_function *examine;
 };
 
 /* Refusing and answering (request.c) */
@@ -61,6 +65,14 @@ MUST_CHECK int request_serve_object(const struct request_run *run,
 MUST_CHECK int request_serve_text(const struct request_run *run, struct slice text,
                                   const char *type);
 
+/* Adds a header to the answer, whether that is a file or a refusal. */
+void request_add_header(const struct request_run *run, const char *name, struct slice value);
+/* Replaces the usual ETag. With an empty one, the answer has none and Range is ignored. */
+void request_set_etag(const struct request_run *run, struct slice etag);
+
+/* Takes the next value of the parameter `name` off a query or a form, and decodes it. */
+bool query_next_value(struct slice *rest, const char *name, char *value, size_t size);
+
 /* Documents and indexes (documents.c) */
 
 /* A key in the store: the registry's name, a space, and a URL. */
@@ -73,6 +85,9 @@ struct cache_location request_locate(const struct request_run *run, const char *
     PRINTF_LIKE(2, 3);
 struct cache_location request_locate_below(const struct request_run *run, const char *url,
                                            struct slice path);
+
+/* Appends `text` to the URL as it is, and then `value` with all its reserved characters escaped. */
+void location_append(struct cache_location *location, const char *text, struct slice value);
 
 static inline const char *location_url(const struct cache_location *location)
 {
@@ -105,6 +120,17 @@ MUST_CHECK int request_need_document(const struct request_run *run,
 MUST_CHECK int request_serve_document(const struct request_run *run,
                                       const struct cache_location *location,
                                       enum document_freshness freshness, const char *type);
+/* Gets a small document, and parses it as JSON. The caller owns `*root`. */
+MUST_CHECK int request_need_json(const struct request_run *run,
+                                 const struct cache_location *location,
+                                 enum document_freshness freshness, json_t **root);
+/*
+ * Serves the results of a search at `location`, to which the guest's values of `parameters` are
+ * added. The first of those is the text. This is the only text of a guest's that goes upstream, so
+ * it is recorded, and refused under `only` and `lockfiles`.
+ */
+MUST_CHECK int request_serve_search(const struct request_run *run, struct cache_location location,
+                                    const char *parameters);
 /* Sets a package's dates from its file's Last-Modified, with a HEAD request. */
 MUST_CHECK int request_need_date(const struct request_run *run,
                                  const struct cache_location *location, struct package *package);
@@ -157,6 +183,54 @@ MUST_CHECK int index_open(struct package_index *index, const struct request_run 
                           enum document_freshness freshness);
 void index_close(struct package_index *index);
 
+/* Files made from other files (derived.c) */
+
+/*
+ * Gets what a transform makes of a stored file, with `detail` as the transform's `name`. `kind`
+ * identifies the function in the result's key.
+ */
+MUST_CHECK int request_derive(const struct request_run *run, const char *kind,
+                              transform_function *function, const struct store_object *source,
+                              struct slice detail, struct store_object *result);
+/*
+ * Serves what a transform makes of the request's body and the ecosystem's advisories. Refuses the
+ * request if those are missing or stale.
+ */
+MUST_CHECK int request_serve_audit(const struct request_run *run, const char *kind,
+                                   transform_function *function);
+
+/*
+ * Links (links.c) are what the cache remembers of how a package's digests and tags refer to each
+ * other. Each lasts as long as the stored index that it was made from.
+ */
+
+struct cache_link {
+    struct slice name; /* the package's */
+    struct slice from; /* a digest */
+    const char *kind;
+    struct slice to;
+};
+
+void request_add_link(const struct request_run *run, const struct cache_link *link,
+                      const struct store_object *index);
+bool request_find_link(const struct request_run *run, const struct cache_link *link,
+                       struct store_object *index);
+/* Appends the `to` of each link that is like this one otherwise, with a space after it. */
+void request_list_links(const struct request_run *run, const struct cache_link *link,
+                        struct buffer *words);
+
+/*
+ * As index_open(), for an index that is named by a digest. One that was fetched under a tag is
+ * found again, if request_link_index() was called for it.
+ */
+MUST_CHECK int index_open_by_digest(struct package_index *index, const struct request_run *run,
+                                    struct slice digest);
+/* Links an open index to its digest and, unless `tag` is empty, the digest to the tag. */
+void request_link_index(const struct request_run *run, const struct package_index *index,
+                        struct slice digest, struct slice tag);
+void request_list_tags(const struct request_run *run, struct slice name, struct slice digest,
+                       struct buffer *words);
+
 /* Indexes filtered by the policy (views.c) */
 
 struct view_format {
@@ -171,6 +245,19 @@ MUST_CHECK int request_need_view(const struct request_run *run, const struct pac
 /* Opens the index, and serves a view of the whole of it. */
 MUST_CHECK int request_serve_view(const struct request_run *run, struct package_index *index,
                                   const struct view_format *format);
+
+/* Sets the dates of a version whose index gives none. */
+typedef int version_dater(const struct request_run *run, const void *context,
+                          struct package *package);
+
+/*
+ * As request_need_view(), for an open index that lists versions in order, but without dates. Under
+ * min_age, the last versions are dated one by one, back to the first that is old enough.
+ */
+MUST_CHECK int request_need_dated_view(const struct request_run *run,
+                                       const struct package_index *index,
+                                       const struct view_format *format, version_dater *date,
+                                       const void *context, struct store_object *view);
 
 /* Package files (artifact.c) */
 
@@ -195,6 +282,7 @@ struct package_artifact {
     unsigned more_kinds; /* further checksums to compute, because lockfiles may pin them */
     digest_function *add_digest;
     bool is_dated_by_header; /* Last-Modified gives the time of publication */
+    bool is_large;           /* so HEAD is answered from the package's size, with no download */
 };
 
 /*
@@ -203,6 +291,16 @@ struct package_artifact {
  */
 MUST_CHECK int request_serve_artifact(const struct request_run *run,
                                       struct package_artifact *artifact);
+
+/* Serves a file that no index lists. It is dated by its header, and trusted on first use. */
+MUST_CHECK int request_serve_unlisted(const struct request_run *run,
+                                      const struct cache_location *location, const char *url,
+                                      const struct package *package);
+
+/* Applies the rules, and serves a stored document that is itself the package, or a part of it. */
+MUST_CHECK int request_serve_as_package(const struct request_run *run,
+                                        const struct package *package,
+                                        const struct store_object *object, const char *type);
 
 /*
  * Serves a stored file using only the store's metadata, or fails with -ENOENT if there is none.

@@ -1,10 +1,12 @@
 #include "pkgcache/request/request.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "pkgcache/fetch/feeds.h"
 #include "pkgcache/request/answer.h"
+#include "pkgcache/request/mirror.h"
 
-#define TEXT_MAX (64 * KIB)
+#define TEXT_MAX MIB
 
 enum {
     /*
@@ -29,8 +31,14 @@ static const struct ecosystem_handler *const handlers[] = {ECOSYSTEM_LIST(ADDRES
 struct wait_outcome {
     struct list link;
     struct error error;
+    struct upstream_status upstream;
     char key[];
 };
+
+const struct ecosystem_handler *request_handler_for(enum ecosystem ecosystem)
+{
+    return handlers[ecosystem];
+}
 
 static void clear_result(struct request_result *result)
 {
@@ -38,11 +46,15 @@ static void clear_result(struct request_result *result)
     result->text = (struct slice){0};
     result->error.reason = result->decision.reason = REASON_NONE;
     result->decision.verdict = VERDICT_ALLOW;
+    result->decision.pinned_kinds = 0;
+    result->decision.detail[0] = '\0';
     result->error.text[0] = result->purl[0] = result->decision.rule[0] = '\0';
     result->object = (struct store_object){0};
     result->type = "application/octet-stream";
     result->modified_us = 0;
-    result->is_index = false;
+    result->is_index = result->is_described = result->has_own_etag = false;
+    result->headers[0] = '\0';
+    result->upstream = (struct upstream_status){0};
     result->validity = VERDICT_VALIDITY_INITIAL;
     result->part = PART_CODE;
 }
@@ -56,6 +68,8 @@ static void destroy(struct cache_request *request)
     clear_result(&request->result);
     for (struct list *link; (link = list_pop(&request->outcomes));)
         free(CONTAINER_OF(link, struct wait_outcome, link));
+    file_unmap(&request->body);
+    free(request->mirror);
     free(request);
 }
 
@@ -64,7 +78,7 @@ static void finish(struct cache_request *request)
     struct warm_request *warm_request = request->warm_request;
 
     if (!warm_request) {
-        answer_send_final(request);
+        (request->mirror ? mirror_send_verdict : answer_send_final)(request);
         destroy(request);
         return;
     }
@@ -77,12 +91,14 @@ static void finish(struct cache_request *request)
 static void cancel(struct cache_request *request, enum reason reason)
 {
     request->result.error = (struct error){.reason = reason};
+    request->result.upstream = (struct upstream_status){0};
     finish(request);
 }
 
 int request_refuse(const struct request_run *run, enum reason reason, const char *detail)
 {
     error_set_printable(&run->request->result.error, reason, "%s", detail ? detail : "");
+    run->request->result.upstream = (struct upstream_status){0};
     return reason == REASON_NOT_IN_REGISTRY ? -ENOENT : -EIO;
 }
 
@@ -96,8 +112,8 @@ const struct package_limits *request_limits(const struct request_run *run)
     return &run->request->limits;
 }
 
-static void use_registry(struct request_run *run, const struct registry *registry,
-                         const struct registry_root *root)
+void request_use_registry(struct request_run *run, const struct registry *registry,
+                          const struct registry_root *root)
 {
     run->registry = registry;
     run->root = root;
@@ -124,7 +140,7 @@ int request_choose_registry(struct request_run *run, struct slice name)
             request_name_version(run, name, SLICE(""));
         return request_refuse(run, REASON_PACKAGE_CLAIMED, detail);
     }
-    use_registry(run, owner, &owner->roots[0]);
+    request_use_registry(run, owner, &owner->roots[0]);
     return 0;
 }
 
@@ -143,12 +159,51 @@ int request_serve_text(const struct request_run *run, struct slice text, const c
 {
     struct request_result *result = &run->request->result;
 
-    result->text.data = strndup(text.size ? text.data : "", MIN(text.size, TEXT_MAX));
+    if (text.size > TEXT_MAX)
+        return request_refuse(run, REASON_FILE_TOO_LARGE, "it is an index");
+    free((void *)result->text.data);
+    result->text.data = strndup(text.size ? text.data : "", text.size);
     if (!result->text.data)
         return request_refuse(run, REASON_BUSY, NULL);
     result->text.size = strlen(result->text.data);
     return request_serve_object(
         run, &(struct store_object){digest_of(result->text), result->text.size}, type);
+}
+
+void request_add_header(const struct request_run *run, const char *name, struct slice value)
+{
+    struct request_result *result = &run->request->result;
+    const size_t used = strlen(result->headers);
+
+    if (!slice_is_alphanumeric_or(value, "/.:-") ||
+        !text_format(result->headers + used, sizeof(result->headers) - used, "%s:%.*s\n", name,
+                     SLICE_ARGS(value)))
+        result->headers[used] = '\0';
+}
+
+void request_set_etag(const struct request_run *run, struct slice etag)
+{
+    struct request_result *result = &run->request->result;
+
+    result->has_own_etag = true;
+    if (etag.size == 0 || !slice_is_alphanumeric_or(etag, "") ||
+        !TEXT_FORMAT(result->etag, "\"%.*s\"", SLICE_ARGS(etag)))
+        result->etag[0] = '\0';
+}
+
+bool query_next_value(struct slice *rest, const char *name, char *value, size_t size)
+{
+    char encoded[3 * PACKAGE_PATH_MAX];
+
+    for (struct slice pair, key, text; slice_next(rest, '&', &pair);) {
+        if (!slice_cut(pair, '=', &key, &text) || !slice_is(key, name) || !TEXT_COPY(encoded, text))
+            continue;
+        for (char *plus; (plus = strchr(encoded, '+'));)
+            *plus = ' ';
+        if (url_decode(slice_of(encoded), value, size) == 0)
+            return true;
+    }
+    return false;
 }
 
 int request_build_evaluation(const struct request_run *run, unsigned feed,
@@ -193,15 +248,17 @@ static int run_for_guest(struct request_run *run)
         return request_refuse(run, REASON_REGISTRY_NOT_ALLOWED, NULL);
 
     const struct registry_match match = decision_locate(&decision, &target, path);
-    use_registry(run, decision.registry, match.root);
+    request_use_registry(run, decision.registry, match.root);
     run->path = match.relative_path;
     run->is_directory = slice_strip_suffix(&run->path, "/");
-    if (!match.root || !package_path_is_valid(run->path))
+    if (!match.root || !package_path_is_valid_in(decision.registry->ecosystem, run->path))
         return request_refuse_path(run);
     buffer_add_text(&url, request->ask.is_secure ? "https://" : "http://");
     buffer_add_text(&url, authority_format(&target, request->ask.is_secure ? 443 : 80).text);
     buffer_add(&url, slice_head(path, path.size - match.relative_path.size - 1));
     run->base = buffer_text(&url);
+    run->query = slice_of(request->ask.query);
+    run->body = request->body;
     run->wants_json = request->ask.wants_json;
     run->hides_refusals = request->ask.hides_refusals;
     request->limits = package_effective_limits(evaluation->layers);
@@ -216,7 +273,7 @@ static int run_for_operator(struct request_run *run)
 
     if (!registry || !handlers[registry->ecosystem]->warm)
         return request_refuse(run, REASON_REGISTRY_NOT_ALLOWED, NULL);
-    use_registry(run, registry, &registry->roots[0]);
+    request_use_registry(run, registry, &registry->roots[0]);
     request->limits = package_effective_limits((const struct policy *[LAYER_COUNT]){0});
 
     int status = request_choose_registry(run, request->warm_request->pin.name);
@@ -230,7 +287,11 @@ static void run_handler(struct cache_request *request)
 
     clear_result(&request->result);
 
-    int status = request->sandbox ? run_for_guest(&run) : run_for_operator(&run);
+    int status;
+    if (request->mirror)
+        status = mirror_judge(&run);
+    else
+        status = request->sandbox ? run_for_guest(&run) : run_for_operator(&run);
     if (status == -EAGAIN && !request->streaming) {
         uint64_t waited_ms = clock_now_ms() - request->started_ms;
         timer_start(&request->timer,
@@ -254,7 +315,8 @@ static void end_wait(struct cache_request *request, const struct error *error)
         cancel(request, REASON_BUSY);
         return;
     }
-    *outcome = (struct wait_outcome){.error = *error};
+    *outcome = (struct wait_outcome){.error = *error, .upstream = request->wait.upstream};
+    request->wait.upstream = (struct upstream_status){0};
     memcpy(outcome->key, request->awaited.key, size);
     list_append(&request->outcomes, &outcome->link);
     run_handler(request);
@@ -269,7 +331,7 @@ static void on_wait_timeout(void *owner)
 {
     struct cache_request *request = owner;
 
-    if (request->warm_request)
+    if (request->warm_request || (request->mirror && request->awaiting == AWAITING_BODY))
         return;
     if (request->awaiting == AWAITING_BODY && answer_send_partial(request) < 0) {
         finish(request);
@@ -287,17 +349,21 @@ int request_run_job(const struct request_run *run, const struct job_spec *spec,
                     enum request_wait_kind awaiting)
 {
     struct cache_request *request = run->request;
-    static const struct error too_many = {.text = "it needs too many of the registry's files",
-                                          .reason = REASON_BUSY};
-    const struct error *earlier = request->wait_count == WAITS_MAX ? &too_many : NULL;
+    static const struct wait_outcome too_many = {
+        .error = {.text = "it needs too many of the registry's files", .reason = REASON_BUSY}};
+    const struct wait_outcome *earlier = request->wait_count == WAITS_MAX ? &too_many : NULL;
 
     LIST_EACH(link, &request->outcomes)
         if (strcmp(CONTAINER_OF(link, struct wait_outcome, link)->key, spec->key) == 0)
-            earlier = &CONTAINER_OF(link, struct wait_outcome, link)->error;
+            earlier = CONTAINER_OF(link, struct wait_outcome, link);
     if (earlier) {
         transform_free(spec->transform);
-        return earlier->reason == REASON_NONE ? 0
-                                              : request_refuse(run, earlier->reason, earlier->text);
+        if (earlier->error.reason == REASON_NONE)
+            return 0;
+
+        const int status = request_refuse(run, earlier->error.reason, earlier->error.text);
+        request->result.upstream = earlier->upstream;
+        return status;
     }
     request->wait_count++;
     request->awaiting = awaiting;
@@ -357,35 +423,73 @@ static void drop_dot_segments(char *path)
         memmove(dot, dot + 2, strlen(dot + 2) + 1);
 }
 
-static void start_guest_request(struct pkgcache *cache, struct peer *from,
-                                const struct package_request_message *ask)
+/* Returns NULL if there is no memory, or no such sandbox: after a restart, proxyd may know more. */
+static struct cache_request *create_for_guest(struct pkgcache *cache, const struct peer *from,
+                                              struct handle handle, uint64_t serial, uint64_t flow)
 {
-    struct sandbox_entry *sandbox_entry = sandbox_table_find(&cache->sandboxes, ask->handle);
+    struct sandbox_entry *sandbox_entry = sandbox_table_find(&cache->sandboxes, handle);
     struct cache_request *request = sandbox_entry ? create(cache) : NULL;
 
     if (request)
-        request->key = (struct cache_request_key){ask->serial, from->index};
+        request->key = (struct cache_request_key){serial, from->index};
     if (!request || table_find(&cache->requests, SLICE_OF_OBJECT(request->key)) ||
         table_add(&cache->requests, &request->entry, SLICE_OF_OBJECT(request->key)) < 0) {
-        /* Just after a restart, proxyd may know a sandbox that pkgcache does not know yet. */
+        free(request);
+        return NULL;
+    }
+    request->sandbox = CONTAINER_OF(sandbox_entry, struct cache_sandbox, entry);
+    request->fetch_context =
+        (struct fetch_context){sandbox_entry->identity, sandbox_entry->handle.slot, flow, ""};
+    return request;
+}
+
+static void start_guest_request(struct pkgcache *cache, struct peer *from,
+                                const struct package_request_message *ask, int body)
+{
+    struct cache_request *request =
+        create_for_guest(cache, from, ask->handle, ask->serial, ask->flow);
+
+    if (!request) {
         const struct package_answer_message refusal = {.serial = ask->serial,
                                                        .reason = REASON_BUSY};
         channel_send(&from->channel, MESSAGE_PACKAGE_ANSWER, &refusal);
-        free(request);
         return;
     }
-    request->sandbox = CONTAINER_OF(sandbox_entry, struct cache_sandbox, entry);
     request->ask = *ask;
     drop_dot_segments(request->ask.path);
-    request->fetch_context =
-        (struct fetch_context){sandbox_entry->identity, sandbox_entry->handle.slot, ask->flow, ""};
+    if (body >= 0 && file_map(body, &request->body) < 0)
+        cancel(request, REASON_BUSY);
+    else
+        run_handler(request);
+}
+
+static void start_mirror_check(struct pkgcache *cache, struct peer *from,
+                               const struct mirror_check_message *check)
+{
+    struct mirror_check_message *copy = malloc(sizeof(*copy));
+    struct cache_request *request =
+        copy && check->match.ecosystem < ECOSYSTEM_COUNT
+            ? create_for_guest(cache, from, check->handle, check->serial, check->flow)
+            : NULL;
+
+    if (!request) {
+        const struct mirror_verdict_message refusal = {.serial = check->serial,
+                                                       .reason = REASON_BUSY};
+        channel_send(&from->channel, MESSAGE_MIRROR_VERDICT, &refusal);
+        free(copy);
+        return;
+    }
+    *copy = *check;
+    request->mirror = copy;
     run_handler(request);
 }
 
 void requests_handle(struct pkgcache *cache, struct peer *from, const struct message *message)
 {
     if (message->type == MESSAGE_PACKAGE_REQUEST) {
-        start_guest_request(cache, from, &message->body.package_request);
+        start_guest_request(cache, from, &message->body.package_request, message->descriptors[0]);
+    } else if (message->type == MESSAGE_MIRROR_CHECK) {
+        start_mirror_check(cache, from, &message->body.mirror_check);
     } else if (message->type == MESSAGE_PACKAGE_CANCEL) {
         const struct cache_request_key key = {message->body.serial, from->index};
         struct table_entry *entry = table_find(&cache->requests, SLICE_OF_OBJECT(key));

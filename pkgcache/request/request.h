@@ -20,6 +20,11 @@ struct request_result {
     const char *type;
     uint64_t modified_us;
     bool is_index;
+    bool is_described; /* the answer to a HEAD, for which `object` has only the size */
+    bool has_own_etag;
+    char etag[sizeof(((struct package_answer_message *)0)->etag)];
+    char headers[sizeof(((struct package_answer_message *)0)->headers)];
+    struct upstream_status upstream;
 
     char purl[PURL_MAX]; /* empty unless the request is for a package */
     enum package_part part;
@@ -36,6 +41,8 @@ struct cache_request {
     struct pkgcache *cache;
     struct cache_sandbox *sandbox; /* NULL for a warm request */
     struct package_request_message ask;
+    struct slice body;                   /* of a POST; a mapping */
+    struct mirror_check_message *mirror; /* on the heap; NULL unless that is what proxyd asks */
     struct fetch_context fetch_context;
     struct package_limits limits;
     struct warm_request *warm_request;
@@ -50,6 +57,7 @@ struct cache_request {
     size_t wait_count;
 
     struct request_result result;
+    bool has_recorded_search;
     bool missed;     /* the package had to be downloaded */
     bool is_charged; /* the file has been counted towards max_total_size */
 
@@ -63,6 +71,10 @@ struct cache_request {
 
 /* Handles every message from proxyd, and the closing of its channel. */
 void requests_handle(struct pkgcache *cache, struct peer *from, const struct message *message);
+
+const struct ecosystem_handler *request_handler_for(enum ecosystem ecosystem);
+void request_use_registry(struct request_run *run, const struct registry *registry,
+                          const struct registry_root *root);
 
 /* Cancels the requests of a sandbox that is being removed. */
 void requests_cancel_for(struct pkgcache *cache, const struct cache_sandbox *sandbox);
@@ -98,3 +110,7 @@ MUST_CHECK int request_await_missing(const struct request_run *run, const struct
  */
 MUST_CHECK int request_build_evaluation(const struct request_run *run, unsigned feed,
                                         struct package_eval_context *evaluation);
+
+/* Fills in the package's licence and scripts from its stored file. `license` is their storage. */
+MUST_CHECK int request_examine(const struct request_run *run, const struct store_object *file,
+                               struct package *package, char license[LICENSE_TEXT_MAX + 1]);

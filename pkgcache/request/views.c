@@ -8,7 +8,8 @@
 #define LISTS_MAX (2 * MIB)
 
 enum {
-    AVAILABLE_MAX = LISTS_MAX / sizeof(uint64_t)
+    AVAILABLE_MAX = LISTS_MAX / sizeof(uint64_t),
+    DATES_MAX = 16, /* how many of the latest versions are dated for one index */
 };
 
 /* A view, with references to the policies and advisories that the helper thread reads. */
@@ -219,6 +220,40 @@ int request_need_view(const struct request_run *run, const struct package_index 
     *view = entry->object;
     record_filtering(run, index, entry->metadata);
     return 0;
+}
+
+/* Returns 1 if the rules allow the version, 0 if not, or -EAGAIN. One with no date is allowed. */
+static int is_old_enough(const struct request_run *run, version_dater *date, const void *context,
+                         struct package package)
+{
+    const int status = date(run, context, &package);
+
+    if (status < 0)
+        return status == -EAGAIN ? status : true;
+    return request_permits(run, &package);
+}
+
+int request_need_dated_view(const struct request_run *run, const struct package_index *index,
+                            const struct view_format *format, version_dater *date,
+                            const void *context, struct store_object *view)
+{
+    char storage[DATES_MAX * (PACKAGE_VERSION_MAX + 2)];
+    struct buffer too_young = BUFFER_IN(storage);
+    struct catalog_item latest[DATES_MAX], item;
+    int old_enough = request_limits(run)->min_age_ms == 0;
+    size_t count = 0;
+
+    for (struct slice rest = keyed_records(index->mapping);
+         !old_enough && catalog_next(&rest, &item);)
+        latest[count++ % DATES_MAX] = item;
+    for (size_t i = 0; old_enough == 0 && i < MIN(count, DATES_MAX); i++) {
+        const struct package *package = &latest[(count - 1 - i) % DATES_MAX].package;
+        if ((old_enough = is_old_enough(run, date, context, *package)) == 0)
+            buffer_format(&too_young, " %.*s ", SLICE_ARGS(package->version));
+    }
+    return old_enough < 0
+               ? old_enough
+               : request_need_view(run, index, format, SLICE(""), buffer_slice(&too_young), view);
 }
 
 int request_serve_view(const struct request_run *run, struct package_index *index,

@@ -49,6 +49,8 @@ void package_unpack(struct cursor *cursor, struct package *package)
     package->published_us = cursor_integer(cursor, 8);
     package->first_seen_us = cursor_integer(cursor, 8);
     checksums_unpack(cursor, &package->checksums);
+    package->aliases = package->license = (struct slice){0};
+    package->runs_code = package->is_examined = false;
 }
 
 void package_metadata_pack(const struct package_metadata *metadata, struct buffer *out)

@@ -63,6 +63,7 @@ struct proxy_sandbox {
     struct socket_budget sockets;
     size_t slot_count, pipe_count, request_count;
     size_t window_budget; /* see http2_client_new() */
+    size_t posted_size;   /* of the bodies of its queries to registries */
     size_t scrub_budget;  /* the memory left for holding and decoding responses that are searched */
     /* The responses that filters still have work to do on. One is served in each loop turn. */
     struct list busy_responses;

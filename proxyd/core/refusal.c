@@ -11,6 +11,8 @@ struct http_refusal {
     const struct authority *target;
     const char *purl, *detail, *unlisted;
     const struct registry *registry; /* the registry that the client is using, or NULL */
+    unsigned status;                 /* in place of the reason's own, or 0 */
+    const char *headers;
 };
 
 /*
@@ -29,11 +31,22 @@ static const char *write_body(const struct http_refusal *refusal, const char *ph
         return "text/plain; charset=utf-8";
     }
     TEXT_FORMAT(text, "%s%s%s", phrase, advice[0] ? "; " : "", advice);
-    buffer_format(body, "{\"title\":\"%s\",\"%s\":", reason_describe(refusal->reason)->code,
-                  ecosystem->refusal_member);
+    buffer_format(body, "%s\"title\":\"%s\",\"%s\":",
+                  ecosystem->refusal_opening ? ecosystem->refusal_opening : "{",
+                  reason_describe(refusal->reason)->code, ecosystem->refusal_member);
     buffer_add_json_string(body, slice_of(text));
-    buffer_add_text(body, "}\n");
+    buffer_format(body, "%s\n", ecosystem->refusal_closing ? ecosystem->refusal_closing : "}");
     return ecosystem->refusal_content_type;
+}
+
+void response_add_header_lines(struct http_head *response, const char *lines)
+{
+    struct http_fields *fields = &response->fields;
+
+    for (struct slice rest = slice_of(lines), line, name, value; slice_next(&rest, '\n', &line);)
+        if (slice_cut(line, ':', &name, &value) && http_is_token(name) &&
+            slice_is_alphanumeric_or(value, "/.:-") && fields->count < ARRAY_SIZE(fields->items))
+            fields->items[fields->count++] = (struct http_field){name, value};
 }
 
 static void send_refusal(struct exchange *exchange, struct http_refusal refusal)
@@ -45,7 +58,7 @@ static void send_refusal(struct exchange *exchange, struct http_refusal refusal)
             ? advice_for_request(refusal.target, exchange->request.method,
                                  http_path(&exchange->request))
             : advice_for_denial(refusal.reason, refusal.target, refusal.unlisted);
-    struct http_head response = {.status = info->http_status};
+    struct http_head response = {.status = refusal.status ? refusal.status : info->http_status};
     char subject[sizeof(authority)], detail[200], phrase[640], status[160], storage[4 * KIB];
     struct buffer body = BUFFER_IN(storage);
 
@@ -62,17 +75,22 @@ static void send_refusal(struct exchange *exchange, struct http_refusal refusal)
                    slice_of(write_body(&refusal, phrase, advice.text, &body)));
     http_field_add(&response.fields, "Cache-Control", SLICE("no-store"));
     http_field_add(&response.fields, "Proxy-Status", slice_of(status));
+    response_add_header_lines(&response, refusal.headers);
+    if (refusal.registry && ecosystem_describe(refusal.registry->ecosystem)->refusal_header)
+        http_field_add(&response.fields,
+                       ecosystem_describe(refusal.registry->ecosystem)->refusal_header,
+                       response.phrase);
     if (response.status == 407)
         http_field_add(&response.fields, "Proxy-Authenticate", SLICE(PROXY_AUTH_CHALLENGE));
     exchange_reply(exchange, &response, buffer_slice(&body));
 }
 
-void refusal_send_for_package(struct exchange *exchange, enum reason reason,
-                              const struct authority *target, const struct registry *registry,
-                              const char *purl, const char *detail)
+void refusal_send_for_package(struct exchange *exchange, const struct authority *target,
+                              const struct package_refusal *refusal)
 {
-    send_refusal(exchange,
-                 (struct http_refusal){reason, target, purl, detail, .registry = registry});
+    send_refusal(exchange, (struct http_refusal){refusal->reason, target, refusal->purl,
+                                                 refusal->detail, .registry = refusal->registry,
+                                                 refusal->status, refusal->headers});
 }
 
 void refusal_send(struct exchange *exchange, enum reason reason, const struct authority *target,

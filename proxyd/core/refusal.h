@@ -15,12 +15,21 @@ void refusal_send(struct exchange *exchange, enum reason reason, const struct au
 void refusal_send_denial(struct exchange *exchange, const struct decision *decision,
                          const struct authority *target);
 
-/*
- * The same in the format that the registry's clients display. Each of the last three may be NULL.
- */
-void refusal_send_for_package(struct exchange *exchange, enum reason reason,
-                              const struct authority *target, const struct registry *registry,
-                              const char *purl, const char *detail);
+/* Only the reason is required. */
+struct package_refusal {
+    enum reason reason;
+    const char *purl, *detail;
+    const struct registry *registry;
+    unsigned status;     /* the registry's own, to be passed on */
+    const char *headers; /* lines of NAME:VALUE */
+};
+
+/* The same in the format that the registry's clients display. */
+void refusal_send_for_package(struct exchange *exchange, const struct authority *target,
+                              const struct package_refusal *refusal);
+
+/* Adds the headers that pkgcache gives as lines of NAME:VALUE. `lines` may be NULL. */
+void response_add_header_lines(struct http_head *response, const char *lines);
 
 /* For a refusal that a filter has worded in an application's own protocol. */
 void refusal_send_custom(struct exchange *exchange, unsigned status, const char *content_type,

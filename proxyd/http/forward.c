@@ -119,6 +119,10 @@ static void send_refusal(struct forwarded_request *forward)
         exchange_abort(exchange);
     else if (refusal->status)
         refusal_send_custom(exchange, refusal->status, refusal->content_type, refusal->body);
+    else if (refusal->purl)
+        refusal_send_for_package(
+            exchange, &request->target,
+            &(struct package_refusal){reason, refusal->purl, .detail = refusal->detail});
     else if (refusal->is_denial)
         refusal_send_denial(exchange, &refusal->decision, &request->target);
     else

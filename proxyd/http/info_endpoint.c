@@ -45,6 +45,8 @@ static json_t *describe_environment(const struct sandbox_entry *entry)
 
     environment_add_trust(variables, TRUST_GUEST_DIRECTORY "/" TRUST_BUNDLE,
                           TRUST_GUEST_DIRECTORY "/" TRUST_JAVA_STORE);
+    environment_add_registries(variables, entry->policy_context.layers[LAYER_OWN],
+                               entry->policy_context.registries);
     environment_add_secrets(variables, entry->policy_context.layers[LAYER_OWN],
                             &entry->attachment.token);
     return variables;

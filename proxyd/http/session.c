@@ -91,7 +91,7 @@ static void serve_request(struct http_session *session, struct exchange *exchang
         route_by_name(client, host, is_decoded ? slice_of(decoded) : path, &target);
 
     if (decision_allows(&decision) && decision.registry)
-        decision = decide_registry_request(&decision, method, is_decoded);
+        decision = decide_registry_request(&decision, method, path, is_decoded);
     /* An HTTP/2 connection in clear serves one host, as it does in TLS. */
     if (decision_allows(&decision) && session->is_http2 && !client->pinned) {
         client->target = target;

@@ -8,11 +8,13 @@
 #include "lib/http/range.h"
 #include "proxyd/core/records.h"
 #include "proxyd/core/refusal.h"
+#include "proxyd/packages/mirror_check.h"
 #include "proxyd/packages/read_ahead.h"
 
 #define PIECE_SIZE (64 * KIB)
 #define SMALL_RANGE_MAX (60 * KIB)
 #define READ_AHEAD_SIZE (4 * MIB)
+#define POSTED_SIZE_MAX (16 * MIB) /* for all the bodies of one sandbox's queries */
 
 enum {
     NO_TICKET = -1
@@ -35,6 +37,9 @@ struct package_download {
     uint64_t position, end, released;
     uint64_t in_memory; /* the file is known to be in the page cache up to here */
     struct read_ahead *read_ahead;
+    bool is_reading_body;
+    struct buffer body; /* of a POST, until it has gone to pkgcache */
+    size_t posted_size;
 };
 
 static struct package_service *service_of(const struct package_download *download)
@@ -54,22 +59,26 @@ static void complete_record(struct package_download *download, unsigned status)
     download->pending_record = NO_TICKET;
 }
 
-static void fail(struct package_download *download, enum reason reason, const char *purl,
-                 const char *detail)
+static void refuse(struct package_download *download, struct package_refusal refusal)
 {
     download->expects_more = false;
     if (download->is_done)
         return;
     download->is_done = true;
-    complete_record(download, reason_describe(reason)->http_status);
+    complete_record(download,
+                    refusal.status ? refusal.status : reason_describe(refusal.reason)->http_status);
+    refusal.registry = registries_find(flow_policy_context(&download->client->flow)->registries,
+                                       slice_of(download->registry));
     if (download->exchange->responded)
         exchange_abort(download->exchange);
     else
-        refusal_send_for_package(
-            download->exchange, reason, &download->target,
-            registries_find(flow_policy_context(&download->client->flow)->registries,
-                            slice_of(download->registry)),
-            purl, detail);
+        refusal_send_for_package(download->exchange, &download->target, &refusal);
+}
+
+static void fail(struct package_download *download, enum reason reason, const char *purl,
+                 const char *detail)
+{
+    refuse(download, (struct package_refusal){reason, purl, .detail = detail});
 }
 
 /* Not inlined, so that only unsized downloads pay to probe this much stack. */
@@ -162,14 +171,23 @@ static unsigned choose_range(struct package_download *download,
     const struct http_fields *fields = &download->exchange->request.fields;
     const struct slice condition = http_field_find(fields, "If-Range");
     struct http_range range = {0, download->is_unsized ? UINT64_MAX : answer->size};
-    const bool is_partial =
-        answer->is_complete && (!condition.data || slice_is(condition, answer->last_modified) ||
-                                slice_is(condition, answer->etag));
-    const int status =
-        is_partial ? http_range_parse(http_field_find(fields, "Range"), answer->size, &range)
-                   : -EINVAL;
+    const bool is_partial = !download->is_unsized && !answer->ignores_range &&
+                            (!condition.data || slice_is(condition, answer->last_modified) ||
+                             slice_is(condition, answer->etag));
+    int status = is_partial
+                     ? http_range_parse(http_field_find(fields, "Range"), answer->size, &range)
+                     : -EINVAL;
 
-    if (answer->is_index && answer->is_complete &&
+    /*
+     * While the file arrives, a range can only resume a download. It must reach the tail, which
+     * waits for the hash, and start where there is something to send.
+     */
+    if (!answer->is_complete && is_partial &&
+        (status < 0 || range.end != answer->size || range.start > answer->released)) {
+        range = (struct http_range){0, answer->size};
+        status = -EINVAL;
+    }
+    if (answer->is_index && answer->is_complete && answer->etag[0] &&
         slice_contains(http_field_find(fields, "If-None-Match"), answer->etag))
         return 304;
     download->position = range.start;
@@ -206,7 +224,11 @@ static void send_head(struct package_download *download,
         http_field_add(&response.fields, "Cache-Control", SLICE("no-cache"));
         http_field_add(&response.fields, "Vary", SLICE("Accept"));
     }
-    http_field_add(&response.fields, "Accept-Ranges", SLICE("bytes"));
+    http_field_add(&response.fields, "Accept-Ranges",
+                   slice_of(answer->ignores_range ? "none" : "bytes"));
+    response_add_header_lines(&response, answer->headers);
+    if (download->ask.is_head && answer->is_complete)
+        download->position = download->end;
     complete_record(download, response.status);
     exchange_respond(download->exchange, &response);
 }
@@ -240,7 +262,7 @@ static void send_answer(struct package_download *download,
         download->end = answer->size;
     download->released = answer->released;
     if (!download->exchange->responded) {
-        if (start_throttling(download, answer->size) < 0)
+        if (start_throttling(download, download->ask.is_head ? 0 : answer->size) < 0)
             return;
         send_head(download, answer);
     }
@@ -257,8 +279,13 @@ static void handle_answer(struct package_download *download, struct message *mes
         if (answer->reason != REASON_NONE && reason_describe(answer->reason)->http_status == 403)
             counters_add_denial(&download->client->flow.sandbox->entry.counters, false,
                                 &(struct decision){.reason = answer->reason}, &download->target);
-        fail(download, answer->reason != REASON_NONE ? answer->reason : REASON_BUSY, answer->purl,
-             answer->detail);
+        refuse(download,
+               (struct package_refusal){
+                   answer->reason != REASON_NONE ? answer->reason : REASON_BUSY, answer->purl,
+                   answer->detail,
+                   .status =
+                       answer->status / 100 == 4 || answer->status / 100 == 5 ? answer->status : 0,
+                   answer->headers});
         return;
     }
     verdict_cache_add(&service_of(download)->verdicts, &download->ask, answer, download->file);
@@ -289,6 +316,7 @@ static void find_answer(struct package_download *download)
 void package_service_handle_message(struct package_service *service, struct message *message)
 {
     verdict_cache_handle_message(&service->verdicts, message);
+    mirror_checks_handle_message(&service->mirror_checks, message);
     if (message->type == MESSAGE_PACKAGE_ANSWER) {
         struct table_entry *entry =
             table_find(&service->downloads, SLICE_OF_OBJECT(message->body.package_answer.serial));
@@ -319,6 +347,8 @@ static void on_release(void *state)
         channel_send(service->pkgcache, MESSAGE_PACKAGE_CANCEL, &download->ask.serial);
     complete_record(download, 0);
     read_ahead_cancel(download->read_ahead);
+    buffer_free(&download->body);
+    download->client->flow.sandbox->posted_size -= download->posted_size;
     if (--download->client->download_count == 0) /* with HTTP/2, others may still be sending */
         download->client->stream.throttle.limiter = NULL;
     else
@@ -331,7 +361,41 @@ static void on_release(void *state)
     free(download);
 }
 
-static const struct responder responder = {.drained = on_drained, .release = on_release};
+static void on_body(void *state, struct slice data)
+{
+    struct package_download *download = state;
+    struct proxy_sandbox *sandbox = download->client->flow.sandbox;
+
+    if (!download->is_reading_body || download->is_done)
+        return;
+    if (data.size > POSTED_SIZE_MAX - sandbox->posted_size) {
+        fail(download, REASON_FILE_TOO_LARGE, NULL, "it is the request's body");
+        return;
+    }
+    buffer_add(&download->body, data);
+    download->posted_size += data.size;
+    sandbox->posted_size += data.size;
+}
+
+static void on_body_end(void *state, const struct http_fields *trailers)
+{
+    struct package_download *download = state;
+
+    (void)trailers;
+    if (!download->is_reading_body || download->is_done)
+        return;
+    download->is_reading_body = false;
+
+    CLEANUP(fd_close)
+    int body = download->body.failed ? -ENOMEM : file_seal("body", buffer_slice(&download->body));
+    buffer_free(&download->body);
+    download->expects_more = true;
+    if (body < 0 || channel_send_with(service_of(download)->pkgcache, MESSAGE_PACKAGE_REQUEST,
+                                      &download->ask, &body, 1) < 0)
+        fail(download, REASON_BUSY, NULL, NULL);
+}
+
+static const struct responder responder = {on_body, on_body_end, on_drained, on_release};
 
 bool package_download_is_allowed(const struct exchange *exchange)
 {
@@ -345,9 +409,16 @@ bool package_download_is_allowed(const struct exchange *exchange)
     return decision_allows(&decision);
 }
 
-/* This is all that pkgcache learns of the request's headers. None of it goes to the registry. */
+/* This is all that pkgcache learns of the request's head. No header goes to the registry. */
 static void read_options(const struct http_head *request, struct package_request_message *ask)
 {
+    const struct slice command = http_field_find(&request->fields, "npm-command");
+    struct slice query = {0};
+
+    slice_cut(request->target, '?', NULL, &query);
+    if (!TEXT_COPY(ask->query, query))
+        ask->query[0] = '\0';
+    ask->is_incidental = command.size > 0 && !slice_is(command, "audit");
     ask->is_head = slice_is(request->method, "HEAD");
     ask->wants_json = slice_contains(http_field_find(&request->fields, "Accept"), "+json");
     ask->hides_refusals =
@@ -398,7 +469,9 @@ void package_download_start(struct downstream *client, struct exchange *exchange
     download->exchange = exchange;
     download->target = *target;
     download->file = -1;
-    download->expects_more = true;
+    download->is_reading_body = slice_is(exchange->request.method, "POST");
+    download->expects_more = !download->is_reading_body;
+    download->body = BUFFER_UP_TO(POSTED_SIZE_MAX);
     TEXT_COPY(download->ask.authority, slice_of(authority_format(target, 0).text));
     TEXT_COPY(download->ask.path, slice_of(path));
     TEXT_COPY(download->registry, slice_of(decision->registry->name));
@@ -417,7 +490,8 @@ void package_download_start(struct downstream *client, struct exchange *exchange
         fail(download, REASON_LOG_FULL, NULL, NULL);
         return;
     }
-    find_answer(download);
+    if (!download->is_reading_body)
+        find_answer(download);
 }
 
 int package_service_init(struct package_service *service, struct worker *worker,

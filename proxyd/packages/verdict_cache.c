@@ -130,7 +130,7 @@ int cached_verdict_record(const struct cached_verdict *verdict, const struct flo
         .flow = flow->id,
         .purl = answer->purl,
         .registry = registry,
-        .is_metadata = answer->scope.is_metadata,
+        .part = answer->scope.part,
         .verdict = VERDICT_ALLOW,
         .digest = &answer->digest,
         .size = answer->size,

@@ -81,7 +81,7 @@ bool image_builder_handle_exit(struct image_builder_process *builder, pid_t pid,
     builder->pid = 0;
     builder->request.status = wait_status == 0 ? 0 : -EIO;
     /* Send out the new image's registries before control reports that the image is ready. */
-    settings_read_default_image(builder->settings);
+    settings_read_images(builder->settings);
     channel_send(builder->control, MESSAGE_IMAGE_BUILT, &builder->request);
     return true;
 }

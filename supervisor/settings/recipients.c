@@ -33,7 +33,7 @@ enum {
  * A member that is missing here reaches nobody, and reads as zero without any warning. So add a
  * line for a new member, and add a recipient when its program starts to read a member, whether
  * directly or through lib/. Only the supervisor reads config.public_ranges (it copies them into the
- * address filter) and config.policy_directory.
+ * address filter), config.registry_auth and config.policy_directory.
  */
 static const struct {
     size_t offset, size;

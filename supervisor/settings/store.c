@@ -7,10 +7,8 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/config/dns.h"
-#include "lib/config/host/apt_sources.h"
-#include "lib/config/host/clients.h"
 #include "lib/config/host/load.h"
-#include "lib/ipc/protocol/keeper.h"
+#include "lib/config/registries.h"
 #include "netsetup/kernel/netlink.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
@@ -62,23 +60,30 @@ static int update_address_filter(struct settings *settings)
                                     &settings->address_filter.host);
 }
 
-/* Returns whether the image names any registry. */
-static bool add_image_registries(struct settings_store *store)
+void settings_read_images(struct settings_store *store)
 {
-    CLEANUP(buffer_free) struct buffer sources = BUFFER_UP_TO(64 * KIB), npm = sources;
-    struct registries *registries = &store->current.config.registries;
-
-    if (file_read(store->images_directory, IMAGE_DEFAULT "/" IMAGE_APT_SOURCES, &sources) == 0)
-        apt_sources_add_image(buffer_slice(&sources), &store->current.config);
-    if (file_read(store->images_directory, IMAGE_DEFAULT "/" IMAGE_NPM_REGISTRY, &npm) == 0)
-        clients_add_guest_url(ECOSYSTEM_NPM, slice_trim(buffer_slice(&npm)), "the default image",
-                              registries);
-    return buffer_size(&sources) + buffer_size(&npm) > 0;
+    config_add_image_registries(store->images_directory, &store->current.config);
+    report_change(store, 0);
 }
 
-void settings_read_default_image(struct settings_store *store)
+void settings_follow_credentials(struct settings_store *store)
 {
-    if (add_image_registries(store))
+    struct config *config = &store->current.config;
+    bool has_changed = false;
+    struct error error;
+
+    for (size_t i = 0; i < config->registries.count; i++) {
+        const char *path = config->registry_auth[i].file;
+        if (!path[0] || !file_has_changed(path, &store->credential_files[i]))
+            continue;
+
+        const int status = config_reread_credential(config, i, &error);
+        if (status < 0)
+            log_line("%s; the registry '%s' keeps its credential", error.text,
+                     config->registries.all[i].name);
+        has_changed |= status > 0;
+    }
+    if (has_changed)
         report_change(store, 0);
 }
 
@@ -130,14 +135,15 @@ static bool keep_fixed_settings(const struct config *running, struct config *rel
 int settings_reload(struct settings_store *store, struct error *error)
 {
     static struct config reloaded; /* too large for the stack */
-    const int status = config_load(store->config_path, &reloaded, error);
+    int status = config_load(store->config_path, &reloaded, error);
 
+    if (status == 0)
+        status = config_complete_registries(store->images_directory, &reloaded, error);
     if (status < 0)
         return status;
     if (keep_fixed_settings(&store->current.config, &reloaded))
         log_line("some of the config's changes take effect only at the next start");
     store->current.config = reloaded;
-    add_image_registries(store);
     report_change(store, update_address_filter(&store->current));
     return 0;
 }
@@ -158,7 +164,8 @@ int settings_start(struct settings_store *store, struct event_base *loop,
     store->on_change = on_change;
     store->owner = owner;
     TEXT_COPY(store->current.state_directory, slice_of(state->path));
-    add_image_registries(store);
+    if (config_complete_registries(state->images, &store->current.config, error) < 0)
+        return -EIO;
 
     /* Subscribe before reading the addresses, so that no change is missed. */
     int status = netlink_open(&store->address_events, NETLINK_ROUTE,

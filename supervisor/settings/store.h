@@ -27,6 +27,7 @@ struct settings_store {
     struct watch address_watch;
     bool addresses_have_changed; /* for the owner to read and reset */
     struct stat resolv_conf;     /* as it was last read */
+    struct stat credential_files[REGISTRIES_MAX];
     settings_change_handler *on_change;
     void *owner;
 };
@@ -43,11 +44,11 @@ MUST_CHECK int settings_start(struct settings_store *store, struct event_base *l
 /* Reads the config again. Fails, and changes nothing, if the config is not valid. */
 MUST_CHECK int settings_reload(struct settings_store *store, struct error *error);
 
-/*
- * Reads the registries that the default image uses. Its apt sources apply only if neither the
- * config nor the host names an apt registry.
- */
-void settings_read_default_image(struct settings_store *store);
+/* Adds the registries that the images use. Call it when one has been built. */
+void settings_read_images(struct settings_store *store);
+
+/* Call it on each tick. A registry's token may be short-lived, and replaced in its file. */
+void settings_follow_credentials(struct settings_store *store);
 
 /* Call it on each tick. DHCP, a new network or a VPN may change the host's resolvers. */
 void settings_follow_resolv_conf(struct settings_store *store);

@@ -1,13 +1,15 @@
 /* The config, and each file of the host's own tools. The first byte chooses which. */
 #include <unistd.h>
 
+#include "lib/config/host/clients.h"
 #include "lib/config/host/load.h"
+#include "lib/package/client/client.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scratch.h"
 
 static const char *const host_files[] = {
-    "etc/resolv.conf", "etc/apt/sources.list", "etc/pip.conf",           "etc/npmrc",
-    "etc/environment", "etc/conda/condarc",    "etc/maven/settings.xml", "home/.cargo/config",
+    "etc/resolv.conf",
+    "etc/apt/sources.list",
 };
 
 static void check_registries(const struct registries *registries)
@@ -18,6 +20,20 @@ static void check_registries(const struct registries *registries)
     for (size_t i = 0; i < registries->count; i++)
         for (size_t j = 0; j < registries->all[i].root_count; j++)
             INVARIANT(url_parse(slice_of(registries->all[i].roots[j].url), &url) == 0);
+}
+
+static void read_as_client_files(struct slice text, struct registries *registries)
+{
+    for (enum ecosystem ecosystem = 0; ecosystem < ECOSYSTEM_COUNT; ecosystem++) {
+        const struct package_client *client = package_client_for(ecosystem);
+        CLEANUP(buffer_free) struct buffer url = BUFFER_UP_TO(KIB);
+        if (client->find_registry_url)
+            client->find_registry_url(text, &url);
+        for (const struct client_default *place = client->defaults; place && place->files; place++)
+            package_client_find_default(place, text, &url);
+    }
+    clients_add_findings(text, FOUND_ON_HOST, NULL, registries);
+    clients_add_public_registries(registries);
 }
 
 static void fuzz_one(struct slice input)
@@ -34,14 +50,15 @@ static void fuzz_one(struct slice input)
         return;
     scratch_put("file", SLICE("user:password\n"));
     TEXT_FORMAT(source, "%s/postern.yaml", scratch_path());
-    if (config_parse(file ? SLICE("") : text, source, &config, &error) < 0) {
+    if (config_parse(choice < ' ' ? SLICE("") : text, source, &config, &error) < 0) {
         INVARIANT(error.text[0]);
         return;
     }
     if (file) {
         scratch_put(file, text);
-        config_fill_from_host(scratch_path(), "/home", &config);
+        config_fill_from_host(scratch_path(), &config);
         unlinkat(scratch_directory(), file, 0);
     }
+    read_as_client_files(text, &config.registries);
     check_registries(&config.registries);
 }

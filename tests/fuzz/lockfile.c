@@ -7,15 +7,14 @@ static void read_as(const char *path, struct slice input)
 {
     CLEANUP(buffer_free) struct buffer pins = BUFFER_UP_TO(16 * MIB);
     struct error error;
-    struct lockfile_pin pin;
+    struct lockfile_pin pin = {0};
 
     if (lockfile_parse(path, input, &pins, &error) < 0)
         return;
 
     struct slice rest = buffer_slice(&pins);
-    const int ecosystem = pin_list_take_ecosystem(&rest);
-    int status = ecosystem;
-    while (status >= 0 && (status = pin_list_next(&rest, (enum ecosystem)ecosystem, &pin)) > 0)
+    int status;
+    while ((status = pin_list_next(&rest, &pin)) > 0)
         continue;
     INVARIANT(status == 0);
 }

@@ -4,7 +4,8 @@
 SDK come from npm's registry. If micromamba is installed, uv, conda, SeaweedFS and git come from
 conda-forge. A test is skipped when its program is missing.
 
-With `--runtimes` it also downloads Bun, Deno and PowerShell, which is .NET's usual client.
+With `--all` it also downloads the large clients: Bun, Deno and PowerShell, which is .NET's usual
+client, and the package managers in MANAGERS.
 """
 
 import os
@@ -21,6 +22,11 @@ RECENT_GIT = BUILD / "lab" / "git" / "bin" / "git"
 # The newest major versions that run on Debian 12's Node.
 FROM_NPM = ["pnpm@9", "yarn@1", "playwright-core@1", "@azure/storage-blob@12.26"]
 RUNTIMES = BUILD / "lab" / "runtimes"
+MANAGERS = BUILD / "lab" / "managers"
+MANAGERS_FROM_NPM = ["@yarnpkg/cli-dist@4", "corepack@0.31"]
+MANAGERS_FROM_CONDA_FORGE = [
+    *("poetry", "pdm", "pixi", "gradle", "dotnet-sdk", "huggingface_hub", "go")
+]
 FROM_CONDA_FORGE = {"uv": "uv", "conda": "conda", "seaweedfs": "weed"}  # package: program
 
 
@@ -60,10 +66,13 @@ def main() -> None:
         conda_install(CONDA, list(FROM_CONDA_FORGE))
     if not RECENT_GIT.exists():
         conda_install(RECENT_GIT.parents[1], ["git"])
-    if "--runtimes" in sys.argv:
+    if "--all" in sys.argv:
         npm_install(RUNTIMES / "node", ["@oven/bun-linux-x64-baseline@1"])
         if not (RUNTIMES / "conda").exists():
             conda_install(RUNTIMES / "conda", ["deno", "powershell"])
+        npm_install(MANAGERS / "node", MANAGERS_FROM_NPM)
+        if not (MANAGERS / "conda").exists():
+            conda_install(MANAGERS / "conda", MANAGERS_FROM_CONDA_FORGE)
 
 
 if __name__ == "__main__":

@@ -320,6 +320,16 @@ static void check_upstreams(struct doctor_run *doctor)
     }
 }
 
+static int complete_registries(struct doctor_run *doctor, struct error *error)
+{
+    char path[PATH_MAX];
+
+    TEXT_FORMAT(path, "%s/images", doctor->invocation->state_directory);
+
+    CLEANUP(fd_close) int images = directory_open(AT_FDCWD, path);
+    return config_complete_registries(images, &doctor->config, error);
+}
+
 int command_doctor(struct invocation *invocation, struct error *error)
 {
     CLEANUP(free_pointer) struct doctor_run *doctor = calloc(1, sizeof(*doctor));
@@ -332,7 +342,8 @@ int command_doctor(struct invocation *invocation, struct error *error)
     doctor->invocation = invocation;
     doctor->findings = findings;
 
-    bool configured = config_load(invocation->config, &doctor->config, &config_error) == 0;
+    bool configured = config_load(invocation->config, &doctor->config, &config_error) == 0 &&
+                      complete_registries(doctor, &config_error) == 0;
     const char *found = access(path, F_OK) == 0 ? path : "none, so the defaults hold";
     add_finding(doctor, "config", required(configured), "correct the file", "%s",
                 configured ? found : config_error.text);

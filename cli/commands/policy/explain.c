@@ -110,10 +110,9 @@ static struct decision evaluate(const struct eval_context *context, const struct
     const struct http_head request = {.method = query->method, .target = query->path};
     char decoded[REGISTRY_URL_MAX + PACKAGE_PATH_MAX];
     const bool is_decoded = url_decode(http_path(&request), decoded, sizeof(decoded)) == 0;
-    const struct decision routed =
-        query->method.size == 0
-            ? decide_connection(context, target)
-            : decide_request(context, target, is_decoded ? slice_of(decoded) : http_path(&request));
+    const struct slice path = is_decoded ? slice_of(decoded) : http_path(&request);
+    const struct decision routed = query->method.size == 0 ? decide_connection(context, target)
+                                                           : decide_request(context, target, path);
 
     if (!decision_allows(&routed))
         return routed;
@@ -129,7 +128,7 @@ static struct decision evaluate(const struct eval_context *context, const struct
         return decision_deny(routed.by_request ? REASON_NAME_REQUIRED : REASON_PASSTHROUGH_NEEDED);
     if (query->method.size == 0 || routed.destination == DESTINATION_GATEWAY)
         return routed;
-    return routed.registry ? decide_registry_request(&routed, query->method, is_decoded)
+    return routed.registry ? decide_registry_request(&routed, query->method, path, is_decoded)
                            : decide_origin_request(context, target, &request);
 }
 
@@ -199,7 +198,7 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     const char *tenant_name = option_value(invocation, OPTION_TENANT);
     const struct settings *settings;
     struct explain_query query = {0};
-    int status = local_config_read_settings(invocation, &settings, error);
+    int status = local_config_read_registries(invocation, &settings, error);
     const struct tenant *tenant =
         tenant_name ? config_find_tenant(&settings->config, tenant_name) : NULL;
 

@@ -2,6 +2,8 @@
  * `postern policy check`, `show` and `ls`. They need no gateway, except to show the
  * policy of a running sandbox.
  */
+#include <inttypes.h>
+
 #include "cli/api/client.h"
 #include "cli/api/request_body.h"
 #include "cli/base/local_config.h"
@@ -9,6 +11,8 @@
 #include "cli/render/output.h"
 #include "lib/base/text.h"
 #include "lib/policy/describe/describe.h"
+#include "lib/policy/describe/package_gaps.h"
+#include "lib/policy/describe/packages.h"
 
 /* `mistakes` may be NULL. */
 static int compile_operand(const struct invocation *invocation, struct policy **policy,
@@ -46,19 +50,53 @@ static int report_mistakes(const struct invocation *invocation, json_t *mistakes
     return FAIL(error, status, "%s", json_string_value(json_array_get(mistakes, last)));
 }
 
+/*
+ * A listed registry that is unknown here is only a warning, because a policy is often checked away
+ * from the gateway's config. Returns a new array of the lockfiles in `*lockfiles`.
+ */
+static int check_packages(const struct invocation *invocation, const struct policy *policy,
+                          json_t *warnings, json_t **lockfiles, struct error *error)
+{
+    CLEANUP(json_release) json_t *more = json_array();
+    const struct settings *settings;
+
+    *lockfiles = packages_describe_lockfiles(policy, more);
+    if (!policy->governs_packages)
+        return 0;
+    if (local_config_read_registries(invocation, &settings, error) < 0)
+        return -EINVAL;
+
+    const struct registry_check check = {&settings->config.registries,
+                                         .expects_default_image = true};
+    if (packages_check_named(policy, &check, error) < 0)
+        return -EINVAL;
+    if (packages_check_listed(policy, &check, error) < 0)
+        json_array_append_new(more, json_string(error->text));
+    packages_warn_of_gaps(policy, check.registries, more);
+    print_warnings(more);
+    json_array_extend(warnings, more);
+    return 0;
+}
+
 int command_policy_check(struct invocation *invocation, struct error *error)
 {
     CLEANUP(free_pointer) struct policy *policy = NULL;
-    CLEANUP(json_release) json_t *warnings = json_array(), *mistakes = json_array();
-    const int status = compile_operand(invocation, &policy, warnings, mistakes, error);
+    CLEANUP(json_release)
+    json_t *warnings = json_array(), *mistakes = json_array(), *lockfiles = NULL;
+    int status = compile_operand(invocation, &policy, warnings, mistakes, error);
+    const json_t *lockfile;
+    size_t i;
 
+    if (status == 0)
+        status = check_packages(invocation, policy, warnings, &lockfiles, error);
     if (status < 0)
         return report_mistakes(invocation, mistakes, status, error);
     if (option_value(invocation, OPTION_JSON)) {
         CLEANUP(json_release)
-        json_t *result = json_pack("{sb ss si si sO}", "valid", true, "policy",
-                                   policy->short_digest, "rules", (int)policy->written_rules,
-                                   "registries", (int)policy->registry_count, "warnings", warnings);
+        json_t *result =
+            json_pack("{sb ss si si sO sO}", "valid", true, "policy", policy->short_digest, "rules",
+                      (int)policy->written_rules, "registries", (int)policy->registry_count,
+                      "lockfiles", lockfiles, "warnings", warnings);
         print_json(result);
         return 0;
     }
@@ -66,6 +104,11 @@ int command_policy_check(struct invocation *invocation, struct error *error)
     printf(" is valid: %u rule%s, %u registr%s\n", policy->written_rules,
            policy->written_rules == 1 ? "" : "s", policy->registry_count,
            policy->registry_count == 1 ? "y" : "ies");
+    json_array_foreach(lockfiles, i, lockfile) {
+        const uint64_t pins = json_count(lockfile, "pins");
+        print_text(stdout, COLOUR_NONE, 0, json_text(lockfile, "path"));
+        printf(": %" PRIu64 " pin%s\n", pins, pins == 1 ? "" : "s");
+    }
     return 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include "cli/api/secrets.h"
 #include "cli/base/local_config.h"
+#include "lib/package/client/lockfile.h"
 
 #define SAVED_LIST "protected.json"
 
@@ -35,8 +36,12 @@ json_t *policy_files_list(const struct invocation *invocation, const char *refer
     json_array_foreach(secrets, i, value)
         add_file(files, "held", json_text(json_object_get(value, "from"), "file"),
                  "a sandbox's policy takes a secret from it");
-    json_object_foreach(json_object_get(source, "pins"), path, value)
+    json_object_foreach(json_object_get(source, "pins"), path, value) {
+        CLEANUP(json_release) json_t *included = pin_list_texts(json_slice(value), PIN_FILE);
         add_file(files, "lockfiles", path, "");
+        for (i = 0; i < json_array_size(included); i++)
+            add_file(files, "lockfiles", json_string_value(json_array_get(included, i)), "");
+    }
     return files;
 }
 

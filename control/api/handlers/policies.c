@@ -14,6 +14,7 @@
 #include "lib/base/file.h"
 #include "lib/policy/compile/compile.h"
 #include "lib/policy/describe/describe.h"
+#include "lib/policy/describe/package_gaps.h"
 
 enum {
     LIVE_RULES_MAX = 4096,
@@ -25,26 +26,16 @@ static const char *const rule_kinds[] = {"deny", "passthrough", "allow"};
 
 static bool check_registries(struct api_call *call)
 {
-    const struct policy *head = &call->policy->head;
+    const struct registry_check check = {&control_config(&call->control->process)->registries,
+                                         .tenant =
+                                             call->caller.tenant[0] ? call->caller.tenant : NULL};
+    struct error error;
 
-    for (uint32_t i = 0; i < head->registry_count; i++) {
-        const char *name = head->registries[i];
-        const struct registry *registry =
-            registries_find(&control_config(&call->control->process)->registries, slice_of(name));
-        if (registry &&
-            (!call->caller.tenant[0] || registry_serves_tenant(registry, call->caller.tenant)))
-            continue;
-
-        const int type = ecosystem_find(slice_of(name));
-        call_fail(call, PROBLEM_REGISTRY_UNKNOWN,
-                  "no address is known for the registry '%s'; add to the config: "
-                  "registries: {%s: {type: %s, url: \"https://mirror.example%s\"}}%s",
-                  name, name, type < 0 ? "TYPE" : ecosystem_describe((enum ecosystem)type)->name,
-                  type < 0 ? "" : ecosystem_describe((enum ecosystem)type)->usual_path,
-                  type < 0 ? "; the types, and the usual names, are: " ECOSYSTEM_NAMES : "");
-        return false;
-    }
-    return true;
+    if (packages_check_listed(&call->policy->head, &check, &error) == 0 &&
+        packages_check_named(&call->policy->head, &check, &error) == 0)
+        return true;
+    call_fail(call, PROBLEM_REGISTRY_UNKNOWN, "%s", error.text);
+    return false;
 }
 
 static bool is_queue_full(const struct api_call *call)

@@ -1,101 +1,181 @@
 #include "lib/config/host/clients.h"
 
+#include <fcntl.h>
 #include <limits.h>
+#include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/package/client/client.h"
+#include "lib/confine/process.h"
 
-static struct registry *find_default(struct registries *registries, enum ecosystem ecosystem)
+#define BUILT_IN "Postern's defaults"
+
+int clients_discover(const char *root, const char *home, struct buffer *findings,
+                     struct error *error)
 {
-    return (struct registry *)registries_find(registries,
-                                              slice_of(ecosystem_describe(ecosystem)->name));
+    const char *environment[8];
+    char program[PATH_MAX];
+    int ends[2];
+
+    if (process_find_own_program("postern-discover", program, sizeof(program), error) < 0)
+        return -ENOENT;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return FAIL_ERRNO(error, "cannot make a pipe");
+    process_filter_environment("PATH= ASAN_ UBSAN_", environment, ARRAY_SIZE(environment));
+
+    CLEANUP(fd_close) int output = ends[0];
+    const pid_t child = process_start(
+        &(struct process_options){.arguments = (const char *const[]){program, root, home, NULL},
+                                  .environment = environment,
+                                  .descriptors = (const int[]){-1, ends[1], STDERR_FILENO},
+                                  .descriptor_count = 3},
+        error);
+    close(ends[1]);
+    if (child < 0)
+        return child;
+
+    const int status = fd_read_all(output, findings);
+    fd_close(&output);
+    return process_wait(child) != 0 || status < 0
+               ? FAIL(error, -EIO, "cannot read the settings of the package managers in %s", root)
+               : 0;
 }
 
-/*
- * Adds the ecosystem's default registry, unless it exists. Credentials in the URL are dropped: they
- * belong to the host's user, and the gateway's own go under `auth` in the config.
- */
-static void add_default(struct registries *registries, enum ecosystem ecosystem, struct slice url,
-                        const char *found_in)
+static struct registry *find(struct registries *registries, const char *name)
 {
-    struct slice scheme = {0}, rest = {0}, host;
-    struct registry *registry = &registries->all[registries->count];
-    char plain[2 * REGISTRY_URL_MAX];
+    return (struct registry *)registries_find(registries, slice_of(name));
+}
 
-    if (!slice_cut(url, ':', &scheme, &rest) || !slice_strip_prefix(&rest, "//"))
-        return;
-    host = rest;
-    slice_cut(rest, '/', &host, NULL);
-    if (slice_cut_last(host, '@', &host, NULL))
-        rest = slice_skip(rest, host.size + 1);
-    TEXT_FORMAT(plain, "%.*s://%.*s", SLICE_ARGS(scheme), SLICE_ARGS(rest));
-    if (find_default(registries, ecosystem) || registries->count == ARRAY_SIZE(registries->all) ||
-        registry_root_parse(slice_of(plain), &registry->roots[0], &(struct error){0}) < 0)
-        return;
+/* Returns NULL if the URL is not one, or there is no room. */
+static struct registry *add_registry(struct registries *registries, const char *name,
+                                     enum ecosystem ecosystem, struct slice url,
+                                     const char *found_in)
+{
+    struct registry *registry = &registries->all[registries->count];
+
+    if (registries->count == ARRAY_SIZE(registries->all) ||
+        registry_root_parse(url, &registry->roots[0], &(struct error){0}) < 0)
+        return NULL;
     registries->count++;
     registry->root_count = 1;
     registry->ecosystem = ecosystem;
-    TEXT_COPY(registry->name, slice_of(ecosystem_describe(ecosystem)->name));
-    TEXT_COPY(registry->found_in, slice_of(found_in));
+    registry_trim_roots(registry);
+    TEXT_COPY(registry->name, slice_of(name));
+    text_copy_printable(registry->found_in, sizeof(registry->found_in), slice_of(found_in));
+    return registry;
 }
 
-static void read_settings(int root, const char *home, enum ecosystem ecosystem,
+static void add_alias(struct registry *registry, struct slice url)
+{
+    struct url parsed;
+
+    if (url_parse(url, &parsed) == 0 && parsed.authority.name.length > 0)
+        registry_add_host(registry, &parsed.authority.name);
+}
+
+static void add_finding(struct slice line, enum finding_source source, const char *image,
+                        struct registries *registries)
+{
+    struct slice type = {0}, kind = {0}, url = {0};
+    char found_in[sizeof(registries->all[0].found_in)];
+
+    slice_next_word(&line, &type);
+    slice_next_word(&line, &kind);
+    slice_next_word(&line, &url);
+    if (ecosystem_find(type) < 0)
+        return;
+
+    const enum ecosystem ecosystem = (enum ecosystem)ecosystem_find(type);
+    const char *name = ecosystem_describe(ecosystem)->name;
+    const bool is_default = slice_is(kind, "default");
+    struct registry *registry = find(registries, name);
+    if (image)
+        TEXT_FORMAT(found_in, "the image '%s'", image);
+    else
+        TEXT_COPY(found_in, slice_trim(line));
+    if (!registry && (registry = add_registry(registries, name, ecosystem, url, found_in))) {
+        registry->is_optional = is_default || source == FOUND_IN_OTHER_IMAGE;
+        registry->must_be_public = source == FOUND_IN_OTHER_IMAGE;
+    }
+    if (registry && is_default && source != FOUND_IN_OTHER_IMAGE)
+        add_alias(registry, url);
+    /* Every sandbox of the default image has this client, so its registry is always in force. */
+    if (registry && source == FOUND_IN_DEFAULT_IMAGE)
+        registry->is_optional = false;
+}
+
+void clients_add_findings(struct slice findings, enum finding_source source, const char *image,
                           struct registries *registries)
 {
-    const struct package_client *client = package_client_for(ecosystem);
-
-    for (struct slice rest = slice_of(client->settings_files), file;
-         slice_next_word(&rest, &file) && !find_default(registries, ecosystem);) {
-        CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(MIB), url = text;
-        const bool is_personal = slice_strip_prefix(&file, "~");
-        char path[PATH_MAX];
-        TEXT_FORMAT(path, "%s%.*s", is_personal && home ? home : "", SLICE_ARGS(file));
-        if ((is_personal && !home) || file_read(root, path + 1, &text) < 0)
-            continue;
-        client->find_registry_url(buffer_slice(&text), &url);
-        add_default(registries, ecosystem, buffer_slice(&url), path);
-    }
+    for (struct slice line; slice_next(&findings, '\n', &line);)
+        add_finding(line, source, image, registries);
 }
 
-/*
- * Adds the public registry's hosts as aliases, because a guest's clients do not know the host's
- * mirror.
- */
+static void set_root_unless_set(const char *url, struct registry_root *root)
+{
+    if (url && !root->url[0])
+        ignore_result(registry_root_parse(slice_of(url), root, &(struct error){0}));
+}
+
+static bool is_public(const struct registry *registry)
+{
+    return slice_is(slice_of(ecosystem_describe(registry->ecosystem)->public_url),
+                    registry->roots[0].url);
+}
+
+/* A guest's clients do not know the host's mirror, so the public hosts become its aliases. */
 static void add_public_aliases(struct registry *registry)
 {
     const struct ecosystem_descriptor *descriptor = ecosystem_describe(registry->ecosystem);
-    const bool is_public = slice_is(slice_of(descriptor->public_url), registry->roots[0].url);
     struct hostname name;
 
     for (struct slice rest = slice_of(descriptor->public_hosts), host;
          slice_next_word(&rest, &host);)
-        if ((is_public || slice_is_nocase(slice_of(registry->name), descriptor->name)) &&
+        if ((is_public(registry) || slice_is_nocase(slice_of(registry->name), descriptor->name)) &&
             hostname_parse(host, &name) == 0)
             registry_add_host(registry, &name);
-    if (is_public && descriptor->public_sum_database && !registry->sum_database.url[0])
-        ignore_result(registry_root_parse(slice_of(descriptor->public_sum_database),
-                                          &registry->sum_database, &(struct error){0}));
+    if (is_public(registry) && !registry->sum_database.url[0]) {
+        set_root_unless_set(descriptor->public_sum_database, &registry->sum_database);
+        set_root_unless_set(descriptor->public_sum_index, &registry->sum_index);
+    }
 }
 
-void clients_complete_registries(int root, const char *home, struct registries *registries)
+/*
+ * Where the default registry is a mirror, the gateway is not meant to go to the public companion
+ * either. The companion's name then leads to the mirror.
+ */
+static void add_companion(enum ecosystem ecosystem, struct registries *registries)
+{
+    const struct ecosystem_descriptor *descriptor = ecosystem_describe(ecosystem);
+    const struct slice url = slice_of(descriptor->companion_url);
+    struct registry *first = find(registries, descriptor->name);
+    struct registry *companion = find(registries, descriptor->companion_name);
+
+    if (!first)
+        return;
+    if (!companion && is_public(first)) {
+        companion = add_registry(registries, descriptor->companion_name, ecosystem, url, BUILT_IN);
+        if (companion)
+            companion->is_optional = true;
+    }
+    if (companion)
+        companion->is_companion = true;
+    add_alias(companion ? companion : first, url);
+}
+
+void clients_add_public_registries(struct registries *registries)
 {
     for (enum ecosystem ecosystem = 0; ecosystem < ECOSYSTEM_COUNT; ecosystem++) {
-        read_settings(root, home, ecosystem, registries);
-        add_default(registries, ecosystem, slice_of(ecosystem_describe(ecosystem)->public_url),
-                    "Postern's defaults");
+        const struct ecosystem_descriptor *descriptor = ecosystem_describe(ecosystem);
+        struct registry *added = find(registries, descriptor->name)
+                                     ? NULL
+                                     : add_registry(registries, descriptor->name, ecosystem,
+                                                    slice_of(descriptor->public_url), BUILT_IN);
+        if (added)
+            added->is_optional = descriptor->public_is_optional;
     }
     for (size_t i = 0; i < registries->count; i++)
         add_public_aliases(&registries->all[i]);
-}
-
-void clients_add_guest_url(enum ecosystem ecosystem, struct slice url, const char *found_in,
-                           struct registries *registries)
-{
-    struct registry *registry = find_default(registries, ecosystem);
-    struct url parsed;
-
-    if (!registry)
-        add_default(registries, ecosystem, url, found_in);
-    else if (url_parse(url, &parsed) == 0 && parsed.authority.name.length > 0)
-        registry_add_host(registry, &parsed.authority.name);
+    for (enum ecosystem ecosystem = 0; ecosystem < ECOSYSTEM_COUNT; ecosystem++)
+        if (ecosystem_describe(ecosystem)->companion_name)
+            add_companion(ecosystem, registries);
 }

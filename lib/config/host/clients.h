@@ -1,20 +1,30 @@
 /*
- * Adds the registries that the config does not name, from the settings of the host's package
- * managers.
+ * Adds the registries that the config does not name, from what package managers use. The program
+ * postern-discover finds that out, and prints a line for each finding:
+ *
+ *     ECOSYSTEM setting URL FILE    a settings file names this registry
+ *     ECOSYSTEM default URL FILE    an installed client asks here unless it is told otherwise
  */
 #pragma once
 
 #include "lib/package/registry.h"
 
-/*
- * Reads the settings below the directory `root`. `home` is a home directory there, or NULL. An
- * ecosystem that still has no registry then gets its public one.
- */
-void clients_complete_registries(int root, const char *home, struct registries *registries);
+/* Runs postern-discover on the directory `root`. `home` is a home directory there, or empty. */
+MUST_CHECK int clients_discover(const char *root, const char *home, struct buffer *findings,
+                                struct error *error);
+
+enum finding_source {
+    FOUND_ON_HOST,
+    FOUND_IN_DEFAULT_IMAGE,
+    FOUND_IN_OTHER_IMAGE, /* only supplies a registry for an ecosystem that has none */
+};
 
 /*
- * Notes that guests will ask at this URL. The URL becomes the ecosystem's default registry or, if
- * there is one already, an alias of it.
+ * A finding becomes its ecosystem's default registry if there is none yet. Otherwise a client's
+ * default becomes an alias of that registry. `image` names the image, if the findings are of one.
  */
-void clients_add_guest_url(enum ecosystem ecosystem, struct slice url, const char *found_in,
-                           struct registries *registries);
+void clients_add_findings(struct slice findings, enum finding_source source, const char *image,
+                          struct registries *registries);
+
+/* Gives each ecosystem that still has no registry its public one, and adds the public names. */
+void clients_add_public_registries(struct registries *registries);

@@ -3,14 +3,20 @@
 
 #include "lib/config/config.h"
 
-/*
- * Fills in the resolvers, the registries and the image mirror. `root` is "/" except in tests.
- * `home` is the user's home directory, or NULL.
- */
-void config_fill_from_host(const char *root, const char *home, struct config *config);
+/* Fills in the resolvers, apt's sources and the image mirror. `root` is "/" except in tests. */
+void config_fill_from_host(const char *root, struct config *config);
 
 /*
- * Reads and parses the file, then fills in unset resolvers, registries and the gateway's name from
- * the host. If `path` is NULL, it reads the default file, which need not exist.
+ * Reads and parses the file, and then fills in the gateway's name and what the function above does.
+ * If `path` is NULL, it reads the default file, which need not exist.
  */
 MUST_CHECK int config_load(const char *path, struct config *config, struct error *error);
+
+/*
+ * Adds the other registries: those that the host's package managers use, then the public ones, and
+ * then those of the images in the directory `images`, which may be negative.
+ */
+MUST_CHECK int config_complete_registries(int images, struct config *config, struct error *error);
+
+/* The last of those steps alone, for when an image has been built. */
+void config_add_image_registries(int images, struct config *config);

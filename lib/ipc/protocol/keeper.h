@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/config/config.h"
+#include "lib/config/host/image_files.h"
 
 /* The descriptors that a keeper inherits. The image builder inherits the first three. */
 enum keeper_descriptor {
@@ -31,14 +32,11 @@ enum keeper_descriptor {
 #define KEEPER_DISK_BASE "disk.base" /* the bytes of the disk that were in use at the start */
 
 /* The files in an image's directory. The directory gets its name only once it is complete. */
-#define IMAGE_DEFAULT "default"
 #define IMAGE_MANIFEST "image.json"
 #define IMAGE_PACKAGES "packages.json"
 #define IMAGE_KERNEL "vmlinux"
 #define IMAGE_MODULES "modules.cpio"
 #define IMAGE_ROOT "root.ext4"
-#define IMAGE_APT_SOURCES "sources.list"
-#define IMAGE_NPM_REGISTRY "npm-registry" /* the registry that the image's npm uses */
 /* A replaced or removed image that is still needed is renamed to this prefix and its digest. */
 #define IMAGE_RETIRED ".sha256:"
 

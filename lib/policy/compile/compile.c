@@ -136,23 +136,33 @@ static bool make_key(const struct policy_document *child, struct slice written, 
     return true;
 }
 
-/* Replaces a lockfile by its pins. The source is logged, and a lockfile's URLs may hold tokens. */
 static int make_pins(struct compile_job *job, const char *path, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer pins = BUFFER_UP_TO(LOCKFILE_SIZE_MAX);
-    json_t *files = json_object_get(job->source, "files");
-    const json_t *text = json_object_get(files, path);
+    const struct lockfile_source source = {json_object_get(job->source, "files"),
+                                           job->context.reads_files};
 
-    if (!text && !job->context.reads_files)
-        return FAIL(error, -EINVAL, "the text of %s is not in policy.files", path);
-    if ((text ? lockfile_parse(path, json_slice(text), &pins, error)
-              : lockfile_read(path, &pins, error)) < 0)
+    if (lockfile_read_from(path, &source, &pins, error) < 0)
         return -EINVAL;
-    json_object_del(files, path);
     return json_object_set_new(get_or_add_object(job->source, "pins"), path,
                                json_string(buffer_text(&pins))) < 0
                ? FAIL_MEMORY(error)
                : 0;
+}
+
+/* Only the pins are kept, because the source is logged and a lockfile's URLs may hold tokens. */
+static void remove_lockfile_texts(json_t *source)
+{
+    json_t *files = json_object_get(source, "files"), *pins, *included;
+    const char *path;
+    size_t i;
+
+    json_object_foreach(json_object_get(source, "pins"), path, pins) {
+        CLEANUP(json_release) json_t *paths = pin_list_texts(json_slice(pins), PIN_FILE);
+        json_object_del(files, path);
+        json_array_foreach(paths, i, included)
+            json_object_del(files, json_string_value(included));
+    }
 }
 
 static int find_pins(struct policy_compiler *compiler, struct slice written, struct slice *pins,
@@ -407,6 +417,8 @@ int policy_compile(json_t *source, const struct policy_compile_options *context,
     package_section_init(&job.compiler.packages);
     if (status == 0)
         status = read_source(&job, error);
+    if (json_object_size(json_object_get(source, "files")) > 0)
+        remove_lockfile_texts(source);
     if (status == 0)
         status = finish(&job, policy, error);
     if (status < 0)

@@ -95,6 +95,8 @@ static void add_lockfiles(struct named_policy_set *set, const char *policy_path,
             text_copy_printable(cause, sizeof(cause), slice_of(error.text));
             json_object_set_new(entry, "error", json_string(cause));
         }
+        CLEANUP(json_release) json_t *included = pin_list_texts(buffer_slice(&pins), PIN_FILE);
+        json_array_extend(json_object_get(entry, "lockfiles"), included);
         set->size += buffer_size(&pins);
         json_object_set_new(json_object_get(entry, "pins"), name, json_string(buffer_text(&pins)));
     }

@@ -2,16 +2,19 @@
 
 #include "lib/base/clock.h"
 #include "lib/package/client/lockfile.h"
+#include "lib/package/license/license.h"
 #include "lib/package/selector.h"
 #include "lib/policy/compile/compiler.h"
 #include "lib/policy/package_rules.h"
 
 #define RULES_SIZE_MAX (64 * MIB)
+#define REMARKS_SIZE_MAX (64 * KIB)
 #define AGE_MAX_MS ((uint64_t)100 * 365 * 86400 * 1000)
 #define DEFAULT_ADVISORY_AGE_MS ((uint64_t)7 * 86400 * 1000)
 
 enum {
     GLOBS_MAX = 4096, /* every glob is tried on every version */
+    LICENSES_MAX = 1024,
     NOTE_MAX = 200,
 };
 
@@ -25,6 +28,8 @@ enum package_scalar {
     SCALAR_BLOCK,
     SCALAR_MAX_AGE,
     SCALAR_ON_STALE,
+    SCALAR_UNKNOWN_LICENSE,
+    SCALAR_SCRIPTS,
 };
 
 void package_section_init(struct package_section *section)
@@ -60,17 +65,22 @@ static struct package_settings *claim_scalar(struct policy_compiler *compiler,
 
 #define SCALAR(compiler, name) claim_scalar(compiler, SCALAR_##name, &(struct package_settings){0})
 
-static void add_rule(struct policy_compiler *compiler, enum ecosystem ecosystem, const char *glob,
-                     struct package_rule *rule)
+static void add_under_key(struct policy_compiler *compiler, struct slice key,
+                          const struct package_rule *rule)
 {
     CLEANUP(buffer_free) struct buffer value = BUFFER_UP_TO(RULES_SIZE_MAX);
     struct package_section *section = &compiler->packages;
 
-    rule->glob = slice_of(strchr(glob, '*') ? glob : "");
     package_rule_pack(rule, &value);
-    keyed_add(&section->writer, slice_of(package_rule_key(ecosystem, glob).text),
-              buffer_slice(&value), &section->rules);
+    keyed_add(&section->writer, key, buffer_slice(&value), &section->rules);
     section->rules.failed |= value.failed;
+}
+
+static void add_rule(struct policy_compiler *compiler, enum ecosystem ecosystem, const char *glob,
+                     struct package_rule *rule)
+{
+    rule->glob = slice_of(strchr(glob, '*') ? glob : "");
+    add_under_key(compiler, slice_of(package_rule_key(ecosystem, glob).text), rule);
 }
 
 static int add_selector(struct policy_compiler *compiler, const struct yaml_node *node,
@@ -95,6 +105,8 @@ static int add_selector(struct policy_compiler *compiler, const struct yaml_node
     rule.source = slice_of(source);
     if (rule.kind == PACKAGE_RULE_ONLY)
         settings_of(compiler)->listed_ecosystems |= 1U << selector.ecosystem;
+    if (rule.kind == PACKAGE_RULE_ONLY || rule.kind == PACKAGE_RULE_DENY)
+        settings_of(compiler)->named_ecosystems |= 1U << selector.ecosystem;
     add_rule(compiler, selector.ecosystem, selector.glob.text, &rule);
     return 0;
 }
@@ -143,11 +155,23 @@ static int fail_too_large(struct error *error)
                 RULES_SIZE_MAX / MIB);
 }
 
+static void add_pin(struct policy_compiler *compiler, const struct lockfile_pin *pin)
+{
+    add_rule(compiler, pin->ecosystem, ecosystem_normalise(pin->ecosystem, pin->name).text,
+             &(struct package_rule){pin->kind == PIN_TOOL ? PACKAGE_RULE_TOOL : PACKAGE_RULE_PIN,
+                                    .versions = pin->version, .note = pin->checksums,
+                                    .part = pin->part});
+}
+
 static int read_lockfile(const struct yaml_node *node, void *target, struct error *error)
 {
+    CLEANUP(buffer_free) struct buffer remarks = BUFFER_UP_TO(REMARKS_SIZE_MAX);
     struct policy_compiler *compiler = target;
+    struct package_settings *settings = settings_of(compiler);
+    struct lockfile_pin pin = {0};
     struct slice pins;
-    struct lockfile_pin pin;
+    char count[24];
+    int status;
 
     if (node->kind != NODE_SCALAR || node->text.size > KIB)
         return FAIL_AT(node, error, "expected a lockfile's path here, such as uv.lock");
@@ -157,18 +181,20 @@ static int read_lockfile(const struct yaml_node *node, void *target, struct erro
     compiler->packages.pins_size += pins.size;
     if (compiler->packages.pins_size > RULES_SIZE_MAX)
         return fail_too_large(error);
-    const int ecosystem = pin_list_take_ecosystem(&pins);
-    int status = ecosystem;
-    while (status >= 0 && (status = pin_list_next(&pins, (enum ecosystem)ecosystem, &pin)) > 0)
-        add_rule(compiler, (enum ecosystem)ecosystem,
-                 ecosystem_normalise((enum ecosystem)ecosystem, pin.name).text,
-                 &(struct package_rule){PACKAGE_RULE_PIN, .versions = pin.version,
-                                        .note = pin.checksums, .part = pin.part});
+    TEXT_FORMAT(count, "%zu", pin_list_count(pins));
+    while ((status = pin_list_next(&pins, &pin)) > 0) {
+        settings->locked_ecosystems |= 1U << pin.ecosystem;
+        if (pin.kind == PIN_PACKAGE || pin.kind == PIN_TOOL)
+            add_pin(compiler, &pin);
+        else if (pin.kind == PIN_REMARK)
+            buffer_format(&remarks, "%.*s\n", SLICE_ARGS(pin.name));
+    }
     if (status < 0)
         return FAIL_AT(node, error, "what policy.pins has for it is not a list of pins");
-    settings_of(compiler)->locked_ecosystems |= 1U << ecosystem;
-    add_rule(compiler, (enum ecosystem)ecosystem, "",
-             &(struct package_rule){PACKAGE_RULE_LOCKFILE, .written = node->text});
+    settings->named_ecosystems |= settings->locked_ecosystems;
+    add_rule(compiler, pin.ecosystem, "",
+             &(struct package_rule){PACKAGE_RULE_LOCKFILE, .versions = slice_of(count),
+                                    .written = node->text, .note = buffer_slice(&remarks)});
     return 0;
 }
 
@@ -246,9 +272,113 @@ static int read_offline(const struct yaml_node *node, void *compiler, struct err
     return schema_read_boolean(node, &SCALAR(compiler, OFFLINE)->offline, error);
 }
 
-static int read_min_age(const struct yaml_node *node, void *compiler, struct error *error)
+static int read_default_age(const struct yaml_node *node, void *compiler, struct error *error)
 {
     return read_age(node, &SCALAR(compiler, MIN_AGE)->min_age_ms, error);
+}
+
+static int read_any_age_entry(const struct yaml_node *node, void *compiler, struct error *error)
+{
+    return add_selector(compiler, node, (struct package_rule){.kind = PACKAGE_RULE_ANY_AGE}, error);
+}
+
+static int read_any_age(const struct yaml_node *node, void *compiler, struct error *error)
+{
+    return schema_read_list(node, read_any_age_entry, compiler, error);
+}
+
+static int read_min_age(const struct yaml_node *node, void *compiler, struct error *error)
+{
+    static const struct schema_key keys[] = {
+        {"default", .read = read_default_age},
+        {"except", .read = read_any_age},
+        {0},
+    };
+
+    if (node->kind != NODE_MAP)
+        return read_default_age(node, compiler, error);
+    ((struct policy_compiler *)compiler)->packages.needs_min_age = true;
+    return schema_read_map(node, keys, compiler, error);
+}
+
+static int add_license(const struct yaml_node *node, struct policy_compiler *compiler,
+                       enum package_rule_kind kind, struct error *error)
+{
+    if (node->kind != NODE_SCALAR)
+        return FAIL_AT(node, error, "expected an SPDX identifier here, such as MIT");
+    if (license_check_pattern(slice_trim(node->text), error) < 0)
+        return FAIL_LOCATED(node, error, -EINVAL);
+    if (++compiler->packages.license_count > LICENSES_MAX)
+        return FAIL_AT(node, error, "more than %d licences are listed", LICENSES_MAX);
+    add_under_key(compiler, LICENSE_RULES_KEY,
+                  &(struct package_rule){kind, .written = slice_trim(node->text)});
+    return 0;
+}
+
+static int read_allowed_license(const struct yaml_node *node, void *compiler, struct error *error)
+{
+    settings_of(compiler)->lists_licenses = true;
+    return add_license(node, compiler, PACKAGE_RULE_LICENSE_ALLOW, error);
+}
+
+static int read_denied_license(const struct yaml_node *node, void *compiler, struct error *error)
+{
+    return add_license(node, compiler, PACKAGE_RULE_LICENSE_DENY, error);
+}
+
+static int read_allowed_licenses(const struct yaml_node *node, void *compiler, struct error *error)
+{
+    return read_nonempty_list(node, read_allowed_license, compiler, error);
+}
+
+static int read_denied_licenses(const struct yaml_node *node, void *compiler, struct error *error)
+{
+    return schema_read_list(node, read_denied_license, compiler, error);
+}
+
+static int read_unknown_license(const struct yaml_node *node, void *compiler, struct error *error)
+{
+    return schema_read_choice(node, "deny allow",
+                              &SCALAR(compiler, UNKNOWN_LICENSE)->allows_unknown_license, error);
+}
+
+static int read_licenses(const struct yaml_node *node, void *compiler, struct error *error)
+{
+    static const struct schema_key keys[] = {
+        {"allow", .read = read_allowed_licenses},
+        {"deny", .read = read_denied_licenses},
+        {"unknown", .read = read_unknown_license},
+        {0},
+    };
+
+    if (node->kind != NODE_MAP)
+        return FAIL_AT(node, error, "say which these are: {allow: [...]} or {deny: [...]}");
+    settings_of(compiler)->checks_licenses = true;
+    return schema_read_map(node, keys, compiler, error);
+}
+
+static int read_script_entry(const struct yaml_node *node, void *compiler, struct error *error)
+{
+    return add_selector(compiler, node, (struct package_rule){.kind = PACKAGE_RULE_MAY_RUN_CODE},
+                        error);
+}
+
+static int read_allowed_scripts(const struct yaml_node *node, void *compiler, struct error *error)
+{
+    return schema_read_list(node, read_script_entry, compiler, error);
+}
+
+static int read_install_scripts(const struct yaml_node *node, void *compiler, struct error *error)
+{
+    static const struct schema_key keys[] = {{"allow", .read = read_allowed_scripts}, {0}};
+
+    if (node->kind == NODE_LIST)
+        return FAIL_AT(node, error, "write the list as {allow: [...]}");
+    if (node->kind != NODE_MAP)
+        return schema_read_choice(node, "allow deny", &SCALAR(compiler, SCRIPTS)->refuses_scripts,
+                                  error);
+    SCALAR(compiler, SCRIPTS)->refuses_scripts = true;
+    return schema_read_map(node, keys, compiler, error);
 }
 
 static int read_unknown_age(const struct yaml_node *node, void *compiler, struct error *error)
@@ -310,6 +440,8 @@ int packages_read_section(const struct yaml_node *node, void *compiler, struct e
         {"lockfiles", .read = read_lockfiles},
         {"deny", .read = read_deny},
         {"advisories", .read = read_advisories},
+        {"licenses", .read = read_licenses},
+        {"install_scripts", .read = read_install_scripts},
         {"exceptions", .read = read_exceptions},
         {"max_file_size", .read = read_file_size},
         {"max_total_size", .read = read_total_size},
@@ -332,7 +464,10 @@ int package_section_finish(struct package_section *section, struct policy_builde
         settings->total_size_max = UNLIMITED;
     if (!(section->scalars_set >> SCALAR_MAX_AGE & 1))
         settings->advisory_age_ms = DEFAULT_ADVISORY_AGE_MS;
-    if (section->scalars_set == 0 && buffer_size(&section->rules) == 0)
+    if (section->needs_min_age && !(section->scalars_set >> SCALAR_MIN_AGE & 1))
+        return FAIL(error, -EINVAL, "min_age needs its age, as in {default: 3d, except: [...]}");
+    if (section->scalars_set == 0 && buffer_size(&section->rules) == 0 &&
+        !settings->checks_licenses)
         return 0;
     settings->has_rules = true;
     settings->digest = digest_of(buffer_slice(&section->rules));

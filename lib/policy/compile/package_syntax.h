@@ -10,7 +10,8 @@
 struct package_section {
     struct keyed_writer writer;
     struct buffer rules;
-    size_t glob_count;
+    size_t glob_count, license_count;
+    bool needs_min_age;   /* min_age has exceptions, so some file must give the age itself */
     size_t pins_size;     /* total for all lockfiles, counting each time that one is listed */
     unsigned scalars_set; /* a bit for each scalar key that has been set */
 };

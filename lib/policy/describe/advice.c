@@ -65,6 +65,10 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
     else if (reason == REASON_TOO_YOUNG || reason == REASON_ADVISORY ||
              reason == REASON_AGE_UNKNOWN)
         TEXT_FORMAT(advice.text, "packages.exceptions in the policy can let it in for a while");
+    else if (reason == REASON_INSTALL_SCRIPT)
+        TEXT_FORMAT(advice.text, "to allow it, list it under packages.install_scripts.allow");
+    else if (reason == REASON_LICENSE_UNKNOWN)
+        TEXT_FORMAT(advice.text, "packages.licenses.unknown or packages.exceptions can let it in");
     else if (reason == REASON_ARTIFACT_CHANGED)
         TEXT_FORMAT(advice.text, "if the change is honest: postern cache prune --package PURL");
     else if (limit_key_for(reason))

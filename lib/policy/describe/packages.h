@@ -10,3 +10,6 @@
  * Returns NULL if the policy has no package rules. The caller owns the result.
  */
 json_t *packages_describe(const struct policy *policy, size_t count_max);
+
+/* Returns a new array of {path, pins}, and appends the lockfiles' remarks to `remarks`. */
+json_t *packages_describe_lockfiles(const struct policy *policy, json_t *remarks);

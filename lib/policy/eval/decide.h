@@ -103,6 +103,13 @@ struct decision decide_request(const struct eval_context *context, const struct 
 struct decision decide_registry(const struct eval_context *context,
                                 const struct registry *registry);
 
+/* Returns a registry of the ecosystem that the sandbox may use, the default if it can; or NULL. */
+const struct registry *decide_registry_of(const struct eval_context *context,
+                                          enum ecosystem ecosystem);
+
+/* Whether any layer has a `packages` section. Always false for UDP. */
+bool eval_governs_packages(const struct eval_context *context);
+
 /* Locates a request within the registry that decide_request() chose for it. */
 struct registry_match decision_locate(const struct decision *decision,
                                       const struct authority *target, struct slice path);

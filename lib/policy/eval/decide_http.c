@@ -1,5 +1,6 @@
 #include "lib/policy/eval/decide_http.h"
 
+#include "lib/formats/glob.h"
 #include "lib/policy/override.h"
 
 struct decision decide_origin_request(const struct eval_context *context,
@@ -17,10 +18,20 @@ struct decision decide_origin_request(const struct eval_context *context,
     return decide_method_and_path(context, target, request->method, path);
 }
 
-struct decision decide_registry_request(const struct decision *routed, struct slice method,
-                                        bool is_decoded)
+static bool is_query(const struct registry *registry, struct slice path)
 {
-    const bool is_read = slice_is(method, "GET") || slice_is(method, "HEAD");
+    for (struct slice rest = slice_of(ecosystem_describe(registry->ecosystem)->query_paths), glob;
+         slice_next_word(&rest, &glob);)
+        if (glob_matches(glob, path))
+            return true;
+    return false;
+}
+
+struct decision decide_registry_request(const struct decision *routed, struct slice method,
+                                        struct slice path, bool is_decoded)
+{
+    const bool is_read = slice_is(method, "GET") || slice_is(method, "HEAD") ||
+                         (slice_is(method, "POST") && is_query(routed->registry, path));
 
     if (is_read && is_decoded)
         return *routed;

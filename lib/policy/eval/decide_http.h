@@ -14,4 +14,4 @@ struct decision decide_origin_request(const struct eval_context *context,
  * whether its path could be decoded.
  */
 struct decision decide_registry_request(const struct decision *routed, struct slice method,
-                                        bool is_decoded);
+                                        struct slice path, bool is_decoded);

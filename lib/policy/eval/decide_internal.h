@@ -16,9 +16,6 @@ bool layer_inspects_by_default(const struct eval_context *context, enum layer la
 struct decision decision_apply_observe_mode(const struct eval_context *context,
                                             struct decision decision);
 
-/* Whether any layer has a `packages` section. Always false for UDP. */
-bool eval_governs_packages(const struct eval_context *context);
-
 /* Sets `unlisted` if the denied target is a registry, even if the policy has no `packages` yet. */
 struct decision decision_add_registry_hint(const struct eval_context *context,
                                            const struct authority *target,

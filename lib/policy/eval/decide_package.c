@@ -2,24 +2,48 @@
 
 #include "lib/base/clock.h"
 #include "lib/formats/glob.h"
+#include "lib/package/license/license.h"
 #include "lib/package/range.h"
 #include "lib/policy/package_rules.h"
+
+enum {
+    SHORT_DIGEST_MIN = 7
+};
 
 /* The rules of one layer that match a package. */
 struct package_matches {
     struct package_rule denial;
-    bool is_denied, is_listed, is_pinned;
+    bool is_denied, is_listed, is_pinned, may_be_young, may_run_code;
     uint64_t excepted_until_us;
     unsigned pinned_kinds, matched_kinds;
 };
 
-static bool covers(enum ecosystem ecosystem, const struct package_rule *rule, struct slice version)
+static bool covers_version(const struct ecosystem_descriptor *descriptor, enum ecosystem ecosystem,
+                           const struct package_rule *rule, struct slice version)
 {
-    if (version.size == 0)
+    if (rule->kind != PACKAGE_RULE_PIN)
+        return version_range_contains(ecosystem, rule->versions, version);
+    /* As in PEP 440, a pin with no "+local" part matches every local version. */
+    if (descriptor->ignores_local_version && !slice_contains(rule->versions, "+"))
+        slice_cut(version, '+', &version, NULL);
+    return descriptor->compare(version, rule->versions) == 0;
+}
+
+static bool covers(const struct package_rule *rule, const struct package *package)
+{
+    const struct ecosystem_descriptor *descriptor = ecosystem_describe(package->ecosystem);
+
+    if (package->version.size == 0)
         return rule->kind != PACKAGE_RULE_DENY || rule->versions.size == 0;
-    if (rule->kind == PACKAGE_RULE_PIN)
-        return ecosystem_describe(ecosystem)->compare(version, rule->versions) == 0;
-    return version_range_contains(ecosystem, rule->versions, version);
+    for (struct slice rest = package->aliases, alias; slice_next_word(&rest, &alias);)
+        if (covers_version(descriptor, package->ecosystem, rule, alias))
+            return true;
+    /* The start of a digest is enough to deny, but an author could forge a match to be allowed. */
+    if (descriptor->versions_are_digests && rule->kind == PACKAGE_RULE_DENY &&
+        rule->versions.size >= SHORT_DIGEST_MIN &&
+        slice_equal(slice_head(package->version, rule->versions.size), rule->versions))
+        return true;
+    return covers_version(descriptor, package->ecosystem, rule, package->version);
 }
 
 static void apply_pin(const struct package_rule *pin, const struct package *package,
@@ -47,13 +71,16 @@ static void match_rules(const struct policy *policy, const char *key, const char
     for (struct slice value; keyed_next_match(&rules, &value);) {
         const struct package_rule rule = package_rule_unpack(value);
         if ((rule.glob.size > 0 && !glob_matches(rule.glob, slice_of(name))) ||
-            !covers(package->ecosystem, &rule, package->version))
+            !covers(&rule, package))
             continue;
         if (rule.kind == PACKAGE_RULE_DENY && !found->is_denied)
             found->denial = rule;
         if (rule.kind == PACKAGE_RULE_PIN)
             apply_pin(&rule, package, found);
         found->is_denied |= rule.kind == PACKAGE_RULE_DENY;
+        found->is_pinned |= rule.kind == PACKAGE_RULE_TOOL;
+        found->may_be_young |= rule.kind == PACKAGE_RULE_ANY_AGE;
+        found->may_run_code |= rule.kind == PACKAGE_RULE_MAY_RUN_CODE;
         found->is_listed |= rule.kind == PACKAGE_RULE_ONLY;
         found->excepted_until_us = MAX(found->excepted_until_us, rule.until_us);
     }
@@ -69,6 +96,7 @@ static enum reason check_hash(const struct package_matches *found, const struct 
 {
     const unsigned shared = found->pinned_kinds & package->checksums.kinds;
 
+    decision->pinned_kinds |= found->pinned_kinds;
     if (shared == 0 || package->version.size == 0) {
         decision->needs_file |= found->pinned_kinds != 0 && package->version.size > 0;
         return REASON_NONE;
@@ -116,13 +144,13 @@ static enum reason check_age(uint64_t now_us, const struct package_settings *set
 {
     const bool is_known = package->published_us > 0;
     const uint64_t since_us = is_known ? package->published_us : package->first_seen_us;
-    const uint64_t allowed_from_us = (since_us ? since_us : now_us) + settings->min_age_ms * 1000;
+    const uint64_t allowed_from_us = since_us + settings->min_age_ms * 1000;
 
     /* An index entry with no date does not count against a version: each file is checked later. */
     if (settings->min_age_ms == 0 || (since_us == 0 && package->part == PART_MENTION) ||
         (!is_known && settings->unknown_age == UNKNOWN_AGE_ALLOW))
         return REASON_NONE;
-    if (!is_known && settings->unknown_age == UNKNOWN_AGE_DENY)
+    if (!is_known && (settings->unknown_age == UNKNOWN_AGE_DENY || since_us == 0))
         return REASON_AGE_UNKNOWN;
     if (now_us >= allowed_from_us)
         return REASON_NONE;
@@ -134,10 +162,53 @@ static enum reason check_age(uint64_t now_us, const struct package_settings *set
     return REASON_TOO_YOUNG;
 }
 
-static enum reason check_lists(const struct package_matches *found,
-                               const struct package_settings *settings, enum ecosystem ecosystem,
-                               struct package_decision *decision)
+static enum license_standing judge_license(void *context, struct slice id)
 {
+    const struct policy *policy = context;
+    struct keyed_search rules = keyed_search(policy_package_rules(policy), LICENSE_RULES_KEY);
+    bool is_listed = !policy->packages.lists_licenses;
+
+    for (struct slice value; keyed_next_match(&rules, &value);) {
+        const struct package_rule rule = package_rule_unpack(value);
+        if (!license_matches(rule.written, id))
+            continue;
+        if (rule.kind == PACKAGE_RULE_LICENSE_DENY)
+            return LICENSE_REFUSED;
+        is_listed = true;
+    }
+    return is_listed ? LICENSE_ACCEPTED : LICENSE_REFUSED;
+}
+
+/* Until the file has been examined, only what the index says can count against the package. */
+static enum reason check_contents(const struct policy *policy, const struct package_matches *found,
+                                  const struct package *package, struct package_decision *decision)
+{
+    const struct package_settings *settings = &policy->packages;
+
+    if (package->part == PART_DESCRIPTION)
+        return REASON_NONE;
+    if (settings->refuses_scripts && package->runs_code && !found->may_run_code)
+        return REASON_INSTALL_SCRIPT;
+    if (!settings->checks_licenses || ecosystem_describe(package->ecosystem)->states_no_license)
+        return REASON_NONE;
+
+    const enum license_standing standing =
+        license_evaluate(package->license, judge_license, (void *)policy);
+    if (standing == LICENSE_REFUSED) {
+        TEXT_COPY(decision->detail, package->license);
+        return REASON_LICENSE_NOT_ALLOWED;
+    }
+    return standing == LICENSE_UNKNOWN && package->is_examined && !settings->allows_unknown_license
+               ? REASON_LICENSE_UNKNOWN
+               : REASON_NONE;
+}
+
+static enum reason check_lists(const struct package_matches *found,
+                               const struct package_settings *settings,
+                               const struct package *package, struct package_decision *decision)
+{
+    const enum ecosystem ecosystem = package->ecosystem;
+
     if (found->is_denied) {
         TEXT_FORMAT(decision->rule, "deny %.*s (%.*s)", SLICE_ARGS(found->denial.written),
                     SLICE_ARGS(found->denial.source));
@@ -146,6 +217,9 @@ static enum reason check_lists(const struct package_matches *found,
     }
     if ((settings->listed_ecosystems >> ecosystem & 1) && !found->is_listed)
         return REASON_PACKAGE_NOT_LISTED;
+    if (package->part == PART_DESCRIPTION &&
+        ecosystem_describe(ecosystem)->descriptions_need_no_pin)
+        return REASON_NONE;
     return (settings->locked_ecosystems >> ecosystem & 1) && !found->is_pinned
                ? REASON_NOT_IN_LOCKFILE
                : REASON_NONE;
@@ -168,13 +242,15 @@ static enum reason evaluate_layer(const struct package_eval_context *context,
         return REASON_NONE;
     }
     if (reason == REASON_NONE)
-        reason = check_lists(&found, settings, package->ecosystem, decision);
+        reason = check_lists(&found, settings, package, decision);
     if (package->version.size == 0)
         return reason;
     if (reason == REASON_NONE)
         reason = check_advisories(context, settings, package, decision);
-    if (reason == REASON_NONE)
+    if (reason == REASON_NONE && !found.may_be_young)
         reason = check_age(context->now_us, settings, package, decision);
+    if (reason == REASON_NONE)
+        reason = check_contents(policy, &found, package, decision);
     return reason;
 }
 
@@ -185,6 +261,7 @@ void decide_package(const struct package_eval_context *context, const struct pac
     decision->verdict = VERDICT_ALLOW;
     decision->reason = REASON_NONE;
     decision->needs_file = false;
+    decision->pinned_kinds = 0;
     decision->until_us = UINT64_MAX;
     decision->rule[0] = decision->detail[0] = '\0';
     for (size_t layer = LAYER_COUNT; layer-- > 0 && decision->reason == REASON_NONE;) {
@@ -206,9 +283,28 @@ void decide_package(const struct package_eval_context *context, const struct pac
     }
 }
 
+enum reason decide_package_hash(const struct policy *const layers[LAYER_COUNT],
+                                const struct package *package)
+{
+    const struct package_name name = ecosystem_normalise(package->ecosystem, package->name);
+
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+        struct package_matches found = {0};
+        struct package_decision decision = {0};
+        if (!layers[layer] || !layers[layer]->packages.has_rules ||
+            (layer == LAYER_OWN && layers[layer]->observes))
+            continue;
+        match_rules(layers[layer], name.text, name.text, package, &found);
+        if (check_hash(&found, package, &decision) != REASON_NONE || decision.needs_file)
+            return REASON_HASH_NOT_PINNED;
+    }
+    return REASON_NONE;
+}
+
 struct package_limits package_effective_limits(const struct policy *const layers[LAYER_COUNT])
 {
-    struct package_limits limits = {.file_size_max = UNLIMITED, .total_size_max = UNLIMITED};
+    struct package_limits limits = {
+        .advisory_age_ms = UINT64_MAX, .file_size_max = UNLIMITED, .total_size_max = UNLIMITED};
 
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
         if (!layers[layer])
@@ -218,7 +314,11 @@ struct package_limits package_effective_limits(const struct policy *const layers
         limits.has_rules |= settings->has_rules;
         limits.offline |= settings->offline;
         limits.needs_advisories |= settings->blocked_severity != SEVERITY_NONE;
-        limits.needs_age |= settings->min_age_ms > 0;
+        limits.min_age_ms = MAX(limits.min_age_ms, settings->min_age_ms);
+        limits.restricted_ecosystems |= settings->listed_ecosystems | settings->locked_ecosystems;
+        limits.advisory_age_ms = MIN(limits.advisory_age_ms, settings->advisory_age_ms);
+        limits.needs_license |= settings->checks_licenses;
+        limits.needs_contents |= settings->checks_licenses || settings->refuses_scripts;
         limits.file_size_max = MIN(limits.file_size_max, settings->file_size_max);
         limits.total_size_max = MIN(limits.total_size_max, settings->total_size_max);
     }

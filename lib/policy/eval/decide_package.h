@@ -14,8 +14,9 @@ struct package_eval_context {
 struct package_decision {
     enum verdict verdict;
     enum reason reason;
-    bool needs_file;   /* the file must be fetched to compare it with a pinned hash */
-    uint64_t until_us; /* the time at which the decision may change by itself */
+    bool needs_file;       /* the file must be fetched to compare it with a pinned hash */
+    unsigned pinned_kinds; /* a bit for each kind of checksum that a lockfile gives for it */
+    uint64_t until_us;     /* the time at which the decision may change by itself */
     char rule[320], detail[160];
 };
 
@@ -23,10 +24,17 @@ struct package_decision {
 void decide_package(const struct package_eval_context *context, const struct package *package,
                     struct package_decision *decision);
 
+/* Compares a whole file's checksums with the lockfiles' pins, and applies no other rule. */
+enum reason decide_package_hash(const struct policy *const layers[LAYER_COUNT],
+                                const struct package *package);
+
 /* The effective limits on packages: the strictest of all the layers' settings. */
 struct package_limits {
-    bool has_rules, offline, needs_advisories, needs_age;
-    uint64_t file_size_max, total_size_max;
+    bool has_rules, offline, needs_advisories, needs_license;
+    bool needs_contents;            /* files must be examined, for their licence or their scripts */
+    uint32_t restricted_ecosystems; /* a bit for each that `only` or `lockfiles` restricts */
+    uint64_t advisory_age_ms;       /* older advisories are stale */
+    uint64_t min_age_ms, file_size_max, total_size_max;
 };
 
 struct package_limits package_effective_limits(const struct policy *const layers[LAYER_COUNT]);

@@ -22,10 +22,29 @@ struct package_policy_key eval_package_policy_key(const struct eval_context *con
     return key;
 }
 
+static bool lists(const struct policy *policy, const struct registry *registry)
+{
+    return policy_lists_registry(policy, registry->name) ||
+           (registry->is_companion &&
+            policy_lists_registry(policy, ecosystem_describe(registry->ecosystem)->name));
+}
+
 static bool is_registry_listed(const struct eval_context *context, const struct registry *registry)
 {
-    return policy_lists_registry(context->layers[LAYER_OWN], registry->name) &&
+    return lists(context->layers[LAYER_OWN], registry) &&
            registry_serves_tenant(registry, context->tenant);
+}
+
+/* Whether the registry's hosts lead to the cache, and not to the network rules. */
+static bool is_in_force(const struct eval_context *context, const struct registry *registry)
+{
+    for (enum layer layer = 0; registry->is_optional && layer < LAYER_COUNT; layer++) {
+        const struct policy *policy = context->layers[layer];
+        if (policy && (lists(policy, registry) ||
+                       policy->packages.named_ecosystems >> registry->ecosystem & 1))
+            return true;
+    }
+    return !registry->is_optional;
 }
 
 /* A listed registry needs no allow rule, but a deny rule that names its host still applies. */
@@ -41,7 +60,7 @@ static struct decision decide_registry_access(const struct eval_context *context
         return decision_deny(REASON_REGISTRY_RESERVED);
     for (enum layer layer = LAYER_SITE_CEILING; layer < LAYER_COUNT; layer++)
         if (context->layers[layer] && context->layers[layer]->governs_packages &&
-            !policy_lists_registry(context->layers[layer], registry->name))
+            !lists(context->layers[layer], registry))
             return decision_deny(REASON_DENIED_BY_CEILING);
     if (by_network->forbidden)
         decision = *by_network;
@@ -56,13 +75,15 @@ static struct decision decide_registry_access(const struct eval_context *context
 
 /* Returns a registry at the target, preferring one that the policy lists, or NULL. */
 static const struct registry *find_registry(const struct eval_context *context,
-                                            const struct authority *target)
+                                            const struct authority *target, bool must_be_in_force)
 {
     const struct registry *found = NULL;
 
     for (size_t i = 0; i < context->registries->count; i++) {
         const struct registry *registry = &context->registries->all[i];
-        if (registry_is_at(registry, target) && (!found || is_registry_listed(context, registry)))
+        if (registry_is_at(registry, target) &&
+            (!must_be_in_force || is_in_force(context, registry)) &&
+            (!found || is_registry_listed(context, registry)))
             found = registry;
     }
     return found;
@@ -72,7 +93,7 @@ struct decision decision_add_registry_hint(const struct eval_context *context,
                                            const struct authority *target, struct decision decision)
 {
     const struct registry *registry =
-        decision.reason == REASON_NOT_ALLOWED ? find_registry(context, target) : NULL;
+        decision.reason == REASON_NOT_ALLOWED ? find_registry(context, target, false) : NULL;
 
     if (registry && !is_registry_listed(context, registry) &&
         registry_serves_tenant(registry, context->tenant))
@@ -85,7 +106,7 @@ struct decision decide_connection(const struct eval_context *context,
 {
     struct decision by_network = decide_dial(context, target);
     const struct registry *registry =
-        eval_governs_packages(context) ? find_registry(context, target) : NULL;
+        eval_governs_packages(context) ? find_registry(context, target, true) : NULL;
 
     if (!registry)
         return decision_add_registry_hint(context, target, by_network);
@@ -102,6 +123,21 @@ struct decision decide_registry(const struct eval_context *context, const struct
     return decide_registry_access(context, registry, &by_network);
 }
 
+const struct registry *decide_registry_of(const struct eval_context *context,
+                                          enum ecosystem ecosystem)
+{
+    const struct registry *found = NULL;
+
+    for (size_t i = 0; i < context->registries->count; i++) {
+        const struct registry *registry = &context->registries->all[i];
+        if (registry->ecosystem == ecosystem &&
+            (!found || slice_is(slice_of(registry->name), ecosystem_describe(ecosystem)->name)) &&
+            decide_registry(context, registry).verdict == VERDICT_ALLOW)
+            found = registry;
+    }
+    return found;
+}
+
 /*
  * Chooses the registry for a request. The longest matching root wins. Only if the policy does not
  * list that registry can a listed one take the request through an alias, and the listed registry
@@ -115,7 +151,8 @@ static const struct registry *match_registry(const struct eval_context *context,
 
     for (size_t i = 0; i < context->registries->count; i++) {
         const struct registry *registry = &context->registries->all[i];
-        const size_t rank = registry_match(registry, target, path).rank;
+        const size_t rank =
+            is_in_force(context, registry) ? registry_match(registry, target, path).rank : 0;
         const bool is_listed = rank > 0 && is_registry_listed(context, registry);
         if (rank >= REGISTRY_URL_MAX && 2 * rank + is_listed > best_root) {
             by_root = registry;
@@ -148,8 +185,12 @@ static bool could_reach_registry(const struct eval_context *context, const struc
         slice_strip_suffix(&plain, "/");
     for (const struct registry *each = context->registries->all;
          each < context->registries->all + context->registries->count; each++) {
+        if (!is_in_force(context, each))
+            continue;
         if (registry_match(each, target, plain).root)
             return true;
+        if (ecosystem_describe(each->ecosystem)->is_registry_path)
+            continue;
         for (size_t i = registry_is_at(each, target) ? each->root_count : 0; i-- > 0;) {
             struct slice rest = plain;
             if (slice_strip_prefix_nocase(&rest, registry_root_path(&each->roots[i]).data) &&
@@ -183,7 +224,7 @@ struct decision decide_request(const struct eval_context *context, const struct 
         return registry && decision_allows(&by_network) ? decide_registry(context, registry)
                                                         : by_network;
     }
-    if (!eval_governs_packages(context) || !find_registry(context, target))
+    if (!eval_governs_packages(context) || !find_registry(context, target, true))
         return decision_add_registry_hint(context, target, by_network);
     if ((registry = match_registry(context, target, path)))
         return decide_registry_access(context, registry, &by_network);

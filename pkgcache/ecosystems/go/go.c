@@ -6,6 +6,7 @@
  * not modules. So a denied name is refused only after the registry is known to have that module.
  */
 #include "lib/base/file.h"
+#include "lib/package/ecosystems/go/escape.h"
 #include "lib/package/ecosystems/go/sum_database.h"
 #include "pkgcache/ecosystems/go/module.h"
 #include "pkgcache/request/handler.h"

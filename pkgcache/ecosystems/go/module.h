@@ -9,9 +9,3 @@ view_renderer go_render_list;
 /* These add the "h1" hash that go.sum uses, for a module's zip and for a go.mod. */
 MUST_CHECK int go_digest_zip(int file, struct checksums *sums);
 MUST_CHECK int go_digest_mod(int file, struct checksums *sums);
-
-/*
- * A proxy's paths write a capital as "!" and the small letter. These return false for invalid text.
- */
-bool go_escape(struct slice text, struct package_name *escaped);
-bool go_unescape(struct slice escaped, struct package_name *text);

@@ -52,7 +52,7 @@ static int strip_checksum(struct slice *file)
     slice_cut_last(*file, '.', &stem, &suffix);
 
     const int kind = checksum_find_kind(suffix);
-    if (kind < 0 || kind == CHECKSUM_GO)
+    if (kind < 0 || kind >= CHECKSUM_PLAIN_KINDS)
         return -ENOENT;
     *file = stem;
     return kind;
@@ -104,7 +104,7 @@ static int list_too_young(const struct request_run *run,
 {
     struct catalog_item latest[DATES_MAX], item;
     size_t count = 0;
-    int old_enough = !request_limits(run)->needs_age;
+    int old_enough = request_limits(run)->min_age_ms == 0;
 
     for (struct slice rest = keyed_records(index->mapping);
          !old_enough && catalog_next(&rest, &item);)

@@ -59,7 +59,7 @@ static bool visit(void *context, struct json_step *step)
     } else if (json_step_is_at(step, "versions *") && step->kind == STEP_CLOSE) {
         buffer_add_prefixed(&reader->versions, step->keys[1], 2);
         buffer_add_prefixed(&reader->versions, slice_of(reader->url), 2);
-        reader->checksums.kinds &= ~CHECKSUM_BIT(GO);
+        reader->checksums.kinds &= CHECKSUM_PLAIN_BITS;
         checksums_pack(&reader->checksums, &reader->versions);
         reader->url[0] = '\0';
         reader->checksums.kinds = 0;

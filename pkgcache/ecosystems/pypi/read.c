@@ -39,6 +39,8 @@ static void add_file(struct pypi_page_reader *reader)
     buffer_add_integer(&extra, file->has_metadata, 1);
     checksums_pack(&file->metadata, &extra);
     item.extra = buffer_slice(&extra);
+    item.package.checksums.kinds &= CHECKSUM_PLAIN_BITS;
+    item.package.runs_code = !slice_ends_with(item.key, ".whl");
     if (!strchr(file->name, '/'))
         catalog_add(reader->transform, &item, false);
     memset(&reader->file, 0, sizeof(reader->file));

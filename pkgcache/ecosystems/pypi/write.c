@@ -44,7 +44,7 @@ static void add_hashes(struct buffer *out, const char *key, const struct checksu
     const char *separator = "";
 
     buffer_format(out, ",\"%s\":{", key);
-    for (enum checksum_kind kind = 0; kind < CHECKSUM_GO; kind++) {
+    for (enum checksum_kind kind = 0; kind < CHECKSUM_PLAIN_KINDS; kind++) {
         if (!(sums->kinds >> kind & 1))
             continue;
         buffer_format(out, "%s\"%s\":\"%s\"", separator, checksum_name(kind),

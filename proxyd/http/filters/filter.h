@@ -42,6 +42,7 @@ struct filter_refusal {
     struct decision decision; /* its `reason` is always set */
     bool is_denial;           /* by the policy; otherwise the request could not be served */
     const char *detail;       /* for the client, or NULL */
+    const char *purl;         /* set after refusing, if the refusal is about a package */
     /*
      * A filter may set these after it has refused, to answer in the client's own protocol instead
      * of with the usual text. They must stay valid until its `release`.

@@ -4,7 +4,7 @@
 #include "proxyd/http/filters/filter.h"
 
 extern const struct http_filter rules_filter, upgrade_filter, method_override_filter,
-    host_header_filter, approval_filter, scrub_filter, secrets_filter;
+    packages_filter, host_header_filter, approval_filter, scrub_filter, secrets_filter;
 
 /* Ends with NULL. */
 extern const struct http_filter *const http_filters[];

@@ -1,3 +1,4 @@
+#include "lib/package/ecosystems/go/escape.h"
 #include "pkgcache/ecosystems/go/module.h"
 #include "pkgcache/ecosystems/pypi/page.h"
 #include "pkgcache/index/json_walk.h"

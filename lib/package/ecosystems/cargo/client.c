@@ -2,15 +2,41 @@
 #include "lib/package/client/client.h"
 #include "lib/formats/toml.h"
 
-static bool is_registry(const json_t *source)
+/* `metadata` holds the hashes in the oldest format. */
+static int read_package(struct lockfile_reader *reader, const json_t *package,
+                        const json_t *metadata)
 {
-    return slice_starts_with(json_slice(source), "registry+") ||
-           slice_starts_with(json_slice(source), "sparse+");
+    const char *name = json_text(package, "name"), *version = json_text(package, "version"),
+               *source = json_text(package, "source"), *checksum = json_text(package, "checksum");
+    char key[KIB];
+
+    reader->line = toml_line(package);
+    if (!source[0]) /* a member of the workspace */
+        return 0;
+    if (!slice_starts_with(slice_of(source), "registry+") &&
+        !slice_starts_with(slice_of(source), "sparse+"))
+        return lockfile_add_url(reader, slice_of(name), slice_of(source));
+    if (lockfile_add_pin(reader, slice_of(name), slice_of(version)) < 0)
+        return -EINVAL;
+    TEXT_FORMAT(key, "checksum %s %s (%s)", name, version, source);
+    return lockfile_add_checksum(reader, CHECKSUM_SHA256,
+                                 slice_of(checksum[0] ? checksum : json_text(metadata, key)));
 }
 
 static int read_cargo_lock(struct lockfile_reader *reader, struct slice text)
 {
-    return lockfile_read_toml(reader, text, is_registry);
+    CLEANUP(json_release) json_t *root = NULL;
+    const json_t *package;
+    size_t i;
+
+    if (toml_parse(text, reader->path, &root, reader->error) < 0)
+        return -EINVAL;
+    if (!json_is_array(json_object_get(root, "package")))
+        return FAIL_LOCKFILE(reader, "there is no [[package]] in it");
+    json_array_foreach(json_object_get(root, "package"), i, package)
+        if (read_package(reader, package, json_object_get(root, "metadata")) < 0)
+            return -EINVAL;
+    return 0;
 }
 
 static void find_registry_url(struct slice text, struct buffer *url)
@@ -31,7 +57,7 @@ static void find_registry_url(struct slice text, struct buffer *url)
 }
 
 static const struct lockfile_format lockfiles[] = {
-    {"Cargo.lock", read_cargo_lock, "Cargo.lock"},
+    {"*Cargo.lock", read_cargo_lock, "Cargo.lock"},
     {0},
 };
 

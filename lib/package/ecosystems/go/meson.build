@@ -1,1 +1,1 @@
-lib_sources += files('client.c', 'descriptor.c')
+lib_sources += files('client.c', 'descriptor.c', 'escape.c')

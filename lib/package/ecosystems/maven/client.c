@@ -1,5 +1,21 @@
-/* Maven's settings.xml. */
+/* Gradle's lockfiles, and Maven's settings.xml. */
 #include "lib/package/client/client.h"
+
+/* Each line is GROUP:ARTIFACT:VERSION, since Gradle 7 with "=" and the configurations. */
+static int read_gradle_lockfile(struct lockfile_reader *reader, struct slice text)
+{
+    for (struct slice line, name, version; slice_next(&text, '\n', &line); reader->line++) {
+        slice_cut(line, '=', &line, NULL);
+        line = slice_trim(line);
+        if (line.size == 0 || slice_starts_with(line, "#") || slice_is(line, "empty"))
+            continue;
+        if (!slice_cut_last(line, ':', &name, &version) || !slice_contains(name, ":"))
+            return FAIL_LOCKFILE(reader, "expected GROUP:ARTIFACT:VERSION");
+        if (lockfile_add_pin(reader, name, version) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
 
 /* Returns the text before `mark`, and takes both off `rest`. */
 static struct slice take_until(struct slice *rest, const char *mark)
@@ -33,7 +49,13 @@ static void find_registry_url(struct slice text, struct buffer *url)
     }
 }
 
+static const struct lockfile_format lockfiles[] = {
+    {"*.lockfile", read_gradle_lockfile, "gradle.lockfile"},
+    {0},
+};
+
 const struct package_client maven_client = {
+    .lockfiles = lockfiles,
     .settings_files = "~/.m2/settings.xml /etc/maven/settings.xml",
     .find_registry_url = find_registry_url,
 };

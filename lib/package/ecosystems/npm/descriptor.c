@@ -1,5 +1,12 @@
 /* npm registries, as npm, pnpm and Yarn use them. */
-#include "lib/package/ecosystem.h"
+#include "lib/package/ecosystems/npm/layout.h"
+
+/* GitHub Packages has an owner's index at /OWNER, and its tarballs at /download/@OWNER. */
+static bool lies_beside_root(struct slice path, struct slice root_path)
+{
+    (void)root_path;
+    return slice_starts_with(path, "/download/@");
+}
 
 const struct ecosystem_descriptor npm_ecosystem = {
     .name = "npm",
@@ -7,13 +14,18 @@ const struct ecosystem_descriptor npm_ecosystem = {
     .compare = semver_compare,
     .short_version_is_prefix = true,
     .purl_type = "npm",
+    .recognise = npm_recognise,
     .usual_path = "",
+    .lies_beside_root = lies_beside_root,
     .unescaped_in_path = "/@!",
+    .is_named_by_default_image = true,
+    .query_paths = "*/-/npm/v1/security/*",
     .osv_feeds = {"npm"},
     .refusal_content_type = "application/json",
     .refusal_member = "error",
     /* A `cafile` in an npmrc makes npm ignore Node's variable. Only its own overrides that. */
     .ca_bundle_variables = "NODE_EXTRA_CA_CERTS npm_config_cafile NPM_CONFIG_CAFILE",
-    .fixed_variables = "npm_config_audit=false\n",
+    /* Without it, Corepack takes Yarn 2 and later from a site that is no registry. */
+    .listed_variable = "COREPACK_NPM_REGISTRY",
     .registry_variable = "npm_config_registry",
 };

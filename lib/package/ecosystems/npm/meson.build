@@ -1,1 +1,9 @@
-lib_sources += files('client.c', 'descriptor.c')
+lib_sources += files(
+  'bun_lock.c',
+  'client.c',
+  'descriptor.c',
+  'layout.c',
+  'package_lock.c',
+  'pnpm_lock.c',
+  'yarn_lock.c',
+)

@@ -1,6 +1,86 @@
 /* Python's package indexes. Names are normalised as in PEP 503. */
-#include "lib/package/ecosystem.h"
 #include "lib/package/ecosystems/pypi/version.h"
+#include "lib/package/layout.h"
+
+/* NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM, which nothing but a wheel is called. */
+static bool read_wheel(struct slice stem, struct slice *name, struct slice *version)
+{
+    for (size_t tags = 0; tags < 3; tags++)
+        if (!slice_cut_last(stem, '-', &stem, NULL))
+            return false;
+    if (!slice_cut(stem, '-', name, version))
+        return false;
+    slice_cut(*version, '-', version, NULL);
+    return true;
+}
+
+static bool is_hexadecimal(struct slice text, size_t size_min)
+{
+    for (size_t i = 0; i < text.size; i++)
+        if (ascii_hex_value(text.data[i]) < 0)
+            return false;
+    return text.size >= size_min;
+}
+
+static bool is_same_project(struct slice a, struct slice b)
+{
+    return strcmp(ecosystem_normalise(ECOSYSTEM_PYPI, a).text,
+                  ecosystem_normalise(ECOSYSTEM_PYPI, b).text) == 0;
+}
+
+/*
+ * Any project's source is NAME-VERSION.tar.gz, so its directory must be one that indexes use:
+ *
+ *     packages/XX/XX/HASH      PyPI and its mirrors      +f/XXX/HASH     devpi
+ *     packages/source/N/NAME   PyPI's older URLs         simple/NAME     static indexes
+ *     packages/NAME/VERSION    Nexus
+ */
+static bool is_index_directory(struct slice path, struct slice name, struct slice version)
+{
+    const struct slice first = layout_take_last(&path), second = layout_take_last(&path),
+                       third = layout_take_last(&path), fourth = layout_take_last(&path);
+
+    if (is_same_project(first, name))
+        return slice_is(second, "simple") || (second.size == 1 && slice_is(fourth, "packages"));
+    if (slice_equal(first, version))
+        return is_same_project(second, name) && slice_is_among(third, "packages simple");
+    return is_hexadecimal(first, 8) && is_hexadecimal(second, 2) &&
+           (slice_is(third, "+f") || (third.size == 2 && is_hexadecimal(third, 2)));
+}
+
+static bool read_source(struct slice stem, struct slice *name, struct slice *version)
+{
+    return layout_split_version(stem, '-', name, version) ||
+           slice_cut_last(stem, '-', name, version);
+}
+
+static bool recognise(const struct layout_request *request, struct layout_match *match)
+{
+    struct slice path = request->path, name = {0}, version = {0};
+    const struct slice file = layout_take_last(&path);
+    struct slice stem = file;
+    bool is_found = false;
+
+    if (slice_strip_suffix(&stem, ".whl"))
+        is_found = read_wheel(stem, &name, &version);
+    else if (slice_strip_suffix(&stem, ".tar.gz") || slice_strip_suffix(&stem, ".zip") ||
+             slice_strip_suffix(&stem, ".tar.bz2"))
+        is_found = read_source(stem, &name, &version) && is_index_directory(path, name, version);
+    return is_found && layout_found(match, slice_of(ecosystem_normalise(ECOSYSTEM_PYPI, name).text),
+                                    version, "%.*s/%.*s", SLICE_ARGS(name), SLICE_ARGS(file));
+}
+
+/* The JSON API and attestations are beside the simple index, at pypi/ and integrity/. */
+static bool lies_beside_root(struct slice path, struct slice root_path)
+{
+    layout_take_last(&root_path);
+    if (!slice_equal(slice_head(path, root_path.size), root_path))
+        return false;
+    path = slice_skip(path, root_path.size);
+    slice_strip_suffix(&path, "/");
+    return (slice_starts_with(path, "/pypi/") && slice_ends_with(path, "/json")) ||
+           (slice_starts_with(path, "/integrity/") && slice_ends_with(path, "/provenance"));
+}
 
 const struct ecosystem_descriptor pypi_ecosystem = {
     .name = "pypi",
@@ -13,9 +93,11 @@ const struct ecosystem_descriptor pypi_ecosystem = {
     .purl_type = "pypi",
     .purl_is_lower_case = true,
     .purl_underscore_is_hyphen = true,
+    .recognise = recognise,
     .usual_path = "/simple",
     .mirror_suffix = "/simple",
     .file_suffixes = ".whl .tar.gz .zip .tar.bz2 .tgz .egg .metadata",
+    .lies_beside_root = lies_beside_root,
     .unescaped_in_path = "/@!",
     .public_url = "https://pypi.org/simple",
     .public_hosts = "pypi.org files.pythonhosted.org",

@@ -1,1 +1,8 @@
-lib_sources += files('client.c', 'descriptor.c', 'version.c')
+lib_sources += files(
+  'client.c',
+  'descriptor.c',
+  'pyproject.c',
+  'requirements.c',
+  'toml_lock.c',
+  'version.c',
+)

@@ -78,7 +78,7 @@ TEST(unset_keys_default_to_the_hosts_settings)
                     SLICE("Types: deb\nURIs: https://two.example/security\nSuites: a b\n\n"
                           "Enabled: no\nTypes: deb\nURIs: http://off.example/\nSuites: c\n"));
     assert_ok(config_parse(SLICE(""), "c.yaml", &config, &error));
-    config_fill_from_host(unit_directory_path(), NULL, &config);
+    config_fill_from_host(unit_directory_path(), &config);
 
     const struct registry *apt = registries_find(&config.registries, SLICE("apt"));
     assert_string_equal(address_format(&config.dns.upstreams.servers[0].address).text,
@@ -88,37 +88,4 @@ TEST(unset_keys_default_to_the_hosts_settings)
     assert_string_equal(apt->roots[1].url, "https://two.example/security");
     assert_int_equal(apt->roots[1].suite_count, 2);
     assert_string_equal(config.image.mirror, "http://one.example/debian");
-}
-
-TEST(registries_default_to_the_hosts_client_settings_then_to_public_ones)
-{
-    static const char *const urls[][2] = {
-        {"pypi", "https://pip.example/simple"}, {"npm", "https://mine.example/npm"},
-        {"cargo", "https://crates.example"},    {"go", "https://proxy.golang.org"},
-        {"conda", "https://conda.example"},     {"maven", "https://maven.example/all"},
-    };
-    struct error error;
-
-    unit_write_file("etc/pip.conf",
-                    SLICE("[global]\nindex-url = https://me:pw@pip.example/simple/\n"));
-    unit_write_file("etc/npmrc", SLICE("registry=https://site.example/\n"));
-    unit_write_file("me/.npmrc",
-                    SLICE("@s:registry=https://s.example\nregistry=https://mine.example/npm\n"));
-    unit_write_file("me/.config/go/env", SLICE("GOPROXY=direct\n"));
-    unit_write_file("me/.condarc", SLICE("channels: [a]\nchannel_alias: https://conda.example\n"));
-    unit_write_file("me/.cargo/config.toml",
-                    SLICE("source.crates-io.replace-with = 'm'\n[source.m]\n"
-                          "registry = \"sparse+https://crates.example/\"\n"));
-    unit_write_file(
-        "me/.m2/settings.xml",
-        SLICE("<!-- <mirror><mirrorOf>*</mirrorOf><url>https://off.example</url></mirror> -->"
-              "<mirror><mirrorOf>external:http:*</mirrorOf><url>http://0.0.0.0/</url></mirror>"
-              "<mirror><url>https://maven.example/all</url><mirrorOf>*</mirrorOf></mirror>"));
-    assert_ok(config_parse(SLICE(""), "c.yaml", &config, &error));
-    config_fill_from_host(unit_directory_path(), "/me", &config);
-    for (size_t i = 0; i < ARRAY_SIZE(urls); i++)
-        assert_string_equal(registries_find(&config.registries, slice_of(urls[i][0]))->roots[0].url,
-                            urls[i][1]);
-    assert_string_equal(registries_find(&config.registries, SLICE("pypi"))->hosts[0].text,
-                        "pypi.org");
 }

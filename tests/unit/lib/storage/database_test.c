@@ -9,16 +9,18 @@
 static struct database *open_database(void)
 {
     static const char *const steps[] = {"CREATE TABLE one (id INTEGER PRIMARY KEY, n)", NULL};
-    static struct offload offload;
-    static struct database *database;
+    static struct offload offloads[4];
+    static struct database *databases[ARRAY_SIZE(offloads)]; /* a database is never closed */
+    static size_t count;
     struct error error;
     char path[PATH_MAX];
 
+    assert_true(count < ARRAY_SIZE(offloads));
     TEXT_FORMAT(path, "%s/test.db", unit_directory_path());
-    assert_ok(offload_init(&offload, loop_new()));
-    assert_ok(
-        database_open(&database, path, &(struct database_schema){1, steps}, &offload, &error));
-    return database;
+    assert_ok(offload_init(&offloads[count], loop_new()));
+    assert_ok(database_open(&databases[count], path, &(struct database_schema){1, steps},
+                            &offloads[count], &error));
+    return databases[count++];
 }
 
 /* Returns the version that the file has once it is opened, or the failure. */
