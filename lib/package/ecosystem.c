@@ -34,9 +34,16 @@ static struct package_name normalise(enum ecosystem ecosystem, struct slice text
     struct package_name name;
     size_t size = 0;
 
+    if (descriptor->default_namespace && text.size > 0 && !slice_contains(text, "/") &&
+        !slice_starts_with(text, "*")) {
+        TEXT_FORMAT(name.text, "%s/", descriptor->default_namespace);
+        size = strlen(name.text);
+    }
+
+    const size_t room = sizeof(name.text) - size;
     for (size_t i = 0; i < text.size; i++) {
         char c = descriptor->ignores_case ? ascii_lower(text.data[i]) : text.data[i];
-        if (text.size >= sizeof(name.text) ||
+        if (text.size >= room ||
             !(ascii_is_alphanumeric(c) || is_one_of(c, descriptor->name_punctuation) ||
               is_one_of(c, also))) {
             size = 0;
@@ -58,6 +65,17 @@ struct package_name ecosystem_normalise(enum ecosystem ecosystem, struct slice n
 struct package_name ecosystem_normalise_glob(enum ecosystem ecosystem, struct slice glob)
 {
     return normalise(ecosystem, glob, "*");
+}
+
+struct slice package_name_without_host(struct slice name)
+{
+    struct slice first, rest;
+
+    return slice_cut(name, '/', &first, &rest) &&
+                   (slice_contains(first, ".") || slice_contains(first, ":") ||
+                    slice_is(first, "localhost"))
+               ? rest
+               : name;
 }
 
 bool package_version_is_valid(struct slice version)

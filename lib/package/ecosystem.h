@@ -37,8 +37,11 @@ struct ecosystem_descriptor {
     const char *name_punctuation;   /* the characters allowed besides letters and digits */
     const char *hyphen_equivalents; /* the characters that mean the same as '-' */
     bool ignores_case;
-    bool collapses_hyphens; /* a run of hyphens means the same as one */
-    bool names_have_group;  /* a name is GROUP:ARTIFACT; otherwise a namespace ends in '/' */
+    bool collapses_hyphens;        /* a run of hyphens means the same as one */
+    bool names_have_group;         /* a name is GROUP:ARTIFACT; otherwise a namespace ends in '/' */
+    const char *default_namespace; /* of a name that has none */
+    /* People write a registry's host before a name. It is no part of the name, or of a rule. */
+    bool names_may_have_host;
     /* With `names_have_group`: the ecosystem whose syntax applies to a query with no group. */
     enum ecosystem bare_query_syntax;
 
@@ -60,6 +63,7 @@ struct ecosystem_descriptor {
     bool purl_is_lower_case;
     bool purl_underscore_is_hyphen;
     bool purl_namespace_is_vendor; /* the namespace is not part of the package's name */
+    bool purl_has_no_namespace;    /* the qualifier repository_url has the whole name instead */
 
     /* The layout of a registry's URLs. */
     layout_function *recognise; /* required */
@@ -122,5 +126,8 @@ struct package_name {
 struct package_name ecosystem_normalise(enum ecosystem ecosystem, struct slice name);
 /* As ecosystem_normalise(), for a pattern that may contain stars. */
 struct package_name ecosystem_normalise_glob(enum ecosystem ecosystem, struct slice glob);
+
+/* Removes a first segment that looks like a host, as in "registry.example/acme/app". */
+struct slice package_name_without_host(struct slice name);
 
 bool package_version_is_valid(struct slice version);

@@ -19,4 +19,5 @@
     NEXT(CARGO, cargo)                                                                             \
     NEXT(GO, go)                                                                                   \
     NEXT(CONDA, conda)                                                                             \
-    NEXT(MAVEN, maven)
+    NEXT(MAVEN, maven)                                                                             \
+    NEXT(OCI, oci)

@@ -15,10 +15,11 @@ lib_sources += files(
   'selector.c',
   'stanza.c',
   'version/semver.c',
+  'version/tag.c',
 )
 
 # The folders of the ecosystems in ecosystem_list.h, here and in pkgcache/.
-ecosystems = ['apt', 'pypi', 'npm', 'cargo', 'go', 'conda', 'maven']
+ecosystems = ['apt', 'pypi', 'npm', 'cargo', 'go', 'conda', 'maven', 'oci']
 foreach ecosystem : ecosystems
   subdir('ecosystems' / ecosystem)
 endforeach

@@ -119,14 +119,31 @@ struct purl purl_for(enum ecosystem ecosystem, struct slice name, struct slice v
     struct purl purl = {ecosystem, .name = name, .version = version};
 
     slice_cut_last(name, namespace_separator(ecosystem), &purl.name_space, &purl.name);
+    if (ecosystem_describe(ecosystem)->purl_has_no_namespace) {
+        purl.name_space = SLICE("");
+        purl_qualify(&purl, PURL_REPOSITORY, name);
+    }
     return purl;
+}
+
+static struct slice find_qualifier(const struct purl *purl, const char *key)
+{
+    for (size_t i = 0; i < purl->qualifier_count; i++)
+        if (slice_is_nocase(purl->qualifiers[i].key, key))
+            return purl->qualifiers[i].value;
+    return SLICE("");
 }
 
 struct package_name purl_package_name(const struct purl *purl)
 {
+    struct slice repository = find_qualifier(purl, PURL_REPOSITORY);
     struct package_name name;
 
-    if (purl->name_space.size == 0 || ecosystem_describe(purl->ecosystem)->purl_namespace_is_vendor)
+    slice_strip_prefix(&repository, "https://");
+    if (ecosystem_describe(purl->ecosystem)->purl_has_no_namespace && repository.size > 0)
+        TEXT_COPY(name.text, package_name_without_host(repository));
+    else if (purl->name_space.size == 0 ||
+             ecosystem_describe(purl->ecosystem)->purl_namespace_is_vendor)
         TEXT_COPY(name.text, purl->name);
     else
         TEXT_FORMAT(name.text, "%.*s%c%.*s", SLICE_ARGS(purl->name_space),

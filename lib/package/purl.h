@@ -4,6 +4,8 @@
 #include "lib/base/buffer.h"
 #include "lib/package/ecosystem.h"
 
+#define PURL_REPOSITORY "repository_url"
+
 enum {
     PURL_MAX = 512,
     PURL_QUALIFIERS_MAX = 8,

@@ -14,6 +14,11 @@ static int fill(struct package_selector *selector, enum ecosystem ecosystem, str
     if (ecosystem_describe(ecosystem)->names_have_group && !strpbrk(selector->glob.text, ":*"))
         return FAIL(error, -EINVAL, "write GROUP:ARTIFACT, or '%s:*' for a whole group",
                     selector->glob.text);
+    if (ecosystem_describe(ecosystem)->names_may_have_host &&
+        package_name_without_host(name).size < name.size)
+        return FAIL(error, -EINVAL,
+                    "write '%.*s', with no host: a rule holds wherever the package comes from",
+                    SLICE_ARGS(package_name_without_host(name)));
     if (slice_starts_with(name, "@") && !strpbrk(selector->glob.text, "/*"))
         return FAIL(error, -EINVAL, "write '%s/*' for a whole scope", selector->glob.text);
     if (!TEXT_COPY(selector->range, slice_is(range, "*") ? SLICE("") : range))
@@ -24,11 +29,13 @@ static int fill(struct package_selector *selector, enum ecosystem ecosystem, str
 
 static size_t name_length(enum ecosystem ecosystem, struct slice text)
 {
+    const struct ecosystem_descriptor *descriptor = ecosystem_describe(ecosystem);
     size_t size = slice_starts_with(text, "@"), colons = 0;
 
+    /* A colon starts the version in GROUP:ARTIFACT:VERSION and in NAME:TAG. */
     for (; size < text.size && !strchr("@<>=!^~ [(", text.data[size]); size++)
-        if (text.data[size] == ':' && ecosystem_describe(ecosystem)->names_have_group &&
-            ++colons == 2)
+        if (text.data[size] == ':' &&
+            (descriptor->versions_are_digests || (descriptor->names_have_group && ++colons == 2)))
             break;
     return size;
 }

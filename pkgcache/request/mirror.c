@@ -2,6 +2,8 @@
 
 #include "lib/worker/package_record.h"
 
+#define UNKNOWN_VERSION SLICE("unknown")
+
 static bool names_package(enum reason reason)
 {
     return reason == REASON_PACKAGE_DENIED || reason == REASON_ADVISORY;
@@ -91,6 +93,10 @@ int mirror_judge(struct request_run *run)
     if (status < 0)
         return status;
     name_package(run, &package);
+    /* A layer's URL does not tell its image, so no rule that allows only some images can pass it.
+     */
+    if (package.version.size == 0 && ecosystem_describe(package.ecosystem)->versions_are_digests)
+        package.version = UNKNOWN_VERSION;
     if (request->limits.offline)
         return request_refuse(run, REASON_OFFLINE, NULL);
     status = request_admit(run, &package);
@@ -102,13 +108,14 @@ int mirror_judge(struct request_run *run)
     /* Nothing is known of it, so the settings for unknown ages and licences decide. */
     run->registry = NULL;
     request->result.object = (struct store_object){0};
-    name_package(run, &package);
+    name_package(run, &(struct package){match->ecosystem, .name = package.name,
+                                        .version = slice_of(match->version)});
     package.is_examined = true;
     package.runs_code = request_handler_for(match->ecosystem)->examine != NULL;
     /* A package with no version would pass for any version that could. */
     if (package.version.size == 0 &&
         (request->limits.min_age_ms > 0 || request->limits.needs_contents))
-        package.version = SLICE("unknown");
+        package.version = UNKNOWN_VERSION;
     return request_admit(run, &package);
 }
 

@@ -12,6 +12,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from lab.paths import BUILD
@@ -60,6 +61,18 @@ def conda_install(directory: Path, packages: list[str]) -> None:
         print("lab: their tests will be skipped", file=sys.stderr)
 
 
+def unpack_debian_packages(directory: Path, packages: list[str]) -> None:
+    """Unpacks them instead of installing them, so that no service is set up."""
+    if directory.exists():
+        return
+    print(f"lab: downloading {' '.join(packages)}", file=sys.stderr)
+    with tempfile.TemporaryDirectory(dir=directory.parent) as downloads:
+        subprocess.run(["apt-get", "-qq", "download", *packages], cwd=downloads, check=True)
+        for package in Path(downloads).glob("*.deb"):
+            subprocess.run(["dpkg", "-x", package, f"{downloads}/root"], check=True)
+        Path(downloads, "root").rename(directory)
+
+
 def main() -> None:
     npm_install(NODE, FROM_NPM)
     if not all(map(find, FROM_CONDA_FORGE.values())):
@@ -73,6 +86,7 @@ def main() -> None:
         npm_install(MANAGERS / "node", MANAGERS_FROM_NPM)
         if not (MANAGERS / "conda").exists():
             conda_install(MANAGERS / "conda", MANAGERS_FROM_CONDA_FORGE)
+        unpack_debian_packages(MANAGERS / "docker", ["docker.io", "containerd", "runc"])
 
 
 if __name__ == "__main__":

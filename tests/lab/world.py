@@ -44,6 +44,10 @@ OTHER_HOSTS = {
     "s3.test": "203.0.113.34",
     "self.test": HOST,
 }
+# Each pair is one server, under a name for the config and under the name that clients assume.
+OTHER_HOSTS |= dict.fromkeys(["oci.test", "registry-1.docker.io"], "203.0.113.40")
+OTHER_HOSTS |= dict.fromkeys(["hub.test", "huggingface.co"], "203.0.113.41")
+OTHER_HOSTS |= {"tokens.test": "203.0.113.42", "blobs.test": "203.0.113.43"}
 REGISTRY_HOSTS = ["pypi", "files", "npm", "corp", "cargo", "go", "sum", "conda", "maven", "osv"]
 OTHER_HOSTS |= {f"{name}.test": "203.0.113.22" for name in REGISTRY_HOSTS}
 ADDRESSES = SITES | OTHER_HOSTS

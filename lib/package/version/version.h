@@ -9,7 +9,9 @@
 
 typedef int version_order(struct slice a, struct slice b);
 
-version_order semver_compare; /* shared by several ecosystems */
+/* These are shared by several ecosystems. */
+version_order semver_compare;
+version_order tag_compare; /* by numbers where it can, but only the same text is equal */
 
 /* Takes the leading digits off `rest`. The result may be empty. */
 static inline struct slice take_digits(struct slice *rest)

@@ -1,0 +1,1 @@
+pkgcache_sources += files('image.c', 'manifest.c', 'oci.c', 'tags.c')
