@@ -6,8 +6,8 @@ import io
 import json
 import os
 import pty
+import select
 import signal
-import socket
 import subprocess
 from random import Random
 
@@ -296,13 +296,24 @@ def test_one_tenants_queries_do_not_delay_another_tenant(make_gateway):
 
     def ask(tenant):
         connection = ApiConnection(gateway.state / "api.sock")
-        connection.request("GET", f"/v1/records/summary?tenant={tenant}")
+        headers = {"Connection": "close"}
+        connection.request("GET", f"/v1/records/summary?tenant={tenant}", headers=headers)
+        ended.register(connection.sock, select.EPOLLRDHUP)
         return connection
 
-    loud_queries = [ask("loud") for _ in range(100)]
-    assert json.load(ask("quiet").getresponse())["records"] > 0
-    replies = [connection.sock.recv(1 << 20, socket.MSG_PEEK) for connection in loud_queries]
-    assert sum(b'"records"' in reply for reply in replies) < 50
+    # epoll lists the sockets in the order in which their answers ended, however late it is asked.
+    with select.epoll() as ended:
+        os.kill(reader, signal.SIGSTOP)
+        try:
+            loud_queries = [ask("loud") for _ in range(100)]
+            quiet_query = ask("quiet")
+            gateway.pids("reader")  # control has now passed on all the queries
+        finally:
+            os.kill(reader, signal.SIGCONT)
+        wait_for(lambda: len(ended.poll(0)) == 101, "every answer", 120)
+        order = [descriptor for descriptor, _ in ended.poll(0)]
+    assert order.index(quiet_query.sock.fileno()) < 50
+    assert json.load(quiet_query.getresponse())["records"] > 0
     assert {json.load(connection.getresponse())["denied"] for connection in loud_queries} == {1900}
     assert gateway.pids("reader") == [reader]
 
