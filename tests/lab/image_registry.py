@@ -69,7 +69,7 @@ class ImageRegistry:
         tls = {"certificate": str(world.certificate), "key": str(world.key)}
         config: dict[str, Any] = {
             "version": "0.1",
-            "log": {"level": "panic", "accesslog": {"disabled": True}},
+            "log": {"level": "error", "accesslog": {"disabled": True}},
             "storage": {"filesystem": {"rootdirectory": str(directory)}},
             "http": {"addr": f"{address}:443", "tls": tls},
         }

@@ -52,14 +52,12 @@ static bool has_digest(const struct package_index *index, struct slice digest)
 static int open_by_digest(struct package_index *index, const struct request_run *run,
                           struct slice digest)
 {
-    int status = index_open_by_digest(index, run, digest);
+    const int status = index_open_by_digest(index, run, digest);
 
-    /* A wrong answer has been stored, so ask again or it would stay for good. */
-    if (status == 0 && !has_digest(index, digest))
-        status = index_open(index, run, FRESHNESS_REVALIDATE);
-    if (status == 0 && !has_digest(index, digest))
-        return request_refuse(run, REASON_HASH_MISMATCH, "the manifest has another digest");
-    return status;
+    if (status < 0 || has_digest(index, digest))
+        return status;
+    store_remove(run->store, &index->document.object); /* or the wrong answer would stay */
+    return request_refuse(run, REASON_HASH_MISMATCH, "the manifest has another digest");
 }
 
 int oci_image_open(struct oci_image *image, const struct request_run *run, struct slice name,

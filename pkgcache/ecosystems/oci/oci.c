@@ -16,6 +16,17 @@
 #define OWN_ARCHITECTURE "amd64"
 #endif
 
+/* Some clients show the cause of a refusal only for a manifest, and not for a blob. */
+static int admit_blob_sizes(const struct request_run *run, const struct oci_image *image)
+{
+    struct catalog_item item;
+
+    for (struct slice rest = keyed_records(image->index.mapping); catalog_next(&rest, &item);)
+        if (item.package.size > request_limits(run)->file_size_max)
+            return request_refuse(run, REASON_FILE_TOO_LARGE, "see max_file_size in the policy");
+    return 0;
+}
+
 /* An index is no download of its own: the manifest that the client picks from it is. */
 static int serve_manifest(const struct request_run *run, struct slice name, struct slice reference)
 {
@@ -34,7 +45,7 @@ static int serve_manifest(const struct request_run *run, struct slice name, stru
         status = request_serve_as_package(run, &image.package, manifest, image.media_type);
     else if ((status = request_admit(run, &image.package)) == 0)
         status = request_serve_object(run, manifest, image.media_type);
-    if (status == 0)
+    if (status == 0 && (status = admit_blob_sizes(run, &image)) == 0)
         request_add_header(run, DIGEST_HEADER, image.package.version);
     return status;
 }
@@ -70,7 +81,7 @@ static int open_and_judge(struct oci_image *image, const struct request_run *run
 static int serve_blob(const struct request_run *run, struct slice name, struct slice digest)
 {
     CLEANUP(buffer_free) struct buffer parents = BUFFER_UP_TO(PARENTS_SIZE_MAX);
-    struct catalog_item blob = {digest};
+    struct catalog_item blob = {.key = digest};
 
     oci_list_parents(run, name, digest, &parents);
     for (struct slice rest = buffer_slice(&parents), parent; slice_next_word(&rest, &parent);) {

@@ -48,7 +48,7 @@ def pull(tmp_path):
 
 
 def attach_to_open_web(gateway, **rules):
-    policy = {"network": {"allow": ["*.test"], "inspect": "all"}, "packages": rules}
+    policy = {"network": {"egress": {"allow": ["*.test"]}, "inspect": "all"}, "packages": rules}
     return gateway.attach("--policy", gateway.write("open.json", json.dumps(policy)))
 
 
@@ -74,7 +74,7 @@ def test_a_client_pulls_from_docker_hub_with_no_setting(gateway, images, pull, c
     assert (box.query_dns("blobs.test").answer, box.query_dns("tokens.test").answer) == ([], [])
 
     expected = purl(f"library/{client}", image.manifest, "1.0")
-    (component,) = json.loads(gateway.cli_ok("sbom", box.name))["components"]
+    (component,) = json.loads(gateway.cli_ok("packages", box.name, "--sbom"))["components"]
     assert (component["purl"], component["name"]) == (expected, f"library/{client}")
     records = gateway.records("--sandbox", box.name, "--package", f"oci:{client}")
     assert {r["digest"] for r in records if r.get("event") == "layer"} > set(image.layers)

@@ -2,5 +2,6 @@ unit_tests += {
   'postern-pkgcache': files(
     'apt_test.c',
     'index_test.c',
+    'oci_test.c',
   ),
 }

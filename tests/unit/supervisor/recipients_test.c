@@ -80,6 +80,7 @@ TEST(every_member_reaches_some_process_unless_only_the_supervisor_reads_it)
     memset(&sent, 0, sizeof(sent));
     memset(&sent.config.public_ranges, 1, sizeof(sent.config.public_ranges));
     memset(sent.config.policy_directory, 1, sizeof(sent.config.policy_directory));
+    memset(sent.config.registry_auth, 1, sizeof(sent.config.registry_auth));
     for (unsigned recipient = 0; recipient < RECIPIENT_COUNT; recipient++) {
         receive_as(recipient);
         for (size_t i = 0; i < sizeof(sent); i++)

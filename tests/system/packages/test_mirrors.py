@@ -1,0 +1,97 @@
+"""Package rules on a host that is no registry, but serves packages in a registry's layout."""
+
+import base64
+import hashlib
+import http.client
+import json
+import os
+import time
+
+import pytest
+
+MIRROR = "corp.test/mirror"
+
+
+@pytest.fixture
+def publish(registries):
+    """Publishes a version in the registry and on the mirror. Returns its location on the mirror."""
+
+    def run(version, **options):
+        location = registries.npm("lib", version, **options)
+        copy = location.replace("npm.test", MIRROR)
+        registries.files[copy] = registries.files[location]
+        return copy
+
+    return run
+
+
+def attach(cache, mode="enforce", **rules):
+    flags = ["--allow", "corp.test", "--inspect", "all", "--mode", mode]
+    return cache.attach_with_packages("npm", *flags, **rules)
+
+
+def is_withheld(box, location):
+    """A wrong file is found out at its end, so the response is refused or breaks off."""
+    try:
+        return box.outcome(location) != "served"
+    except (http.client.HTTPException, OSError):
+        return True
+
+
+def package_records(cache, box):
+    records = cache.records("--sandbox", box.name, "--type", "package")
+    return [(r["purl"], r["verdict"], r.get("reason")) for r in records]
+
+
+def test_an_allowed_package_is_recorded_with_its_hash_and_host(cache, registries, publish):
+    location, box = publish("1.0.0"), attach(cache)
+    assert box.fetch(location)[1] == registries.files[location]
+    (package,) = json.loads(cache.cli_ok("packages", box.name, "--json"))["packages"]
+    digest = f"sha256:{hashlib.sha256(registries.files[location]).hexdigest()}"
+    assert (package["purl"], package["digest"]) == ("pkg:npm/lib@1.0.0", digest)
+    assert package["registry"] == "corp.test"
+
+
+def test_no_spelling_of_the_url_gets_a_denied_package(cache, registries, publish):
+    publish("1.0.0")
+    box = attach(cache, deny=["npm:lib"])
+    paths = ["lib/-/lib-1.0.0.tgz?x=1", "%6cib/-/lib-1.0.0.tgz", "lib//-/x/../lib-1.0.0.tgz;a"]
+    assert {box.outcome(f"{MIRROR}/{path}") for path in paths} == {"package_denied"}
+    assert package_records(cache, box) == [("pkg:npm/lib@1.0.0", "deny", "package_denied")] * 3
+    assert registries.requested == []
+
+
+def test_observe_mode_only_records_the_denial(cache, publish):
+    location, box = publish("1.0.0"), attach(cache, "observe", deny=["npm:lib"])
+    assert box.outcome(location) == "served"
+    assert package_records(cache, box) == [("pkg:npm/lib@1.0.0", "would_deny", "package_denied")]
+
+
+def test_a_lockfiles_hash_holds_for_a_mirrors_copy(cache, registries, publish):
+    content = os.urandom(300_000)
+    location = publish("1.0.0", content=content)
+    integrity = "sha512-" + base64.b64encode(hashlib.sha512(content).digest()).decode()
+    packages = {"node_modules/lib": {"version": "1.0.0", "integrity": integrity}}
+    text = json.dumps({"lockfileVersion": 3, "packages": packages})
+    box = attach(cache, lockfiles=[str(cache.write("package-lock.json", text))])
+    assert box.fetch(location, Range="bytes=0-9")[1] == content
+    assert box.outcome(publish("2.0.0")) == "not_in_lockfile"
+    registries.files[location] = os.urandom(300_000)
+    assert is_withheld(box, location)
+    assert package_records(cache, box)[-1] == ("pkg:npm/lib@1.0.0", "deny", "hash_not_pinned")
+
+
+def test_the_registry_dates_a_mirrors_copy_which_must_be_the_same_file(cache, registries, publish):
+    old, young = publish("1.0.0"), publish("2.0.0", when=time.time())
+    box = attach(cache, min_age="3d")
+    assert (box.outcome(old), box.outcome(young)) == ("served", "too_young")
+    registries.files[old] = registries.files[young]
+    assert is_withheld(box, old)
+    assert box.outcome(f"{MIRROR}/unknown/-/unknown-1.0.0.tgz") == "age_unknown"
+
+
+def test_the_limits_on_size_and_offline_hold_on_a_mirror(cache, publish):
+    location = publish("1.0.0", content=os.urandom(300_000))
+    assert attach(cache, max_file_size="100KiB").outcome(location) == "file_too_large"
+    assert attach(cache, offline=True).outcome(location) == "offline"
+    assert is_withheld(attach(cache, max_total_size="100KiB"), location)
