@@ -20,4 +20,5 @@
     NEXT(GO, go)                                                                                   \
     NEXT(CONDA, conda)                                                                             \
     NEXT(MAVEN, maven)                                                                             \
-    NEXT(OCI, oci)
+    NEXT(OCI, oci)                                                                                 \
+    NEXT(HUGGINGFACE, huggingface)

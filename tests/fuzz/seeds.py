@@ -131,6 +131,12 @@ SEEDS = {
         b" vm: {vmm: qemu, pool: [{size: 1, image: a, cpus: 2}], cgroup: a/b, lifetime: 1h}\n"
         b"files: {allowed_paths: [/a]}\nalerts: {denial_burst: {count: 5, within: 1m}, repeat: 1h}",
     ],
+    "huggingface": [
+        b'{"id":"a/b","sha":"%s","tags":["license:mit"],"siblings":[{"rfilename":"c/d","size":1,'
+        b'"blobId":"%s","lfs":{"sha256":"%s","pointerSize":9}}]}' % (HASH[:40], HASH[:40], HASH),
+        b"datasets/a/b/resolve/refs/pr/1/c",
+        b"api/models/a/b/tree/main/c",
+    ],
     "image": [
         bzimage(lzma.compress(b"\x7fELF")),
         b"Package: a\nStatus: install ok installed\nVersion: 1\n\nP:b\nV:2\nA:x86\n",
@@ -247,6 +253,12 @@ SEEDS = {
         b"l 777 1 0 sub/.git/modules/a/hooks/x",
         b"d 755 0 ffffffffffffffff .config/git/config",
         b"= 0 0 12 ",
+    ],
+    "oci": [
+        b'{"schemaVersion":2,"config":{"digest":"sha256:%s"},"layers":[]}' % HASH,
+        b'{"schemaVersion":2,"manifests":[{"digest":"sha256:%s","size":1}]}' % HASH,
+        b'Bearer realm="https://t.test/a",service="r",scope="repository:a:pull"',
+        b'{"token":"abc","expires_in":300}',
     ],
     "override": [
         b"a=1&%5Fmethod[]=DELETE",

@@ -1,0 +1,1 @@
+pkgcache_sources += files('huggingface.c', 'revision.c', 'tree.c')
