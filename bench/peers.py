@@ -226,3 +226,25 @@ def verdaccio(world: World, directory: Path) -> Iterator[Contender]:
         {VERDACCIO}/node_modules/.bin/verdaccio -c {directory}/verdaccio.yaml >/dev/null 2>&1"""
     with Daemon(world, ["sh", "-c", script], address) as daemon:
         yield Contender("Verdaccio", OUTSIDE, f"corp.test:{address[1]}", [daemon.process.pid])
+
+
+@contextlib.contextmanager
+def docker_registry(world: World, directory: Path) -> Iterator[Contender]:
+    """A pull-through cache of the lab's image registry."""
+    address = (ADDRESSES["corp.test"], 5000)
+    tls = {"certificate": str(world.certificate), "key": str(world.key)}
+    config = {
+        "version": "0.1",
+        "log": {"level": "error"},  # it still writes its access log
+        "storage": {
+            "filesystem": {"rootdirectory": f"{directory}/pull-through"},
+            "cache": {"blobdescriptor": "inmemory"},
+        },
+        "http": {"addr": "{}:{}".format(*address), "tls": tls},
+        "proxy": {"remoteurl": "https://oci.test"},
+    }
+    (directory / "pull-through.yml").write_text(json.dumps(config))
+    script = f"""SSL_CERT_FILE={world.authority.certificate} exec \\
+        docker-registry serve {directory}/pull-through.yml >{directory}/pull-through.log 2>&1"""
+    with Daemon(world, ["sh", "-c", script], address) as daemon:
+        yield Contender("Registry", OUTSIDE, f"corp.test:{address[1]}", [daemon.process.pid])
