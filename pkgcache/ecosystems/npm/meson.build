@@ -1,1 +1,1 @@
-pkgcache_sources += files('npm.c', 'read.c', 'write.c')
+pkgcache_sources += files('audit.c', 'manifest.c', 'npm.c', 'paths.c', 'read.c', 'write.c')

@@ -1,47 +1,48 @@
 /*
- * npm registries: NAME, NAME/VERSION and NAME/-/FILE. The full packument is always fetched and
- * served, because the abbreviated one has no publication times.
+ * npm registries: NAME, NAME/VERSION, tarballs, and the services below "-/". The full packument is
+ * always fetched and served, because the abbreviated one has no publication times.
  */
+#include "pkgcache/ecosystems/npm/audit.h"
+#include "pkgcache/ecosystems/npm/manifest.h"
 #include "pkgcache/ecosystems/npm/packument.h"
+#include "pkgcache/ecosystems/npm/paths.h"
 #include "pkgcache/request/handler.h"
 
 #define JSON "application/json"
 
 static const struct index_format format = {"npm", npm_build_catalog, {JSON, .may_compress = true}};
 
-static struct slice take_name(struct slice *rest)
-{
-    const struct slice path = *rest;
-    struct slice part = {0};
-
-    slice_next(rest, '/', &part);
-    if (slice_starts_with(part, "@") && !slice_next(rest, '/', &part))
-        return SLICE("");
-    return strchr("-._", path.data[0]) || slice_contains(part, "@")
-               ? SLICE("")
-               : slice_head(path, (size_t)(part.data - path.data) + part.size);
-}
-
-static void find_index(const struct request_run *run, struct slice name,
-                       struct package_index *index)
+/* With `admits_name`, a package that no version of could pass is refused before any fetch. */
+static int find_index(struct request_run *run, struct slice name, bool admits_name,
+                      struct package_index *index)
 {
     const struct slice short_name = npm_short_name(name);
+    int status = npm_is_name(name) && package_path_is_valid(name)
+                     ? request_choose_registry(run, name)
+                     : request_refuse_path(run);
 
+    if (status == 0 && admits_name)
+        status = request_admit_name(run, name);
+    if (status < 0)
+        return status;
     index->format = &format;
     index->name = name;
     index->files = request_locate(run, "%.*s/-/", SLICE_ARGS(name));
     TEXT_FORMAT(index->location.key, "%s %s/%.*s%s%.*s", run->registry->name, run->root->url,
                 (int)(name.size - MIN(name.size, short_name.size + 1)), name.data,
                 name.size > short_name.size ? "%2f" : "", SLICE_ARGS(short_name));
+    return 0;
 }
 
+/* A publisher writes the packument's licence apart from the tarball's, so it can only refuse. */
 static int complete(const struct request_run *run, const struct package_index *index,
                     const struct catalog_item *item, struct package_artifact *artifact)
 {
-    (void)run, (void)index;
+    (void)index;
     artifact->more_kinds = CHECKSUM_BIT(SHA1) | CHECKSUM_BIT(SHA512);
+    artifact->package.license = SLICE("");
     TEXT_COPY(artifact->url, item->url);
-    return 0;
+    return request_limits(run)->needs_license ? request_admit(run, &item->package) : 0;
 }
 
 static int serve_tarball(struct request_run *run, struct slice name, struct slice version)
@@ -50,13 +51,8 @@ static int serve_tarball(struct request_run *run, struct slice name, struct slic
 
     request_name_version(run, name, version);
 
-    int status = request_choose_registry(run, name);
-    if (status == 0)
-        status = request_admit_name(run, name);
-    if (status < 0)
-        return status;
-    find_index(run, name, &index);
-    return request_serve_listed(run, &index, version, "", complete);
+    const int status = find_index(run, name, true, &index);
+    return status < 0 ? status : request_serve_listed(run, &index, version, "", complete);
 }
 
 static int serve_manifest(const struct request_run *run, struct package_index *index,
@@ -84,16 +80,60 @@ static int serve_manifest(const struct request_run *run, struct package_index *i
     return status < 0 ? status : request_serve_object(run, &view, JSON);
 }
 
-/* Returns the version in a file name of the form SHORT_NAME-VERSION.tgz, or an empty slice. */
-static struct slice version_in(struct slice file, struct slice name)
+static int serve_tags(struct request_run *run, struct slice name)
 {
-    const struct slice start = npm_short_name(name);
-    struct slice version = slice_skip(file, start.size);
+    static const struct view_format tags = {"npm-tags", JSON, npm_render_tags};
+    CLEANUP(index_close) struct package_index index = {0};
+    const int status = find_index(run, name, true, &index);
 
-    return slice_equal(slice_head(file, start.size), start) && slice_strip_prefix(&version, "-") &&
-                   slice_strip_suffix(&version, ".tgz") && package_version_is_valid(version)
-               ? version
-               : SLICE("");
+    return status < 0 ? status : request_serve_view(run, &index, &tags);
+}
+
+/* `spec` is NAME@VERSION. The registry is asked only about a version that it lists. */
+static int serve_attestations(struct request_run *run, struct slice spec)
+{
+    CLEANUP(index_close) struct package_index index = {0};
+    struct slice name = {0}, version = {0};
+    struct catalog_item item;
+
+    slice_cut_last(spec, '@', &name, &version);
+
+    int status = find_index(run, name, true, &index);
+    if (status == 0)
+        status = index_open(&index, run, FRESHNESS_UNEXPIRED);
+    if (status < 0)
+        return status;
+    if (!catalog_find(index.mapping, version, &item))
+        return request_refuse(run, REASON_NOT_IN_REGISTRY, NULL);
+    if ((status = request_admit(run, &item.package)) < 0)
+        return status;
+
+    struct cache_location location = request_locate(run, "-/npm/v1/attestations/");
+    location_append(&location, location_url(&index.location) + strlen(run->root->url) + 1,
+                    SLICE(""));
+    location_append(&location, "@", version);
+    return request_serve_document(run, &location, FRESHNESS_UNEXPIRED, JSON);
+}
+
+static int serve_service(struct request_run *run, struct slice path)
+{
+    if (slice_is(path, "ping"))
+        return request_serve_text(run, SLICE("{}"), JSON);
+    if (slice_is(path, "v1/search"))
+        return request_serve_search(run, request_locate(run, "-/v1/search"), "text size from");
+    if (slice_is(path, "npm/v1/security/advisories/bulk"))
+        return request_serve_audit(run, "npm-audit-bulk", npm_audit_bulk);
+    if (slice_is_among(path, "npm/v1/security/audits npm/v1/security/audits/quick"))
+        return request_serve_audit(run, "npm-audit-tree", npm_audit_tree);
+    if (slice_is(path, "npm/v1/keys")) {
+        const struct cache_location keys = request_locate(run, "-/npm/v1/keys");
+        return request_serve_document(run, &keys, FRESHNESS_UNEXPIRED, JSON);
+    }
+    if (slice_strip_prefix(&path, "npm/v1/attestations/"))
+        return serve_attestations(run, path);
+    if (slice_strip_prefix(&path, "package/") && slice_strip_suffix(&path, "/dist-tags"))
+        return serve_tags(run, path);
+    return request_refuse_path(run);
 }
 
 static int serve(struct request_run *run)
@@ -101,30 +141,26 @@ static int serve(struct request_run *run)
     static const struct view_format packument = {"npm-packument", JSON, npm_render_packument};
     CLEANUP(index_close) struct package_index index = {0};
     struct slice rest = run->path;
-    const struct slice name = take_name(&rest), version = version_in(path_base(rest), name);
+    struct npm_tarball tarball;
 
-    if (name.size > 0 && slice_starts_with(rest, "-/") && version.size > 0)
-        return serve_tarball(run, name, version);
-    if (name.size == 0 || slice_contains(rest, "/"))
-        return request_refuse_path(run);
+    if (npm_parse_tarball_path(rest, &tarball))
+        return serve_tarball(run, slice_of(tarball.name), slice_of(tarball.version));
+    if (slice_strip_prefix(&rest, "-/"))
+        return serve_service(run, rest);
 
-    int status = request_choose_registry(run, name);
-    if (status == 0 && !run->hides_refusals)
-        status = request_admit_name(run, name);
+    const struct slice name = npm_take_name(&rest);
+    const int status = slice_contains(rest, "/")
+                           ? request_refuse_path(run)
+                           : find_index(run, name, !run->hides_refusals, &index);
     if (status < 0)
         return status;
-    find_index(run, name, &index);
     return rest.size > 0 ? serve_manifest(run, &index, rest)
                          : request_serve_view(run, &index, &packument);
 }
 
 static int warm(struct request_run *run, const struct lockfile_pin *pin)
 {
-    struct slice rest = pin->name;
-
-    return slice_equal(take_name(&rest), pin->name) && package_path_is_valid(pin->name)
-               ? serve_tarball(run, pin->name, pin->version)
-               : request_refuse_path(run);
+    return serve_tarball(run, pin->name, pin->version);
 }
 
-const struct ecosystem_handler npm_handler = {.serve = serve, .warm = warm};
+const struct ecosystem_handler npm_handler = {.serve = serve, .warm = warm, .examine = npm_examine};

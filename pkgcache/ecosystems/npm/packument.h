@@ -12,13 +12,6 @@ transform_function npm_build_catalog;
  * npm_render_manifest() writes the one version that the view's `detail` names, which may be
  * "latest".
  */
-view_renderer npm_render_packument, npm_render_manifest;
-
-/* Returns the name without its scope. */
-static inline struct slice npm_short_name(struct slice name)
-{
-    slice_cut_last(name, '/', NULL, &name);
-    return name;
-}
+view_renderer npm_render_packument, npm_render_manifest, npm_render_tags;
 
 bool npm_has_tag(const struct catalog_item *item, struct slice tag);

@@ -1,7 +1,7 @@
 #include "lib/base/clock.h"
 #include "lib/formats/json.h"
+#include "pkgcache/ecosystems/npm/manifest.h"
 #include "pkgcache/ecosystems/npm/packument.h"
-#include "pkgcache/index/json_walk.h"
 
 #define VERSIONS_SIZE_MAX (32 * MIB) /* for all versions, with their URLs and hashes */
 
@@ -17,6 +17,8 @@ struct packument_reader {
     bool is_packument;
     char url[ITEM_URL_MAX + 2];
     struct checksums checksums;
+    struct npm_manifest manifest;
+    char license[LICENSE_TEXT_MAX];
 };
 
 static void note_time(struct packument_reader *reader, struct slice version, struct slice text)
@@ -40,6 +42,21 @@ static void note_tag(struct packument_reader *reader, struct slice tag, struct s
                              json_sprintf("%.*s%.*s ", SLICE_ARGS(others), SLICE_ARGS(tag)));
 }
 
+static void end_version(struct packument_reader *reader, struct slice version)
+{
+    const struct buffer *license = &reader->manifest.license;
+
+    buffer_add_prefixed(&reader->versions, version, 2);
+    buffer_add_prefixed(&reader->versions, slice_of(reader->url), 2);
+    reader->checksums.kinds &= CHECKSUM_PLAIN_BITS;
+    checksums_pack(&reader->checksums, &reader->versions);
+    buffer_add_prefixed(&reader->versions, license->failed ? SLICE("") : buffer_slice(license), 1);
+    buffer_add_integer(&reader->versions, reader->manifest.runs_code, 1);
+    reader->url[0] = '\0';
+    reader->checksums.kinds = 0;
+    reader->manifest = (struct npm_manifest){.license = BUFFER_IN(reader->license)};
+}
+
 static bool visit(void *context, struct json_step *step)
 {
     struct packument_reader *reader = context;
@@ -57,20 +74,21 @@ static bool visit(void *context, struct json_step *step)
         for (struct slice rest = step->text, word; slice_next_word(&rest, &word);)
             checksums_add_named(&reader->checksums, word);
     } else if (json_step_is_at(step, "versions *") && step->kind == STEP_CLOSE) {
-        buffer_add_prefixed(&reader->versions, step->keys[1], 2);
-        buffer_add_prefixed(&reader->versions, slice_of(reader->url), 2);
-        reader->checksums.kinds &= CHECKSUM_PLAIN_BITS;
-        checksums_pack(&reader->checksums, &reader->versions);
-        reader->url[0] = '\0';
-        reader->checksums.kinds = 0;
+        end_version(reader, step->keys[1]);
     }
-    return step->depth != 3 || slice_is(step->keys[2], "dist");
+    if (step->depth < 3)
+        return true;
+    return slice_is(step->keys[0], "versions") &&
+           (slice_is(step->keys[2], "dist") || npm_manifest_visit(&reader->manifest, step, 2));
 }
 
 int npm_build_catalog(struct transform *transform, struct error *error)
 {
     CLEANUP(json_release) json_t *times = json_object(), *tags = json_object();
     struct packument_reader reader = {times, tags, .versions = BUFFER_UP_TO(VERSIONS_SIZE_MAX)};
+
+    reader.manifest.license = BUFFER_IN(reader.license);
+
     int status =
         json_walk_run(&transform->source, &(struct json_walk){visit, .context = &reader}, error);
 
@@ -84,6 +102,8 @@ int npm_build_catalog(struct transform *transform, struct error *error)
                                     json_slice(json_object_getn(tags, version.data, version.size)),
                                     {.name = slice_of(transform->name), .version = version}};
         checksums_unpack(&rest, &item.package.checksums);
+        item.package.license = cursor_prefixed(&rest, 1);
+        item.package.runs_code = cursor_u8(&rest);
         item.package.published_us =
             (uint64_t)json_integer_value(json_object_getn(times, version.data, version.size));
         catalog_add(transform, &item, false);

@@ -1,4 +1,5 @@
 #include "pkgcache/ecosystems/npm/packument.h"
+#include "pkgcache/ecosystems/npm/paths.h"
 #include "pkgcache/index/json_walk.h"
 
 enum {
@@ -39,25 +40,47 @@ static struct slice find_latest(struct index_view *view)
     return best;
 }
 
+/* Whether a guest that follows the link would get this version from the cache. */
+static bool leads_to_cache(const struct index_view *view, struct slice link, struct slice version)
+{
+    char path[ITEM_URL_MAX];
+    struct npm_tarball tarball;
+    struct url url;
+
+    slice_cut(link, '#', &link, NULL);
+    slice_cut(link, '?', &link, NULL);
+    if (view->is_mirror || url_parse(link, &url) < 0 ||
+        url_decode(url.path, path, sizeof(path)) < 0)
+        return false;
+
+    const struct slice relative =
+        registry_match(&view->registry, &url.authority, slice_of(path)).relative_path;
+    return package_path_is_valid(relative) && npm_parse_tarball_path(relative, &tarball) &&
+           strcmp(tarball.name, view->transform.name) == 0 && slice_is(version, tarball.version);
+}
+
 /*
- * Points a tarball's URL at the cache. A URL that already leads there is kept, so that lockfiles do
- * not change.
+ * Keeps a tarball's URL if it leads to the cache, so that lockfiles do not change. The usual URL
+ * follows the name under which the guest asked, as it would with no gateway: Yarn and pnpm write any
+ * other host into their lockfiles.
  */
 static void relink(struct packument_writer *writer, struct json_step *step)
 {
-    const char *name = writer->view->transform.name;
-    struct buffer *url = &writer->text;
-    char file[PACKAGE_NAME_MAX + PACKAGE_VERSION_MAX + 8];
+    const struct index_view *view = writer->view;
+    const char *name = view->transform.name;
+    const struct slice root = slice_of(view->registry.roots[0].url);
+    char usual[2 * PACKAGE_NAME_MAX + PACKAGE_VERSION_MAX + 16];
 
-    TEXT_FORMAT(file, "/%.*s-%.*s.tgz", SLICE_ARGS(npm_short_name(slice_of(name))),
+    TEXT_FORMAT(usual, "/%s/-/%.*s-%.*s.tgz", name, SLICE_ARGS(npm_short_name(slice_of(name))),
                 SLICE_ARGS(step->keys[1]));
-    buffer_clear(url);
-    buffer_format(url, "%s/%s/-", writer->view->base, name);
-    if (url->failed ||
-        (slice_starts_with(step->text, buffer_text(url)) && slice_ends_with(step->text, file)))
+
+    const bool is_usual = slice_equal(slice_head(step->text, root.size), root) &&
+                          slice_is(slice_skip(step->text, root.size), usual);
+    if (!is_usual && leads_to_cache(view, step->text, step->keys[1]))
         return;
-    buffer_add_text(url, file);
-    step->text = buffer_slice(url);
+    buffer_clear(&writer->text);
+    buffer_format(&writer->text, "%s%s", view->base, usual);
+    step->text = buffer_slice(&writer->text);
 }
 
 /* Adds "policyRestrictions", which npm prints when only a hidden version satisfies a dependency. */
@@ -156,4 +179,24 @@ int npm_render_manifest(struct index_view *view, struct error *error)
 
     return version.size > 0 ? render((struct packument_writer){view, .only = version}, error)
                             : FAIL(error, -ENOENT, "no version that passes can be its latest");
+}
+
+int npm_render_tags(struct index_view *view, struct error *error)
+{
+    const struct slice latest = find_latest(view);
+    struct buffer *out = &view->transform.out.text;
+    size_t count = 0;
+    struct catalog_item item;
+
+    (void)error;
+    buffer_add_text(out, "{");
+    if (latest.size > 0)
+        buffer_format(out, "\"latest\":\"%.*s\"", SLICE_ARGS(latest));
+    for (struct slice rest = keyed_records(view->catalog.bytes); view_next(view, &rest, &item);)
+        for (struct slice tags = item.extra, tag; slice_next_word(&tags, &tag);)
+            if (!slice_is(tag, "latest"))
+                buffer_format(out, "%s\"%.*s\":\"%.*s\"", count++ || latest.size > 0 ? "," : "",
+                              SLICE_ARGS(tag), SLICE_ARGS(item.key));
+    buffer_add_text(out, "}\n");
+    return 0;
 }

@@ -1,1 +1,1 @@
-pkgcache_sources += files('names.c', 'pypi.c', 'read.c', 'write.c')
+pkgcache_sources += files('examine.c', 'json_api.c', 'names.c', 'pypi.c', 'read.c', 'write.c')

@@ -54,6 +54,16 @@ struct slice pypi_version_in(struct slice file, struct slice project)
     return SLICE("");
 }
 
+bool pypi_parse_provenance_path(struct slice path, struct slice *project, struct slice *file)
+{
+    if (!slice_is(layout_take_last(&path), "provenance"))
+        return false;
+    *file = layout_take_last(&path);
+    layout_take_last(&path);
+    *project = layout_take_last(&path);
+    return slice_is(layout_take_last(&path), "integrity");
+}
+
 bool pypi_resolve(struct slice page, struct slice link, char *out, size_t size)
 {
     CURLU *url = curl_url();

@@ -8,7 +8,7 @@ struct pypi_page_reader {
     bool is_page;
     struct pypi_listed_file {
         char name[PACKAGE_NAME_MAX], url[ITEM_URL_MAX + 2];
-        char requires_python[256], upload_time[48], yank_reason[512];
+        char requires_python[256], upload_time[48], yank_reason[512], provenance[URL_MAX];
         bool is_yanked, has_metadata;
         uint64_t size;
         struct checksums checksums, metadata;
@@ -38,6 +38,7 @@ static void add_file(struct pypi_page_reader *reader)
     buffer_add_integer(&extra, file->is_yanked, 1);
     buffer_add_integer(&extra, file->has_metadata, 1);
     checksums_pack(&file->metadata, &extra);
+    buffer_add_prefixed(&extra, slice_of(file->provenance), 2);
     item.extra = buffer_slice(&extra);
     item.package.checksums.kinds &= CHECKSUM_PLAIN_BITS;
     item.package.runs_code = !slice_ends_with(item.key, ".whl");
@@ -56,6 +57,7 @@ struct pypi_extra pypi_extra_of(const struct catalog_item *item)
     extra.is_yanked = cursor_u8(&cursor);
     extra.has_metadata = cursor_u8(&cursor);
     checksums_unpack(&cursor, &extra.metadata);
+    extra.provenance = cursor_prefixed(&cursor, 2);
     return extra;
 }
 
@@ -74,6 +76,8 @@ static void read_field(struct pypi_listed_file *file, struct slice key, struct s
         TEXT_COPY(file->upload_time, text);
     if (slice_is(key, "yanked"))
         text_copy_printable(file->yank_reason, sizeof(file->yank_reason), text);
+    if (slice_is(key, "provenance") && !TEXT_COPY(file->provenance, text))
+        file->provenance[0] = '\0';
     file->is_yanked |= slice_is(key, "yanked");
     if (names_metadata(key)) {
         file->has_metadata = !slice_is(text, "false");
@@ -204,20 +208,77 @@ static void read_anchor(struct pypi_page_reader *reader, struct slice *rest)
     add_file(reader);
 }
 
+/* Skips to the next tag that is not in a comment, and takes its name. */
+static bool take_tag(struct slice *rest, struct slice *name)
+{
+    if (!slice_cut(*rest, '<', NULL, rest))
+        return false;
+    *name = SLICE("");
+    if (slice_starts_with(*rest, "!--")) {
+        const char *end = memmem(rest->data, rest->size, "-->", 3);
+        *rest = slice_skip(*rest, end ? (size_t)(end - rest->data) : rest->size);
+    } else {
+        *name = take_up_to(rest, " \t\r\n>");
+    }
+    return true;
+}
+
 static void read_html(struct pypi_page_reader *reader)
 {
     struct index_source *source = &reader->transform->source;
 
-    for (struct slice rest = slice_trim(source->bytes); slice_cut(rest, '<', NULL, &rest);) {
+    for (struct slice rest = slice_trim(source->bytes), tag; take_tag(&rest, &tag);) {
         reader->is_page = true;
-        if (slice_starts_with(rest, "!--")) {
-            const char *end = memmem(rest.data, rest.size, "-->", 3);
-            rest = slice_skip(rest, end ? (size_t)(end - rest.data) : rest.size);
-        } else if (slice_is_nocase(take_up_to(&rest, " \t\r\n>"), "a")) {
+        if (slice_is_nocase(tag, "a"))
             read_anchor(reader, &rest);
-        }
         source_advance(source, rest);
     }
+}
+
+static bool visit_status(void *context, struct json_step *step)
+{
+    struct pypi_status *status = context;
+
+    if (step->kind == STEP_STRING && json_step_is_at(step, "project-status status"))
+        text_copy_printable(status->status, sizeof(status->status), step->text);
+    if (step->kind == STEP_STRING && json_step_is_at(step, "project-status reason"))
+        text_copy_printable(status->reason, sizeof(status->reason), step->text);
+    return step->depth == 0 || slice_is(step->keys[0], "project-status");
+}
+
+static void read_meta(struct pypi_status *status, struct slice *rest)
+{
+    char storage[sizeof(status->reason)];
+    struct buffer content = BUFFER_IN(storage);
+    struct slice key = {0};
+
+    for (struct slice name, raw; take_attribute(rest, &name, &raw);) {
+        if (slice_is_nocase(name, "name"))
+            key = raw;
+        else if (slice_is_nocase(name, "content"))
+            unescape(raw, &content);
+    }
+    if (slice_is(key, "pypi:project-status"))
+        text_copy_printable(status->status, sizeof(status->status), buffer_slice(&content));
+    if (slice_is(key, "pypi:project-status-reason"))
+        text_copy_printable(status->reason, sizeof(status->reason), buffer_slice(&content));
+}
+
+struct pypi_status pypi_read_status(struct slice page)
+{
+    struct pypi_status status = {"", ""};
+
+    if (slice_starts_with(slice_trim(page), "{")) {
+        /* The catalog was built from this page, so it is valid. */
+        ignore_result(json_walk_run(&(struct index_source){.bytes = page},
+                                    &(struct json_walk){visit_status, .context = &status},
+                                    &(struct error){0}));
+        return status;
+    }
+    for (struct slice tag; take_tag(&page, &tag) && !slice_is_nocase(tag, "a");)
+        if (slice_is_nocase(tag, "meta"))
+            read_meta(&status, &page);
+    return status;
 }
 
 int pypi_build_catalog(struct transform *transform, struct error *error)

@@ -1,33 +1,53 @@
 #include "lib/formats/json.h"
 #include "pkgcache/ecosystems/pypi/page.h"
 
-struct pypi_link {
-    char url[2 * URL_MAX];
-};
-
 /*
- * Returns the URL for a file. The index's own link is kept if it leads back to the cache, so that
- * lockfiles come out the same as without the gateway.
+ * Makes an absolute link of `target`. If a guest that follows it would reach the cache, returns the
+ * path that the handler would get, which is stored in `path`. Otherwise returns an empty slice.
  */
-static struct pypi_link link_to(const struct index_view *view, const struct catalog_item *item)
+static struct slice follow(const struct index_view *view, struct slice target,
+                           struct pypi_link *link, struct pypi_link *path)
 {
-    char path[sizeof(struct pypi_link)];
-    struct pypi_link link;
-    struct buffer own = BUFFER_IN(link.url);
-    struct slice name;
     struct url url;
 
-    if (!view->is_mirror &&
-        pypi_resolve(slice_of(view->location), item->url, link.url, sizeof(link.url)) &&
-        url_parse(slice_of(link.url), &url) == 0 && !slice_contains(url.path, "?") &&
-        url_decode(url.path, path, sizeof(path)) == 0 &&
-        slice_cut_last(slice_of(path), '/', NULL, &name) && slice_equal(name, item->key) &&
-        package_path_is_valid(
-            registry_match(&view->registry, &url.authority, slice_of(path)).relative_path))
+    if (view->is_mirror ||
+        !pypi_resolve(slice_of(view->location), target, link->url, sizeof(link->url)) ||
+        url_parse(slice_of(link->url), &url) < 0 || slice_contains(url.path, "?") ||
+        url_decode(url.path, path->url, sizeof(path->url)) < 0)
+        return SLICE("");
+
+    const struct slice relative =
+        registry_match(&view->registry, &url.authority, slice_of(path->url)).relative_path;
+    return package_path_is_valid(relative) ? relative : SLICE("");
+}
+
+struct pypi_link pypi_link_to(const struct index_view *view, const struct catalog_item *item)
+{
+    struct pypi_link link, storage;
+    struct buffer own = BUFFER_IN(link.url);
+    struct slice path = follow(view, item->url, &link, &storage);
+
+    if (slice_equal(layout_take_last(&path), item->key))
         return link;
     buffer_format(&own, "%s/%s/", view->base, view->transform.name);
     url_encode(&own, item->key, "");
     INVARIANT(buffer_text(&own));
+    return link;
+}
+
+/* As pypi_link_to(). The URL is empty if the file has no provenance. */
+static struct pypi_link link_to_provenance(const struct index_view *view,
+                                           const struct catalog_item *item, struct slice target)
+{
+    struct pypi_link link = {""}, storage;
+    struct slice project, file;
+
+    if (target.size == 0 ||
+        (pypi_parse_provenance_path(follow(view, target, &link, &storage), &project, &file) &&
+         slice_equal(file, item->key) && pypi_version_in(file, project).size > 0))
+        return link;
+    TEXT_FORMAT(link.url, "%s/integrity/%s/%.*s/%.*s/provenance", view->base, view->transform.name,
+                SLICE_ARGS(item->package.version), SLICE_ARGS(item->key));
     return link;
 }
 
@@ -58,7 +78,7 @@ static void write_json_file(const struct index_view *view, const struct catalog_
                             struct buffer *out)
 {
     const struct pypi_extra extra = pypi_extra_of(item);
-    const struct pypi_link link = link_to(view, item);
+    const struct pypi_link link = pypi_link_to(view, item);
 
     buffer_add_text(out, "{\"filename\":");
     buffer_add_json_string(out, item->key);
@@ -66,6 +86,7 @@ static void write_json_file(const struct index_view *view, const struct catalog_
     add_hashes(out, "hashes", &item->package.checksums);
     add_member(out, "requires-python", extra.requires_python);
     add_member(out, "upload-time", extra.upload_time);
+    add_member(out, "provenance", slice_of(link_to_provenance(view, item, extra.provenance).url));
     add_member(out, "yanked", extra.yank_reason);
     if (extra.yank_reason.size == 0)
         buffer_format(out, ",\"yanked\":%s", extra.is_yanked ? "true" : "false");
@@ -78,6 +99,21 @@ static void write_json_file(const struct index_view *view, const struct catalog_
         buffer_add_decimal(out, item->package.size);
     }
     buffer_add_text(out, "}");
+}
+
+/* Version 1.1 and later promise the size of every file. */
+static void write_json_ending(const struct index_view *view, bool all_have_sizes,
+                              struct buffer *out)
+{
+    const struct pypi_status status = pypi_read_status(view->transform.source.bytes);
+
+    if (status.status[0]) {
+        buffer_add_text(out, ",\"project-status\":{\"status\":");
+        buffer_add_json_string(out, slice_of(status.status));
+        add_member(out, "reason", slice_of(status.reason));
+        buffer_add_text(out, "}");
+    }
+    buffer_format(out, ",\"meta\":{\"api-version\":\"%s\"}}\n", all_have_sizes ? "1.4" : "1.0");
 }
 
 int pypi_render_json(struct index_view *view, struct error *error)
@@ -106,7 +142,8 @@ int pypi_render_json(struct index_view *view, struct error *error)
         buffer_format(&sink->text, "%s\"%s\"", separator, version);
         separator = ",";
     }
-    buffer_format(&sink->text, "],\"meta\":{\"api-version\":\"1.%d\"}}\n", all_have_sizes);
+    buffer_add_text(&sink->text, "]");
+    write_json_ending(view, all_have_sizes, &sink->text);
     return 0;
 }
 
@@ -151,13 +188,16 @@ static void write_anchor(const struct index_view *view, const struct catalog_ite
                                metadata = name_hash(&extra.metadata);
     char href[sizeof(struct pypi_link) + sizeof(hash)];
 
-    TEXT_FORMAT(href, "%s%s%s", link_to(view, item).url, hash.text[0] ? "#" : "", hash.text);
+    TEXT_FORMAT(href, "%s%s%s", pypi_link_to(view, item).url, hash.text[0] ? "#" : "", hash.text);
     buffer_add_text(out, "<a");
     add_attribute(out, "href", slice_of(href));
     if (extra.requires_python.size > 0)
         add_attribute(out, "data-requires-python", extra.requires_python);
     if (extra.upload_time.size > 0)
         add_attribute(out, "data-upload-time", extra.upload_time);
+    if (extra.provenance.size > 0)
+        add_attribute(out, "data-provenance",
+                      slice_of(link_to_provenance(view, item, extra.provenance).url));
     if (extra.is_yanked)
         add_attribute(out, "data-yanked", extra.yank_reason);
     if (extra.has_metadata)
@@ -166,16 +206,27 @@ static void write_anchor(const struct index_view *view, const struct catalog_ite
     buffer_format(out, ">%.*s</a><br>\n", SLICE_ARGS(item->key));
 }
 
+static void add_meta(struct buffer *out, const char *name, const char *content)
+{
+    if (!content[0])
+        return;
+    buffer_format(out, "<meta name=\"pypi:%s\"", name);
+    add_attribute(out, "content", slice_of(content));
+    buffer_add_text(out, ">");
+}
+
 int pypi_render_html(struct index_view *view, struct error *error)
 {
+    const struct pypi_status status = pypi_read_status(view->transform.source.bytes);
     struct index_sink *sink = &view->transform.out;
     struct catalog_item item;
 
     (void)error;
-    buffer_format(&sink->text,
-                  "<!DOCTYPE html>\n<html><head><meta name=\"pypi:repository-version\" "
-                  "content=\"1.0\"><title>Links for %s</title></head><body>\n",
-                  view->transform.name);
+    buffer_add_text(&sink->text, "<!DOCTYPE html>\n<html><head>");
+    add_meta(&sink->text, "repository-version", "1.4");
+    add_meta(&sink->text, "project-status", status.status);
+    add_meta(&sink->text, "project-status-reason", status.reason);
+    buffer_format(&sink->text, "<title>Links for %s</title></head><body>\n", view->transform.name);
     for (struct slice rest = keyed_records(view->catalog.bytes);
          sink_drain(sink) && view_next(view, &rest, &item);)
         write_anchor(view, &item, &sink->text);

@@ -1,11 +1,16 @@
 /* npm registries, as npm, pnpm and Yarn use them. */
 #include "lib/package/ecosystems/npm/layout.h"
 
-/* GitHub Packages has an owner's index at /OWNER, and its tarballs at /download/@OWNER. */
+/*
+ * GitHub Packages has an owner's index at /OWNER, and its tarballs at /download/@OWNER. GitLab and
+ * Azure Artifacts keep tarballs below the id of a project or a feed.
+ */
 static bool lies_beside_root(struct slice path, struct slice root_path)
 {
+    struct layout_match match;
+
     (void)root_path;
-    return slice_starts_with(path, "/download/@");
+    return npm_recognise(&(struct layout_request){.path = slice_skip(path, 1)}, &match);
 }
 
 const struct ecosystem_descriptor npm_ecosystem = {

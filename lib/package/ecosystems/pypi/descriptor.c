@@ -64,7 +64,7 @@ static bool recognise(const struct layout_request *request, struct layout_match 
     if (slice_strip_suffix(&stem, ".whl"))
         is_found = read_wheel(stem, &name, &version);
     else if (slice_strip_suffix(&stem, ".tar.gz") || slice_strip_suffix(&stem, ".zip") ||
-             slice_strip_suffix(&stem, ".tar.bz2"))
+             slice_strip_suffix(&stem, ".tar.bz2") || slice_strip_suffix(&stem, ".tgz"))
         is_found = read_source(stem, &name, &version) && is_index_directory(path, name, version);
     return is_found && layout_found(match, slice_of(ecosystem_normalise(ECOSYSTEM_PYPI, name).text),
                                     version, "%.*s/%.*s", SLICE_ARGS(name), SLICE_ARGS(file));

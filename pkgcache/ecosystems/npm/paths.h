@@ -1,0 +1,27 @@
+/* Finds the package that a path in an npm registry names. */
+#pragma once
+
+#include "lib/base/slice.h"
+#include "lib/package/ecosystem.h"
+
+struct npm_tarball {
+    char name[PACKAGE_NAME_MAX], version[PACKAGE_VERSION_MAX];
+};
+
+/* Takes NAME or @SCOPE/NAME off the start of `rest`. Returns an empty slice if there is none. */
+struct slice npm_take_name(struct slice *rest);
+/* Whether the whole text is such a name. */
+bool npm_is_name(struct slice text);
+
+/* Returns the name without its scope. */
+static inline struct slice npm_short_name(struct slice name)
+{
+    slice_cut_last(name, '/', NULL, &name);
+    return name;
+}
+
+/*
+ * Reads the name and the version from a tarball's path, which is decoded and relative. The path is
+ * all that there is to go by, because a client with a lockfile asks for no packument first.
+ */
+bool npm_parse_tarball_path(struct slice path, struct npm_tarball *tarball);
