@@ -25,33 +25,64 @@ def tarred(files: dict[str, bytes], mode: Literal["w:gz", "w:bz2"] = "w:gz") -> 
     return buffer.getvalue()
 
 
-def wheel_metadata(name: str, version: str, dependencies: list[str]) -> bytes:
-    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+def wheel_metadata(name: str, version: str, dependencies: list[str], fields: str = "") -> bytes:
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *fields.splitlines()]
     return "\n".join(
         [*lines, *(f"Requires-Dist: {dependency}" for dependency in dependencies), ""]
     ).encode()
 
 
-def wheel(name: str, version: str, dependencies: list[str]) -> bytes:
+def wheel(
+    name: str, version: str, dependencies: list[str], fields: str = "", code: str = ""
+) -> bytes:
     module = name.replace("-", "_")
     info = f"{module}-{version}.dist-info"
-    return zipped(
-        {
-            f"{module}.py": f"VERSION = {version!r}\n".encode(),
-            f"{info}/METADATA": wheel_metadata(name, version, dependencies),
-            f"{info}/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-            f"{info}/RECORD": f"{module}.py,,\n{info}/METADATA,,\n{info}/RECORD,,\n".encode(),
-        }
-    )
+    files = {
+        f"{module}.py": f"VERSION = {version!r}\n{code}".encode(),
+        f"{info}/METADATA": wheel_metadata(name, version, dependencies, fields),
+        f"{info}/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    record = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
+    return zipped(files | {f"{info}/RECORD": record.encode()})
+
+
+def build_backend(name: str, version: str, dependencies: list[str]) -> str:
+    """Returns the code of a build backend (PEP 517) that always builds the same wheel."""
+    return f"""
+def build_wheel(directory, *_, **__):
+    file = "{name.replace("-", "_")}-{version}-py3-none-any.whl"
+    with open(directory + "/" + file, "wb") as out:
+        out.write({wheel(name, version, dependencies)!r})
+    return file
+
+build_editable = build_wheel
+"""
+
+
+def sdist(name: str, version: str, fields: str = "") -> bytes:
+    project = '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]\n'
+    files = {
+        "PKG-INFO": wheel_metadata(name, version, [], fields),
+        "pyproject.toml": project.encode(),
+        "own.py": build_backend(name, version, []).encode(),
+    }
+    return tarred({f"{name}-{version}/{path}": content for path, content in files.items()})
 
 
 def npm_manifest(name: str, version: str, dependencies: list[str]) -> dict[str, object]:
     return {"name": name, "version": version, "dependencies": dict.fromkeys(dependencies, "*")}
 
 
-def npm_tarball(name: str, version: str, dependencies: list[str]) -> bytes:
-    manifest = json.dumps(npm_manifest(name, version, dependencies))
-    return tarred({"package/package.json": manifest.encode(), "package/index.js": b""})
+def npm_tarball(
+    name: str,
+    version: str,
+    dependencies: list[str],
+    fields: dict[str, object] | None = None,
+    files: dict[str, bytes] | None = None,
+) -> bytes:
+    manifest = json.dumps(npm_manifest(name, version, dependencies) | (fields or {}))
+    members = {"package.json": manifest.encode(), "index.js": b""} | (files or {})
+    return tarred({f"package/{path}": content for path, content in members.items()})
 
 
 def crate(name: str, version: str, dependencies: list[str]) -> bytes:

@@ -118,13 +118,19 @@ class Registries:
     def pypi(
         self, name: str, version: str, *dependencies: str, when: float = OLD, **more: Any
     ) -> str:
-        content = more.pop("content", None) or builds.wheel(name, version, list(dependencies))
+        """`more` has the file's `content` and name (`file`), the `index` that lists it, more
+        `fields` for its metadata, and members for its entry in the index.
+        """
+        fields, index = more.pop("fields", ""), more.pop("index", "pypi.test/simple")
+        content = more.pop("content", None) or builds.wheel(
+            name, version, list(dependencies), fields
+        )
         file = more.pop("file", f"{name.replace('-', '_')}-{version}-py3-none-any.whl")
         location, page = (
             f"files.test/packages/{sha256(content)[:2]}/{file}",
-            f"pypi.test/simple/{name}/",
+            f"{index}/{name}/",
         )
-        metadata = builds.wheel_metadata(name, version, list(dependencies))
+        metadata = builds.wheel_metadata(name, version, list(dependencies), fields)
         self.files |= {location: content, location + ".metadata": metadata}
         entry = {"filename": file, "url": f"https://{location}", "size": len(content)}
         entry |= {"hashes": {"sha256": sha256(content)}, "upload-time": iso(when)}
@@ -134,14 +140,26 @@ class Registries:
         links = [f"{html.escape(f['url'])}#sha256={f['hashes']['sha256']}" for f in files]
         self.files[page + "#json"] = json.dumps(document).encode()
         self.files[page] = "".join(f'<a href="{link}">x</a>' for link in links).encode()
+        info = {"name": name, "version": version, "summary": f"About {name}", "yanked": False}
+        release = {
+            "info": info | {"requires_dist": dependencies or None, "requires_python": None},
+            "urls": [{"filename": file, "url": entry["url"], "digests": entry["hashes"]}],
+            "vulnerabilities": [],
+        }
+        site = index.removesuffix("/simple")
+        self.files[f"{site}/pypi/{name}/{version}/json"] = json.dumps(release).encode()
         return location
 
     def npm(
         self, name: str, version: str, *dependencies: str, when: float = OLD, **more: Any
     ) -> str:
+        """`more` has the registry's `host`, the tarball's `content` and `location`, the version's
+        `tag`, and more `fields` for its entry in the packument.
+        """
         host = more.get("host", "npm.test")
         content = more.get("content") or builds.npm_tarball(name, version, list(dependencies))
         location, page = f"{host}/{name}/-/{name.split('/')[-1]}-{version}.tgz", f"{host}/{name}"
+        location = more.get("location", location)
         integrity = "sha512-" + base64.b64encode(hashlib.sha512(content).digest()).decode()
         dist = {"tarball": f"https://{location}", "integrity": integrity}
         dist["shasum"] = hashlib.sha1(content).hexdigest()
@@ -149,7 +167,7 @@ class Registries:
         packument.setdefault("name", name)
         packument.setdefault("dist-tags", {})[more.get("tag", "latest")] = version
         manifest = builds.npm_manifest(name, version, list(dependencies)) | {"dist": dist}
-        packument.setdefault("versions", {})[version] = manifest
+        packument.setdefault("versions", {})[version] = manifest | more.get("fields", {})
         packument.setdefault("time", {})[version] = iso(when)
         self.files |= {location: content, page: json.dumps(packument).encode()}
         return location

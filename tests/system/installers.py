@@ -72,7 +72,6 @@ class Client:
             ".cargo/config.toml": '[source.crates-io]\nreplace-with = "lab"\n'
             f'[source.lab]\nregistry = "sparse+{url}/"\n',
             ".npmrc": f"registry={url}/\nupdate-notifier=false\nfetch-retries=0\n",
-            ".yarnrc": f'registry "{url}/"\ndisable-self-update-check true\n',
             "settings.xml": f"<settings><mirrors>{mirror}</mirrors></settings>",
         }
         for name, text in (files | ({self.lockfile: lockfile} if lockfile else {})).items():

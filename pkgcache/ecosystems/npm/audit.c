@@ -1,5 +1,6 @@
 #include "pkgcache/ecosystems/npm/audit.h"
 
+#include "lib/audit/reason.h"
 #include "lib/base/hash.h"
 #include "lib/formats/json.h"
 #include "lib/package/advisory.h"
@@ -7,7 +8,8 @@
 #define BODY_SIZE_MAX (16 * MIB) /* after decompression */
 #define RANGE_SIZE_MAX (16 * KIB)
 #define ADVISORY_URL "https://osv.dev/vulnerability/"
-#define FAIL_AUDIT(audit, ...) FAIL_REASON((audit)->error, -EBADMSG, REASON_BAD_REQUEST, __VA_ARGS__)
+#define FAIL_AUDIT(audit, ...)                                                                     \
+    FAIL_REASON((audit)->error, -EBADMSG, REASON_BAD_REQUEST, __VA_ARGS__)
 
 enum {
     PACKAGES_MAX = 100000,
@@ -133,9 +135,9 @@ static int add_finding(struct npm_audit *audit, const struct advisory *advisory,
     if (!package->path)
         return 0;
 
-    json_t *finding = json_pack("{so s[o] sb}", "version", printable_string(package->version),
-                                "paths", printable_string(slice_of(package->path)), "dev",
-                                package->is_dev);
+    json_t *finding =
+        json_pack("{so s[o] sb}", "version", printable_string(package->version), "paths",
+                  printable_string(slice_of(package->path)), "dev", package->is_dev);
     return json_array_append_new(
                json_object_get(json_object_get(audit->advisories, key), "findings"), finding) < 0
                ? FAIL_MEMORY(audit->error)
@@ -257,8 +259,8 @@ static json_t *report_tree(const struct npm_audit *audit)
 {
     CLEANUP(json_release) json_t *actions = json_array();
     CLEANUP(json_release)
-    json_t *counts = json_pack("{si si si si si}", "info", 0, "low", 0, "moderate", 0, "high", 0,
-                               "critical", 0);
+    json_t *counts =
+        json_pack("{si si si si si}", "info", 0, "low", 0, "moderate", 0, "high", 0, "critical", 0);
     const char *number;
     json_t *advisory;
 

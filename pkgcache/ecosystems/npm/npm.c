@@ -143,10 +143,10 @@ static int serve(struct request_run *run)
     struct slice rest = run->path;
     struct npm_tarball tarball;
 
-    if (npm_parse_tarball_path(rest, &tarball))
-        return serve_tarball(run, slice_of(tarball.name), slice_of(tarball.version));
     if (slice_strip_prefix(&rest, "-/"))
         return serve_service(run, rest);
+    if (npm_parse_tarball_path(rest, &tarball))
+        return serve_tarball(run, slice_of(tarball.name), slice_of(tarball.version));
 
     const struct slice name = npm_take_name(&rest);
     const int status = slice_contains(rest, "/")

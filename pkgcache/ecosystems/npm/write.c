@@ -55,14 +55,15 @@ static bool leads_to_cache(const struct index_view *view, struct slice link, str
 
     const struct slice relative =
         registry_match(&view->registry, &url.authority, slice_of(path)).relative_path;
-    return package_path_is_valid(relative) && npm_parse_tarball_path(relative, &tarball) &&
+    return package_path_is_valid(relative) && !slice_starts_with(relative, "-/") &&
+           npm_parse_tarball_path(relative, &tarball) &&
            strcmp(tarball.name, view->transform.name) == 0 && slice_is(version, tarball.version);
 }
 
 /*
  * Keeps a tarball's URL if it leads to the cache, so that lockfiles do not change. The usual URL
- * follows the name under which the guest asked, as it would with no gateway: Yarn and pnpm write any
- * other host into their lockfiles.
+ * follows the name under which the guest asked, as it would with no gateway: Yarn and pnpm write
+ * any other host into their lockfiles.
  */
 static void relink(struct packument_writer *writer, struct json_step *step)
 {

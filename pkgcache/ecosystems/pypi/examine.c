@@ -8,7 +8,8 @@ struct pypi_examination {
 /* Takes the first line of the next field called `name` off the headers, which a blank line ends. */
 static bool next_field(struct slice *rest, const char *name, struct slice *value)
 {
-    for (struct slice line; slice_next(rest, '\n', &line) && line.size > 0 && !slice_is(line, "\r");)
+    for (struct slice line;
+         slice_next(rest, '\n', &line) && line.size > 0 && !slice_is(line, "\r");)
         if (slice_strip_prefix_nocase(&line, name) && slice_strip_prefix(&line, ":")) {
             *value = slice_trim(line);
             return true;

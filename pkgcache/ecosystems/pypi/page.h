@@ -1,5 +1,6 @@
 /*
- * A project's page in the simple repository API (PEP 503, 658, 691, 700, 714, 740 and 792), as HTML or JSON.
+ * A project's page in the simple repository API (PEP 503, 658, 691, 700, 714, 740 and 792), as HTML
+ * or JSON.
  */
 #pragma once
 

@@ -268,4 +268,5 @@ static int warm(struct request_run *run, const struct lockfile_pin *pin)
     return status < 0 || has_version ? status : request_refuse(run, REASON_NOT_IN_REGISTRY, NULL);
 }
 
-const struct ecosystem_handler pypi_handler = {.serve = serve, .warm = warm, .examine = pypi_examine};
+const struct ecosystem_handler pypi_handler = {
+    .serve = serve, .warm = warm, .examine = pypi_examine};

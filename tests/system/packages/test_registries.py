@@ -149,8 +149,8 @@ def test_all_spellings_of_a_scoped_npm_name_are_the_same_package(cache, box, reg
     assert {denying.outcome(location) for location in locations} == {"package_denied"}
 
 
-def test_npm_audit_and_publish_are_refused_in_npms_error_format(box, registries):
-    for method, path in (("POST", "-/npm/v1/security/advisories/bulk"), ("PUT", "a")):
+def test_npm_publish_and_login_are_refused_in_npms_error_format(box, registries):
+    for method, path in (("POST", "-/v1/login"), ("PUT", "a")):
         response, body = box.fetch(f"npm.test/{path}", method)
         assert response.status == 403 and "registry_read_only" in json.loads(body)["error"]
     assert registries.requested == []
