@@ -93,7 +93,10 @@ static void run_transform(struct fetch_job *job)
 
     transform->out.temp = &job->temp;
     if (transform->function(transform, &error) < 0 || !sink_finish(&transform->out))
-        error_set_printable(&job->download.error, REASON_REGISTRY_UNAVAILABLE, "%s", error.text);
+        error_set_printable(&job->download.error,
+                            error.reason == REASON_BAD_REQUEST ? REASON_BAD_REQUEST
+                                                               : REASON_REGISTRY_UNAVAILABLE,
+                            "%s", error.text);
     note_disk_error(job, transform->out.status);
     temp_file_finish(&job->temp);
     write_dates(job, &transform->dates.lines);
