@@ -154,8 +154,8 @@ def assert_all_are_denied(gateway, ecosystem, files, commands):
     """Each command gets `lib` under no rule, and is refused and recorded under a rule."""
     for command in commands:
         free = Guest(gateway, ecosystem, files, "--allow", "osv.test", deny=f"{ecosystem}:other")
-        free.succeeds(command)
-        assert f"pkg:{ecosystem}/lib@1.0.0" in free.delivered(), command
+        output = free.succeeds(command)
+        assert f"pkg:{ecosystem}/lib@1.0.0" in free.delivered(), (command, output)
         guest = Guest(gateway, ecosystem, files, "--allow", "osv.test", deny=f"{ecosystem}:lib")
         output = guest.fails(command)
         assert guest.refused() == {(f"pkg:{ecosystem}/lib", "package_denied")}, (command, output)

@@ -1,5 +1,7 @@
 #include "pkgcache/ecosystems/pypi/examine.h"
 
+#define ZIP_MAGIC "PK\3\4"
+
 struct pypi_examination {
     struct buffer *license;
     bool has_wheel_metadata;
@@ -73,6 +75,6 @@ int pypi_examine(struct slice file, struct package_contents *contents)
     struct pypi_examination examination = {.license = &contents->license};
     const int status = contents_walk(file, visit_member, &examination);
 
-    contents->runs_code = !slice_starts_with(file, "PK") || !examination.has_wheel_metadata;
+    contents->runs_code = !slice_starts_with(file, ZIP_MAGIC) || !examination.has_wheel_metadata;
     return status;
 }

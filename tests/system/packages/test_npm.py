@@ -43,19 +43,20 @@ def publish(registries, name, packed=None, listed=None, files=None):
 def test_stock_yarn_installs_and_its_lockfile_has_only_its_own_name_for_the_registry(gateway):
     guest = Guest(gateway, "npm", package_json("app"))
     guest.succeeds("yarn install")
-    own = guest.succeeds("yarn --silent config get registry").strip()
+    own = guest.succeeds("yarn --silent config get registry").split()[-1]
     resolved = re.findall('resolved "(.*)#', guest.files("yarn.lock")["yarn.lock"])
     assert resolved == [f"{own}/{name}/-/{name}-1.0.0.tgz" for name in ("app", "lib")]
     assert "npm.test" not in own and guest.delivered() == {"pkg:npm/app@1.0.0", "pkg:npm/lib@1.0.0"}
 
 
 def test_stock_yarn_is_denied_a_package_when_every_host_is_allowed(gateway):
-    policy = {"extends": ["public-web"], "packages": {"deny": ["npm:lib"]}}
-    guest = Guest(gateway, "npm", package_json())
-    gateway.cli_ok("policy", "set", guest.box.name, gateway.write("web.json", json.dumps(policy)))
+    guest = Guest(gateway, "npm", package_json(), "--allow", "*", deny="npm:lib")
     guest.succeeds("yarn add extra")
     assert "package_denied" in guest.fails("yarn add lib")
     assert guest.refused() == {("pkg:npm/lib", "package_denied")}
+    policy = {"extends": ["public-web"], "packages": {"deny": ["npm:lib"]}}
+    gateway.cli_ok("policy", "set", guest.box.name, gateway.write("web.json", json.dumps(policy)))
+    assert "403" in guest.fails("yarn add lib")
 
 
 def test_a_denied_package_comes_through_no_client_and_no_mirror(gateway):
