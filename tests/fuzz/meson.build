@@ -19,6 +19,8 @@ fuzz_targets = {
   'lockfile': 'lib',
   'log': 'lib',
   'manifest': 'lib',
+  'npm_audit': 'postern-pkgcache',
+  'npm_pypi': 'postern-pkgcache',
   'override': 'lib',
   'packet': 'postern-dnsd',
   'path': 'lib',

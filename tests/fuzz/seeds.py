@@ -248,6 +248,19 @@ SEEDS = {
         b"d 755 0 ffffffffffffffff .config/git/config",
         b"= 0 0 12 ",
     ],
+    "npm_audit": [
+        b'{"a": ["1.0.0", "2.0.1"], "b": ["3.0.0"], "c": ["1"]}',
+        gzip.compress(b'{"a": ["1.0.0"]}', mtime=0),
+        b'{"dependencies": {"x": {"version": "npm:a@1.0.0", "dev": true, "dependencies": {}}}}',
+    ],
+    "npm_pypi": [
+        b"download/@s/a/1.0.0/5e",
+        b"@s/a/-/@s/a-1.0.0.tgz",
+        b"p/package.json={'licenses': [{'type': 'MIT'}], 'scripts': {'install': 'x'}}"
+        b"|p/node_modules/@s/a/binding.gyp=",
+        b"a.dist-info/METADATA=License: x\nClassifier: License :: MIT|a/PKG-INFO=License: GPL 2",
+        b'{"info": {"version": "1.0", "summary": "a"}, "urls": [], "vulnerabilities": [1.5]}',
+    ],
     "override": [
         b"a=1&%5Fmethod[]=DELETE",
         b'--b\r\nContent-Disposition: form-data; name="_method"\r\n\r\nPUT',

@@ -2,5 +2,7 @@ unit_tests += {
   'postern-pkgcache': files(
     'apt_test.c',
     'index_test.c',
+    'npm_test.c',
+    'pypi_test.c',
   ),
 }
