@@ -186,7 +186,8 @@ static int start(struct proxyd *proxyd, struct error *error)
     status = roots_read(worker->settings->config.extra_roots, &proxy->dialer->tls.roots, error);
     if (status < 0)
         return status;
-    return worker_confine(worker, RIGHT_READ_HOME | RIGHT_NETWORK | RIGHT_THREADS, error);
+    return worker_confine(
+        worker, RIGHT_READ_HOME | RIGHT_NETWORK | RIGHT_THREADS | RIGHT_MEMORY_FILES, error);
 }
 
 int main(void)

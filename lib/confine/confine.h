@@ -21,8 +21,9 @@ enum process_right {
     RIGHT_WRITE_HOME = 1 << 1,
     RIGHT_NETWORK = 1 << 2, /* create and connect IPv4 and IPv6 sockets */
     RIGHT_THREADS = 1 << 3,
-    RIGHT_CHILD = 1 << 4,      /* signal and wait for an existing child */
-    RIGHT_SOCKETPAIR = 1 << 5, /* call socketpair() */
+    RIGHT_CHILD = 1 << 4,        /* signal and wait for an existing child */
+    RIGHT_SOCKETPAIR = 1 << 5,   /* call socketpair() */
+    RIGHT_MEMORY_FILES = 1 << 6, /* call memfd_create() */
 };
 
 struct confinement {
