@@ -107,9 +107,8 @@ set_up_apt() {
     in_guest apt-cache gencaches >/dev/null
 }
 
-# `npm audit` works, but an audit of every install would have the gateway load OSV's archive.
 set_up_npm() {
-    printf 'audit=false\nfund=false\nupdate-notifier=false\n' >>root/etc/npmrc
+    printf 'fund=false\nupdate-notifier=false\n' >>root/etc/npmrc
 }
 
 case ${1:-} in
