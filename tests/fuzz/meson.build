@@ -21,6 +21,8 @@ fuzz_targets = {
   'log': 'lib',
   'manifest': 'lib',
   'oci': 'postern-pkgcache',
+  'npm_audit': 'postern-pkgcache',
+  'npm_pypi': 'postern-pkgcache',
   'override': 'lib',
   'packet': 'postern-dnsd',
   'path': 'lib',

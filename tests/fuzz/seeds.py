@@ -259,6 +259,18 @@ SEEDS = {
         b'{"schemaVersion":2,"manifests":[{"digest":"sha256:%s","size":1}]}' % HASH,
         b'Bearer realm="https://t.test/a",service="r",scope="repository:a:pull"',
         b'{"token":"abc","expires_in":300}',
+    "npm_audit": [
+        b'{"a": ["1.0.0", "2.0.1"], "b": ["3.0.0"], "c": ["1"]}',
+        gzip.compress(b'{"a": ["1.0.0"]}', mtime=0),
+        b'{"dependencies": {"x": {"version": "npm:a@1.0.0", "dev": true, "dependencies": {}}}}',
+    ],
+    "npm_pypi": [
+        b"download/@s/a/1.0.0/5e",
+        b"@s/a/-/@s/a-1.0.0.tgz",
+        b"p/package.json={'licenses': [{'type': 'MIT'}], 'scripts': {'install': 'x'}}"
+        b"|p/node_modules/@s/a/binding.gyp=",
+        b"a.dist-info/METADATA=License: x\nClassifier: License :: MIT|a/PKG-INFO=License: GPL 2",
+        b'{"info": {"version": "1.0", "summary": "a"}, "urls": [], "vulnerabilities": [1.5]}',
     ],
     "override": [
         b"a=1&%5Fmethod[]=DELETE",

@@ -3,5 +3,7 @@ unit_tests += {
     'apt_test.c',
     'index_test.c',
     'oci_test.c',
+    'npm_test.c',
+    'pypi_test.c',
   ),
 }
