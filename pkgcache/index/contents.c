@@ -12,6 +12,12 @@ enum {
 
 struct archive_member {
     struct archive *reader;
+    uint64_t *skipped_size; /* shared by an archive and those inside it */
+};
+
+struct nested_archive {
+    struct archive *outer;
+    char piece[READ_SIZE];
 };
 
 static void release_member(struct archive_member *member)
@@ -35,37 +41,74 @@ static bool skip_data(struct archive *reader, uint64_t *total)
     return status == ARCHIVE_EOF;
 }
 
-int contents_walk(struct slice archive, member_visitor *visit, void *context)
+static struct archive *create_tar_reader(void)
 {
-    CLEANUP(release_member) struct archive_member member = {archive_read_new()};
-    struct archive *reader = member.reader;
-    struct archive_entry *entry;
-    uint64_t total = 0;
+    struct archive *reader = archive_read_new();
 
     if (!reader)
-        return -ENOMEM;
+        return NULL;
     archive_read_support_filter_gzip(reader);
     archive_read_support_filter_bzip2(reader);
     archive_read_support_filter_zstd(reader);
     archive_read_support_format_tar(reader);
-    archive_read_support_format_ar(reader);
-    archive_read_support_format_zip_seekable(reader);
-    if (archive.size == 0 ||
-        archive_read_open_memory(reader, archive.data, archive.size) != ARCHIVE_OK)
-        return -EBADMSG;
+    return reader;
+}
+
+static int walk(struct archive_member *member, member_visitor *visit, void *context)
+{
+    struct archive *reader = member->reader;
+    struct archive_entry *entry;
+
     for (size_t count = 0; count < MEMBERS_MAX; count++) {
         /* A warning is about a name that is not ASCII, which none of the wanted members has. */
         const int header = archive_read_next_header(reader, &entry);
         if (header != ARCHIVE_OK && header != ARCHIVE_WARN)
             return header == ARCHIVE_EOF ? 0 : -EBADMSG;
 
-        const int status = visit(context, slice_of(archive_entry_pathname(entry)), &member);
+        const int status = visit(context, slice_of(archive_entry_pathname(entry)), member);
         if (status != 0)
             return status;
-        if (!skip_data(reader, &total))
+        if (!skip_data(reader, member->skipped_size))
             break;
     }
     return -EFBIG;
+}
+
+int contents_walk(struct slice archive, member_visitor *visit, void *context)
+{
+    uint64_t skipped_size = 0;
+    CLEANUP(release_member) struct archive_member member = {create_tar_reader(), &skipped_size};
+
+    if (!member.reader)
+        return -ENOMEM;
+    archive_read_support_format_ar(member.reader);
+    archive_read_support_format_zip_seekable(member.reader);
+    if (archive.size == 0 ||
+        archive_read_open_memory(member.reader, archive.data, archive.size) != ARCHIVE_OK)
+        return -EBADMSG;
+    return walk(&member, visit, context);
+}
+
+static la_ssize_t read_outer(struct archive *reader, void *context, const void **piece)
+{
+    struct nested_archive *nested = context;
+
+    (void)reader;
+    *piece = nested->piece;
+    return archive_read_data(nested->outer, nested->piece, sizeof(nested->piece));
+}
+
+int contents_walk_member(struct archive_member *member, member_visitor *visit, void *context)
+{
+    struct nested_archive nested = {.outer = member->reader};
+    CLEANUP(release_member)
+    struct archive_member inner = {create_tar_reader(), member->skipped_size};
+
+    if (!inner.reader)
+        return -ENOMEM;
+    if (archive_read_open(inner.reader, &nested, NULL, read_outer, NULL) != ARCHIVE_OK)
+        return -EBADMSG;
+    return walk(&inner, visit, context);
 }
 
 int contents_read(struct archive_member *member, struct buffer *out)

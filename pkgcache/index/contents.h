@@ -22,6 +22,9 @@ typedef int member_visitor(void *context, struct slice name, struct archive_memb
 
 /* Walks a zip, an ar archive, or a tar that may be compressed with gzip, bzip2 or Zstandard. */
 MUST_CHECK int contents_walk(struct slice archive, member_visitor *visit, void *context);
+/* Walks a member that is itself such a tar, without holding it in memory. */
+MUST_CHECK int contents_walk_member(struct archive_member *member, member_visitor *visit,
+                                    void *context);
 
 /* Each reads the member into `out`, which the caller frees. The second also decompresses it. */
 MUST_CHECK int contents_read(struct archive_member *member, struct buffer *out);
