@@ -4,6 +4,7 @@
  * matches. Each sandbox is checked against the Release that it was given, so a mirror's update
  * never mixes new files with old ones.
  */
+#include "pkgcache/ecosystems/apt/deb.h"
 #include "pkgcache/ecosystems/apt/search.h"
 #include "pkgcache/ecosystems/apt/suite.h"
 
@@ -80,4 +81,4 @@ static int serve(struct request_run *run)
     return is_package(run->path) ? search_serve_package(run) : serve_index(run);
 }
 
-const struct ecosystem_handler apt_handler = {.serve = serve};
+const struct ecosystem_handler apt_handler = {.serve = serve, .examine = apt_examine};

@@ -1,1 +1,1 @@
-pkgcache_sources += files('apt.c', 'packages.c', 'release.c', 'search.c', 'suite.c')
+pkgcache_sources += files('apt.c', 'deb.c', 'packages.c', 'release.c', 'search.c', 'suite.c')

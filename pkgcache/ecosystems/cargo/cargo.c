@@ -1,16 +1,16 @@
 /*
- * Cargo's sparse registries. The config.json that guests get points downloads at the index's own
- * host, so a policy need not allow the separate download host that the real config.json may name.
+ * Cargo's sparse registries. The config.json that guests get points downloads and searches at the
+ * index's own host, so a policy need not allow the other hosts that the real config.json may name.
  */
 #include "pkgcache/ecosystems/cargo/cargo.h"
 
 #include "lib/base/clock.h"
-#include "lib/base/file.h"
 #include "lib/formats/json.h"
+#include "pkgcache/ecosystems/cargo/crate.h"
 #include "pkgcache/request/handler.h"
 
 #define LINE_SIZE_MAX (2 * MIB)
-#define CONFIG_SIZE_MAX (64 * KIB)
+#define SEARCH_PATH "api/v1/crates"
 
 static json_t *parse_line(struct slice line)
 {
@@ -125,19 +125,14 @@ static int complete(const struct request_run *run, const struct package_index *i
 {
     const struct cache_location location = request_locate(run, "config.json");
     const bool is_stored = store_find(run->store, artifact->location.key) != NULL;
-    CLEANUP(file_unmap) struct slice text = {0};
+    CLEANUP(json_release) json_t *config = NULL;
     struct buffer url = BUFFER_IN(artifact->url);
-    struct stored_document document;
-    int status = request_need_document(
-        run, &location, NULL, is_stored ? FRESHNESS_STORED_ONLY : FRESHNESS_UNEXPIRED, &document);
+    const int status = request_need_json(
+        run, &location, is_stored ? FRESHNESS_STORED_ONLY : FRESHNESS_UNEXPIRED, &config);
 
     (void)index;
-    if (status == 0)
-        status = request_map(run, &document.object, &text);
     if (status < 0 && !is_stored)
         return status;
-
-    CLEANUP(json_release) json_t *config = parse_line(slice_head(text, CONFIG_SIZE_MAX));
     expand(slice_of(json_text(config, "dl")), &item->package, &url);
     return buffer_text(&url) ? 0 : request_refuse(run, REASON_REGISTRY_UNAVAILABLE, "a bad URL");
 }
@@ -166,18 +161,36 @@ static bool read_download(struct slice path, struct slice *name, struct slice *v
     return package_version_is_valid(*version) && slice_contains(*version, ".");
 }
 
+static int serve_search(const struct request_run *run)
+{
+    const struct cache_location location = request_locate(run, "config.json");
+    CLEANUP(json_release) json_t *config = NULL;
+    struct registry_root api;
+    const int status = request_need_json(run, &location, FRESHNESS_UNEXPIRED, &config);
+
+    if (status < 0)
+        return status;
+    if (registry_root_parse(slice_of(json_text(config, "api")), &api, &(struct error){0}) < 0)
+        return request_refuse(run, REASON_NOT_IN_REGISTRY,
+                              "its config.json names no API to search");
+    return request_serve_search(run, request_locate_below(run, api.url, SLICE(SEARCH_PATH)),
+                                "q per_page");
+}
+
 static int serve(struct request_run *run)
 {
     static const struct view_format lines = {"cargo-lines", "text/plain", cargo_render};
     const struct package_name lower = lowered(path_base(run->path));
     CLEANUP(index_close) struct package_index index = {0};
     struct slice name, version;
-    char text[URL_MAX + 32];
+    char text[2 * URL_MAX + 32];
 
     if (slice_is(run->path, "config.json")) {
-        TEXT_FORMAT(text, "{\"dl\":\"%s/crates\"}\n", run->base);
+        TEXT_FORMAT(text, "{\"dl\":\"%s/crates\",\"api\":\"%s\"}\n", run->base, run->base);
         return request_serve_text(run, slice_of(text), "application/json");
     }
+    if (slice_is(run->path, SEARCH_PATH))
+        return serve_search(run);
     if (read_download(run->path, &name, &version))
         return serve_crate(run, name, version);
     TEXT_FORMAT(text, "%s/%s", prefix_of(slice_of(lower.text)).text, lower.text);
@@ -193,4 +206,5 @@ static int warm(struct request_run *run, const struct lockfile_pin *pin)
     return serve_crate(run, pin->name, pin->version);
 }
 
-const struct ecosystem_handler cargo_handler = {.serve = serve, .warm = warm};
+const struct ecosystem_handler cargo_handler = {
+    .serve = serve, .warm = warm, .examine = cargo_examine};

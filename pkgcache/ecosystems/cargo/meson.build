@@ -1,1 +1,1 @@
-pkgcache_sources += files('cargo.c')
+pkgcache_sources += files('cargo.c', 'crate.c')

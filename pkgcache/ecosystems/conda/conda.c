@@ -4,6 +4,7 @@
  */
 #include "pkgcache/ecosystems/conda/conda.h"
 
+#include "pkgcache/ecosystems/conda/package.h"
 #include "pkgcache/index/json_walk.h"
 #include "pkgcache/request/handler.h"
 
@@ -14,7 +15,22 @@ struct repodata_reader {
     bool is_repodata;
     char name[PACKAGE_NAME_MAX + 1], version[PACKAGE_VERSION_MAX + 1];
     struct package package;
+    /* The last licence, as written and as an expression. Neighbours mostly have the same one. */
+    char written_license[2 * LICENSE_TEXT_MAX], license[LICENSE_TEXT_MAX + 1];
 };
+
+static void read_license(struct repodata_reader *reader, struct slice text)
+{
+    text = slice_head(text, sizeof(reader->written_license) - 1);
+    if (!slice_is(text, reader->written_license)) {
+        struct buffer expression = BUFFER_IN(reader->license);
+        TEXT_COPY(reader->written_license, text);
+        license_append(&expression, "AND", text);
+        if (!buffer_text(&expression))
+            reader->license[0] = '\0';
+    }
+    reader->package.license = slice_of(reader->license);
+}
 
 static bool is_among_packages(const struct json_step *step)
 {
@@ -41,11 +57,13 @@ static bool read_step(void *context, struct json_step *step)
             catalog_add(reader->transform,
                         &(struct catalog_item){step->keys[1], .package = *package}, false);
         reader->name[0] = reader->version[0] = '\0';
-        package->size = package->checksums.kinds = 0;
+        package->size = package->license.size = package->checksums.kinds = 0;
     } else if (step->depth == 3 && slice_is(key, "name")) {
         TEXT_COPY(reader->name, step->text);
     } else if (step->depth == 3 && slice_is(key, "version")) {
         TEXT_COPY(reader->version, step->text);
+    } else if (step->depth == 3 && slice_is(key, "license")) {
+        read_license(reader, step->text);
     } else if (step->depth == 3 && slice_is(key, "size")) {
         ignore_result(slice_to_number(step->text, 10, INT64_MAX, &package->size));
     } else if (step->depth == 3 && (slice_is(key, "sha256") || slice_is(key, "md5"))) {
@@ -92,43 +110,75 @@ static int render_compressed(struct index_view *view, struct error *error)
     return conda_render(view, error);
 }
 
-/*
- * Names the package from a file name of the form NAME-VERSION-BUILD.TYPE. False for any other form.
- */
-static bool name_file(const struct request_run *run, const struct package *listed)
+struct conda_file_name {
+    struct slice name, version, build, type;
+};
+
+/* NAME-VERSION-BUILD.TYPE */
+static bool split_file_name(struct slice stem, struct conda_file_name *file)
 {
-    struct slice stem = path_base(run->path), directory = path_directory(run->path);
-    const char *type = NULL;
-    struct slice build, version, channel = {0};
-
     if (slice_strip_suffix(&stem, ".conda"))
-        type = "conda";
+        file->type = SLICE("conda");
     else if (slice_strip_suffix(&stem, ".tar.bz2"))
-        type = "tar.bz2";
-    if (!type || !slice_cut_last(stem, '-', &stem, &build) ||
-        !slice_cut_last(stem, '-', &stem, &version))
+        file->type = SLICE("tar.bz2");
+    else
         return false;
+    return slice_cut_last(stem, '-', &stem, &file->build) &&
+           slice_cut_last(stem, '-', &file->name, &file->version);
+}
 
-    struct purl purl =
-        purl_for(ECOSYSTEM_CONDA, listed ? listed->name : stem, listed ? listed->version : version);
+static void name_file(const struct request_run *run, const struct conda_file_name *file)
+{
+    struct purl purl = purl_for(ECOSYSTEM_CONDA, file->name, file->version);
+    struct slice directory = path_directory(run->path), channel = {0};
+
     slice_strip_suffix(&directory, "/");
     if (!slice_cut_last(directory, '/', &channel, &directory))
         channel = path_base(registry_root_path(run->root));
-    purl_qualify(&purl, "build", build);
+    purl_qualify(&purl, "build", file->build);
     purl_qualify(&purl, "channel", channel);
     purl_qualify(&purl, "subdir", directory);
-    purl_qualify(&purl, "type", slice_of(type));
+    purl_qualify(&purl, "type", file->type);
     request_name_package(run, &purl);
-    return true;
 }
 
 static int complete(const struct request_run *run, const struct package_index *index,
                     const struct catalog_item *item, struct package_artifact *artifact)
 {
+    struct conda_file_name file = {0};
+
     (void)index;
-    name_file(run, &item->package);
+    split_file_name(item->key, &file);
+    file.name = item->package.name;
+    file.version = item->package.version;
+    name_file(run, &file);
     TEXT_COPY(artifact->url, slice_of(location_url(&artifact->location)));
     return 0;
+}
+
+/* A channel drops a package from its index but keeps the file, so that lockfiles still install. */
+static int serve_file(const struct request_run *run, struct package_index *index)
+{
+    const struct slice key = path_base(run->path);
+    struct conda_file_name file;
+    struct catalog_item item;
+
+    if (!split_file_name(key, &file))
+        return request_refuse_path(run);
+    name_file(run, &file);
+
+    int status = request_serve_listed(run, index, key, "", complete);
+    if (status != -ENOENT || !index->mapping.data || catalog_find(index->mapping, key, &item) ||
+        !package_version_is_valid(file.version))
+        return status;
+
+    struct cache_location location = index->files;
+    location_append(&location, "", key);
+    status = request_admit_name(run, file.name);
+    return status < 0 ? status
+                      : request_serve_unlisted(run, &location, location_url(&location),
+                                               &(struct package){ECOSYSTEM_CONDA, .name = file.name,
+                                                                 .version = file.version});
 }
 
 static int serve(struct request_run *run)
@@ -147,8 +197,7 @@ static int serve(struct request_run *run)
     index.files = request_locate(run, "%.*s", SLICE_ARGS(directory));
     if (slice_is(file, REPODATA) || slice_is(file, REPODATA ".zst"))
         return request_serve_view(run, &index, slice_is(file, REPODATA) ? &plain : &compressed);
-    return name_file(run, NULL) ? request_serve_listed(run, &index, file, "", complete)
-                                : request_refuse_path(run);
+    return serve_file(run, &index);
 }
 
-const struct ecosystem_handler conda_handler = {.serve = serve};
+const struct ecosystem_handler conda_handler = {.serve = serve, .examine = conda_examine};

@@ -1,1 +1,1 @@
-pkgcache_sources += files('conda.c')
+pkgcache_sources += files('conda.c', 'package.c')

@@ -5,14 +5,14 @@
  * Go finds a package's module by trying each shorter path, and expects a 404 for the paths that are
  * not modules. So a denied name is refused only after the registry is known to have that module.
  */
-#include "lib/base/file.h"
 #include "lib/package/ecosystems/go/escape.h"
-#include "lib/package/ecosystems/go/sum_database.h"
+#include "pkgcache/ecosystems/go/age.h"
+#include "pkgcache/ecosystems/go/database.h"
+#include "pkgcache/ecosystems/go/hash.h"
+#include "pkgcache/ecosystems/go/license.h"
 #include "pkgcache/ecosystems/go/module.h"
-#include "pkgcache/request/handler.h"
 
 #define TEXT "text/plain; charset=utf-8"
-#define LOOKUP_MAX (64 * KIB)
 
 static const struct index_format list_format = {"go-list", .build_catalog = go_build_list_catalog},
                                  info_format = {"go-info", .build_catalog = go_build_info_catalog};
@@ -53,11 +53,15 @@ static bool is_exact(struct slice version)
            slice_strip_prefix(&rest, ".") && package_version_is_valid(version);
 }
 
-/* Opens the .info for `query`: a version, a branch or a commit. An empty query means the latest. */
+/*
+ * Opens the .info for `query`, and dates its version. The query is a version, a branch or a commit,
+ * or empty for the latest.
+ */
 static int open_info(const struct request_run *run, const struct go_module *module,
                      struct slice query, struct package_index *index, struct catalog_item *item)
 {
     char file[PACKAGE_PATH_MAX] = "@latest";
+    struct go_version files;
 
     if (query.size > 0)
         TEXT_FORMAT(file, "@v/%.*s.info", SLICE_ARGS(query));
@@ -66,9 +70,12 @@ static int open_info(const struct request_run *run, const struct go_module *modu
     int status = open_index(run, module, file,
                             is_exact(query) ? FRESHNESS_PINNED : FRESHNESS_UNEXPIRED, index);
     struct slice records = keyed_records(index->mapping);
-    if (status == 0 && !catalog_next(&records, item))
+    if (status < 0)
+        return status;
+    if (!catalog_next(&records, item) ||
+        !go_version_locate(&files, run, module->escaped.text, item->key))
         return request_refuse(run, REASON_CACHE_FAILED, "a catalog is spoilt");
-    return status;
+    return go_find_date(run, &files, item);
 }
 
 static int serve_info(const struct request_run *run, const struct go_module *module,
@@ -84,92 +91,80 @@ static int serve_info(const struct request_run *run, const struct go_module *mod
                       : request_serve_object(run, &index.document.object, "application/json");
 }
 
+static int date_version(const struct request_run *run, const void *module, struct package *package)
+{
+    CLEANUP(index_close) struct package_index index = {0};
+    struct package_name version;
+    struct catalog_item item;
+
+    if (!go_escape(package->version, &version))
+        return request_refuse_path(run);
+
+    const int status = open_info(run, module, slice_of(version.text), &index, &item);
+    if (status < 0)
+        return status;
+    package->published_us = item.package.published_us;
+    package->first_seen_us = item.package.first_seen_us;
+    return 0;
+}
+
 static int serve_list(const struct request_run *run, const struct go_module *module)
 {
     static const struct view_format lines = {"go-lines", TEXT, go_render_list};
     CLEANUP(index_close) struct package_index index = {.format = &list_format};
+    struct store_object view;
     int status = open_index(run, module, "@v/list", FRESHNESS_UNEXPIRED, &index);
 
     if (status == 0 && keyed_count(index.mapping) > 0)
         status = request_admit_name(run, index.name);
-    return status < 0 ? status : request_serve_view(run, &index, &lines);
-}
-
-/*
- * Locates `path` in a checksum database. Fails with -ENOENT if the registry has no such database.
- */
-static int locate_in_database(const struct request_run *run, struct slice database,
-                              struct slice path, struct cache_location *location)
-{
-    const struct registry_root *configured = &run->registry->sum_database;
-    struct stored_document supported;
-
-    if (configured->url[0]) {
-        *location = request_locate_below(run, configured->url, path);
-        return 0;
-    }
-    *location = request_locate(run, "sumdb/%.*s/supported", SLICE_ARGS(database));
-
-    int status = request_need_document(run, location, NULL, FRESHNESS_PINNED, &supported);
-    *location = request_locate(run, "sumdb/%.*s/%.*s", SLICE_ARGS(database), SLICE_ARGS(path));
-    return status;
+    if (status == 0)
+        status = request_need_dated_view(run, &index, &lines, date_version, module, &view);
+    return status < 0 ? status : request_serve_object(run, &view, lines.type);
 }
 
 /*
  * Adds the checksum database's hash to the package. A module that the database does not know, such
  * as a private one, is trusted on first use.
  */
-static int look_up(const struct request_run *run, const struct go_module *module,
-                   struct slice version, struct package *package)
+static int look_up(const struct request_run *run, const struct go_version *files,
+                   struct package *package)
 {
-    CLEANUP(file_unmap) struct slice text = {0};
-    char path[PACKAGE_PATH_MAX];
-    struct cache_location location;
-    struct stored_document document;
+    CLEANUP(go_record_close) struct go_record record = {0};
+    const int status = go_record_open(&record, run, files->name, slice_of(files->version.text));
 
-    TEXT_FORMAT(path, "lookup/%s@%.*s", module->escaped.text, SLICE_ARGS(version));
-
-    int status = locate_in_database(run, SLICE(GO_SUM_DATABASE), slice_of(path), &location);
-    if (status == 0)
-        status = request_need_document(run, &location, NULL, FRESHNESS_PINNED, &document);
-    if (status < 0 || (status = request_map(run, &document.object, &text)) < 0)
+    if (status < 0)
         return status == -ENOENT ? 0 : status;
-    TEXT_FORMAT(path, "%s %.*s%s ", module->name.text, SLICE_ARGS(package->version),
-                package->part == PART_CODE ? "" : LOCKFILE_DESCRIPTION_SUFFIX);
-    for (struct slice rest = slice_head(text, LOOKUP_MAX), line; slice_next(&rest, '\n', &line);)
-        if (slice_strip_prefix(&line, path) && checksums_add_named(&package->checksums, line))
-            return 0;
-    return request_refuse(run, REASON_REGISTRY_UNAVAILABLE, "the checksum database gives no hash");
+    return go_record_add_hash(&record, package)
+               ? 0
+               : request_refuse(run, REASON_REGISTRY_UNAVAILABLE,
+                                "the checksum database gives no hash");
 }
 
-/*
- * A zip's location ends in the bare version, so that an offline view can match it to its catalog
- * item.
- */
 static int serve_file(const struct request_run *run, const struct go_module *module,
                       struct slice version, bool is_zip)
 {
     CLEANUP(index_close) struct package_index index = {0};
     struct package_artifact artifact = {.add_digest = is_zip ? go_digest_zip : go_digest_mod};
-    const struct cache_location source = request_locate(
-        run, "%s/@v/%.*s.%s", module->escaped.text, SLICE_ARGS(version), is_zip ? "zip" : "mod");
     struct package_name plain;
+    struct go_version files;
     struct catalog_item item;
 
-    if (!go_unescape(version, &plain) || !is_exact(slice_of(plain.text)))
+    if (!go_unescape(version, &plain) || !is_exact(slice_of(plain.text)) ||
+        !go_version_locate(&files, run, module->escaped.text, slice_of(plain.text)))
         return request_refuse_path(run);
     request_name_version(run, slice_of(module->name.text), slice_of(plain.text));
-    artifact.location =
-        is_zip ? request_locate(run, "%s/@v/%s", module->escaped.text, plain.text) : source;
-    TEXT_COPY(artifact.url, slice_of(location_url(&source)));
+    artifact.location = is_zip ? files.stored_zip : files.mod;
+    TEXT_COPY(artifact.url, slice_of(location_url(is_zip ? &files.zip : &files.mod)));
 
-    int status = request_serve_stored(run, &artifact.location, true);
+    int status = go_stored_date_suffices(run, &artifact.location)
+                     ? request_serve_stored(run, &artifact.location, true)
+                     : -ENOENT;
     if (status != -ENOENT)
         return status;
     if ((status = open_info(run, module, version, &index, &item)) == 0) {
         artifact.package = item.package;
         artifact.package.part = is_zip ? PART_CODE : PART_DESCRIPTION;
-        status = slice_is(item.key, plain.text) ? look_up(run, module, version, &artifact.package)
+        status = slice_is(item.key, plain.text) ? look_up(run, &files, &artifact.package)
                                                 : request_refuse(run, REASON_NOT_IN_REGISTRY, NULL);
     }
     if (status == -EIO && store_find(run->store, artifact.location.key))
@@ -199,7 +194,7 @@ static int relay_database(struct request_run *run, struct slice path)
         status = request_refuse_path(run);
     if (status == 0)
         status = hostname_parse(database, &host) == 0
-                     ? locate_in_database(run, database, path, &location)
+                     ? go_locate_in_database(run, database, path, &location)
                      : request_refuse_path(run);
     if (status < 0)
         return status;
@@ -246,4 +241,4 @@ static int warm(struct request_run *run, const struct lockfile_pin *pin)
                : request_refuse_path(run);
 }
 
-const struct ecosystem_handler go_handler = {.serve = serve, .warm = warm};
+const struct ecosystem_handler go_handler = {.serve = serve, .warm = warm, .examine = go_examine};

@@ -1,11 +1,19 @@
-/* The file formats of a Go module proxy. Items are keyed by version. */
+/* The lists that a Go module proxy serves, and the index of its checksum database. */
 #pragma once
 
 #include "pkgcache/index/view.h"
 
+/*
+ * Items are keyed by version. A list's items have no dates, and the version that Go likes best
+ * comes last. The one item of a .info has the commit's time as its `extra`.
+ */
 transform_function go_build_list_catalog, go_build_info_catalog;
 view_renderer go_render_list;
 
-/* These add the "h1" hash that go.sum uses, for a module's zip and for a go.mod. */
-MUST_CHECK int go_digest_zip(int file, struct checksums *sums);
-MUST_CHECK int go_digest_mod(int file, struct checksums *sums);
+struct go_index_entry {
+    struct package_name name, version; /* escaped, as in a URL */
+    uint64_t time_us;
+};
+
+/* Reads one line of the index. Returns false if it is malformed. */
+bool go_read_index_entry(struct slice line, struct go_index_entry *entry);

@@ -3,17 +3,14 @@
  * checked against the checksum file beside it, and dated by its Last-Modified.
  */
 #include "lib/base/file.h"
+#include "lib/package/ecosystems/maven/layout.h"
+#include "pkgcache/ecosystems/maven/license.h"
 #include "pkgcache/ecosystems/maven/metadata.h"
-#include "pkgcache/request/handler.h"
 
 #define METADATA "maven-metadata.xml"
 #define XML "text/xml"
 #define HASHED_SIZE_MAX (8 * MIB) /* limits the metadata that is hashed on the event loop */
 #define CHECKSUM_FILE_MAX KIB
-
-enum {
-    DATES_MAX = 16 /* how many of the latest versions are dated for one index */
-};
 
 static const struct index_format format = {"maven", maven_build_catalog, {.may_compress = true}};
 
@@ -76,45 +73,15 @@ static int serve_checksum_of(const struct request_run *run, const struct store_o
     return request_serve_text(run, slice_of(hex.text), "text/plain");
 }
 
-/*
- * Returns 1 if the rules allow the version at its age, 0 if not, or -EAGAIN. A version that cannot
- * be dated counts as allowed.
- */
-static int is_old_enough(const struct request_run *run, const struct maven_coordinates *coordinates,
-                         struct package package)
+static int date_version(const struct request_run *run, const void *context, struct package *package)
 {
+    const struct maven_coordinates *coordinates = context;
     const struct cache_location pom =
         request_locate(run, "%.*s/%.*s/%.*s-%.*s.pom", SLICE_ARGS(coordinates->directory),
-                       SLICE_ARGS(package.version), SLICE_ARGS(path_base(coordinates->directory)),
-                       SLICE_ARGS(package.version));
-    int status = request_need_date(run, &pom, &package);
+                       SLICE_ARGS(package->version), SLICE_ARGS(path_base(coordinates->directory)),
+                       SLICE_ARGS(package->version));
 
-    if (status < 0)
-        return status == -EAGAIN ? status : true;
-    return request_permits(run, &package);
-}
-
-/*
- * Lists the versions that are too young. The metadata lists versions in order of deployment, so the
- * search goes backwards and stops at the first that is old enough.
- */
-static int list_too_young(const struct request_run *run,
-                          const struct maven_coordinates *coordinates,
-                          const struct package_index *index, struct buffer *too_young)
-{
-    struct catalog_item latest[DATES_MAX], item;
-    size_t count = 0;
-    int old_enough = request_limits(run)->min_age_ms == 0;
-
-    for (struct slice rest = keyed_records(index->mapping);
-         !old_enough && catalog_next(&rest, &item);)
-        latest[count++ % DATES_MAX] = item;
-    for (size_t i = 0; old_enough == 0 && i < MIN(count, DATES_MAX); i++) {
-        const struct package *package = &latest[(count - 1 - i) % DATES_MAX].package;
-        if ((old_enough = is_old_enough(run, coordinates, *package)) == 0)
-            buffer_format(too_young, " %.*s ", SLICE_ARGS(package->version));
-    }
-    return MIN(old_enough, 0);
+    return request_need_date(run, &pom, package);
 }
 
 /*
@@ -127,18 +94,13 @@ static int need_listing(const struct request_run *run, const struct maven_coordi
     static const struct view_format xml = {"maven-xml", XML, maven_render};
     CLEANUP(index_close)
     struct package_index index = {&format, .name = slice_of(coordinates->name.text)};
-    char storage[DATES_MAX * (PACKAGE_VERSION_MAX + 2)];
-    struct buffer too_young = BUFFER_IN(storage);
 
     index.location = request_locate(run, "%.*s/" METADATA, SLICE_ARGS(coordinates->directory));
     index.files = request_locate(run, "%.*s/", SLICE_ARGS(coordinates->directory));
 
-    int status = index_open(&index, run, FRESHNESS_UNEXPIRED);
-    if (status == 0)
-        status = list_too_young(run, coordinates, &index, &too_young);
-    return status < 0
-               ? status
-               : request_need_view(run, &index, &xml, SLICE(""), buffer_slice(&too_young), view);
+    const int status = index_open(&index, run, FRESHNESS_UNEXPIRED);
+    return status < 0 ? status
+                      : request_need_dated_view(run, &index, &xml, date_version, coordinates, view);
 }
 
 static int serve_metadata(struct request_run *run, int checksum)
@@ -189,28 +151,33 @@ static int read_checksum(const struct request_run *run, enum document_freshness 
     return 0;
 }
 
-/*
- * Finds what follows ARTIFACT-VERSION in a file name, such as "-sources.jar". A snapshot's file
- * name may have a timestamp in place of "SNAPSHOT".
- */
-static bool find_ending(const struct maven_coordinates *coordinates, struct slice file,
-                        struct slice *ending)
+/* A POM or Gradle's module metadata, or the signature of one. */
+static enum package_part part_of(struct slice ending)
 {
-    struct slice version = coordinates->version;
-    const bool is_snapshot = slice_strip_suffix(&version, "-SNAPSHOT");
-    char start[2 * PACKAGE_NAME_MAX];
+    slice_strip_suffix(&ending, ".asc");
+    return slice_is_among(ending, ".pom .module") ? PART_DESCRIPTION : PART_CODE;
+}
 
-    TEXT_FORMAT(start, "%.*s-%.*s", SLICE_ARGS(path_base(coordinates->directory)),
-                SLICE_ARGS(version));
-    *ending = file;
-    if (!slice_strip_prefix(ending, start))
-        return false;
-    if (is_snapshot && !slice_strip_prefix(ending, "-SNAPSHOT"))
-        for (size_t i = 0; i < 3; i++) {
-            *ending = slice_skip(*ending, 1);
-            take_digits(ending);
-        }
-    return slice_starts_with(*ending, ".") || slice_starts_with(*ending, "-");
+/*
+ * Clients look for many files that do not exist. One HEAD request finds that out, instead of one
+ * request for each kind of checksum. Any other failure is left for the download to report.
+ */
+static int check_exists(const struct request_run *run, const struct cache_location *location)
+{
+    const int status = request_need_date(run, location, &(struct package){0});
+
+    return status == -EIO ? 0 : status;
+}
+
+static int find_license(const struct request_run *run, struct slice ending,
+                        struct pom_summary *summary)
+{
+    char path[PACKAGE_PATH_MAX];
+
+    if (!TEXT_FORMAT(path, "%.*s.pom",
+                     SLICE_ARGS(slice_head(run->path, run->path.size - ending.size))))
+        return request_refuse_path(run);
+    return maven_find_license(run, path, summary);
 }
 
 static int serve_file(const struct request_run *run, const struct maven_coordinates *coordinates,
@@ -219,20 +186,28 @@ static int serve_file(const struct request_run *run, const struct maven_coordina
     const bool is_mutable = slice_contains(path_base(run->path), "-SNAPSHOT");
     struct package_artifact artifact = {
         request_locate(run, "%.*s", SLICE_ARGS(run->path)),
-        .package = {ECOSYSTEM_MAVEN, slice_is(ending, ".pom") ? PART_DESCRIPTION : PART_CODE,
-                    slice_of(coordinates->name.text), .version = coordinates->version},
+        .package = {ECOSYSTEM_MAVEN, part_of(ending), slice_of(coordinates->name.text),
+                    .version = coordinates->version},
         .is_dated_by_header = true,
     };
     const bool is_stored = store_find(run->store, artifact.location.key) != NULL;
+    struct pom_summary pom = {0};
     int status = request_serve_stored(run, &artifact.location, true);
 
     if (status != -ENOENT)
         return status;
+    status = is_stored ? 0 : check_exists(run, &artifact.location);
+    if (status == 0 && request_limits(run)->needs_license && artifact.package.part == PART_CODE)
+        status = find_license(run, ending, &pom);
+    if (status < 0)
+        return status;
+    artifact.package.license = slice_of(pom.license);
     TEXT_COPY(artifact.url, slice_of(location_url(&artifact.location)));
     status = read_checksum(run, is_stored ? FRESHNESS_PINNED : FRESHNESS_UNEXPIRED,
                            &artifact.package.checksums);
+    /* A stored file was verified when it was fetched. */
     if (status == -EIO && is_stored)
-        return request_serve_stored(run, &artifact.location, false);
+        status = 0;
     /*
      * A snapshot with no timestamp in its name is meant to be replaced, so its hash joins its
      * location.
@@ -282,16 +257,54 @@ static int serve(struct request_run *run)
         return serve_metadata(run, checksum);
 
     int status = choose_artifact(run, path_directory(run->path), true, &coordinates);
-    if (status == 0 && !find_ending(&coordinates, file, &ending))
+    if (status == 0 &&
+        !maven_find_ending(path_base(coordinates.directory), coordinates.version, file, &ending))
         status = request_refuse_path(run);
     if (status < 0)
         return status;
     if (checksum < 0)
         name_file(run, &coordinates, ending);
-    status = request_admit_name(run, slice_of(coordinates.name.text));
+    status = request_admit(run, &(struct package){ECOSYSTEM_MAVEN, part_of(ending),
+                                                  .name = slice_of(coordinates.name.text)});
     if (status < 0)
         return status;
     return checksum < 0 ? serve_file(run, &coordinates, ending) : serve_checksum_file(run);
 }
 
-const struct ecosystem_handler maven_handler = {.serve = serve};
+static int warm_file(const struct request_run *run, const char *stem, const char *ending)
+{
+    struct request_run file = *run;
+    char path[PACKAGE_PATH_MAX];
+
+    if (!TEXT_FORMAT(path, "%s%s", stem, ending) || !package_path_is_valid(slice_of(path)))
+        return request_refuse_path(run);
+    file.path = slice_of(path);
+    return serve(&file);
+}
+
+/* Gradle's lockfiles name no files, so this fetches the POM, its parents and the usual others. */
+static int warm(struct request_run *run, const struct lockfile_pin *pin)
+{
+    static const char *const optional_endings[] = {".module", ".jar"};
+    struct slice group = {0}, artifact = {0};
+    struct pom_summary pom;
+    char stem[PACKAGE_PATH_MAX];
+    int status = 0;
+
+    slice_cut(pin->name, ':', &group, &artifact);
+    TEXT_FORMAT(stem, "%.*s/%.*s/%.*s/%.*s-%.*s", SLICE_ARGS(group), SLICE_ARGS(artifact),
+                SLICE_ARGS(pin->version), SLICE_ARGS(artifact), SLICE_ARGS(pin->version));
+    for (char *dot; (dot = memchr(stem, '.', MIN(group.size, sizeof(stem) - 1)));)
+        *dot = '/';
+    if (!TEXT_FORMAT(pom.parent, "%s.pom", stem))
+        return request_refuse_path(run);
+    for (size_t i = 0; status == 0 && i <= MAVEN_PARENTS_MAX && pom.parent[0]; i++)
+        if ((status = warm_file(run, pom.parent, "")) == 0)
+            status = maven_read_pom(run, pom.parent, &pom);
+    for (size_t i = 0; status == 0 && i < ARRAY_SIZE(optional_endings); i++)
+        if ((status = warm_file(run, stem, optional_endings[i])) == -ENOENT)
+            status = 0;
+    return status;
+}
+
+const struct ecosystem_handler maven_handler = {.serve = serve, .warm = warm};

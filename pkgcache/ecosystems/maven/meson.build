@@ -1,4 +1,4 @@
-pkgcache_sources += files('maven.c', 'metadata.c')
+pkgcache_sources += files('license.c', 'maven.c', 'metadata.c', 'pom.c')
 
 expat = dependency('expat')
 if compiler.has_function('XML_GetCurrentByteIndex64', dependencies: expat)

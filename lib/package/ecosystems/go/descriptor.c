@@ -37,7 +37,6 @@ const struct ecosystem_descriptor go_ecosystem = {
     .name_punctuation = "/._-~+",
     .compare = semver_compare,
     .short_version_is_prefix = true,
-    .states_no_license = true,
     .purl_type = "golang",
     .recognise = recognise,
     .usual_path = "",
