@@ -20,6 +20,7 @@ fuzz_targets = {
   'log': 'lib',
   'manifest': 'lib',
   'override': 'lib',
+  'package_files': 'postern-pkgcache',
   'packet': 'postern-dnsd',
   'path': 'lib',
   'policy': 'lib',

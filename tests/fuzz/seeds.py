@@ -10,7 +10,7 @@ import zlib
 import dns.message
 import dns.rrset
 
-from lab import wire
+from lab import builds, wire
 from lab.http2 import frame as h2
 
 
@@ -252,6 +252,17 @@ SEEDS = {
         b"a=1&%5Fmethod[]=DELETE",
         b'--b\r\nContent-Disposition: form-data; name="_method"\r\n\r\nPUT',
         b'{"a": ["\\""], "\\u005fmethod": "PUT"}',
+    ],
+    "package_files": [
+        b'[package]\nlicense = "MIT/0BSD"\nbuild = false\n[lib]\ncrate-type = ["lib"]\n',
+        b'{"license": "GPL 2", "Path": "x.test/A", "Version": "v1.0.0", "Timestamp": "2020-01-01"}',
+        b"<project><parent><groupId>a.b</groupId><artifactId>c</artifactId><version>1</version>"
+        b"</parent><licenses><license><name>MIT</name><url>a</url></license></licenses></project>",
+        b"GNU GENERAL PUBLIC LICENSE Version 2, June 1991",
+        builds.tarred({"./postinst": b""}),
+        builds.zipped(
+            {"a@v1/é": b"a", "pkg-a.tar.zst": builds.tarred({"bin/.a-pre-link.sh": b""})}
+        ),
     ],
     "packet": [
         MACS + b"\x08\0" + wire.udp_packet("100.96.0.2", "192.0.2.1", 443, b"x"),

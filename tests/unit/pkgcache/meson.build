@@ -1,6 +1,9 @@
 unit_tests += {
   'postern-pkgcache': files(
     'apt_test.c',
+    'examine_test.c',
+    'go_test.c',
     'index_test.c',
+    'maven_test.c',
   ),
 }
