@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 from pathlib import Path
 
 from lab.authority import openssl
@@ -22,6 +23,7 @@ class SumDatabase:
     def __init__(self, name: str, directory: Path) -> None:
         self.name, self.directory, self.key = name, directory, directory / "sumdb.key"
         self.leaves: list[bytes] = []
+        self.index: list[tuple[str, str, str]] = []  # time, module and version
         if not self.key.exists():
             openssl("genpkey", "-algorithm", "ed25519", "-out", self.key)
         public = b"\1" + openssl("pkey", "-in", self.key, "-pubout", "-outform", "DER")[-32:]
@@ -42,3 +44,11 @@ class SumDatabase:
             f"lookup/{lookup}": f"{size - 1}\n{record}\n{note}".encode(),
             f"tile/8/0/000.p/{size}": b"".join(self.leaves),
         }
+
+    def list_since(self, query: dict[str, str]) -> bytes:
+        """Answers as index.golang.org does: a line of JSON for each version, oldest first."""
+        entries = [entry for entry in sorted(self.index) if entry[0] >= query["since"]]
+        return "".join(
+            json.dumps({"Path": path, "Version": version, "Timestamp": time}) + "\n"
+            for time, path, version in entries[: int(query["limit"])]
+        ).encode()

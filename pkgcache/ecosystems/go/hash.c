@@ -1,5 +1,6 @@
 #include "pkgcache/ecosystems/go/hash.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>

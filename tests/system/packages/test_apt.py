@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from lab import wire
-from lab.archive import HOST, INDEX, RELEASE, Archive, head_for, pool_path, sha256
+from lab.archive import HOST, INDEX, RELEASE, Archive, build_deb, head_for, pool_path, sha256
 from lab.debian import KEYRING, SUITE, URL, Mirror
 from lab.netns import wait_for
 from lab.servers import Nginx
@@ -310,3 +310,56 @@ def test_a_flat_repository_with_no_release_is_still_checked(world, make_gateway,
         assert "hash_mismatch" in box.curl(f"{url}/a_1_all.deb").stdout
         (tmp_path / "a_1_all.deb").write_text("hi")
         assert box.curl("--path-as-is", f"{url}/./a_1_all.deb").stdout == "hi"
+
+
+def apt_download(box, home, host, name):
+    (home / "lists" / "partial").mkdir(parents=True)
+    (home / "sources.list").write_text(f"deb [trusted=yes] http://{host}/debian stable main\n")
+    (home / "apt.conf").write_text(
+        f'Dir::Etc::Parts "/none"; Dir::Etc::SourceParts "/none"; Dir::Cache "{home}";'
+        f'Dir::Etc::SourceList "{home}/sources.list"; Dir::State::lists "{home}/lists";'
+        'Dir::State::status "/dev/null"; APT::Sandbox::User "root";'
+    )
+    script = f"export APT_CONFIG=apt.conf; apt-get update --error-on=any && apt-get download {name}"
+    return box.shell(f"exec 2>&1; {script}", cwd=home)
+
+
+def test_maintainer_scripts_need_to_be_named(cache, archive, tmp_path):
+    packages = {
+        "inert": build_deb("inert", "md5sums"),
+        "named": build_deb("named", "postinst"),
+        "with-xz": build_deb("with-xz", "postinst"),
+        "with-gzip": build_deb("with-gzip", "preinst", compression="gzip"),
+        "with-zstd": build_deb("with-zstd", "prerm", compression="zstd"),
+        "plain": build_deb("plain", "config", compression="none"),
+        "unreadable": b"0.939000\n",
+    }
+    packages |= {f"inert-{kind}": build_deb("inert", compression=kind) for kind in ("zstd", "none")}
+    archive.publish({(name, "1.0"): content for name, content in packages.items()})
+    archive.make_release_unsigned()
+    rules = {"install_scripts": {"allow": ["apt:named"]}, "licenses": {"allow": ["MIT"]}}
+    box = cache.attach_with_packages("apt", **rules)
+    done = apt_download(box, tmp_path, HOST, " ".join(packages))
+    delivered = {path.name.split("_")[0] for path in tmp_path.glob("*.deb")}
+    assert delivered == {"inert", "inert-zstd", "inert-none", "named"}, done.stdout
+    refusals = [record["reason"] for record in cache.records("--type", "package", "--denied")]
+    assert refusals == ["install_script"] * 5
+
+
+def test_a_denied_package_comes_from_neither_the_archive_nor_a_mirror(
+    world, cache, archive, tmp_path
+):
+    packages = {(name, "1.0"): build_deb(name) for name in ("denied", "other")}
+    box = cache.attach_with_packages("apt", "--allow", "mirror.test", deny="apt:denied")
+    with Archive(world, "mirror.test") as mirror:
+        for server, host in ((archive, HOST), (mirror, "mirror.test")):
+            server.publish(packages)
+            server.make_release_unsigned()
+            done = apt_download(box, tmp_path / host, host, "denied other")
+            delivered = [path.name for path in (tmp_path / host).glob("*.deb")]
+            assert delivered == ["other_1.0_amd64.deb"], done.stdout
+        assert box.curl("-f", f"http://mirror.test/debian/{pool_path('denied')}").returncode == 22
+    refusals = cache.records("--type", "package", "--denied")
+    assert [record["reason"] for record in refusals] == ["package_denied"] * 3
+    assert all("/denied@1.0" in record["purl"] for record in refusals)
+    assert pool_path("denied") not in archive.requested + mirror.requested
