@@ -24,6 +24,7 @@ fuzz_targets = {
   'npm_audit': 'postern-pkgcache',
   'npm_pypi': 'postern-pkgcache',
   'override': 'lib',
+  'package_files': 'postern-pkgcache',
   'packet': 'postern-dnsd',
   'path': 'lib',
   'policy': 'lib',

@@ -1,9 +1,12 @@
 unit_tests += {
   'postern-pkgcache': files(
     'apt_test.c',
+    'examine_test.c',
+    'go_test.c',
     'index_test.c',
     'oci_test.c',
     'npm_test.c',
     'pypi_test.c',
+    'maven_test.c',
   ),
 }
