@@ -75,6 +75,7 @@ struct ecosystem_descriptor {
     bool (*is_registry_path)(struct slice relative_path);
     /* Whether a path outside the root, but on its host, is the registry's. Either may be NULL. */
     bool (*lies_beside_root)(struct slice path, struct slice root_path);
+    bool serves_root; /* clients ask for the root itself, so a handler's path may be empty */
     bool allows_any_file_name; /* with spaces, for example */
     /* Required: the reserved characters that stay unescaped in a request to the registry. */
     const char *unescaped_in_path;

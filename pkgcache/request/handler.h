@@ -28,9 +28,9 @@ struct request_run {
     const struct registry_root *root;
     struct slice path; /* relative to the root, decoded, and valid by package_path_is_valid_in() */
     bool is_directory; /* the path ended in a slash */
-    bool wants_json, hides_refusals; /* see struct package_request_message */
-    struct slice query, body;        /* the guest's, which must not be sent on as they are */
-    const char *base;                /* the URL under which the guest knows the root */
+    bool is_head, wants_json, hides_refusals; /* see struct package_request_message */
+    struct slice query, body; /* the guest's, which must not be sent on as they are */
+    const char *base;         /* the URL under which the guest knows the root */
 };
 
 /* Each ecosystem defines one of these as NAME_handler; see lib/package/ecosystem_list.h. */

@@ -251,7 +251,10 @@ static int run_for_guest(struct request_run *run)
     request_use_registry(run, decision.registry, match.root);
     run->path = match.relative_path;
     run->is_directory = slice_strip_suffix(&run->path, "/");
-    if (!match.root || !package_path_is_valid_in(decision.registry->ecosystem, run->path))
+
+    const enum ecosystem ecosystem = decision.registry->ecosystem;
+    const bool is_root = run->path.size == 0 && ecosystem_describe(ecosystem)->serves_root;
+    if (!match.root || !(is_root || package_path_is_valid_in(ecosystem, run->path)))
         return request_refuse_path(run);
     buffer_add_text(&url, request->ask.is_secure ? "https://" : "http://");
     buffer_add_text(&url, authority_format(&target, request->ask.is_secure ? 443 : 80).text);
@@ -259,6 +262,7 @@ static int run_for_guest(struct request_run *run)
     run->base = buffer_text(&url);
     run->query = slice_of(request->ask.query);
     run->body = request->body;
+    run->is_head = request->ask.is_head;
     run->wants_json = request->ask.wants_json;
     run->hides_refusals = request->ask.hides_refusals;
     request->limits = package_effective_limits(evaluation->layers);

@@ -413,6 +413,7 @@ bool package_download_is_allowed(const struct exchange *exchange)
 static void read_options(const struct http_head *request, struct package_request_message *ask)
 {
     const struct slice command = http_field_find(&request->fields, "npm-command");
+    const struct slice agent = http_field_find(&request->fields, "User-Agent");
     struct slice query = {0};
 
     slice_cut(request->target, '?', NULL, &query);
@@ -421,8 +422,7 @@ static void read_options(const struct http_head *request, struct package_request
     ask->is_incidental = command.size > 0 && !slice_is(command, "audit");
     ask->is_head = slice_is(request->method, "HEAD");
     ask->wants_json = slice_contains(http_field_find(&request->fields, "Accept"), "+json");
-    ask->hides_refusals =
-        slice_starts_with(http_field_find(&request->fields, "User-Agent"), "yarn/");
+    ask->hides_refusals = slice_starts_with(agent, "yarn/") || slice_starts_with(agent, "bundler/");
     if (http_field_find(&request->fields, "If-Range").data ||
         !TEXT_COPY(ask->range, http_field_find(&request->fields, "Range")))
         ask->range[0] = '\0';
