@@ -22,7 +22,9 @@ struct lockfile_reader {
     struct slice json;
 
     const struct lockfile_source *source;
-    unsigned file_count, remark_count;
+    unsigned file_count, depth, remark_count;
+    size_t included_size;
+    uint32_t ecosystems; /* a bit for each that the lockfile restricts */
 };
 
 typedef int lockfile_function(struct lockfile_reader *reader, struct slice text);
@@ -76,6 +78,11 @@ MUST_CHECK int lockfile_add_checksums(struct lockfile_reader *reader, struct sli
 /* The same for one bare hash, which may be empty. */
 MUST_CHECK int lockfile_add_checksum(struct lockfile_reader *reader, enum checksum_kind kind,
                                      struct slice value);
+/* These get the text of a hash, and refuse a list or a map. `value` may be NULL. */
+MUST_CHECK int lockfile_json_hash(struct lockfile_reader *reader, const json_t *value,
+                                  struct slice *text);
+MUST_CHECK int lockfile_yaml_hash(struct lockfile_reader *reader, const struct yaml_node *value,
+                                  struct slice *text);
 
 /*
  * For a dependency on a URL or a repository. Starts a pin and returns 1 if the gateway would take

@@ -10,6 +10,7 @@
 
 enum {
     FILES_MAX = 64,
+    DEPTH_MAX = 8, /* of files that include each other */
     REMARKS_MAX = 20,
 };
 
@@ -18,6 +19,7 @@ void lockfile_set_ecosystem(struct lockfile_reader *reader, enum ecosystem ecosy
     if (ecosystem != reader->ecosystem)
         buffer_format(reader->pins, "\n%s", ecosystem_describe(ecosystem)->name);
     reader->ecosystem = ecosystem;
+    reader->ecosystems |= 1U << ecosystem;
 }
 
 int lockfile_add_pin(struct lockfile_reader *reader, struct slice name, struct slice version)
@@ -40,7 +42,20 @@ int lockfile_add_checksums(struct lockfile_reader *reader, struct slice words)
         buffer_format(reader->pins, " %s",
                       checksums_format(&sums, checksum_strongest(sums.kinds)).text);
     }
-    return 0;
+    return reader->pins->failed ? FAIL_LOCKFILE(reader, "it pins too many files") : 0;
+}
+
+int lockfile_json_hash(struct lockfile_reader *reader, const json_t *value, struct slice *text)
+{
+    *text = json_slice(value);
+    return value && !json_is_string(value) ? FAIL_LOCKFILE(reader, "a hash must be a string") : 0;
+}
+
+int lockfile_yaml_hash(struct lockfile_reader *reader, const struct yaml_node *value,
+                       struct slice *text)
+{
+    *text = value && value->kind == NODE_SCALAR ? value->text : SLICE("");
+    return value && value->first ? FAIL_LOCKFILE(reader, "a hash must be a string") : 0;
 }
 
 int lockfile_add_checksum(struct lockfile_reader *reader, enum checksum_kind kind,
@@ -132,12 +147,20 @@ static struct slice without_byte_order_mark(struct slice text)
     return text;
 }
 
+static void add_file(struct lockfile_reader *reader, const char *path)
+{
+    char printable[PATH_MAX];
+
+    text_copy_printable(printable, sizeof(printable), slice_of(path));
+    buffer_format(reader->pins, "\n#file %s", printable);
+}
+
 int lockfile_include(struct lockfile_reader *reader, struct slice name, bool is_optional,
                      lockfile_function *read)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
     struct slice directory = {0};
-    char path[PATH_MAX], printable[PATH_MAX];
+    char path[PATH_MAX];
     struct stat info;
 
     if (!slice_starts_with(name, "/") &&
@@ -145,9 +168,14 @@ int lockfile_include(struct lockfile_reader *reader, struct slice name, bool is_
         directory.size++;
     slice_strip_prefix(&name, "./");
     TEXT_FORMAT(path, "%.*s%.*s", SLICE_ARGS(directory), SLICE_ARGS(name));
+    if (reader->depth == DEPTH_MAX)
+        return FAIL_LOCKFILE(reader, "files include each other in a circle, or more than %d deep",
+                             DEPTH_MAX);
     if (++reader->file_count > FILES_MAX)
-        return FAIL_LOCKFILE(reader, "files include each other in a circle, or more than %d in all",
-                             FILES_MAX);
+        return FAIL_LOCKFILE(reader, "more than %d files are included", FILES_MAX);
+    /* A missing file is listed too, because whoever creates it changes the pins. */
+    if (reader->source->reads_disk || json_object_get(reader->source->texts, path))
+        add_file(reader, path);
     if (reader->source->reads_disk && stat(path, &info) == 0 && !S_ISREG(info.st_mode))
         return FAIL_LOCKFILE(reader, "%s is not a regular file", path);
 
@@ -156,15 +184,19 @@ int lockfile_include(struct lockfile_reader *reader, struct slice name, bool is_
         return 0;
     if (status < 0)
         return FAIL_CONTEXT(reader->error, -EINVAL, "%s:%u", reader->path, reader->line);
-    text_copy_printable(printable, sizeof(printable), slice_of(path));
-    buffer_format(reader->pins, "\n#file %s", printable);
+    reader->included_size += buffer_size(&text);
+    if (reader->included_size > LOCKFILE_SIZE_MAX)
+        return FAIL_LOCKFILE(reader, "the included files have more than %zu MiB in all",
+                             LOCKFILE_SIZE_MAX / MIB);
 
     const struct lockfile_reader outer = *reader;
     reader->path = path;
     reader->line = 1;
+    reader->depth++;
     status = read(reader, without_byte_order_mark(buffer_slice(&text)));
     reader->path = outer.path;
     reader->line = outer.line;
+    reader->depth--;
     return status;
 }
 
@@ -206,13 +238,15 @@ static int find_format(const char *path, const struct lockfile_format **found, s
 }
 
 /* The policy does not name the project's file, so a fault in it only leaves its tools out. */
-static void add_build_tools(struct lockfile_reader *reader)
+static void add_build_tools(struct lockfile_reader *reader, enum ecosystem ecosystem)
 {
-    const struct package_client *client = package_client_for(reader->ecosystem);
+    const struct package_client *client = package_client_for(ecosystem);
     char cause[sizeof(reader->error->text)];
 
-    if (!client->project_file ||
-        lockfile_include(reader, slice_of(client->project_file), true, client->read_tools) == 0)
+    if (!client->project_file)
+        return;
+    lockfile_set_ecosystem(reader, ecosystem);
+    if (lockfile_include(reader, slice_of(client->project_file), true, client->read_tools) == 0)
         return;
     text_copy_printable(cause, sizeof(cause), slice_of(reader->error->text));
     buffer_format(reader->pins, "\n#remark %s; build tools may be refused", cause);
@@ -226,8 +260,13 @@ static int parse(const char *path, struct slice text, const struct lockfile_sour
     if (ecosystem < 0)
         return ecosystem;
 
-    struct lockfile_reader reader = {path,  (enum ecosystem)ecosystem, 1, pins,
-                                     error, .source = source};
+    struct lockfile_reader reader = {.path = path,
+                                     .ecosystem = (enum ecosystem)ecosystem,
+                                     .line = 1,
+                                     .pins = pins,
+                                     .error = error,
+                                     .source = source,
+                                     .ecosystems = 1U << ecosystem};
     text = without_byte_order_mark(text);
     if (slice_trim(text).size == 0)
         return FAIL_LOCKFILE(&reader, "the lockfile is empty");
@@ -235,9 +274,13 @@ static int parse(const char *path, struct slice text, const struct lockfile_sour
     if (format->read(&reader, text) < 0)
         return -EINVAL;
     reader.key = NULL;
-    add_build_tools(&reader);
+    reader.line = 1;
+    for (enum ecosystem each = 0; each < ECOSYSTEM_COUNT; each++)
+        if (reader.ecosystems >> each & 1)
+            add_build_tools(&reader, each);
     if (reader.remark_count > REMARKS_MAX)
-        buffer_format(pins, "\n#remark and %u more such lines", reader.remark_count - REMARKS_MAX);
+        buffer_format(pins, "\n#remark %u more lines like those above give no pin",
+                      reader.remark_count - REMARKS_MAX);
     return pins->failed ? FAIL(error, -EINVAL, "%s pins too many packages", path) : 0;
 }
 

@@ -5,7 +5,7 @@
  *     ECOSYSTEM                     the lockfile restricts this ecosystem, whose pins follow
  *     NAME VERSION [KIND:HEX]...    a pin; the version may end in "/go.mod"
  *     #tool NAME [RANGE]            a build tool that one of the project's files names
- *     #file PATH                    another file that was read
+ *     #file PATH                    another file that was read, or would have been
  *     #remark TEXT                  something that affects an install, but gives no pin
  */
 #pragma once

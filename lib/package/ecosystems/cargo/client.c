@@ -7,11 +7,13 @@ static int read_package(struct lockfile_reader *reader, const json_t *package,
                         const json_t *metadata)
 {
     const char *name = json_text(package, "name"), *version = json_text(package, "version"),
-               *source = json_text(package, "source"), *checksum = json_text(package, "checksum");
+               *source = json_text(package, "source");
+    const json_t *given = json_object_get(package, "checksum");
+    struct slice checksum;
     char key[KIB];
 
     reader->line = toml_line(package);
-    if (!source[0]) /* a member of the workspace */
+    if (!json_object_get(package, "source")) /* a member of the workspace */
         return 0;
     if (!slice_starts_with(slice_of(source), "registry+") &&
         !slice_starts_with(slice_of(source), "sparse+"))
@@ -19,8 +21,9 @@ static int read_package(struct lockfile_reader *reader, const json_t *package,
     if (lockfile_add_pin(reader, slice_of(name), slice_of(version)) < 0)
         return -EINVAL;
     TEXT_FORMAT(key, "checksum %s %s (%s)", name, version, source);
-    return lockfile_add_checksum(reader, CHECKSUM_SHA256,
-                                 slice_of(checksum[0] ? checksum : json_text(metadata, key)));
+    if (lockfile_json_hash(reader, given ? given : json_object_get(metadata, key), &checksum) < 0)
+        return -EINVAL;
+    return lockfile_add_checksum(reader, CHECKSUM_SHA256, checksum);
 }
 
 static int read_cargo_lock(struct lockfile_reader *reader, struct slice text)

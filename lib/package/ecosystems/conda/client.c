@@ -8,8 +8,9 @@
 static int read_entry(struct lockfile_reader *reader, const struct yaml_node *entry,
                       struct slice manager, struct slice url, const struct yaml_node *hashes)
 {
-    const struct slice name = yaml_member_text(entry, "name");
-    const struct slice sha256 = yaml_member_text(hashes, "sha256");
+    const struct slice name = yaml_member_text(entry, "name"),
+                       version = yaml_member_text(entry, "version");
+    struct slice sha256, md5;
 
     reader->line = entry->line;
     if (!slice_is_among(manager, "conda pypi pip") || url.size == 0)
@@ -17,18 +18,23 @@ static int read_entry(struct lockfile_reader *reader, const struct yaml_node *en
     if (!slice_contains(url, "://") || slice_starts_with(url, "file:"))
         return 0;
     lockfile_set_ecosystem(reader, slice_is(manager, "conda") ? ECOSYSTEM_CONDA : ECOSYSTEM_PYPI);
-    slice_strip_prefix(&url, "direct+");
+    if (hashes && hashes->kind != NODE_MAP)
+        return FAIL_LOCKFILE(reader, "expected hashes by their kind, such as {sha256: HEX}");
+    if (lockfile_yaml_hash(reader, yaml_member(hashes, "sha256"), &sha256) < 0 ||
+        lockfile_yaml_hash(reader, yaml_member(hashes, "md5"), &md5) < 0)
+        return -EINVAL;
 
     int status = 1;
-    if (name.size == 0 || slice_starts_with(url, "git") || yaml_member(entry, "source"))
+    if (slice_strip_prefix(&url, "direct+") || name.size == 0 || version.size == 0 ||
+        slice_starts_with(url, "git") || yaml_member(entry, "source"))
         status = lockfile_add_url(reader, name, url);
-    else if (lockfile_add_pin(reader, name, yaml_member_text(entry, "version")) < 0)
+    else if (lockfile_add_pin(reader, name, version) < 0)
         status = -EINVAL;
     if (status <= 0)
         return status;
     if (sha256.size > 0)
         return lockfile_add_checksum(reader, CHECKSUM_SHA256, sha256);
-    return lockfile_add_checksum(reader, CHECKSUM_MD5, yaml_member_text(hashes, "md5"));
+    return lockfile_add_checksum(reader, CHECKSUM_MD5, md5);
 }
 
 /* Up to format 5, an entry has `kind` and `url`. Since then it has `conda: URL` or `pypi: URL`. */

@@ -5,10 +5,11 @@
 static int read_gradle_lockfile(struct lockfile_reader *reader, struct slice text)
 {
     for (struct slice line, name, version; slice_next(&text, '\n', &line); reader->line++) {
+        line = slice_trim(line);
+        if (line.size == 0 || slice_starts_with(line, "#") || slice_starts_with(line, "empty="))
+            continue;
         slice_cut(line, '=', &line, NULL);
         line = slice_trim(line);
-        if (line.size == 0 || slice_starts_with(line, "#") || slice_is(line, "empty"))
-            continue;
         if (!slice_cut_last(line, ':', &name, &version) || !slice_contains(name, ":"))
             return FAIL_LOCKFILE(reader, "expected GROUP:ARTIFACT:VERSION");
         if (lockfile_add_pin(reader, name, version) < 0)

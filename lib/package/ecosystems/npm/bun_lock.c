@@ -5,6 +5,7 @@
 static int read_entry(struct lockfile_reader *reader, const struct yaml_node *entry)
 {
     struct slice name, source, integrity = {0};
+    bool follows_details = false;
 
     reader->line = entry->line;
     if (entry->kind != NODE_LIST || !entry->first ||
@@ -13,8 +14,10 @@ static int read_entry(struct lockfile_reader *reader, const struct yaml_node *en
     for (const struct yaml_node *item = entry->first->next; item; item = item->next) {
         if (slice_is(yaml_member_text(item, "bundled"), "true"))
             return 0;
-        if (!item->next && slice_starts_with(item->text, "sha"))
-            integrity = item->text;
+        follows_details |= item->kind == NODE_MAP;
+        if (follows_details && item->kind != NODE_MAP &&
+            lockfile_yaml_hash(reader, item, &integrity) < 0)
+            return -EINVAL;
     }
     return npm_add_dependency(reader, name, source, integrity);
 }

@@ -25,7 +25,7 @@ int npm_add_dependency(struct lockfile_reader *reader, struct slice name, struct
         status = lockfile_add_url(reader, name, source);
     else if (lockfile_add_pin(reader, name, source) < 0)
         status = -EINVAL;
-    return status <= 0 ? status : lockfile_add_checksums(reader, integrity);
+    return status > 0 && lockfile_add_checksums(reader, integrity) < 0 ? -EINVAL : status;
 }
 
 /* Corepack installs the package manager that `packageManager` names, as NAME@VERSION[+HASH]. */
@@ -40,9 +40,11 @@ static int read_package_json(struct lockfile_reader *reader, struct slice text)
     struct slice name = slice_of(json_text(engine, "name"));
     struct slice version = slice_of(json_text(engine, "version"));
     npm_cut_name(slice_of(json_text(root, "packageManager")), &name, &version);
-    slice_cut(version, '+', &version, NULL);
-    if (!slice_is_among(name, "npm pnpm yarn") || slice_contains(version, ":"))
+    if (!slice_is_among(name, "npm pnpm yarn"))
         return 0;
+    if (slice_contains(version, ":"))
+        return lockfile_add_url(reader, name, version) < 0 ? -EINVAL : 0;
+    slice_cut(version, '+', &version, NULL);
     if (lockfile_add_tool(reader, name, version) < 0)
         return -EINVAL;
     return slice_is(name, "yarn") ? lockfile_add_tool(reader, SLICE("@yarnpkg/cli-dist"), version)

@@ -10,7 +10,8 @@ bool npm_cut_name(struct slice text, struct slice *name, struct slice *rest);
 
 /*
  * Adds a dependency whose `source` is a version, an alias like npm:NAME@VERSION, a URL, a
- * repository or a local path. `integrity` holds its hashes, separated by spaces.
+ * repository or a local path. `integrity` holds its hashes, separated by spaces. Returns 1 if that
+ * gives a pin, and 0 if not.
  */
 MUST_CHECK int npm_add_dependency(struct lockfile_reader *reader, struct slice name,
                                   struct slice source, struct slice integrity);

@@ -1,4 +1,6 @@
 /* npm's package-lock.json, in the formats 1 to 3. */
+#include <limits.h>
+
 #include "lib/package/ecosystems/npm/lockfiles.h"
 
 #define MODULES "node_modules/"
@@ -12,8 +14,8 @@ static int read_entry(struct lockfile_reader *reader, const char *key, struct sl
                       const json_t *entry)
 {
     struct slice source = slice_of(json_text(entry, "version"));
-    const struct slice resolved = slice_of(json_text(entry, "resolved")),
-                       integrity = slice_of(json_text(entry, "integrity"));
+    const struct slice resolved = slice_of(json_text(entry, "resolved"));
+    struct slice integrity;
 
     if (is_set(entry, "link") || (source.size == 0 && is_set(entry, "optional")))
         return 0;
@@ -22,6 +24,8 @@ static int read_entry(struct lockfile_reader *reader, const char *key, struct sl
     if (slice_starts_with(resolved, "git") || slice_starts_with(resolved, "file:"))
         source = resolved;
     reader->key = key;
+    if (lockfile_json_hash(reader, json_object_get(entry, "integrity"), &integrity) < 0)
+        return -EINVAL;
     return npm_add_dependency(reader, name, source, integrity);
 }
 
@@ -51,6 +55,8 @@ static int read_by_path(struct lockfile_reader *reader, json_t *entries)
 
     json_object_foreach(entries, key, entry) {
         const char *name = key;
+        if (strlen(key) >= PATH_MAX)
+            return FAIL_LOCKFILE(reader, "a package's path has %d characters or more", PATH_MAX);
         for (const char *found; (found = strstr(name, MODULES));)
             name = found + strlen(MODULES);
         if (name != key && !is_inside_tarball(entries, slice_of(key)) &&
@@ -66,6 +72,8 @@ static int read_nested(struct lockfile_reader *reader, json_t *entries, bool is_
     const char *key;
     json_t *entry;
 
+    if (entries && !json_is_object(entries))
+        return FAIL_LOCKFILE(reader, "'dependencies' must be an object");
     json_object_foreach(entries, key, entry) {
         const bool is_bundled = is_set(entry, "bundled");
         if (is_bundled && is_in_dependency)

@@ -9,13 +9,14 @@ static int read_entry(struct lockfile_reader *reader, const struct yaml_node *en
                       bool is_format_5)
 {
     const struct yaml_node *resolution = yaml_member(entry, "resolution");
-    const struct slice integrity = yaml_member_text(resolution, "integrity"),
-                       tarball = yaml_member_text(resolution, "tarball");
-    struct slice key = entry->key->text, name = key, source = {0};
+    const struct slice tarball = yaml_member_text(resolution, "tarball");
+    struct slice key = entry->key->text, name = key, source = {0}, integrity;
 
     reader->line = entry->key->line;
-    if (!resolution)
+    if (!resolution || resolution->kind != NODE_MAP)
         return FAIL_LOCKFILE(reader, "this package has no resolution");
+    if (lockfile_yaml_hash(reader, yaml_member(resolution, "integrity"), &integrity) < 0)
+        return -EINVAL;
     if (yaml_member(resolution, "directory"))
         return 0;
     slice_strip_prefix(&key, "/");

@@ -32,6 +32,14 @@ static int finish_later_entry(struct lockfile_reader *reader, const struct yarn_
         reader, name, slice_starts_with(source, "npm:") ? entry->version : source, SLICE(""));
 }
 
+/* Whether `resolutions` has replaced a range by a repository, or by an archive of one. */
+static bool is_redirected(const struct yarn_entry *entry, struct slice fragment)
+{
+    return slice_starts_with(entry->resolved, "git") || slice_contains(entry->resolved, ".git#") ||
+           (entry->resolved.size > 0 && fragment.size + entry->integrity.size == 0 &&
+            !slice_ends_with(entry->resolved, ".tgz"));
+}
+
 static int finish_entry(struct lockfile_reader *reader, const struct yarn_entry *entry)
 {
     struct slice name = entry->request, range = {0}, fragment = {0};
@@ -46,13 +54,16 @@ static int finish_entry(struct lockfile_reader *reader, const struct yarn_entry 
         name = range; /* an alias with no range */
         range.size = 0;
     }
-    if (slice_contains(range, ":") || slice_contains(range, "/"))
-        return npm_add_dependency(reader, name, range, entry->integrity);
     slice_cut_last(entry->resolved, '#', NULL, &fragment);
-    if (lockfile_add_pin(reader, name, entry->version) < 0 ||
-        lockfile_add_checksums(reader, entry->integrity) < 0)
-        return -EINVAL;
-    return lockfile_add_checksum(reader, CHECKSUM_SHA1, fragment);
+
+    struct slice source = entry->version;
+    if (slice_contains(range, ":") || slice_contains(range, "/"))
+        source = range;
+    else if (is_redirected(entry, fragment))
+        source = entry->resolved;
+
+    const int status = npm_add_dependency(reader, name, source, entry->integrity);
+    return status <= 0 ? status : lockfile_add_checksum(reader, CHECKSUM_SHA1, fragment);
 }
 
 static void read_field(struct slice line, struct yarn_entry *entry)

@@ -5,20 +5,24 @@ static int read_pipenv_entry(struct lockfile_reader *reader, const char *name, c
 {
     struct slice version = slice_of(json_text(entry, "version"));
     const struct slice file = slice_of(json_text(entry, "file"));
-    const json_t *hash;
+    const json_t *hashes = json_object_get(entry, "hashes"), *hash;
+    struct slice text;
     int status = 1;
     size_t i;
 
-    if (json_object_get(entry, "path") || (file.size > 0 && !slice_starts_with(file, "http")))
+    if (json_object_get(entry, "path") || (file.size > 0 && pypi_is_local(file)))
         return 0;
+    if (hashes && !json_is_array(hashes))
+        return FAIL_LOCKFILE(reader, "'hashes' must be a list");
     while (slice_strip_prefix(&version, "="))
         continue;
     if (file.size > 0 || json_object_get(entry, "ref") || json_object_get(entry, "git"))
         status = lockfile_add_url(reader, slice_of(name), file);
     else if (lockfile_add_pin(reader, slice_of(name), version) < 0)
         status = -EINVAL;
-    json_array_foreach(json_object_get(entry, "hashes"), i, hash)
-        if (status > 0 && lockfile_add_checksums(reader, json_slice(hash)) < 0)
+    json_array_foreach(hashes, i, hash)
+        if (status > 0 && (lockfile_json_hash(reader, hash, &text) < 0 ||
+                           lockfile_add_checksums(reader, text) < 0))
             return -EINVAL;
     return status;
 }
@@ -35,6 +39,8 @@ static int read_pipfile_lock(struct lockfile_reader *reader, struct slice text)
     if (json_object_del(root, "_meta") < 0)
         return FAIL_LOCKFILE(reader, "it lacks '_meta'");
     json_object_foreach(root, group_name, group) {
+        if (!json_is_object(group))
+            return FAIL_LOCKFILE(reader, "'%.100s' is not a group of packages", group_name);
         json_object_foreach(group, name, entry) {
             reader->key = name;
             if (read_pipenv_entry(reader, name, entry) < 0)

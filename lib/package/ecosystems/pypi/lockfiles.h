@@ -15,3 +15,6 @@ struct python_requirement {
 };
 
 struct python_requirement pypi_parse_requirement(struct slice text);
+
+/* Whether a requirement's path or URL is on the machine that installs it. */
+bool pypi_is_local(struct slice target);

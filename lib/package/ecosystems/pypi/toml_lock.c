@@ -42,79 +42,112 @@ static int add_files(struct lockfile_reader *reader, const json_t *files)
 {
     json_t *hashes = json_object_get(files, "hashes"), *each;
     bool has_known_kind = false;
+    struct slice text;
     const char *name;
     size_t i;
 
+    if (json_is_string(files))
+        return FAIL_LOCKFILE(reader, "expected a file as a table, such as {hash = \"sha256:HEX\"}");
     json_array_foreach(files, i, each)
         if (add_files(reader, each) < 0)
             return -EINVAL;
     json_object_foreach(hashes, name, each) {
         const int kind = checksum_find_kind(slice_of(name));
         has_known_kind |= kind >= 0;
-        if (kind >= 0 &&
-            lockfile_add_checksum(reader, (enum checksum_kind)kind, json_slice(each)) < 0)
+        if (kind >= 0 && (lockfile_json_hash(reader, each, &text) < 0 ||
+                          lockfile_add_checksum(reader, (enum checksum_kind)kind, text) < 0))
             return -EINVAL;
     }
     if (hashes && !has_known_kind)
         return FAIL_LOCKFILE(reader, "a file has no hash of a known kind, such as sha256");
-    return lockfile_add_checksums(reader, slice_of(json_text(files, "hash")));
+    if (lockfile_json_hash(reader, json_object_get(files, "hash"), &text) < 0)
+        return -EINVAL;
+    return lockfile_add_checksums(reader, text);
 }
 
-/* Returns a package's member in a table whose keys are names, in any spelling. */
-static const json_t *find_by_name(const json_t *table, const char *name)
+/* Adds the members of `table` to `index`, under "NAME" or "NAME VERSION" with the name normalised.
+ */
+static int index_by_name(json_t *index, const json_t *table)
 {
-    const struct package_name wanted = ecosystem_normalise(ECOSYSTEM_PYPI, slice_of(name));
-    json_t *value = json_object_get(table, name);
+    char normalised[PACKAGE_NAME_MAX + PACKAGE_VERSION_MAX];
     const char *key;
+    json_t *value;
 
-    if (value)
-        return value;
-    json_object_foreach((json_t *)table, key, value)
-        if (strcmp(ecosystem_normalise(ECOSYSTEM_PYPI, slice_of(key)).text, wanted.text) == 0)
-            return value;
-    return NULL;
+    json_object_foreach((json_t *)table, key, value) {
+        struct slice name = slice_of(key);
+        slice_cut(name, ' ', &name, NULL);
+        TEXT_FORMAT(normalised, "%s%s", ecosystem_normalise(ECOSYSTEM_PYPI, name).text,
+                    key + name.size);
+        if (json_object_set_nocheck(index, normalised, value) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+/* The oldest of Poetry's hashes are bare digits, whose number tells the kind. */
+static int add_older_hash(struct lockfile_reader *reader, const json_t *file)
+{
+    const struct slice text = json_slice(file);
+
+    if (!json_is_string(file))
+        return add_files(reader, file);
+    if (slice_contains(text, ":"))
+        return lockfile_add_checksums(reader, text);
+    return lockfile_add_checksum(reader, text.size == MD5_DIGITS ? CHECKSUM_MD5 : CHECKSUM_SHA256,
+                                 text);
 }
 
 /*
  * Older lockfiles keep the hashes in [metadata]: Poetry's in `hashes` or `files` by name, and PDM's
- * in `files` by name and version.
+ * in `files` by name and version. `older` is the index of both tables.
  */
 static int add_older_hashes(struct lockfile_reader *reader, const json_t *package,
-                            const json_t *metadata)
+                            const json_t *older)
 {
-    const json_t *files = json_object_get(metadata, "files"), *hash;
-    const char *name = json_text(package, "name");
+    const struct package_name name =
+        ecosystem_normalise(ECOSYSTEM_PYPI, slice_of(json_text(package, "name")));
     char key[PACKAGE_NAME_MAX + PACKAGE_VERSION_MAX];
+    const json_t *file;
     size_t i;
 
-    json_array_foreach(find_by_name(json_object_get(metadata, "hashes"), name), i, hash) {
-        const struct slice text = json_slice(hash);
-        const enum checksum_kind kind = text.size == MD5_DIGITS ? CHECKSUM_MD5 : CHECKSUM_SHA256;
-        if ((slice_contains(text, ":") ? lockfile_add_checksums(reader, text)
-                                       : lockfile_add_checksum(reader, kind, text)) < 0)
+    TEXT_FORMAT(key, "%s %s", name.text, json_text(package, "version"));
+
+    const json_t *files = json_object_get(older, json_object_get(older, key) ? key : name.text);
+    if (files && !json_is_array(files))
+        return FAIL_LOCKFILE(reader, "its hashes in [metadata] must be a list");
+    json_array_foreach(files, i, file)
+        if (add_older_hash(reader, file) < 0)
             return -EINVAL;
-    }
-    TEXT_FORMAT(key, "%s %s", ecosystem_normalise(ECOSYSTEM_PYPI, slice_of(name)).text,
-                json_text(package, "version"));
-    return add_files(reader, json_object_get(files, key) ? json_object_get(files, key)
-                                                         : find_by_name(files, name));
+    return 0;
 }
 
-static int read_package(struct lockfile_reader *reader, const json_t *package,
-                        const json_t *metadata)
+/* Returns the URL of a package that does not come from an index, or else an empty slice. */
+static struct slice find_direct_url(const json_t *package)
+{
+    const json_t *source = json_object_get(package, "source");
+    const char *type = json_text(source, "type");
+
+    if (json_object_get(package, "archive"))
+        return slice_of(json_text(json_object_get(package, "archive"), "url"));
+    if (source)
+        return slice_of(!type[0] || strcmp(type, "url") == 0 ? json_text(source, "url") : "");
+    return slice_of(json_text(package, "url"));
+}
+
+static int read_package(struct lockfile_reader *reader, const json_t *package, const json_t *older)
 {
     static const char *const file_keys[] = {"sdist", "wheels", "files", "archive"};
     const struct slice name = slice_of(json_text(package, "name")),
                        version = slice_of(json_text(package, "version")),
-                       archive = slice_of(json_text(json_object_get(package, "archive"), "url"));
+                       url = find_direct_url(package);
     const enum python_source source = find_source(package);
     int status = 1;
 
     reader->line = toml_line(package);
     if (source == SOURCE_LOCAL)
         return 0;
-    if (source == SOURCE_REPOSITORY || (version.size == 0 && archive.size > 0))
-        status = lockfile_add_url(reader, name, archive);
+    if (source == SOURCE_REPOSITORY || url.size > 0)
+        status = lockfile_add_url(reader, name, url);
     else if (lockfile_add_pin(reader, name, version) < 0)
         status = -EINVAL;
     if (status <= 0)
@@ -122,12 +155,12 @@ static int read_package(struct lockfile_reader *reader, const json_t *package,
     for (size_t i = 0; i < ARRAY_SIZE(file_keys); i++)
         if (add_files(reader, json_object_get(package, file_keys[i])) < 0)
             return -EINVAL;
-    return add_older_hashes(reader, package, metadata);
+    return add_older_hashes(reader, package, older);
 }
 
 static int read_packages(struct lockfile_reader *reader, struct slice text, const char *key)
 {
-    CLEANUP(json_release) json_t *root = NULL;
+    CLEANUP(json_release) json_t *root = NULL, *older = json_object();
     const json_t *package;
     size_t i;
 
@@ -135,8 +168,16 @@ static int read_packages(struct lockfile_reader *reader, struct slice text, cons
         return -EINVAL;
     if (!json_is_array(json_object_get(root, key)))
         return FAIL_LOCKFILE(reader, "there is no [[%s]] in it", key);
+    if (json_object_get(root, "lock-version") &&
+        !slice_starts_with(slice_of(json_text(root, "lock-version")), "1."))
+        return FAIL_LOCKFILE(reader, "only 'lock-version' 1 is known");
+
+    const json_t *metadata = json_object_get(root, "metadata");
+    if (index_by_name(older, json_object_get(metadata, "hashes")) < 0 ||
+        index_by_name(older, json_object_get(metadata, "files")) < 0)
+        return FAIL_MEMORY(reader->error);
     json_array_foreach(json_object_get(root, key), i, package)
-        if (read_package(reader, package, json_object_get(root, "metadata")) < 0)
+        if (read_package(reader, package, older) < 0)
             return -EINVAL;
     return 0;
 }

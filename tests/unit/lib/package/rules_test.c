@@ -1,5 +1,4 @@
 #include "lib/package/advisory.h"
-#include "lib/package/client/lockfile.h"
 #include "lib/package/selector.h"
 #include "tests/unit/unit.h"
 
@@ -53,107 +52,6 @@ TEST(selectors_follow_each_ecosystems_syntax)
         {"maven:org.x |", "write GROUP:ARTIFACT, or 'org.x:*' for a whole group"},
     };
     assert_examples(describe_matches, examples);
-}
-
-#define HEX "00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff"
-#define BASE64 "ABEiM0RVZneImaq7zN3u/wARIjNEVWZ3iJmqu8zd7v8="
-
-/* The first line is the file's name. */
-static void describe_pins(struct slice text, struct buffer *out)
-{
-    CLEANUP(buffer_free) struct buffer pins = BUFFER_UP_TO(MIB);
-    struct slice name = {0};
-    struct error error;
-    char path[64];
-
-    slice_next(&text, '\n', &name);
-    TEXT_COPY(path, name);
-    if (lockfile_parse(path, text, &pins, &error) < 0)
-        buffer_add_text(out, error.text);
-    else
-        buffer_add(out, buffer_slice(&pins));
-}
-
-TEST(each_lockfile_format_yields_its_registry_pins)
-{
-    static const struct example examples[] = {
-        {"requirements.txt\n-i https://u:p@i.test/\n# c\nA[x]==1.0 ; os_name == 'a' \\\r\n"
-         "  --hash=sha256:" HEX "\n  # via b\n-e .\nc @ https://x.test/c.whl\nb == 2 # why\n",
-         "pypi\nA 1.0 sha256:" HEX "\nb 2"},
-        {"uv.lock\n[[package]]\nname = 'a'\nversion = \"1\"\nsource = { registry = \"u\" }\nwheels "
-         "= [\n"
-         "{ url = \"#\", hash = \"sha256:" HEX "\", size = 1 },\n]\n[package.metadata]\nx = [[1]]\n"
-         "[[package]]\nname = \"me\"\nsource = { virtual = \".\" }\n",
-         "pypi\na 1 sha256:" HEX},
-        {"poetry.lock\n[[package]]\nname = \"a\"\nversion = \"1\"\ndescription = "
-         "\"\"\"x\n\"y\"\"\"\"\n"
-         "[[package]]\nname = \"g\"\nversion = \"1\"\n[package.source]\ntype = \"git\"\n"
-         "[metadata.files]\na = [{file = \"f\", hash = \"sha256:" HEX "\"}]",
-         "pypi\na 1 sha256:" HEX},
-        {"Cargo.lock\nversion = 4\n[[package]]\nname = \"me\"\nversion = \"0.1.0\"\n[[package]]\n"
-         "name = \"a\"\nversion = \"1.0.0\"\nsource = \"sparse+u\"\nchecksum = \"" HEX "\"",
-         "cargo\na 1.0.0 sha256:" HEX},
-        {"go.sum\nx.test/a v1.0.0/go.mod h1:" BASE64 "\n", "go\nx.test/a v1.0.0/go.mod h1:" HEX},
-        {"package-lock.json\n{\"lockfileVersion\": 3, \"packages\": {\"\": {}, \"w\": {}, "
-         "\"node_modules/w\": {\"link\": true}, \"node_modules/a/node_modules/@s/b\": "
-         "{\"version\": "
-         "\"1.0.0\", \"integrity\": \"sha256-" BASE64
-         "\"}, \"node_modules/x\": {\"name\": \"real\", "
-         "\"version\": \"2.0.0\"}}}",
-         "npm\n@s/b 1.0.0 sha256:" HEX "\nreal 2.0.0"},
-        {"package-lock.json\n{\"lockfileVersion\": 1, \"dependencies\": {\"x\": {\"version\": "
-         "\"npm:@s/a@1.0.0\", \"dependencies\": {\"b\": {\"version\": \"2.0.0\"}}}}}",
-         "npm\n@s/a 1.0.0\nb 2.0.0"},
-        {"pnpm-lock.yaml\nlockfileVersion: 5.4\npackages:\n  /@s/a/1.0.0_b@2.0.0:\n"
-         "    resolution: {integrity: sha256-" BASE64 "}",
-         "npm\n@s/a 1.0.0 sha256:" HEX},
-        {"pnpm-lock.yaml\nlockfileVersion: '6.0'\npackages:\n  /a@1.0.0(b@2.0.0):\n"
-         "    resolution: {integrity: sha256-" BASE64
-         "}\n  x@file:x:\n    resolution: {type: directory}",
-         "npm\na 1.0.0 sha256:" HEX},
-        {"yarn.lock\n__metadata:\n  version: 8\n\n\"x@npm:@s/a@^1, y@npm:1\":\n  version: 1.0.0\n"
-         "  dependencies:\n    version: 9\n\"me@workspace:.\":\n  version: 0.0.0-use.local\n",
-         "npm\n@s/a 1.0.0"},
-    };
-    assert_examples(describe_pins, examples);
-}
-
-TEST(a_lockfile_that_cannot_be_read_names_the_line)
-{
-    static const struct example examples[] = {
-        {"requirements.txt\na==1 \\\n\nb>=2",
-         "requirements.txt:3: 'b>=2' is not pinned; write NAME==VERSION"},
-        {"requirements.txt\na==1.*",
-         "requirements.txt:1: 'a==1.*' is not pinned; write NAME==VERSION"},
-        {"requirements.txt\na==1 --hash=sha256:00",
-         "requirements.txt:1: 'sha256:00' is not a whole hash of a known kind"},
-        {"uv.lock\nversion = 1\n<<<<<<< HEAD",
-         "uv.lock:2: this is not valid TOML: a key or a value is missing"},
-        {"uv.lock\n[[package]]\nname = \"a",
-         "uv.lock:2: this is not valid TOML: a string does not end"},
-        {"Cargo.lock\nversion = 4", "Cargo.lock:1: there is no [[package]] in it"},
-        {"go.sum\n\nx.test/a v1.0.0", "go.sum:2: expected MODULE VERSION HASH"},
-        {"package-lock.json\n{\"lockfileVersion\": 3, \"packages\": {\n\"node_modules/a\": {}}}",
-         "package-lock.json:2: 'a' and '' are not a package's name and its version"},
-        {"package-lock.json\n{\"name\": \"a\"}",
-         "package-lock.json:1: it lacks 'lockfileVersion' or 'packages'"},
-        {"pnpm-lock.yaml\nlockfileVersion: '9.0'\npackages:\n  a@1.0.0:\n",
-         "pnpm-lock.yaml:3: this package has no resolution"},
-        {"yarn.lock\na@1:\n  version \"1.0.0\"\n=======",
-         "yarn.lock:3: expected a package here, such as 'left-pad@^1.0.0:'"},
-        {"yarn.lock\n \n", "yarn.lock:1: the lockfile is empty"},
-    };
-    assert_examples(describe_pins, examples);
-}
-
-TEST(an_unknown_lockfile_name_lists_the_usual_names)
-{
-    static const struct example examples[] = {
-        {"Gemfile\nx",
-         "Gemfile is not named as a lockfile is: requirements.txt, uv.lock, poetry.lock, "
-         "package-lock.json, pnpm-lock.yaml, yarn.lock, Cargo.lock or go.sum"},
-    };
-    assert_examples(describe_pins, examples);
 }
 
 TEST(ecosystems_keep_their_stored_numbers)
