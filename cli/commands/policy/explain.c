@@ -4,9 +4,11 @@
 #include "cli/commands/commands.h"
 #include "cli/render/output.h"
 #include "lib/base/text.h"
+#include "lib/package/purl.h"
 #include "lib/policy/describe/advice.h"
 #include "lib/policy/describe/describe.h"
 #include "lib/policy/eval/decide_http.h"
+#include "lib/policy/eval/decide_package.h"
 #include "lib/policy/secret.h"
 
 enum {
@@ -132,6 +134,41 @@ static struct decision evaluate(const struct eval_context *context, const struct
                            : decide_origin_request(context, target, &request);
 }
 
+/*
+ * For a URL on an ordinary host that has the layout of a package's file. Returns a new purl, or
+ * NULL. Only the lists can be applied here, because the other rules need the registry's index.
+ */
+static json_t *apply_package_lists(const struct eval_context *context,
+                                   const struct explain_query *query, struct decision *decision,
+                                   struct package_decision *verdict)
+{
+    struct package_eval_context evaluation = {.now_us = clock_wall_us()};
+    struct layout_match match;
+    char storage[PURL_MAX];
+    struct buffer text = BUFFER_IN(storage);
+
+    if (!decision_allows(decision) || decision_is_local(decision) ||
+        !(decision->inspects || query->is_cleartext) || !eval_governs_packages(context) ||
+        slice_is_among(query->method, "PUT PATCH DELETE") ||
+        !layout_recognise(http_path(&(struct http_head){.target = query->path}), SLICE(""), &match))
+        return NULL;
+
+    const struct package package = {match.ecosystem, .name = slice_of(match.name),
+                                    .version = slice_of(match.version)};
+    memcpy(evaluation.layers, context->layers, sizeof(evaluation.layers));
+    decide_package(&evaluation, &package, verdict);
+    if (match.is_doubtful && verdict->reason != REASON_PACKAGE_DENIED)
+        return NULL;
+    if (verdict->reason == REASON_PACKAGE_DENIED || verdict->reason == REASON_PACKAGE_NOT_LISTED ||
+        verdict->reason == REASON_NOT_IN_LOCKFILE)
+        *decision = (struct decision){verdict->verdict, verdict->reason,
+                                      .rule = verdict->rule[0] ? verdict->rule : NULL};
+
+    const struct purl purl = purl_for(package.ecosystem, package.name, package.version);
+    purl_format(&purl, &text);
+    return json_string(buffer_text(&text));
+}
+
 /* What else decides whether an allowed connection works, or NULL. */
 static const char *find_condition(const struct explain_query *query,
                                   const struct decision *decision)
@@ -198,10 +235,13 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     const char *tenant_name = option_value(invocation, OPTION_TENANT);
     const struct settings *settings;
     struct explain_query query = {0};
-    int status = local_config_read_registries(invocation, &settings, error);
+    struct package_decision package_verdict;
+    int status = local_config_read_settings(invocation, &settings, error);
     const struct tenant *tenant =
         tenant_name ? config_find_tenant(&settings->config, tenant_name) : NULL;
 
+    if (status == 0 && local_config_read_registries(invocation, &settings, error) < 0)
+        print_note(error->text);
     if (status == 0)
         status = body_build_policy(invocation, invocation->operands[0], &source, error);
     if (status == 0)
@@ -222,9 +262,14 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
                                          .udp = query.udp,
                                          .tenant = tenant_name,
                                          .trusts_ca = true};
-    const struct decision decision = evaluate(&context, &settings->config, &query);
+    struct decision decision = evaluate(&context, &settings->config, &query);
+    json_t *purl = apply_package_lists(&context, &query, &decision, &package_verdict);
 
     CLEANUP(json_release) json_t *description = describe_decision(&query, policy, &decision);
+    json_object_set_new(description, "package", purl);
+    if (purl && decision.verdict == VERDICT_ALLOW)
+        json_object_set_new(description, "note",
+                            json_string("the other package rules are applied when it is fetched"));
     status = decision_allows(&decision) ? 0 : EXIT_DENIED;
     if (option_value(invocation, OPTION_JSON)) {
         print_json(description);
@@ -233,6 +278,6 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     print_text(stdout, status == 0 ? COLOUR_GOOD : COLOUR_BAD, 9, name_outcome(&decision));
     putchar(' ');
     puts(authority_format(&query.target, 0).text);
-    print_members(description, "reason meaning rule registry tls protocols secret note");
+    print_members(description, "reason meaning rule registry package tls protocols secret note");
     return status;
 }

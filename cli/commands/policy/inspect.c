@@ -63,19 +63,19 @@ static int check_packages(const struct invocation *invocation, const struct poli
     *lockfiles = packages_describe_lockfiles(policy, more);
     if (!policy->governs_packages)
         return 0;
-    if (local_config_read_registries(invocation, &settings, error) < 0)
+    if (local_config_read_settings(invocation, &settings, error) < 0)
         return -EINVAL;
+    if (local_config_read_registries(invocation, &settings, error) < 0)
+        json_array_append_new(more, json_string(error->text));
 
     const struct registry_check check = {&settings->config.registries,
                                          .expects_default_image = true};
-    if (packages_check_named(policy, &check, error) < 0)
-        return -EINVAL;
     if (packages_check_listed(policy, &check, error) < 0)
         json_array_append_new(more, json_string(error->text));
     packages_warn_of_gaps(policy, check.registries, more);
     print_warnings(more);
     json_array_extend(warnings, more);
-    return 0;
+    return packages_check_named(policy, &check, error) < 0 ? -EINVAL : 0;
 }
 
 int command_policy_check(struct invocation *invocation, struct error *error)

@@ -17,7 +17,7 @@ enum license_standing {
 
 typedef enum license_standing license_judge(void *context, struct slice id);
 
-/* Calls `judge` for each known identifier. An empty or malformed expression is unknown. */
+/* Calls `judge` for each known identifier. A malformed expression is unknown at best. */
 enum license_standing license_evaluate(struct slice expression, license_judge *judge,
                                        void *context);
 
@@ -28,7 +28,7 @@ bool license_matches(struct slice pattern, struct slice id);
 
 /*
  * Appends what a package says of its licence to an expression, after `conjunction` (AND or OR) if
- * the expression has begun. `text` is an expression, or a name such as "The MIT License". A text
+ * the expression has begun. `text` is an expression, or a name such as "The MIT License". Any part
  * that is not understood becomes NOASSERTION.
  */
 void license_append(struct buffer *expression, const char *conjunction, struct slice text);

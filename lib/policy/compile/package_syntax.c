@@ -297,7 +297,9 @@ static int read_min_age(const struct yaml_node *node, void *compiler, struct err
 
     if (node->kind != NODE_MAP)
         return read_default_age(node, compiler, error);
-    ((struct policy_compiler *)compiler)->packages.needs_min_age = true;
+
+    struct package_section *section = &((struct policy_compiler *)compiler)->packages;
+    TEXT_FORMAT(section->min_age_place, "%s:%u:%u", node->source, node->line, node->column);
     return schema_read_map(node, keys, compiler, error);
 }
 
@@ -464,8 +466,9 @@ int package_section_finish(struct package_section *section, struct policy_builde
         settings->total_size_max = UNLIMITED;
     if (!(section->scalars_set >> SCALAR_MAX_AGE & 1))
         settings->advisory_age_ms = DEFAULT_ADVISORY_AGE_MS;
-    if (section->needs_min_age && !(section->scalars_set >> SCALAR_MIN_AGE & 1))
-        return FAIL(error, -EINVAL, "min_age needs its age, as in {default: 3d, except: [...]}");
+    if (section->min_age_place[0] && !(section->scalars_set >> SCALAR_MIN_AGE & 1))
+        return FAIL(error, -EINVAL, "%s: min_age needs its age, as in {default: 3d, except: [...]}",
+                    section->min_age_place);
     if (section->scalars_set == 0 && buffer_size(&section->rules) == 0 &&
         !settings->checks_licenses)
         return 0;

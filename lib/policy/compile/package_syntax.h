@@ -11,9 +11,9 @@ struct package_section {
     struct keyed_writer writer;
     struct buffer rules;
     size_t glob_count, license_count;
-    bool needs_min_age;   /* min_age has exceptions, so some file must give the age itself */
-    size_t pins_size;     /* total for all lockfiles, counting each time that one is listed */
-    unsigned scalars_set; /* a bit for each scalar key that has been set */
+    char min_age_place[192]; /* of a min_age that is a map; some file must then give the age */
+    size_t pins_size;        /* total for all lockfiles, counting each time that one is listed */
+    unsigned scalars_set;    /* a bit for each scalar key that has been set */
 };
 
 void package_section_init(struct package_section *section);

@@ -1,5 +1,7 @@
 lib_tests += files(
   'compile/compile_test.c',
+  'describe/package_gaps_test.c',
+  'eval/decide_package_test.c',
   'eval/decide_test.c',
   'override_test.c',
   'pattern_test.c',
