@@ -8,6 +8,7 @@
  */
 #include <fcntl.h>
 #include <glob.h>
+#include <grp.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/fsuid.h>
@@ -15,6 +16,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/config/host/clients.h"
 #include "lib/confine/confine.h"
 #include "lib/files/path.h"
 #include "lib/package/client/client.h"
@@ -22,10 +24,10 @@
 /* Where programs are installed, besides the parents of the directories on PATH. */
 #define USUAL_PREFIXES "/usr/local /usr /opt/* ~/.local ~/.nvm/versions/node/* ~/mini* ~/*conda*"
 #define SETTINGS_SIZE_MAX MIB
+#define PROGRAM_SIZE_MAX (64 * MIB)
 
 enum {
     FILES_MAX = 128,
-    SECONDS_MAX = 10,
     NOBODY = 65534,
 };
 
@@ -114,9 +116,12 @@ static void report(const struct client_file *file, struct buffer *out)
     CLEANUP(buffer_free) struct buffer url = BUFFER_UP_TO(KIB);
     struct slice text = slice_head(file->mapping, SETTINGS_SIZE_MAX), word;
 
+    /* Half of a URL could name another host, so a file that is cut short loses its last line. */
+    if (text.size < file->mapping.size && !slice_cut_last(text, '\n', &text, NULL))
+        text.size = 0;
     slice_strip_prefix(&text, UTF8_BYTE_ORDER_MARK);
     if (file->place)
-        package_client_find_default(file->place, file->mapping, &url);
+        package_client_find_default(file->place, slice_head(file->mapping, PROGRAM_SIZE_MAX), &url);
     else
         package_client_for(file->ecosystem)->find_registry_url(text, &url);
 
@@ -136,11 +141,13 @@ static void report(const struct client_file *file, struct buffer *out)
 
 static int discover(struct client_search *search, const char *root, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer out = BUFFER_UP_TO(MIB);
+    CLEANUP(buffer_free) struct buffer out = BUFFER_UP_TO(FINDINGS_SIZE_MAX);
     struct stat home;
 
     if ((search->root = directory_open(AT_FDCWD, root)) < 0 || fchdir(search->root) < 0)
         return FAIL(error, -ENOENT, "cannot open %s", root);
+    if (geteuid() == 0 && setgroups(0, NULL) < 0)
+        return FAIL_ERRNO(error, "cannot leave root's groups");
     if (search->home[0] == '/' && stat(search->home + 1, &home) == 0) {
         setfsgid(home.st_gid);
         setfsuid(home.st_uid);
@@ -164,7 +171,7 @@ int main(int count, char **arguments)
     static struct client_search search;
     struct error error = {.text = "usage: postern-discover ROOT HOME"};
 
-    alarm(SECONDS_MAX);
+    alarm(2 * DISCOVERY_SECONDS_MAX); /* in case the parent, which waits half as long, is gone */
     search.home = count == 3 ? arguments[2] : NULL;
     if (search.home && discover(&search, arguments[1], &error) == 0)
         _exit(EXIT_SUCCESS);

@@ -132,15 +132,24 @@ static bool keep_fixed_settings(const struct config *running, struct config *rel
     return differs;
 }
 
+/* Users write the files that this depends on, so a failure stops neither a start nor a reload. */
+static void add_registries(struct settings_store *store, struct config *config)
+{
+    struct error error;
+
+    if (config_discover_clients(&store->clients, &error) < 0)
+        log_line("%s", error.text);
+    config_add_registries(&store->clients, store->images_directory, config);
+}
+
 int settings_reload(struct settings_store *store, struct error *error)
 {
     static struct config reloaded; /* too large for the stack */
-    int status = config_load(store->config_path, &reloaded, error);
+    const int status = config_load(store->config_path, &reloaded, error);
 
-    if (status == 0)
-        status = config_complete_registries(store->images_directory, &reloaded, error);
     if (status < 0)
         return status;
+    add_registries(store, &reloaded);
     if (keep_fixed_settings(&store->current.config, &reloaded))
         log_line("some of the config's changes take effect only at the next start");
     store->current.config = reloaded;
@@ -164,8 +173,7 @@ int settings_start(struct settings_store *store, struct event_base *loop,
     store->on_change = on_change;
     store->owner = owner;
     TEXT_COPY(store->current.state_directory, slice_of(state->path));
-    if (config_complete_registries(state->images, &store->current.config, error) < 0)
-        return -EIO;
+    add_registries(store, &store->current.config);
 
     /* Subscribe before reading the addresses, so that no change is missed. */
     int status = netlink_open(&store->address_events, NETLINK_ROUTE,

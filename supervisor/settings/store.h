@@ -6,6 +6,7 @@
 
 #include <sys/stat.h>
 
+#include "lib/config/host/load.h"
 #include "lib/event/loop.h"
 #include "supervisor/settings/recipients.h"
 #include "supervisor/state/directory.h"
@@ -23,6 +24,7 @@ struct settings_store {
 
     const char *config_path; /* NULL for the default file */
     int images_directory;
+    struct host_clients clients;
     struct mnl_socket *address_events;
     struct watch address_watch;
     bool addresses_have_changed; /* for the owner to read and reset */

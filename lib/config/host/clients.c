@@ -2,12 +2,32 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/confine/process.h"
 
 #define BUILT_IN "Postern's defaults"
+
+/* Reads until the writer exits. Fails with -ETIMEDOUT if that takes too long. */
+static int read_findings(int output, struct buffer *findings)
+{
+    const uint64_t deadline_ms = clock_now_ms() + (uint64_t)DISCOVERY_SECONDS_MAX * 1000;
+    int status = fd_set_blocking(output, false);
+
+    while (status == 0 && (status = fd_read_all(output, findings)) == -EAGAIN) {
+        const uint64_t now_ms = clock_now_ms();
+        if (now_ms >= deadline_ms)
+            return -ETIMEDOUT;
+        poll(&(struct pollfd){.fd = output, .events = POLLIN}, 1, (int)(deadline_ms - now_ms));
+        status = 0;
+    }
+    return status;
+}
 
 int clients_discover(const char *root, const char *home, struct buffer *findings,
                      struct error *error)
@@ -33,11 +53,20 @@ int clients_discover(const char *root, const char *home, struct buffer *findings
     if (child < 0)
         return child;
 
-    const int status = fd_read_all(output, findings);
-    fd_close(&output);
-    return process_wait(child) != 0 || status < 0
-               ? FAIL(error, -EIO, "cannot read the settings of the package managers in %s", root)
-               : 0;
+    const size_t before = buffer_size(findings);
+    const int status = read_findings(output, findings);
+    if (status == 0 && process_wait(child) == 0)
+        return 0;
+    /* A process that waits for a file system may not die at once, so nothing waits for it. */
+    if (status < 0) {
+        kill(child, SIGKILL);
+        waitpid(child, NULL, WNOHANG);
+    }
+    buffer_truncate(findings, before);
+    if (status == -ETIMEDOUT)
+        return FAIL(error, status, "reading the package managers' settings took more than %d s",
+                    DISCOVERY_SECONDS_MAX);
+    return FAIL(error, -EIO, "postern-discover failed to read the package managers' settings");
 }
 
 static struct registry *find(struct registries *registries, const char *name)
@@ -173,6 +202,10 @@ void clients_add_public_registries(struct registries *registries)
         if (added)
             added->is_optional = descriptor->public_is_optional;
     }
+}
+
+void clients_add_public_names(struct registries *registries)
+{
     for (size_t i = 0; i < registries->count; i++)
         add_public_aliases(&registries->all[i]);
     for (enum ecosystem ecosystem = 0; ecosystem < ECOSYSTEM_COUNT; ecosystem++)

@@ -9,7 +9,16 @@
 
 #include "lib/package/registry.h"
 
-/* Runs postern-discover on the directory `root`. `home` is a home directory there, or empty. */
+enum {
+    DISCOVERY_SECONDS_MAX = 10
+};
+
+#define FINDINGS_SIZE_MAX MIB
+
+/*
+ * Runs postern-discover on the directory `root`, and appends its findings unless it fails. `home`
+ * is a home directory there, or empty.
+ */
 MUST_CHECK int clients_discover(const char *root, const char *home, struct buffer *findings,
                                 struct error *error);
 
@@ -26,5 +35,8 @@ enum finding_source {
 void clients_add_findings(struct slice findings, enum finding_source source, const char *image,
                           struct registries *registries);
 
-/* Gives each ecosystem that still has no registry its public one, and adds the public names. */
+/* Gives each ecosystem that still has no registry its public one. */
 void clients_add_public_registries(struct registries *registries);
+/* Makes the public hosts aliases of the default registries, and adds those registries' companions.
+ */
+void clients_add_public_names(struct registries *registries);

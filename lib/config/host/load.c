@@ -73,15 +73,41 @@ void config_add_image_registries(int images, struct config *config)
     }
 }
 
-int config_complete_registries(int images, struct config *config, struct error *error)
+int config_discover_clients(struct host_clients *clients, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer findings = BUFFER_UP_TO(HOST_FILE_MAX);
+    CLEANUP(buffer_free) struct buffer findings = BUFFER_UP_TO(FINDINGS_SIZE_MAX);
+    const int status =
+        clients_discover("/", getenv("HOME") ? getenv("HOME") : "", &findings, error);
 
-    if (clients_discover("/", getenv("HOME") ? getenv("HOME") : "", &findings, error) < 0)
-        return -EIO;
-    clients_add_findings(buffer_slice(&findings), FOUND_ON_HOST, NULL, &config->registries);
-    clients_add_public_registries(&config->registries);
+    if (status < 0) {
+        const struct error cause = *error;
+        return FAIL(error, status, "%s, so %s", cause.text,
+                    clients->is_known ? "the earlier ones hold"
+                                      : "the public registries are not used by default");
+    }
+    buffer_free(&clients->findings);
+    *clients = (struct host_clients){findings, true};
+    findings = (struct buffer){0};
+    return 0;
+}
+
+void config_add_registries(const struct host_clients *clients, int images, struct config *config)
+{
+    clients_add_findings(buffer_slice(&clients->findings), FOUND_ON_HOST, NULL,
+                         &config->registries);
+    if (clients->is_known)
+        clients_add_public_registries(&config->registries);
+    clients_add_public_names(&config->registries);
     if (images >= 0)
         config_add_image_registries(images, config);
-    return 0;
+}
+
+int config_complete_registries(int images, struct config *config, struct error *error)
+{
+    struct host_clients clients = {0};
+    const int status = config_discover_clients(&clients, error);
+
+    config_add_registries(&clients, images, config);
+    buffer_free(&clients.findings);
+    return status;
 }

@@ -12,11 +12,23 @@ void config_fill_from_host(const char *root, struct config *config);
  */
 MUST_CHECK int config_load(const char *path, struct config *config, struct error *error);
 
+/* What postern-discover last found on this host. Start with a zeroed one. */
+struct host_clients {
+    struct buffer findings;
+    bool is_known;
+};
+
+/* Runs postern-discover. A failure leaves `clients` as it was, and the error says what follows. */
+MUST_CHECK int config_discover_clients(struct host_clients *clients, struct error *error);
+
 /*
  * Adds the other registries: those that the host's package managers use, then the public ones, and
- * then those of the images in the directory `images`, which may be negative.
+ * then those of the images in the directory `images`, which may be negative. While `clients` is not
+ * known the public ones are left out, because the host's settings may name a private mirror.
  */
-MUST_CHECK int config_complete_registries(int images, struct config *config, struct error *error);
-
+void config_add_registries(const struct host_clients *clients, int images, struct config *config);
 /* The last of those steps alone, for when an image has been built. */
 void config_add_image_registries(int images, struct config *config);
+
+/* Discovers and adds, for a command. The config can be used after a failure too. */
+MUST_CHECK int config_complete_registries(int images, struct config *config, struct error *error);
