@@ -147,10 +147,10 @@ static int record_search(const struct request_run *run, struct slice query)
     return 0;
 }
 
-int request_serve_search(const struct request_run *run, struct cache_location location,
+int request_admit_search(const struct request_run *run, struct cache_location *location,
                          const char *parameters)
 {
-    const size_t start = strlen(location.key);
+    const size_t start = strlen(location->key);
     char name[32], separator[sizeof(name) + 2], value[SEARCH_TEXT_MAX];
 
     if (run->request->limits.restricted_ecosystems >> run->registry->ecosystem & 1)
@@ -158,16 +158,22 @@ int request_serve_search(const struct request_run *run, struct cache_location lo
                               "there is no searching under 'only' or 'lockfiles'");
     for (struct slice rest = slice_of(parameters), word; slice_next_word(&rest, &word);) {
         TEXT_COPY(name, word);
-        TEXT_FORMAT(separator, "%c%s=", location.key[start] ? '&' : '?', name);
+        TEXT_FORMAT(separator, "%c%s=", location->key[start] ? '&' : '?', name);
         if (query_next_value(&(struct slice){run->query.data, run->query.size}, name, value,
                              sizeof(value)))
-            location_append(&location, separator, slice_of(value));
-        else if (!location.key[start])
+            location_append(location, separator, slice_of(value));
+        else if (!location->key[start])
             return request_refuse(run, REASON_BAD_REQUEST,
                                   "the search text is missing or too long");
     }
+    return record_search(run, slice_of(location->key + start + 1));
+}
 
-    const int status = record_search(run, slice_of(location.key + start + 1));
+int request_serve_search(const struct request_run *run, struct cache_location location,
+                         const char *parameters)
+{
+    const int status = request_admit_search(run, &location, parameters);
+
     return status < 0
                ? status
                : request_serve_document(run, &location, FRESHNESS_UNEXPIRED, "application/json");

@@ -131,6 +131,9 @@ MUST_CHECK int request_need_json(const struct request_run *run,
  */
 MUST_CHECK int request_serve_search(const struct request_run *run, struct cache_location location,
                                     const char *parameters);
+/* As request_serve_search(), but only completes `location`, for results that must be filtered. */
+MUST_CHECK int request_admit_search(const struct request_run *run, struct cache_location *location,
+                                    const char *parameters);
 /* Sets a package's dates from its file's Last-Modified, with a HEAD request. */
 MUST_CHECK int request_need_date(const struct request_run *run,
                                  const struct cache_location *location, struct package *package);
