@@ -93,7 +93,8 @@ static void add_finding(struct slice line, enum finding_source source, const cha
     else
         TEXT_COPY(found_in, slice_trim(line));
     if (!registry && (registry = add_registry(registries, name, ecosystem, url, found_in))) {
-        registry->is_optional = is_default || source == FOUND_IN_OTHER_IMAGE;
+        registry->is_optional = is_default || source == FOUND_IN_OTHER_IMAGE ||
+                                ecosystem_describe(ecosystem)->public_is_optional;
         registry->must_be_public = source == FOUND_IN_OTHER_IMAGE;
     }
     if (registry && is_default && source != FOUND_IN_OTHER_IMAGE)
