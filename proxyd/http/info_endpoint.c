@@ -74,11 +74,14 @@ static json_t *describe_mirrors(const struct eval_context *evaluation)
     json_t *mirrors = json_object();
 
     for (const struct registry *each = registries->all; each < registries->all + registries->count;
-         each++)
+         each++) {
+        const char *suffix = registry_mirror_suffix(each);
+        const bool is_file = slice_ends_with(slice_of(suffix), ".json");
         if (decide_registry(evaluation, each).verdict == VERDICT_ALLOW)
             json_object_set_new(mirrors, each->name,
-                                json_sprintf("http://" NAME_OF_GATEWAY MIRROR_PATH "%s%s/",
-                                             each->name, registry_mirror_suffix(each)));
+                                json_sprintf("http://" NAME_OF_GATEWAY MIRROR_PATH "%s%s%s",
+                                             each->name, suffix, is_file ? "" : "/"));
+    }
     return mirrors;
 }
 
