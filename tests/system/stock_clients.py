@@ -88,6 +88,7 @@ class Guest:
         variables = self.box.info["env"] | {
             "PATH": f"{self.home}/bin:/usr/bin:{os.environ['PATH']}",
             "HOME": str(self.home),
+            "XDG_CACHE_HOME": f"{self.home}/.cache",  # as root, Yarn 1 ignores HOME
         }
         script = f"exec 2>&1 </dev/null; {command}"
         done = self.box.run("sh", "-c", script, env=variables, cwd=self.project, timeout=300)
@@ -152,11 +153,12 @@ def stocked_registries(world):
 
 def assert_all_are_denied(gateway, ecosystem, files, commands):
     """Each command gets `lib` under no rule, and is refused and recorded under a rule."""
+    flags = ("--allow", "osv.test", "--inspect", "all")  # as a launched sandbox is by default
     for command in commands:
-        free = Guest(gateway, ecosystem, files, "--allow", "osv.test", deny=f"{ecosystem}:other")
+        free = Guest(gateway, ecosystem, files, *flags, deny=f"{ecosystem}:other")
         output = free.succeeds(command)
         assert f"pkg:{ecosystem}/lib@1.0.0" in free.delivered(), (command, output)
-        guest = Guest(gateway, ecosystem, files, "--allow", "osv.test", deny=f"{ecosystem}:lib")
+        guest = Guest(gateway, ecosystem, files, *flags, deny=f"{ecosystem}:lib")
         output = guest.fails(command)
         assert guest.refused() == {(f"pkg:{ecosystem}/lib", "package_denied")}, (command, output)
         assert f"pkg:{ecosystem}/lib@1.0.0" not in guest.delivered(), command

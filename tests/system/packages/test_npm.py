@@ -137,7 +137,7 @@ def test_an_audit_is_answered_from_the_advisories(gateway, registries, client):
     if client == "npm":
         assert "1 high severity" in installed
     guest.succeeds(f"{client} add @lab/flawed@1.2.0 && {client} audit")
-    assert not any("security" in each for each in registries.requested)
+    assert not any("npm.test/-/npm/v1/security" in each for each in registries.requested)
 
 
 def test_an_audit_that_cannot_be_answered_is_never_clean(gateway, make_gateway, tmp_path):

@@ -87,7 +87,7 @@ def test_the_json_api_is_made_from_the_simple_index_if_the_registry_has_none(gat
 
 def test_a_projects_status_and_a_files_provenance_are_kept(gateway, registries):
     provenance = "pypi.test/integrity/signed/1.0/signed-1.0-py3-none-any.whl/provenance"
-    registries.pypi("signed", "1.0", provenance=f"https://{provenance}")
+    registries.pypi("signed", "1.0", provenance=f"https://{provenance}", yanked=False)
     page, status = "pypi.test/simple/signed/", {"status": "archived", "reason": "<done>"}
     listed = json.loads(registries.files[f"{page}#json"]) | {"project-status": status}
     registries.files |= {f"{page}#json": json.dumps(listed).encode(), provenance: b'{"version": 1}'}

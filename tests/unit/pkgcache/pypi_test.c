@@ -1,3 +1,4 @@
+#include "lib/formats/json.h"
 #include "pkgcache/ecosystems/pypi/examine.h"
 #include "pkgcache/ecosystems/pypi/json_api.h"
 #include "pkgcache/ecosystems/pypi/page.h"
