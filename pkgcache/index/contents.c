@@ -51,6 +51,8 @@ static struct archive *create_tar_reader(void)
     archive_read_support_filter_bzip2(reader);
     archive_read_support_filter_zstd(reader);
     archive_read_support_format_tar(reader);
+    /* Some installers, such as Yarn 1, unpack members that follow the end marker. */
+    archive_read_set_format_option(reader, "tar", "read_concatenated_archives", "1");
     return reader;
 }
 
