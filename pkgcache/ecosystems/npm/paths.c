@@ -62,7 +62,8 @@ static bool parse_usual(struct slice path, struct npm_tarball *tarball)
 
 static bool starts_like_version(struct slice text)
 {
-    return take_digits(&text).size > 0 && slice_starts_with(text, ".");
+    return take_digits(&text).size > 0 && slice_strip_prefix(&text, ".") &&
+           take_digits(&text).size > 0;
 }
 
 /* NAME/[-/]VERSION/FILE and NAME/[-/]VERSION.tgz */

@@ -1,7 +1,8 @@
 """Yarn 4, Bun and Corepack, with no setting."""
 
-import hashlib
+import base64
 import json
+import subprocess
 
 import pytest
 from stock_clients import (
@@ -41,9 +42,24 @@ def gateway(world, registries):
 
 
 @pytest.fixture(scope="module")
-def managers(registries):
-    """Publishes the installed clients. Gives each one's `packageManager`, as Corepack writes it."""
+def signing_key(tmp_path_factory):
+    path = tmp_path_factory.mktemp("npm") / "key.pem"
+    openssl("ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def corepack(signing_key):
+    """The command. Corepack has the public registry's key built in, so it is given the lab's."""
     require("corepack", *PACKAGES)
+    public = openssl("pkey", "-in", signing_key, "-pubout", "-outform", "DER")
+    keys = json.dumps({"npm": [{"keyid": "lab", "key": public}]})
+    return f"COREPACK_INTEGRITY_KEYS='{keys}' corepack"
+
+
+@pytest.fixture(scope="module")
+def managers(registries, signing_key, corepack):
+    """Publishes and signs the installed clients. Gives each one's `packageManager`."""
     fields = {}
     for client, (package, name) in PACKAGES.items():
         top = CLIENTS[client].resolve().parents[1]
@@ -51,9 +67,18 @@ def managers(registries):
         paths = [path for path in top.rglob("*") if path.is_file()]
         content = builds.tarred({f"package/{p.relative_to(top)}": p.read_bytes() for p in paths})
         registries.npm(package, version, content=content)
-        hashed = CLIENTS[client].read_bytes() if client == "yarn4" else content
-        fields[client] = f"{name}@{version}+sha512.{hashlib.sha512(hashed).hexdigest()}"
+        dist = registries.listed[f"npm.test/{package}"]["versions"][version]["dist"]
+        signed = f"{package}@{version}:{dist['integrity']}".encode()
+        signature = openssl("dgst", "-sha256", "-sign", signing_key, stdin=signed)
+        dist["signatures"] = [{"keyid": "lab", "sig": signature}]
+        registries.npm(package, version, content=content, fields={"dist": dist})
+        fields[client] = f"{name}@{version}"
     return fields
+
+
+def openssl(*arguments, stdin=b""):
+    """Returns the output in base64."""
+    return base64.b64encode(subprocess.check_output(["openssl", *arguments], input=stdin)).decode()
 
 
 def assert_is_clean(lockfile):
@@ -74,29 +99,31 @@ def test_a_client_writes_a_clean_lockfile_and_installs_under_it(gateway, client)
 
 
 @pytest.mark.parametrize("client", PACKAGES)
-def test_corepack_gets_the_projects_manager_also_under_a_lockfile(gateway, managers, client):
+def test_corepack_gets_the_projects_manager_also_under_a_lockfile(
+    gateway, corepack, managers, client
+):
     (package, name), lockfile = PACKAGES[client], LOCKFILES[client]
     first = Guest(gateway, "npm", package_json("app", packageManager=managers[client]))
-    first.succeeds(f"corepack {name} install")
+    first.succeeds(f"{corepack} {name} install")
     files = first.files("package.json", lockfile)
     assert_is_clean(files[lockfile])
     guest = Guest(gateway, "npm", files, lockfiles=[lockfile])
-    guest.succeeds(f"corepack {name} install {FROZEN[client]}")
+    guest.succeeds(f"{corepack} {name} install {FROZEN[client]}")
     (manager,) = guest.delivered() - APP_AND_LIB
     assert manager.startswith(f"pkg:npm/{package.replace('@', '%40')}@")
     denying = Guest(gateway, "npm", files, lockfiles=[lockfile], deny=f"npm:{package}")
-    denying.fails(f"corepack {name} --version")
+    denying.fails(f"{corepack} {name} --version")
     assert [reason for _, reason in denying.refused()] == ["package_denied"]
 
 
-def test_a_denied_package_comes_through_no_client_and_no_mirror(gateway, managers):
+def test_a_denied_package_comes_through_no_client_and_no_mirror(gateway, corepack, managers):
     commands = [f"{client} install" for client in ("npm", "pnpm", "yarn", "yarn4", "bun")]
     commands.append(f"bun install --registry https://{MIRROR}/")
     commands.append(f"curl -fsSO https://{MIRROR}/lib/-/lib-1.0.0.tgz")
     assert_all_are_denied(gateway, "npm", package_json("lib"), commands)
     for client, (_, name) in PACKAGES.items():
         files = package_json("lib", packageManager=managers[client])
-        assert_all_are_denied(gateway, "npm", files, [f"corepack {name} install"])
+        assert_all_are_denied(gateway, "npm", files, [f"{corepack} {name} install"])
 
 
 @pytest.mark.parametrize(("client", "audit"), [("yarn4", "npm audit"), ("bun", "audit")])

@@ -1,5 +1,6 @@
 """npm's protocol with stock npm, pnpm and Yarn 1. managers/node_managers.py has the others."""
 
+import gzip
 import json
 import re
 import time
@@ -187,7 +188,11 @@ def test_the_install_script_rule_refuses_what_would_run_unless_it_is_named(gatew
     script = {"scripts": {"postinstall": "touch $INIT_CWD/ran"}}
     bundled = {"node_modules/inner/package.json": json.dumps(script).encode()}
     publish(registries, "named", script, script | {"hasInstallScript": True})
+    # Yarn 1 reads on past a tar's end marker.
+    halves = [builds.npm_tarball("late", "1.0.0", [], fields) for fields in ({}, script)]
+    joined = gzip.compress(b"".join(map(gzip.decompress, halves)))
     outcomes = {
+        registries.npm("late", "1.0.0", content=joined): "install_script",
         publish(registries, "tested", {"scripts": {"test": "x", "prepare": "x"}}): "served",
         publish(registries, "hidden", script): "install_script",
         publish(registries, "native", files={"binding.gyp": b"{}"}): "install_script",

@@ -117,7 +117,8 @@ TEST(a_bulk_audit_gives_each_advisory_once_with_npms_ranges)
         {"{'a': '1.0.0'}", "the audit has no list of versions for 'a'"},
         {"{'a': [1]}", "the audit has a bad version for 'a'"},
         {"[]", "the audit is not a JSON object, at byte 2"},
-        {"\x1f\x8b\x08 cut short", "the audit is badly compressed, or larger than 16 MiB"},
+        {"\x1f\x8b\x08\x01 a gzip header, and then no valid data",
+         "the audit is badly compressed, or larger than 16 MiB"},
     };
     assert_examples(describe_bulk, examples);
 }
