@@ -74,15 +74,28 @@ static int walk(struct archive_member *member, member_visitor *visit, void *cont
     return -EFBIG;
 }
 
+/* The first bytes choose the format. libarchive would take a file that is also a tar as a tar. */
+static struct archive *create_reader_for(struct slice archive)
+{
+    const bool is_ar = slice_starts_with(archive, "!<arch>\n");
+
+    if (!is_ar && !slice_starts_with(archive, "PK\3\4"))
+        return create_tar_reader();
+
+    struct archive *reader = archive_read_new();
+    if (reader)
+        (is_ar ? archive_read_support_format_ar : archive_read_support_format_zip_seekable)(reader);
+    return reader;
+}
+
 int contents_walk(struct slice archive, member_visitor *visit, void *context)
 {
     uint64_t skipped_size = 0;
-    CLEANUP(release_member) struct archive_member member = {create_tar_reader(), &skipped_size};
+    CLEANUP(release_member)
+    struct archive_member member = {create_reader_for(archive), &skipped_size};
 
     if (!member.reader)
         return -ENOMEM;
-    archive_read_support_format_ar(member.reader);
-    archive_read_support_format_zip_seekable(member.reader);
     if (archive.size == 0 ||
         archive_read_open_memory(member.reader, archive.data, archive.size) != ARCHIVE_OK)
         return -EBADMSG;
