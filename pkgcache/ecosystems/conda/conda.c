@@ -200,4 +200,12 @@ static int serve(struct request_run *run)
     return serve_file(run, &index);
 }
 
-const struct ecosystem_handler conda_handler = {.serve = serve, .examine = conda_examine};
+static int warm(struct request_run *run, const struct lockfile_pin *pin)
+{
+    (void)pin;
+    return request_refuse(run, REASON_BAD_REQUEST,
+                          "a pin names no channel or build; install it once in a sandbox instead");
+}
+
+const struct ecosystem_handler conda_handler = {
+    .serve = serve, .warm = warm, .examine = conda_examine};

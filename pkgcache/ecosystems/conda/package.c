@@ -3,6 +3,9 @@
 #include "lib/formats/json.h"
 
 #define INDEX_SIZE_MAX MIB
+#define ZIP_START_MAGIC "PK\3\4"
+#define ZIP_END_MAGIC "PK\5\6"
+#define ZIP_END_SIZE_MAX (65 * KIB)
 
 struct conda_package_reader {
     struct package_contents *contents;
@@ -41,14 +44,26 @@ static int visit_file(void *context, struct slice name, struct archive_member *m
 /* A .conda is a zip of two tars, and clients unpack both into one directory. */
 static int visit_part(void *context, struct slice name, struct archive_member *member)
 {
-    return slice_contains(name, ".tar") ? contents_walk_member(member, visit_file, context) : 0;
+    return slice_contains(name, ".tar") && !is_link_script(name)
+               ? contents_walk_member(member, visit_file, context)
+               : visit_file(context, name, member);
+}
+
+/* A client would unpack such a zip, whatever comes before it. */
+static bool ends_in_zip(struct slice file)
+{
+    return slice_contains(slice_skip(file, file.size - MIN(file.size, ZIP_END_SIZE_MAX)),
+                          ZIP_END_MAGIC);
 }
 
 int conda_examine(struct slice file, struct package_contents *contents)
 {
     struct conda_package_reader reader = {.contents = contents};
-    const int status =
-        contents_walk(file, slice_starts_with(file, "PK") ? visit_part : visit_file, &reader);
+    const bool is_zip = slice_starts_with(file, ZIP_START_MAGIC);
 
+    if (!is_zip && ends_in_zip(file))
+        return -EBADMSG;
+
+    const int status = contents_walk(file, is_zip ? visit_part : visit_file, &reader);
     return status == 0 && !reader.has_index ? -EBADMSG : status;
 }

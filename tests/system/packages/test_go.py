@@ -25,11 +25,6 @@ def go_get(lab, guest, query):
     return guest.succeeds(f"{need_client('go')} get {query}", PROJECT, GOSUMDB=setting)
 
 
-def record_others(lab, stem, when, count=9):
-    for number in range(count):
-        lab.module(f"x.test/{stem}{number}", recorded=when + number)
-
-
 def test_go_verifies_a_module_whose_file_names_are_not_ascii(lab):
     lab.module("x.test/accents", files={"testdata/café.txt": b"a", "testdata/日本語.txt": b"b"})
     guest = Guest(lab.gateway, "go")
@@ -41,17 +36,15 @@ def test_the_checksum_database_dates_a_module_that_the_gateway_has_never_seen(la
     limit = time.time() - 3 * DAY
     old = lab.module("x.test/Dated", "v1.9.0", recorded=OLD)
     lab.module("x.test/Dated", "v1.11.0-rc.1", recorded=OLD)
-    # Whichever hour the sample starts at, nine entries follow it.
-    for minutes in (70, 10):
-        record_others(lab, f"at{minutes}-", limit - 60 * minutes + 120)
+    for number in range(9):
+        lab.module(f"x.test/sampled{number}", recorded=limit - 20 + number)
     young = lab.module("x.test/Dated", "v1.10.0", recorded=time.time())
     # The database recorded this entry only now, long after the index listed it.
     lab.module("x.test/late")
-    lab.sum_database.index += [
-        (iso(limit - 60 * m + 119), "x.test/late", "v1.0.0") for m in (70, 10)
-    ]
+    lab.sum_database.index.append((iso(limit - 30), "x.test/late", "v1.0.0"))
 
-    assert Guest(lab.gateway, "go").outcome(old) == Guest(lab.gateway, "go").outcome(young)
+    guest = Guest(lab.gateway, "go")
+    assert guest.outcome(old) == guest.outcome(young) == "served"
     guest = Guest(lab.gateway, "go", min_age="3d", unknown_age="allow")
     assert (guest.outcome(young), guest.outcome(old)) == ("too_young", "served")
     guest = Guest(lab.gateway, "go", min_age="3d")

@@ -54,11 +54,13 @@ TEST(a_crate_runs_code_through_a_build_script_or_a_macro)
 static void describe_conda(struct slice file, struct buffer *out)
 {
     CLEANUP(buffer_free) struct buffer info = {0}, files = {0};
+    char name[64];
 
+    TEXT_COPY(name, file);
     build_archive("ustar",
                   (struct test_member[]){{"info/index.json", SLICE("{\"license\": \"MIT\"}")}, {0}},
                   &info);
-    build_archive("ustar", (struct test_member[]){{.name = file.data}, {0}}, &files);
+    build_archive("ustar", (struct test_member[]){{.name = name}, {0}}, &files);
     describe(conda_examine, "zip",
              (struct test_member[]){{"info-a.tar.zst", buffer_slice(&info)},
                                     {"pkg-a.tar.zst", buffer_slice(&files)},
@@ -76,11 +78,25 @@ TEST(a_conda_package_runs_code_through_a_link_script)
     assert_examples(describe_conda, examples);
 }
 
+TEST(a_conda_package_that_is_both_a_tar_and_a_zip_is_unreadable)
+{
+    CLEANUP(buffer_free) struct buffer tar = {0}, zip = {0};
+    struct package_contents contents = {0};
+
+    build_archive("ustar", (struct test_member[]){{"info/index.json", SLICE("{}")}, {0}}, &tar);
+    assert_ok(conda_examine(buffer_slice(&tar), &contents));
+    build_archive("zip", (struct test_member[]){{.name = "pkg-a.tar.zst"}, {0}}, &zip);
+    buffer_add(&tar, buffer_slice(&zip));
+    assert_int_equal(conda_examine(buffer_slice(&tar), &contents), -EBADMSG);
+}
+
 static void describe_deb(struct slice file, struct buffer *out)
 {
     CLEANUP(buffer_free) struct buffer control = {0};
+    char name[64];
 
-    build_archive("ustar", (struct test_member[]){{.name = file.data}, {0}}, &control);
+    TEXT_COPY(name, file);
+    build_archive("ustar", (struct test_member[]){{.name = name}, {0}}, &control);
     describe(apt_examine, slice_is(file, "source") ? "ustar" : "arbsd",
              (struct test_member[]){
                  {"debian-binary", SLICE("2.0\n")}, {"control.tar", buffer_slice(&control)}, {0}},
