@@ -163,7 +163,8 @@ class Publisher(Registries):
         return location
 
     def write_repodata(self) -> None:
-        for subdir, records in (("noarch", self.listed["conda"]), ("linux-64", {})):
+        for subdir in ("noarch", "linux-64"):
+            records = self.listed["conda"] if subdir == "noarch" else {}
             index: dict[str, Any] = {"info": {"subdir": subdir}}
             for key, suffix in (("packages", ".bz2"), ("packages.conda", ".conda")):
                 index[key] = {file: each for file, each in records.items() if file.endswith(suffix)}

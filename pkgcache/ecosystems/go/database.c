@@ -27,7 +27,7 @@ int go_record_open(struct go_record *record, const struct request_run *run, cons
 {
     char path[PACKAGE_PATH_MAX];
     struct cache_location location;
-    struct stored_document document;
+    struct stored_document document = {0};
     struct slice number = {0};
 
     TEXT_FORMAT(path, "lookup/%s@%.*s", name, SLICE_ARGS(version));

@@ -5,6 +5,8 @@
  */
 #include "pkgcache/ecosystems/go/license.h"
 
+#include "lib/package/license/names.h"
+
 #define LICENSE_FILE_MAX (256 * KIB)
 #define BSD_PHRASES                                                                                \
     "redistribution and use in source and binary forms with or without modification are "          \
@@ -46,7 +48,7 @@ static const struct {
     {"BUSL-1.1", 700, "business source license 1 1|change date"},
     {"CC0-1.0", 1090, "cc0 1 0 universal|statement of purpose"},
     {"Unlicense", 200, "this is free and unencumbered software released into the public domain"},
-    {"NOASSERTION", 0, "commons clause"},
+    {LICENSE_NOT_UNDERSTOOD, 0, "commons clause"},
 };
 
 struct found_licenses {
@@ -107,7 +109,7 @@ static void describe(const struct found_licenses *found, struct buffer *expressi
         if (found->has_text[i])
             license_append(expression, "AND", slice_of(texts[i].id));
     if (found->has_unknown)
-        license_append(expression, "AND", SLICE("NOASSERTION"));
+        license_append(expression, "AND", SLICE(LICENSE_NOT_UNDERSTOOD));
 }
 
 void go_identify_license(struct slice text, struct buffer *expression)

@@ -1,9 +1,8 @@
 #include "pkgcache/ecosystems/maven/pom.h"
 
+#include "lib/package/license/names.h"
 #include "lib/package/registry.h"
 #include "pkgcache/index/xml.h"
-
-#define UNKNOWN "NOASSERTION"
 
 struct pom_reader {
     struct buffer licenses;
@@ -11,23 +10,24 @@ struct pom_reader {
     char group[PACKAGE_NAME_MAX], artifact[PACKAGE_NAME_MAX], version[PACKAGE_VERSION_MAX];
 };
 
-static bool is_understood(const char *text)
+static bool names_license(const char *text)
 {
     char storage[2 * LICENSE_TEXT_MAX];
     struct buffer expression = BUFFER_IN(storage);
 
     license_append(&expression, "OR", slice_of(text));
-    return buffer_size(&expression) > 0 && !slice_is(buffer_slice(&expression), UNKNOWN);
+    return buffer_size(&expression) > 0 &&
+           !slice_is(buffer_slice(&expression), LICENSE_NOT_UNDERSTOOD);
 }
 
 /* The POM reference says that a user may choose any one of several licences. */
 static void add_license(struct pom_reader *reader)
 {
-    const char *text = UNKNOWN;
+    const char *text = LICENSE_NOT_UNDERSTOOD;
 
-    if (is_understood(reader->license_name))
+    if (names_license(reader->license_name))
         text = reader->license_name;
-    else if (is_understood(reader->license_url))
+    else if (names_license(reader->license_url))
         text = reader->license_url;
     license_append(&reader->licenses, "OR", slice_of(text));
     reader->license_name[0] = reader->license_url[0] = '\0';
@@ -73,7 +73,8 @@ int maven_summarise_pom(struct transform *transform, struct error *error)
 
     (void)error;
     if (is_read)
-        buffer_add(out, reader.licenses.failed ? SLICE(UNKNOWN) : buffer_slice(&reader.licenses));
+        buffer_add(out, reader.licenses.failed ? SLICE(LICENSE_NOT_UNDERSTOOD)
+                                               : buffer_slice(&reader.licenses));
     buffer_add_text(out, "\n");
     if (is_read)
         write_parent(&reader, out);

@@ -22,7 +22,8 @@ TEST(a_pom_gives_its_licenses_and_the_path_of_its_parent)
         {LICENSES("<license><name>The MIT License</name></license>"
                   "<license><name>EPL-2.0</name></license>"),
          "MIT OR EPL-2.0\n\n"},
-        {LICENSES("<license><name>Ours</name><url>https://x.test/apache-2.0</url></license>"),
+        {LICENSES("<license><name>Ours</name><url>https://www.apache.org/licenses/LICENSE-2.0</"
+                  "url></license>"),
          "Apache-2.0\n\n"},
         {LICENSES("<license><name>${license}</name></license>"), "NOASSERTION\n\n"},
         {"<project><licenses><license><name>MIT</name></license></licenses>", "\n\n"},
