@@ -1,0 +1,1 @@
+lib_sources += files('client.c', 'descriptor.c', 'layout.c', 'version.c')
