@@ -29,6 +29,7 @@ fuzz_targets = {
   'path': 'lib',
   'policy': 'lib',
   'record': 'lib',
+  'rubygems': 'postern-pkgcache',
   's3_object': 'postern-pkgcache',
   'scrubber': 'lib',
   'socks': 'lib',

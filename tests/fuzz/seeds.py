@@ -11,6 +11,7 @@ import dns.message
 import dns.rrset
 
 from lab import builds, wire
+from lab.gems import Gem, gem_archive
 from lab.http2 import frame as h2
 
 
@@ -314,6 +315,21 @@ SEEDS = {
         )
     ],
     "record": [b'\x03\x0a\0\x03a"\n', b"\xe2\x80\xae\xff\0\\"],
+    "rubygems": [
+        b"---\n1.0-java b:>= 1&< 2|checksum:%s,created_at:2024-01-02T03:04:05Z\n2.a \n" % HASH,
+        b"created_at: 2024-01-02\n---\na 1.0,1.1-java 0123\na -1.0 4567\n",
+        b"GIT\n  remote: x\n  specs:\n    b (1)\n\nGEM\n  specs:\n    a (1.0-java)\n      b\n\n"
+        b"CHECKSUMS\n  a (1.0-java) sha256=%s\n\nBUNDLED WITH\n   2.3.15\n" % HASH,
+        b"a-1.0-x86_64-darwin-19",
+        b":sources:\n- https://a.test\nBUNDLE_MIRROR__ALL: https://b.test\n",
+        Gem("a", "1.0", ("b",), extensions=("extconf.rb",)).metadata(),
+        gem_archive(
+            [
+                ("metadata", Gem("a", "1.0").metadata()),
+                ("data.tar.gz", gem_archive([("lib/rubygems_plugin.rb", b"")])[:512]),
+            ]
+        )[:2048],
+    ],
     "scrubber": [b"abab|abc|xabababcab abc ab", b"aaaa|aaaaa|aaaaaaaaaaa"],
     "socks": [
         b"\5\2\0\2",

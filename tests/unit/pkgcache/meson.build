@@ -4,6 +4,7 @@ unit_tests += {
     'examine_test.c',
     'go_test.c',
     'index_test.c',
+    'rubygems_test.c',
     'oci_test.c',
     'npm_test.c',
     'pypi_test.c',

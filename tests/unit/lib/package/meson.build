@@ -2,5 +2,6 @@ lib_tests += files(
   'license_test.c',
   'lockfile_test.c',
   'rules_test.c',
+  'rubygems_test.c',
   'vectors_test.c',
 )
