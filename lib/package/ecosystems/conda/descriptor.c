@@ -4,11 +4,13 @@
 
 static bool is_platform(struct slice directory)
 {
-    struct slice system = {0};
+    struct slice system = {0}, machine = {0};
 
-    slice_cut(directory, '-', &system, NULL);
+    slice_cut(directory, '-', &system, &machine);
     return slice_is(directory, "noarch") ||
-           slice_is_among(system, "linux osx win freebsd zos emscripten wasi");
+           (slice_is_among(system, "linux osx win freebsd zos emscripten wasi") &&
+            slice_is_among(machine, "32 64 aarch64 arm64 armv6l armv7l loongarch64 ppc64 ppc64le "
+                                    "riscv32 riscv64 s390x wasm32 z"));
 }
 
 /* CHANNEL/PLATFORM/NAME-VERSION-BUILD, and .conda or .tar.bz2 */

@@ -60,6 +60,14 @@ static struct package_name join_name(struct slice group, struct slice artifact)
     return name;
 }
 
+static bool has_digit(struct slice text)
+{
+    for (size_t i = 0; i < text.size; i++)
+        if (ascii_is_digit(text.data[i]))
+            return true;
+    return false;
+}
+
 bool maven_recognise(const struct layout_request *request, struct layout_match *match)
 {
     struct slice path = request->path, ending, type = {0};
@@ -70,6 +78,8 @@ bool maven_recognise(const struct layout_request *request, struct layout_match *
     if (!slice_is_among(type, "jar aar war ear klib") || group.size == 0 ||
         !maven_find_ending(artifact, version, file, &ending))
         return false;
+    /* As in gradle/wrapper/gradle-wrapper.jar, which most of Gradle's projects have. */
+    match->is_doubtful = !has_digit(version) && !slice_ends_with(version, "-SNAPSHOT");
     layout_set_longest_name(match, slice_of(join_name(path, artifact).text));
     return layout_found(match, slice_of(join_name(group, artifact).text), version, "%.*s",
                         SLICE_ARGS(slice_skip(request->path, path.size - group.size)));

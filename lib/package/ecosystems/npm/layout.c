@@ -34,6 +34,7 @@ static struct slice version_in(struct slice file, struct slice name)
  *     @SCOPE/NAME/-/@SCOPE/FILE      Artifactory and GitLab
  *     download/NAME/VERSION/HASH     GitHub Packages
  *     packages/NAME/VERSION/FILE     cnpm's mirrors
+ *     NAME/download/FILE             cnpm's older servers, and many ordinary sites
  */
 bool npm_recognise(const struct layout_request *request, struct layout_match *match)
 {
@@ -45,12 +46,15 @@ bool npm_recognise(const struct layout_request *request, struct layout_match *ma
         parent = layout_take_last(&path);
     name = take_name(&path);
     version = version_in(file, name);
-    if (!slice_is(parent, "-")) {
+    if (slice_is(parent, "download")) {
+        match->is_doubtful = true;
+    } else if (!slice_is(parent, "-")) {
         const bool is_github = slice_is(layout_take_last(&path), "download") &&
                                slice_starts_with(name, "@") && slice_contains(parent, ".");
         const bool is_cnpm = slice_starts_with(request->path, "packages/") && path.size == 0 &&
                              slice_equal(version, parent);
         version = is_github || is_cnpm ? parent : SLICE("");
+        match->is_doubtful = is_github && slice_contains(file, ".");
     }
 
     struct slice short_name = name;
