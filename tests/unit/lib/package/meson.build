@@ -1,4 +1,5 @@
 lib_tests += files(
+  'layout_test.c',
   'license_test.c',
   'lockfile_test.c',
   'rules_test.c',
