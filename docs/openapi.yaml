@@ -1157,7 +1157,11 @@ components:
       properties:
         text: {type: string, description: A policy file's contents.}
         file: {type: string, description: "Its name, for messages and for paths in its `extends`."}
-        files: {$ref: "#/components/schemas/TextMap"}
+        files:
+          $ref: "#/components/schemas/TextMap"
+          description: >-
+            The text of each parent, lockfile and file that a lockfile includes. A pyproject.toml,
+            package.json or go.mod beside a lockfile admits the build tools that it names.
         pins:
           $ref: "#/components/schemas/TextMap"
           description: In place of a lockfile in `files`, the short form that the CLI sends.

@@ -1,4 +1,7 @@
-/* The config, and each file of the host's own tools. The first byte chooses which. */
+/*
+ * The config, and each file of the host's own tools. The first byte chooses one of `host_files`, or
+ * from a space upwards the config. Any text is also read as a client's file, and as findings.
+ */
 #include <unistd.h>
 
 #include "lib/config/host/clients.h"
@@ -34,6 +37,7 @@ static void read_as_client_files(struct slice text, struct registries *registrie
     }
     clients_add_findings(text, FOUND_ON_HOST, NULL, registries);
     clients_add_public_registries(registries);
+    clients_add_public_names(registries);
 }
 
 static void fuzz_one(struct slice input)

@@ -16,6 +16,8 @@ fuzz_targets = {
   'image': 'postern-image',
   'index': 'postern-pkgcache',
   'ipc': 'lib',
+  'layout': 'lib',
+  'license': 'lib',
   'line': 'postern-reader',
   'lockfile': 'lib',
   'log': 'lib',

@@ -113,11 +113,16 @@ SEEDS = {
         b"\0nameserver 192.0.2.1\nnameserver 2001:db8::1\n",
         b"\1deb [a=b] http://m.test/debian s main\n\nURIs: http://n.test\nSuites: bookworm\n",
         b"\2index-url = https://u:p@r.test/simple\n",
-        b'\3registry="https://r.test/"\n',
-        b"\4GOPROXY=https://r.test,direct\n",
-        b"\5channels: [https://r.test/c]\nchannel_alias: https://r.test\n",
-        b"\6<!-- --><mirror><mirrorOf>*</mirrorOf><url>https://r.test</url></mirror>",
-        b'\7[source.crates-io]\nreplace-with = "m"\n[source.m]\nregistry = "sparse+https://r.test"',
+        b'\2registry="https://r.test/"\n',
+        b"\2GOPROXY=https://r.test,direct\n",
+        b"\2channels: [https://r.test/c]\nchannel_alias: https://r.test\n",
+        b"\2<!-- --><mirror><mirrorOf>*</mirrorOf><url>https://r.test</url></mirror>",
+        b'\2[source.crates-io]\nreplace-with = "m"\n[source.m]\nregistry = "sparse+https://r.test"',
+        b"\2registry \"https://r.test\"\nnpmRegistryServer: 'https://r.test'\n",
+        b"\2YARN_REGISTRY = 'https://r.test'; DEFAULT_CHANNEL_ALIAS = \"https://r.test\"",
+        b"\2npm setting https://r.test/a /file\nnpm default https://b.test /file\n",
+        b" registries: {go: {url: 'https://r.test', sumdb: 'https://s.test',"
+        b" index: 'https://i.test', auth: {token_file: file}}}",
         b" dns: {upstreams: ['192.0.2.1:53']}\nworkers: 2\nlisten: {proxy: '127.0.0.1:1'}\n"
         b"sources: [{range: 10.0.0.0/8, policy: a}]\ntenants: {a: {limits: {memory: 1GiB}}}\n"
         b"network: {upstream_proxy: {url: 'http://p.test:1', credentials_file: file, except: a.b}}",
@@ -181,12 +186,64 @@ SEEDS = {
         b'\7{"id": "X", "severity": [{"score": "CVSS:3.1/AV:N/C:H"}], "affected": [{"package":'
         b'{"ecosystem": "npm", "name": "a"}, "ranges": [{"events": [{"introduced": "0"}]}]}]}',
     ],
+    "layout": [
+        b"/d/pool/main/a/a_1%2b1_all.deb",
+        b"https://r.test/a-1-2-py3-none-any.whl?a#b",
+        b"/packages/ab/ab/%s/a-1.0.tar.gz" % HASH,
+        b"/packages/source/a/a/a-1.0.zip",
+        b"/x/../@s%2fa/-/@s/a-1.0.0.TGZ;v",
+        b"/download/@s/a/1.0.0/" + HASH,
+        b"/crates/a/1.0.0/download",
+        b"/a-1.0.0.crate",
+        b"/p/x.test/!a/@v/v1.0.0.zip",
+        b"/c/linux-64/a-1-0.tar.bz2",
+        b"/repository/r/g/a_2.12_1.0/1-SNAPSHOT/a-1-20240101.120000-3.jar",
+        b"/v2/a/b/manifests/1\napplication/vnd.oci.image.index.v1+json",
+        b"/v2/a/blobs/sha256:" + HASH,
+        b"/datasets/a/b/resolve/%s/c/d.bin" % HASH[:40],
+        b"/gems/a-1.0-x86_64-linux.gem",
+        b"/v3-flatcontainer/a.b/1.0.0/a.b.1.0.0.nupkg",
+    ],
+    "license": [
+        b"(MIT OR GPL-2.0+ WITH Classpath-exception-2.0) AND LicenseRef-a, BSD/GPLv3",
+        b"GNU Lesser General Public License v2.1 or later (LGPLv2+)\n\nCopyright",
+        b"GPL-3.0-with-GCC-exception",
+        b"(" * 16 + b"MIT OR ISC" + b")" * 16,
+    ],
     "lockfile": [
         b"a[x]==1 ; y \\\n --hash=sha256:%s\n" % HASH,
         b'[[package]]\nname = "a"\nversion = "1"\nfiles = [{hash = "sha256:%s"}]\n' % HASH,
         b'{"lockfileVersion": 3, "packages": {"node_modules/a": {"version": "1.0.0"}}}',
         b"lockfileVersion: 9\npackages:\n  a@1.0.0:\n    resolution: {integrity: sha256-%s}" % HASH,
         b'"a@npm:b@1":\n  version "1.0.0"\n',
+        b"--pre -r 'a.txt' -ca.txt\n",
+        b"-i https://r.test\n-e . ; x\nb @ https://r.test/b-1-py3-none-any.whl#sha256=%s\nb>1"
+        % HASH,
+        b"[[package]]\nname='a'\nversion='1'\n[metadata.hashes]\nA=['%s']\n" % HASH,
+        b"[[package]]\nname='a'\nversion='1'\nsource='sparse+u'\nchecksum='%s'" % HASH,
+        b"lock-version='1.0'\n[[packages]]\nname='a'\nversion='1'\n"
+        b"archive={url='https://r.test/a-1-py3-none-any.whl',hashes={sha256='%s'}}" % HASH,
+        b'{"_meta": {}, "default": {"a": {"version": "==1", "hashes": ["sha256:%s"]}}}' % HASH,
+        b'{"lockfileVersion": 1, "dependencies": {"a": {"version": "npm:b@1.0.0", "bundled": true,'
+        b'"dependencies": {"c": {"version": "1.0.0", "resolved": "git+ssh://r.test"}}}}}',
+        b'{"lockfileVersion": 3, "packages": {"node_modules/a/node_modules/b": {"inBundle": true}}}',
+        b"lockfileVersion: 5.4\npackages:\n  /@s/a/1.0.0_b:\n    resolution: {tarball: a, repo: b}",
+        b'? "a@npm:1"\n: version: 1.0.0\n  resolution: "a@npm:1.0.0"\n',
+        b'a@1:\n  version "1.0.0"\n  resolved "https://r.test/a/-/a-1.0.0.tgz#%s"' % HASH[:40],
+        b'{"lockfileVersion": 1, "packages": {"a": ["a@1.0.0", "", {}, "sha256-%s"],}}' % HASH,
+        b"x.test/a v1.0.0/go.mod h1:%s=\n" % (b"A" * 43),
+        b"# made\norg.x:a:1.0=test\nempty=\n",
+        b"version: 6\npackages:\n- conda: https://r.test/c/noarch/a-1-0.conda\n  sha256: %s\n"
+        b"- {pypi: 'direct+https://r.test/b', name: b, version: 1}" % HASH,
+        b"version: 1\npackage:\n- {name: a, version: 1, manager: pip, url: 'https://r.test',"
+        b" hash: {md5: %s}}" % HASH[:32],
+        b"GEM\n  remote: https://r.test/\n  specs:\n    a (1.0-java)\n      b (>= 1)\n\n"
+        b"CHECKSUMS\n  a (1.0-java) sha256=%s\n\nBUNDLED WITH\n   2.6.0\n" % HASH,
+        b'{"version": 1, "dependencies": {"net8.0": {"A": {"type": "Direct", "resolved": "1.0.0",'
+        b'"contentHash": "%s=="}}}}' % (b"A" * 86),
+        b"[build-system]\nrequires = ['hatch-vcs[x] (>=1) ; y', 'a @ https://r.test/a']",
+        b'{"packageManager": "yarn@4.0.0+sha1.ab", "devEngines": {"packageManager": {"name": "npm"}}}',
+        b"module me\ngo 1.22\ntoolchain go1.23.4\n",
         b"npm:a@>=1.0.0-rc.1 <2 || [1,2)\npkg:npm/a@1!1.0.post1+x?a=b",
     ],
     "apt": [
@@ -302,6 +359,8 @@ SEEDS = {
         b'    deny: "*"\n',
         b"*.ok.test:80,443\nhttps://b\xc3\xbccher.test/\n192.0.2.0/24:5432\n"
         b"[2001:db8::1]:22 # note\n",
+        b"packages: {min_age: {default: 3d, except: 'npm:@a/*'}, install_scripts: {allow: npm:a},"
+        b" licenses: {allow: [MIT, BSD-*], deny: GPL-3.0+, unknown: allow}}",
         b'{"packages": {"registries": ["apt"]}, "limits": {"connections": 5}}',
         b"mode: observe\nextends: [a, ./b.yaml]\nlimits: {bandwidth: 1MiB/s, dns_names: 9}\n",
         b"[a.ok.test:123/udp, {host: b.test, ports: [5], protocol: udp}, host.postern.internal:1]",

@@ -171,11 +171,11 @@ static enum license_standing read_alternatives(struct expression_reader *reader,
     return best;
 }
 
-static enum license_standing read_expression(struct expression_reader *reader)
+static enum license_standing read_expression(struct expression_reader *reader, unsigned depth)
 {
     next_token(reader);
 
-    const enum license_standing standing = read_alternatives(reader, 0);
+    const enum license_standing standing = read_alternatives(reader, depth);
     reader->is_malformed |= reader->token.size > 0;
     return reader->is_malformed ? MIN(standing, LICENSE_UNKNOWN) : standing;
 }
@@ -183,7 +183,7 @@ static enum license_standing read_expression(struct expression_reader *reader)
 enum license_standing license_evaluate(struct slice expression, license_judge *judge, void *context)
 {
     return read_expression(
-        &(struct expression_reader){expression, .judge = judge, .context = context});
+        &(struct expression_reader){expression, .judge = judge, .context = context}, 0);
 }
 
 static enum license_standing accept_any(void *context, struct slice id)
@@ -192,13 +192,14 @@ static enum license_standing accept_any(void *context, struct slice id)
     return LICENSE_ACCEPTED;
 }
 
+/* This starts one level down, because the text will be put in parentheses. */
 static bool is_expression(struct slice text)
 {
     struct expression_reader reader = {text, .judge = accept_any};
 
     if (text.size > LICENSE_TEXT_MAX)
         return false;
-    read_expression(&reader);
+    read_expression(&reader, 1);
     return !reader.is_malformed;
 }
 
