@@ -217,7 +217,8 @@ SEEDS = {
         b"lockfileVersion: 9\npackages:\n  a@1.0.0:\n    resolution: {integrity: sha256-%s}" % HASH,
         b'"a@npm:b@1":\n  version "1.0.0"\n',
         b"--pre -r 'a.txt' -ca.txt\n",
-        b"-i https://r.test\n-e . ; x\nb @ https://r.test/b-1-py3-none-any.whl#sha256=%s\nb>1"
+        b"-i https://r.test\n-e . ; x\n"
+        b"b @ https://r.test/b-1-py3-none-any.whl#sha256=%s\nb>1"
         % HASH,
         b"[[package]]\nname='a'\nversion='1'\n[metadata.hashes]\nA=['%s']\n" % HASH,
         b"[[package]]\nname='a'\nversion='1'\nsource='sparse+u'\nchecksum='%s'" % HASH,
@@ -242,7 +243,8 @@ SEEDS = {
         b'{"version": 1, "dependencies": {"net8.0": {"A": {"type": "Direct", "resolved": "1.0.0",'
         b'"contentHash": "%s=="}}}}' % (b"A" * 86),
         b"[build-system]\nrequires = ['hatch-vcs[x] (>=1) ; y', 'a @ https://r.test/a']",
-        b'{"packageManager": "yarn@4.0.0+sha1.ab", "devEngines": {"packageManager": {"name": "npm"}}}',
+        b'{"packageManager": "yarn@4.0.0+sha1.ab",'
+        b'"devEngines": {"packageManager": {"name": "npm"}}}',
         b"module me\ngo 1.22\ntoolchain go1.23.4\n",
         b"npm:a@>=1.0.0-rc.1 <2 || [1,2)\npkg:npm/a@1!1.0.post1+x?a=b",
     ],

@@ -83,7 +83,8 @@ def test_rules_for_an_ecosystem_with_no_registry_are_refused_with_the_fix(make_g
     with host_clients.hidden():
         gateway = make_gateway().start()
         assert fix in check(gateway, deny=["conda:tzdata"])["error"]
-        done = gateway.cli("attach", "--client", "--policy", gateway.directory / "p.json")
+        guest, policy = gateway.new_namespace().path, gateway.directory / "p.json"
+        done = gateway.cli("attach", "--netns", guest, "--policy", policy)
         assert done.returncode == 2 and fix in done.stderr
         assert fix in check(gateway, registries=["conda"])["warnings"][0]
 
