@@ -218,8 +218,7 @@ SEEDS = {
         b'"a@npm:b@1":\n  version "1.0.0"\n',
         b"--pre -r 'a.txt' -ca.txt\n",
         b"-i https://r.test\n-e . ; x\n"
-        b"b @ https://r.test/b-1-py3-none-any.whl#sha256=%s\nb>1"
-        % HASH,
+        b"b @ https://r.test/b-1-py3-none-any.whl#sha256=%s\nb>1" % HASH,
         b"[[package]]\nname='a'\nversion='1'\n[metadata.hashes]\nA=['%s']\n" % HASH,
         b"[[package]]\nname='a'\nversion='1'\nsource='sparse+u'\nchecksum='%s'" % HASH,
         b"lock-version='1.0'\n[[packages]]\nname='a'\nversion='1'\n"
@@ -227,7 +226,8 @@ SEEDS = {
         b'{"_meta": {}, "default": {"a": {"version": "==1", "hashes": ["sha256:%s"]}}}' % HASH,
         b'{"lockfileVersion": 1, "dependencies": {"a": {"version": "npm:b@1.0.0", "bundled": true,'
         b'"dependencies": {"c": {"version": "1.0.0", "resolved": "git+ssh://r.test"}}}}}',
-        b'{"lockfileVersion": 3, "packages": {"node_modules/a/node_modules/b": {"inBundle": true}}}',
+        b'{"lockfileVersion": 3, "packages": {'
+        b'"node_modules/a/node_modules/b": {"inBundle": true}}}',
         b"lockfileVersion: 5.4\npackages:\n  /@s/a/1.0.0_b:\n    resolution: {tarball: a, repo: b}",
         b'? "a@npm:1"\n: version: 1.0.0\n  resolution: "a@npm:1.0.0"\n',
         b'a@1:\n  version "1.0.0"\n  resolved "https://r.test/a/-/a-1.0.0.tgz#%s"' % HASH[:40],
@@ -318,6 +318,7 @@ SEEDS = {
         b'{"schemaVersion":2,"manifests":[{"digest":"sha256:%s","size":1}]}' % HASH,
         b'Bearer realm="https://t.test/a",service="r",scope="repository:a:pull"',
         b'{"token":"abc","expires_in":300}',
+    ],
     "npm_audit": [
         b'{"a": ["1.0.0", "2.0.1"], "b": ["3.0.0"], "c": ["1"]}',
         gzip.compress(b'{"a": ["1.0.0"]}', mtime=0),

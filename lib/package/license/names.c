@@ -12,11 +12,11 @@ enum {
 
 /* Words that titles have, and that change no licence's terms. */
 #define FILLERS                                                                                    \
-    "a and approved classpath clause clauses com cpe dedication distribution domain dual "         \
-    "exception foundation free gnu html http https january june february later lib libpng "        \
-    "library licence licences license licensed licenses new only opensource or org osi php "       \
-    "public released revised modified simplified software the txt under universal v version "      \
-    "with www x"
+    "a and approved classpath clause clauses com cpe dedication distribution domain dual eclipse " \
+    "exception february foundation free gnu html http https january june later legal lib libpng "  \
+    "library licence licences license licensed licenses modified mozilla new nuget only "          \
+    "opensource or org osi php public released revised simplified software spdx the txt under "    \
+    "universal v version with www"
 
 /* In a licence's whole text, these words come after the title. */
 #define TITLE_ENDS "copyright permission terms"

@@ -46,6 +46,14 @@ def test_run_works_with_the_checkout_gone(world, mirror, prefix):
         gateway.start()
 
 
+def test_the_installed_command_finds_the_package_managers_settings(world, prefix, tmp_path):
+    (tmp_path / ".npmrc").write_text("registry=https://npm.test\n")
+    with Gateway(world, prefix / "bin") as gateway:
+        gateway.environment["HOME"] = str(tmp_path)
+        answer = gateway.cli_ok("policy", "explain", "--packages", "npm", "offline", "npm.test")
+    assert re.search(r"registry +npm", answer)
+
+
 @pytest.mark.parametrize(
     ("page", "phrases"),
     [

@@ -34,6 +34,7 @@ TEST(the_common_names_of_licences_become_identifiers)
         {"  Apache License\n      Version 2.0, January 2004\n   http://www.apache.org/licenses/\n\n"
          "   TERMS AND CONDITIONS FOR USE",
          "Apache-2.0"},
+        {"https://www.eclipse.org/legal/epl-2.0/", "EPL-2.0"},
         {"BSD", "BSD-3-Clause"},
         {"New BSD License", "BSD-3-Clause"},
         {"BSD 2-Clause \"Simplified\" License", "BSD-2-Clause"},
@@ -63,7 +64,8 @@ TEST(what_is_not_understood_is_never_taken_for_the_licence_beside_it)
         {"not MIT", "(MIT AND NOASSERTION)"},
         {"Copyright Acme. All rights reserved. Based on MIT code", "(MIT AND NOASSERTION)"},
         {"MIT\n\xe4\xb8\x8d", "(MIT AND NOASSERTION)"},
-        {"MIT) OR (\"x\"", "MIT"},
+        {"https://code.test/mit/tool/LICENSE", "(MIT AND NOASSERTION)"},
+        {"GPL-3.0) OR (MIT", "(GPL-3.0-only AND MIT)"},
     };
     assert_examples(describe_statement, examples);
 }

@@ -4,7 +4,7 @@
 #include "lib/policy/compile/compile.h"
 #include "tests/unit/unit.h"
 
-/* Gives the first error for the policy, or else its warnings. Only pypi and go have registries. */
+/* Gives the first error for the policy, or else its warnings. Only pypi and oci have registries. */
 static void describe(struct slice text, struct buffer *out)
 {
     static struct registries registries;
@@ -17,7 +17,7 @@ static void describe(struct slice text, struct buffer *out)
     struct error error;
     size_t i;
 
-    clients_add_findings(SLICE("pypi setting https://p.test\ngo setting https://g.test"),
+    clients_add_findings(SLICE("pypi setting https://p.test\noci setting https://g.test"),
                          FOUND_ON_HOST, NULL, &registries);
     if (policy_compile(source, NULL, &policy, &error) < 0 ||
         packages_check_listed(policy, &check, &error) < 0 ||
@@ -63,8 +63,8 @@ TEST(each_way_round_the_package_rules_gets_one_warning)
         {"network: {inspect: all, egress: {allow: '*.a.test'}}" RULES,
          "allow *.a.test (p:1) covers hosts that could serve a package under a URL unlike a "
          "registry's"},
-        {"packages: {registries: [pypi, go], licenses: {allow: MIT}}",
-         "packages of 'go' state no licence, so 'licenses' leaves them alone"},
+        {"packages: {registries: [pypi, oci], licenses: {allow: MIT}}",
+         "packages of 'oci' state no licence, so 'licenses' leaves them alone"},
     };
     assert_examples(describe, examples);
 }

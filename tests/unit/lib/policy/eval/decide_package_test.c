@@ -215,3 +215,23 @@ TEST(a_mistake_in_these_keys_names_its_place_and_its_fix)
     };
     assert_examples(describe, examples);
 }
+
+TEST(the_pins_that_the_first_release_stored_still_hold)
+{
+    CLEANUP(json_release)
+    json_t *source =
+        json_pack("{ss s{ss}}", "text", "packages: {lockfiles: yarn.lock, min_age: 1d}", "pins",
+                  "yarn.lock", "npm\n@s/a 1.0.0 sha256:" HEX "\nb 2.0.0");
+    CLEANUP(free_pointer) struct policy *policy = NULL;
+    const struct package pinned = package_from(SLICE("npm b 2.0.0")),
+                         tampered = package_from(SLICE("npm @s/a 1.0.0 tampered"));
+    struct package_decision decision;
+
+    assert_ok(policy_compile(source, NULL, &policy, &(struct error){0}));
+
+    const struct package_eval_context context = {{policy}, .now_us = NOW_US};
+    decide_package(&context, &pinned, &decision);
+    assert_int_equal(decision.verdict, VERDICT_ALLOW);
+    decide_package(&context, &tampered, &decision);
+    assert_int_equal(decision.reason, REASON_HASH_NOT_PINNED);
+}
