@@ -48,6 +48,14 @@ static bool is_index_directory(struct slice path, struct slice name, struct slic
            (slice_is(third, "+f") || (third.size == 2 && is_hexadecimal(third, 2)));
 }
 
+/* cnpm's mirrors keep npm's tarballs in packages/NAME/VERSION, with no prefix. */
+static bool is_like_npm_mirror(struct slice directory)
+{
+    layout_take_last(&directory);
+    layout_take_last(&directory);
+    return slice_is(directory, "packages");
+}
+
 static bool read_source(struct slice stem, struct slice *name, struct slice *version)
 {
     return layout_split_version(stem, '-', name, version) ||
@@ -64,7 +72,8 @@ static bool recognise(const struct layout_request *request, struct layout_match 
     if (slice_strip_suffix(&stem, ".whl"))
         is_found = read_wheel(stem, &name, &version);
     else if (slice_strip_suffix(&stem, ".tar.gz") || slice_strip_suffix(&stem, ".zip") ||
-             slice_strip_suffix(&stem, ".tar.bz2") || slice_strip_suffix(&stem, ".tgz"))
+             slice_strip_suffix(&stem, ".tar.bz2") ||
+             (slice_strip_suffix(&stem, ".tgz") && !is_like_npm_mirror(path)))
         is_found = read_source(stem, &name, &version) && is_index_directory(path, name, version);
     return is_found && layout_found(match, slice_of(ecosystem_normalise(ECOSYSTEM_PYPI, name).text),
                                     version, "%.*s/%.*s", SLICE_ARGS(name), SLICE_ARGS(file));
