@@ -21,4 +21,5 @@
     NEXT(CONDA, conda)                                                                             \
     NEXT(MAVEN, maven)                                                                             \
     NEXT(OCI, oci)                                                                                 \
-    NEXT(HUGGINGFACE, huggingface)
+    NEXT(HUGGINGFACE, huggingface)                                                                 \
+    NEXT(NUGET, nuget)

@@ -6,6 +6,7 @@ unit_tests += {
     'index_test.c',
     'oci_test.c',
     'npm_test.c',
+    'nuget_test.c',
     'pypi_test.c',
     'maven_test.c',
   ),
