@@ -168,8 +168,8 @@ class GemSource:
         return {f"info/{gem.name}": info, "versions": self.versions.encode(), "names": names}
 
     def _full_indexes(self) -> dict[str, bytes]:
-        latest = {(gem.name, gem.platform): gem for gem in self.gems}
-        lists = {"specs": self.gems, "latest_specs": [*latest.values()], "prerelease_specs": []}
+        latest = list({(gem.name, gem.platform): gem for gem in self.gems}.values())
+        lists = {"specs": self.gems, "latest_specs": latest, "prerelease_specs": []}
         return {
             f"{name}.4.8.gz": gzip.compress(marshal([gem.name_tuple() for gem in gems]))
             for name, gems in lists.items()

@@ -7,6 +7,8 @@
 
 #include <yaml.h>
 
+#include "lib/package/license/names.h"
+
 #define SPECIFICATION_TAG "!ruby/object:Gem::Specification"
 
 enum {
@@ -56,7 +58,7 @@ typedef void value_visitor(const yaml_event_t *event, struct package_contents *c
 /* A gemspec does not say whether several licences are a choice, so all of them count. */
 static void note_license(const yaml_event_t *event, struct package_contents *contents)
 {
-    struct slice text = SLICE("NOASSERTION");
+    struct slice text = SLICE(LICENSE_NOT_UNDERSTOOD);
 
     if (read_text(event, &text) || !is_list_boundary(event))
         license_append(&contents->license, "AND", text);
