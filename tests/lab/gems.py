@@ -168,9 +168,10 @@ class GemSource:
         return {f"info/{gem.name}": info, "versions": self.versions.encode(), "names": names}
 
     def _full_indexes(self) -> dict[str, bytes]:
-        latest = list({(gem.name, gem.platform): gem for gem in self.gems}.values())
-        lists = {"specs": self.gems, "latest_specs": latest, "prerelease_specs": []}
+        every = [gem.name_tuple() for gem in self.gems]
+        latest = list({(gem.name, gem.platform): gem.name_tuple() for gem in self.gems}.values())
         return {
-            f"{name}.4.8.gz": gzip.compress(marshal([gem.name_tuple() for gem in gems]))
-            for name, gems in lists.items()
+            "specs.4.8.gz": gzip.compress(marshal(every)),
+            "latest_specs.4.8.gz": gzip.compress(marshal(latest)),
+            "prerelease_specs.4.8.gz": gzip.compress(marshal([])),
         }
