@@ -1,8 +1,9 @@
-"""A running sandbox under age exceptions, included lockfiles and a ceiling."""
+"""A running sandbox under package rules from several files, and under a ceiling."""
 
 import json
 import time
 
+from lab import builds
 from lab.netns import wait_for
 from lab.registries import CONFIG
 
@@ -21,6 +22,31 @@ def test_a_package_is_excepted_from_min_age_only_if_the_ceiling_agrees(make_gate
     assert [box.outcome(each) for each in young] == ["served", "too_young", "too_young"]
     shown = gateway.api("GET", f"/v1/sandboxes/{box.name}/policy")[1]
     assert shown["packages"]["min_age"] == own
+
+
+def test_no_policy_widens_a_ceilings_licences_or_install_scripts(make_gateway, registries):
+    def publish(name, **fields):
+        manifest = json.dumps({"name": name, "version": "1.0.0"} | fields).encode()
+        content = builds.tarred({"package/package.json": manifest})
+        return registries.npm(name, "1.0.0", content=content)
+
+    scripts = {"postinstall": "true"}
+    expected = {
+        publish("either", license="GPL-3.0+ OR MIT"): "served",
+        publish("copyleft", license="GPLv3"): "license_not_allowed",
+        publish("unlisted", license="Zlib"): "license_not_allowed",
+        publish("silent"): "license_unknown",
+        publish("named", license="The MIT License", scripts=scripts): "served",
+        publish("other", license="MIT", scripts=scripts): "install_script",
+    }
+    gateway = make_gateway()
+    rules = {"registries": "npm", "licenses": {"deny": ["GPL-3.0-only"]}}
+    rules["install_scripts"] = {"allow": ["npm:named"]}
+    ceiling = gateway.write("ceiling.json", json.dumps({"packages": rules}))
+    gateway.configure(registries=CONFIG, ceiling=str(ceiling))
+    own = {"allow": ["MIT", "GPL-*"], "unknown": "allow"}
+    box = gateway.start().attach_with_packages("npm", licenses=own, install_scripts="allow")
+    assert {location: box.outcome(location) for location in expected} == expected
 
 
 def test_a_site_policy_follows_the_files_beside_its_lockfile(make_gateway, registries):
