@@ -46,10 +46,17 @@ static bool is_custom(struct slice id)
     return slice_strip_prefix_nocase(&id, "LicenseRef-") && id.size > 0;
 }
 
+/* This runs for every version in an index, so it reads only the lines with the right letter. */
 static bool is_known(struct slice id)
 {
+    const char *const *line = spdx_id_lines;
+
     slice_strip_suffix(&id, "+");
-    for (const char *const *line = spdx_id_lines; *line; line++)
+    if (id.size == 0)
+        return false;
+    while (line[1] && ascii_lower(line[1][0]) < ascii_lower(id.data[0]))
+        line++;
+    for (; *line && ascii_lower(line[0][0]) <= ascii_lower(id.data[0]); line++)
         for (struct slice rest = slice_of(*line), word; slice_next(&rest, ' ', &word);)
             if (slice_equal_nocase(word, id))
                 return true;

@@ -1,5 +1,6 @@
 #include "lib/package/license/license.h"
 
+#include "lib/package/license/spdx_ids.h"
 #include "tests/unit/unit.h"
 
 static void describe_statement(struct slice text, struct buffer *out)
@@ -138,6 +139,13 @@ TEST(a_malformed_expression_is_never_accepted)
         {"GPL-3.0 | (((((((((((((((((MIT)))))))))))))))))", "unknown"},
     };
     assert_examples(describe_standing, examples);
+}
+
+TEST(every_listed_identifier_is_found)
+{
+    for (const char *const *line = spdx_id_lines; *line; line++)
+        for (struct slice rest = slice_of(*line), id; slice_next_word(&rest, &id);)
+            assert_int_equal(license_evaluate(id, deny_pattern, &id), LICENSE_REFUSED);
 }
 
 static void describe_pattern(struct slice text, struct buffer *out)
