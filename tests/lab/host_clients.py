@@ -44,7 +44,7 @@ def hidden() -> Iterator[None]:
                 break
             for file in files:
                 subprocess.run(["mount", "--bind", "/dev/null", file], check=True)
-                stack.callback(subprocess.run, ["umount", file], check=True)
+                stack.callback(subprocess.check_call, ["umount", file])
         yield
 
 

@@ -108,7 +108,7 @@ TEST(the_files_of_ordinary_sites_are_not_taken_for_packages)
         "/npm/left-pad@1.3.0/index.js",
         "/@acme/lib@1.0.0/dist/lib-1.0.0.min.js",
         "/ajax/libs/jquery/3.7.1/jquery-3.7.1.min.js",
-        "/assets/54/fe/" HASH "/logo-1.0.png",
+        "/assets/54/fe/3a4ad866030e87e6/logo-1.0.png",
         /* Documentation, and the pages of registries' sites */
         "/serde/1.0.200/serde/index.html",
         "/crates/serde/1.0.200",
