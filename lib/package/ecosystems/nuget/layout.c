@@ -118,8 +118,9 @@ bool nuget_recognise(const struct layout_request *request, struct layout_match *
         return recognise_file(path, last, match);
     /* With no version, a gallery gives the latest. */
     if (is_gallery_prefix(path)) {
+        const struct package_name id = ecosystem_normalise(ECOSYSTEM_NUGET, last);
         match->is_doubtful = true;
-        return layout_found(match, last, SLICE(""), "%s", "");
+        return layout_found(match, slice_of(id.text), SLICE(""), "%s", "");
     }
 
     const struct slice parent = layout_take_last(&path);
