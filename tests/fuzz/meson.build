@@ -25,6 +25,7 @@ fuzz_targets = {
   'oci': 'postern-pkgcache',
   'npm_audit': 'postern-pkgcache',
   'npm_pypi': 'postern-pkgcache',
+  'nuget': 'postern-pkgcache',
   'override': 'lib',
   'package_files': 'postern-pkgcache',
   'packet': 'postern-dnsd',

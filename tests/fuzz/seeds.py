@@ -10,6 +10,7 @@ import zlib
 import dns.message
 import dns.rrset
 
+from fuzz.nuget_seeds import NUGET_SEEDS
 from lab import builds, wire
 from lab.gems import Gem, gem_archive
 from lab.http2 import frame as h2
@@ -333,6 +334,7 @@ SEEDS = {
         b"a.dist-info/METADATA=License: x\nClassifier: License :: MIT|a/PKG-INFO=License: GPL 2",
         b'{"info": {"version": "1.0", "summary": "a"}, "urls": [], "vulnerabilities": [1.5]}',
     ],
+    "nuget": NUGET_SEEDS,
     "override": [
         b"a=1&%5Fmethod[]=DELETE",
         b'--b\r\nContent-Disposition: form-data; name="_method"\r\n\r\nPUT',

@@ -7,6 +7,7 @@ unit_tests += {
     'rubygems_test.c',
     'oci_test.c',
     'npm_test.c',
+    'nuget_test.c',
     'pypi_test.c',
     'maven_test.c',
   ),
