@@ -18,6 +18,7 @@ DOCUMENTS = [
     PAGE | LEAVES,
     {"data": [{"id": "A", "version": "x", "versions": [{"version": "1.0"}, {"version": "2.0"}]}]},
     {"version": 1, "dependencies": {"net8.0": {"A": PIN}, "net8.0/win-x64": {}}},
+    {"version": 3, "alias/win-x64": {"framework": "net10.0", "dependencies": {"A": PIN}}},
 ]
 NUGET_SEEDS = [
     PACKAGE,

@@ -41,13 +41,11 @@ static int add_runtime_packs(struct lockfile_reader *reader, struct slice runtim
     return 0;
 }
 
-/* `target` is like "net8.0", "net8.0-windows7.0/win-x64" or ".NETCoreApp,Version=v3.1". */
-static int add_packs(struct lockfile_reader *reader, struct slice target)
+/* `framework` is like "net8.0", "net8.0-windows7.0" or ".NETCoreApp,Version=v3.1". */
+static int add_packs(struct lockfile_reader *reader, struct slice framework, struct slice runtime)
 {
-    struct slice framework = target, runtime = {0};
     char range[PACKAGE_VERSION_MAX];
 
-    slice_cut(target, '/', &framework, &runtime);
     if (slice_is_among(framework, ".NETStandard,Version=v2.1 netstandard2.1"))
         return lockfile_add_tool(reader, SLICE("NETStandard.Library.Ref"), SLICE("2.1.*"));
     if (!slice_strip_prefix(&framework, ".NETCoreApp,Version=v") &&
@@ -83,15 +81,21 @@ static int read_entry(struct lockfile_reader *reader, const char *name, const js
     return lockfile_add_checksum(reader, CHECKSUM_NUGET, json_slice(hash));
 }
 
-static int read_target(struct lockfile_reader *reader, const char *target, json_t *entries)
+/* `key` is FRAMEWORK or FRAMEWORK/RUNTIME. In format 3 it has an alias for the framework. */
+static int read_target(struct lockfile_reader *reader, uint64_t format, const char *key,
+                       json_t *target)
 {
+    json_t *entries = format == 3 ? json_object_get(target, "dependencies") : target, *entry;
+    struct slice framework = slice_of(key), runtime = {0};
     const char *name;
-    json_t *entry;
 
-    reader->key = target;
+    reader->key = key;
+    slice_cut(framework, '/', &framework, &runtime);
+    if (format == 3)
+        framework = slice_of(json_text(target, "framework"));
     if (!json_is_object(entries))
-        return FAIL_LOCKFILE(reader, "'%.200s' does not hold packages", target);
-    if (add_packs(reader, slice_of(target)) < 0)
+        return FAIL_LOCKFILE(reader, "'%.200s' does not hold packages", key);
+    if (add_packs(reader, framework, runtime) < 0)
         return -EINVAL;
     json_object_foreach(entries, name, entry)
         if (read_entry(reader, name, entry) < 0)
@@ -102,18 +106,21 @@ static int read_target(struct lockfile_reader *reader, const char *target, json_
 int nuget_read_packages_lock(struct lockfile_reader *reader, struct slice text)
 {
     CLEANUP(json_release) json_t *root = NULL;
-    const char *target;
-    json_t *entries;
+    const char *key;
+    json_t *target;
 
     if (lockfile_parse_json(reader, text, &root) < 0)
         return -EINVAL;
 
     const uint64_t format = json_count(root, "version");
-    json_t *targets = json_object_get(root, "dependencies");
-    if ((format != 1 && format != 2) || !json_is_object(targets))
-        return FAIL_LOCKFILE(reader, "expected a 'version' of 1 or 2, and 'dependencies'");
-    json_object_foreach(targets, target, entries)
-        if (read_target(reader, target, entries) < 0)
+    json_t *targets = format == 3 ? root : json_object_get(root, "dependencies");
+    if (format < 1 || format > 3)
+        return FAIL_LOCKFILE(reader, "expected a 'version' of 1, 2 or 3");
+    if (!json_is_object(targets))
+        return FAIL_LOCKFILE(reader, "it lacks 'dependencies'");
+    json_object_del(root, "version");
+    json_object_foreach(targets, key, target)
+        if (read_target(reader, format, key, target) < 0)
             return -EINVAL;
     return 0;
 }

@@ -119,6 +119,9 @@ TEST(a_lockfile_pins_all_but_projects)
              "\"net8.0/win-x64\": {\"B\": {\"type\": \"CentralTransitive\", \"resolved\": \"2\"}}"),
          "A 1.0.0-rc nuget:00;B 2.0.0 ;"},
         {LOCK("\"net8.0\": {}"), ""},
+        {"{\"version\": 3, \"apple\": {\"framework\": \"net10.0\", \"dependencies\":"
+         "{\"A\": {\"resolved\": \"1.0.0\"}}}}",
+         "A 1.0.0 ;"},
         {LOCK("\"net8.0\": {\n\"A\": {\"type\": \"Direct\"}}"),
          "packages.me.lock.json:3: 'A' has no version under 'resolved'"},
         {LOCK("\"net8.0\": {\n\"A\": {\"resolved\": \"1\", \"contentHash\": \"AAAA\"}}"),
@@ -127,7 +130,8 @@ TEST(a_lockfile_pins_all_but_projects)
          "packages.me.lock.json:3: the 'contentHash' of 'A' is not a string"},
         {LOCK("\"net8.0\": []"), "packages.me.lock.json:1: 'net8.0' does not hold packages"},
         {"{\"version\": 9, \"dependencies\": {}}",
-         "packages.me.lock.json:1: expected a 'version' of 1 or 2, and 'dependencies'"},
+         "packages.me.lock.json:1: expected a 'version' of 1, 2 or 3"},
+        {"{\"version\": 1}", "packages.me.lock.json:1: it lacks 'dependencies'"},
     };
     assert_examples(describe_lock, examples);
 }
