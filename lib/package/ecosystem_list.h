@@ -22,4 +22,5 @@
     NEXT(MAVEN, maven)                                                                             \
     NEXT(OCI, oci)                                                                                 \
     NEXT(HUGGINGFACE, huggingface)                                                                 \
-    NEXT(RUBYGEMS, rubygems)
+    NEXT(RUBYGEMS, rubygems)                                                                       \
+    NEXT(NUGET, nuget)

@@ -19,7 +19,7 @@ lib_sources += files(
 )
 
 # The folders of the ecosystems in ecosystem_list.h, here and in pkgcache/.
-ecosystems = ['apt', 'pypi', 'npm', 'cargo', 'go', 'conda', 'maven', 'oci', 'rubygems', 'huggingface']
+ecosystems = ['apt', 'pypi', 'npm', 'cargo', 'go', 'conda', 'maven', 'oci', 'rubygems', 'huggingface', 'nuget']
 foreach ecosystem : ecosystems
   subdir('ecosystems' / ecosystem)
 endforeach
