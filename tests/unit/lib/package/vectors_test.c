@@ -104,8 +104,13 @@ TEST(package_urls)
         const json_t *test;
         size_t i;
         TEXT_FORMAT(name, "purl/%s-test.json", ecosystem_describe(ecosystem)->purl_type);
-        if (!read_vectors(name, &text))
+
+        /* The shared data has no vectors for the ecosystems after Maven. */
+        const bool has_vectors = read_vectors(name, &text);
+        if (!has_vectors && ecosystem <= ECOSYSTEM_MAVEN)
             skip();
+        if (!has_vectors)
+            continue;
 
         CLEANUP(json_release) json_t *all = json_parse(buffer_slice(&text), NULL);
         buffer_free(&text);
