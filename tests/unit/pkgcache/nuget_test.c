@@ -163,7 +163,8 @@ TEST(the_licence_comes_from_the_nuspec)
         {NUSPEC("<license type='expression'>MIT OR Apache-2.0</license>"), "(MIT OR Apache-2.0)"},
         {NUSPEC("<license type='file'>MIT</license><licenseUrl>https://a.example/MIT</licenseUrl>"),
          "NOASSERTION"},
-        {NUSPEC("<licenseUrl>https://a.example/licenses/MIT</licenseUrl>"), "MIT"},
+        {NUSPEC("<licenseUrl>https://a.example/licenses/MIT</licenseUrl>"),
+         "(MIT AND NOASSERTION)"},
         {NUSPEC(""), ""},
         {"<package><metadata><license type='expression'>MIT</license>", "unreadable"},
     };
