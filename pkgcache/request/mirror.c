@@ -9,6 +9,12 @@ static bool names_package(enum reason reason)
     return reason == REASON_PACKAGE_DENIED || reason == REASON_ADVISORY;
 }
 
+static bool is_for_lack_of_facts(enum reason reason)
+{
+    return reason == REASON_AGE_UNKNOWN || reason == REASON_LICENSE_UNKNOWN ||
+           reason == REASON_INSTALL_SCRIPT;
+}
+
 /* Returns 1 if a deny rule or an advisory names the package, 0 if none does, or -EAGAIN. */
 static int is_named(const struct request_run *run, const struct package *package)
 {
@@ -116,7 +122,12 @@ int mirror_judge(struct request_run *run)
     if (package.version.size == 0 &&
         (request->limits.min_age_ms > 0 || request->limits.needs_contents))
         package.version = UNKNOWN_VERSION;
-    return request_admit(run, &package);
+    status = request_admit(run, &package);
+    if (status == -EIO && !request->result.error.text[0] &&
+        is_for_lack_of_facts(request->result.error.reason))
+        return request_refuse(run, request->result.error.reason,
+                              "no registry in the policy's packages.registries has it");
+    return status;
 }
 
 void mirror_send_verdict(struct cache_request *request)

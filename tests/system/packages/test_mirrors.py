@@ -87,7 +87,8 @@ def test_the_registry_dates_a_mirrors_copy_which_must_be_the_same_file(cache, re
     assert (box.outcome(old), box.outcome(young)) == ("served", "too_young")
     registries.files[old] = registries.files[young]
     assert is_withheld(box, old)
-    assert box.outcome(f"{MIRROR}/unknown/-/unknown-1.0.0.tgz") == "age_unknown"
+    _, refusal = box.fetch(f"{MIRROR}/unknown/-/unknown-1.0.0.tgz")
+    assert b"age_unknown" in refusal and b"packages.registries" in refusal
 
 
 def test_the_limits_on_size_and_offline_hold_on_a_mirror(cache, publish):
