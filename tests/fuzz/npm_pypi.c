@@ -9,7 +9,7 @@
 #include "pkgcache/ecosystems/pypi/json_api.h"
 #include "pkgcache/ecosystems/pypi/page.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/pkgcache/archive_builder.h"
+#include "tests/unit/pkgcache/examples.h"
 #include "tests/unit/pkgcache/transform.h"
 
 static void examine_as(contents_function *examine, struct slice input)
@@ -18,7 +18,7 @@ static void examine_as(contents_function *examine, struct slice input)
     struct buffer out = BUFFER_IN(description);
     struct package_contents contents = {.license = BUFFER_IN(license)};
 
-    describe_contents(examine, archive_write_set_format_ustar, input, &out);
+    describe_contents(examine, "gnutar", input, &out);
     examine(input, &contents);
     INVARIANT(slice_is_alphanumeric_or(buffer_slice(&out), " .-+()/"));
 }

@@ -1,4 +1,4 @@
-"""Yarn 4, Bun and Corepack, with no setting."""
+"""Yarn 4, pnpm, Bun and Corepack, with no setting."""
 
 import base64
 import json
@@ -118,7 +118,7 @@ def test_corepack_gets_the_projects_manager_also_under_a_lockfile(
 
 def test_a_denied_package_comes_through_no_client_and_no_mirror(gateway, corepack, managers):
     commands = [f"{client} install" for client in ("npm", "pnpm", "yarn", "yarn4", "bun")]
-    commands.append(f"bun install --registry https://{MIRROR}/")
+    commands += [f"{client} install --registry https://{MIRROR}/" for client in ("npm", "bun")]
     commands.append(f"curl -fsSO https://{MIRROR}/lib/-/lib-1.0.0.tgz")
     assert_all_are_denied(gateway, "npm", package_json("lib"), commands)
     for client, (_, name) in PACKAGES.items():
@@ -126,7 +126,9 @@ def test_a_denied_package_comes_through_no_client_and_no_mirror(gateway, corepac
         assert_all_are_denied(gateway, "npm", files, [f"{corepack} {name} install"])
 
 
-@pytest.mark.parametrize(("client", "audit"), [("yarn4", "npm audit"), ("bun", "audit")])
+@pytest.mark.parametrize(
+    ("client", "audit"), [("yarn4", "npm audit"), ("bun", "audit"), ("pnpm", "audit")]
+)
 def test_an_audit_is_answered_from_the_advisories(gateway, client, audit):
     guest = Guest(gateway, "npm", package_json("app", "@lab/flawed@1.1.0"))
     guest.succeeds(f"{client} install")

@@ -68,5 +68,6 @@ def test_poetry_installs_offline_from_a_warmed_cache(gateway):
 def test_a_denied_package_comes_through_no_client_and_no_mirror(gateway):
     commands = [f"{PIP_INSTALL} lib", f"uv sync --python {PYTHON}", "poetry install", "pdm install"]
     commands.append(f"{PIP_INSTALL} -i https://{MIRROR}/simple lib")
+    commands.append(f"uv sync --python {PYTHON} --default-index https://{MIRROR}/simple")
     commands.append(f"curl -fsSO https://{MIRROR}/simple/lib/lib-1.0.0-py3-none-any.whl")
     assert_all_are_denied(gateway, "pypi", pyproject("lib", more=NO_PACKAGE), commands)

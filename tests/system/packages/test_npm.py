@@ -1,4 +1,4 @@
-"""npm's protocol with stock npm, pnpm and Yarn 1. managers/node_managers.py has the others."""
+"""npm's protocol with stock npm and Yarn 1. managers/node_managers.py has the others."""
 
 import gzip
 import json
@@ -11,7 +11,6 @@ from stock_clients import (
     Guest,
     assert_all_are_denied,
     package_json,
-    require,
     running_gateway,
     stocked_registries,
 )
@@ -60,10 +59,8 @@ def test_stock_yarn_is_denied_a_package_when_every_host_is_allowed(gateway):
     assert "403" in guest.fails("yarn add lib")
 
 
-def test_a_denied_package_comes_through_no_client_and_no_mirror(gateway):
-    require("pnpm")
-    commands = ["npm install", "pnpm install", f"npm install --registry https://{MIRROR}"]
-    commands.append(f"curl -fsSO https://{MIRROR}/lib/-/lib-1.0.0.tgz")
+def test_a_denied_package_comes_neither_through_npm_nor_from_a_mirror(gateway):
+    commands = ["npm install", f"curl -fsSO https://{MIRROR}/lib/-/lib-1.0.0.tgz"]
     assert_all_are_denied(gateway, "npm", package_json("lib"), commands)
 
 
@@ -129,7 +126,7 @@ def test_signing_keys_and_attestations_are_served_for_allowed_versions(gateway, 
     assert not any("leak" in each for each in registries.requested)
 
 
-@pytest.mark.parametrize("client", ["npm", "pnpm", "yarn"])
+@pytest.mark.parametrize("client", ["npm", "yarn"])
 def test_an_audit_is_answered_from_the_advisories(gateway, registries, client):
     guest = Guest(gateway, "npm", package_json("app", "@lab/flawed@1.1.0"))
     installed = guest.succeeds(f"{client} install")

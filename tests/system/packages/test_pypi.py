@@ -11,7 +11,6 @@ from stock_clients import (
     Guest,
     assert_all_are_denied,
     pyproject,
-    require,
     running_gateway,
     stocked_registries,
 )
@@ -53,9 +52,8 @@ def publish_sdist(registries, name, fields=""):
     return registries.pypi(name, "1.0", file=file, content=content, **{"core-metadata": False})
 
 
-def test_a_denied_package_comes_through_no_client_and_no_mirror(gateway):
-    require("uv")
-    commands = [f"{PIP_INSTALL} lib", UV_SYNC, f"{UV_SYNC} --default-index https://{MIRROR}/simple"]
+def test_a_denied_package_comes_neither_through_uv_nor_from_a_mirror(gateway):
+    commands = [UV_SYNC]
     commands.append(f"curl -fsSO https://{MIRROR}/simple/lib/lib-1.0.0-py3-none-any.whl")
     assert_all_are_denied(gateway, "pypi", pyproject("lib"), commands)
 

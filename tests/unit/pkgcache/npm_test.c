@@ -2,8 +2,8 @@
 #include "pkgcache/ecosystems/npm/manifest.h"
 #include "pkgcache/ecosystems/npm/packument.h"
 #include "pkgcache/ecosystems/npm/paths.h"
-#include "tests/unit/pkgcache/archive_builder.h"
 #include "tests/unit/pkgcache/audit.h"
+#include "tests/unit/pkgcache/examples.h"
 #include "tests/unit/pkgcache/transform.h"
 #include "tests/unit/unit.h"
 
@@ -37,7 +37,7 @@ TEST(a_tarballs_path_gives_its_name_and_version)
 
 static void describe_tarball(struct slice members, struct buffer *out)
 {
-    describe_contents(npm_examine, archive_write_set_format_pax_restricted, members, out);
+    describe_contents(npm_examine, "pax", members, out);
 }
 
 TEST(a_tarball_gives_its_licence_and_whether_it_runs_code)

@@ -2,7 +2,7 @@
 #include "pkgcache/ecosystems/pypi/examine.h"
 #include "pkgcache/ecosystems/pypi/json_api.h"
 #include "pkgcache/ecosystems/pypi/page.h"
-#include "tests/unit/pkgcache/archive_builder.h"
+#include "tests/unit/pkgcache/examples.h"
 #include "tests/unit/pkgcache/transform.h"
 #include "tests/unit/unit.h"
 
@@ -11,7 +11,7 @@
 
 static void describe_zip(struct slice members, struct buffer *out)
 {
-    describe_contents(pypi_examine, archive_write_set_format_zip, members, out);
+    describe_contents(pypi_examine, "zip", members, out);
 }
 
 TEST(metadata_gives_the_licence_from_its_most_exact_field)
@@ -36,8 +36,7 @@ TEST(a_tar_is_never_taken_for_a_wheel)
 {
     CLEANUP(buffer_free) struct buffer out = BUFFER_UP_TO(KIB);
 
-    describe_contents(pypi_examine, archive_write_set_format_ustar, SLICE("PK.dist-info/METADATA="),
-                      &out);
+    describe_contents(pypi_examine, "gnutar", SLICE("PK.dist-info/METADATA="), &out);
     assert_buffer(&out, "runs ");
 }
 
