@@ -32,6 +32,7 @@ pkgcache_sources = files(
   'request/links.c',
   'request/mirror.c',
   'request/request.c',
+  'request/search.c',
   'request/views.c',
   's3/bucket.c',
   's3/get.c',

@@ -39,6 +39,7 @@ struct pkgcache {
     struct verdict_publisher verdicts;
     struct table requests, jobs, failures, tokens;
     size_t admin_task_count;
+    uint8_t audits_by_slot[SANDBOXES_MAX + 1]; /* how many each sandbox has under way */
 
     /* The state of the higher layers, which main.c provides. */
     struct transfer_pool *transfer_pool;

@@ -158,8 +158,8 @@ static int read_auth(const struct yaml_node *node, size_t index, struct config *
 
 int config_reread_credential(struct config *config, size_t index, struct error *error)
 {
-    const char *path = config->registry_auth[index].file;
-    const struct yaml_node node = {NODE_SCALAR, path, .text = slice_of(path)};
+    const struct registry_auth *auth = &config->registry_auth[index];
+    const struct yaml_node node = {NODE_SCALAR, auth->file, .text = SLICE_OF_FIELD(auth->file)};
     char secret[CREDENTIAL_TEXT_MAX];
 
     if (config_read_credential_file(&node, secret, error) < 0)

@@ -81,9 +81,10 @@ struct ecosystem_descriptor {
     const char *unescaped_in_path;
     /* A registry may have several URLs, which guests tell apart by the path of each. */
     bool has_many_roots;
-    const char *query_paths;  /* list of globs; a POST to these only asks, and changes nothing */
-    bool uses_token_service;  /* a 401 may name a service that gives out bearer tokens */
-    bool token_has_no_scheme; /* Authorization holds the bare token, without "Bearer" */
+    const char *query_paths;    /* list of globs; a POST to these only asks, and changes nothing */
+    const char *version_header; /* in which a server states what a tag or a branch led to */
+    bool uses_token_service;    /* a 401 may name a service that gives out bearer tokens */
+    bool token_has_no_scheme;   /* Authorization holds the bare token, without "Bearer" */
 
     /* The registry that clients use by default, if there is an undisputed one. */
     const char *public_url;

@@ -90,6 +90,26 @@ static void normalise(struct slice raw_path, struct buffer *out)
     }
 }
 
+bool layout_is_ambiguous(struct slice raw_path)
+{
+    CLEANUP(buffer_free) struct buffer copy = BUFFER_UP_TO(RAW_PATH_MAX);
+    size_t plain_slashes = 0, slashes = 0;
+    bool has_parent = false;
+
+    for (size_t i = 0; i < raw_path.size; i++)
+        plain_slashes += raw_path.data[i] == '/';
+    buffer_add(&copy, raw_path);
+
+    const size_t size_once = decode_escapes(copy.storage, buffer_size(&copy));
+    const struct slice path = {copy.storage, decode_escapes(copy.storage, size_once)};
+    for (size_t i = 0; i < path.size; i++)
+        slashes += path.data[i] == '/';
+    for (struct slice rest = path, segment; slice_next(&rest, '/', &segment);)
+        has_parent |= slice_is(segment, "..") || slice_starts_with(segment, "..;");
+    return has_parent && (slashes != plain_slashes || path.size != size_once ||
+                          slice_contains(path, ";") || slice_contains(path, "//"));
+}
+
 static bool try_ecosystem(enum ecosystem ecosystem, const struct layout_request *request,
                           struct layout_match *match)
 {

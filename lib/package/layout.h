@@ -34,6 +34,11 @@ struct layout_match {
  * some server would: escapes, dot segments, repeated slashes, ";parameters" and letter case.
  */
 bool layout_recognise(struct slice raw_path, struct slice accept, struct layout_match *match);
+/*
+ * Whether the path has a ".." and servers would disagree on which segment it removes. No one
+ * reading of such a path is safe.
+ */
+bool layout_is_ambiguous(struct slice raw_path);
 /* As layout_recognise(), for a whole URL and one ecosystem. */
 bool layout_recognise_url(struct slice url, enum ecosystem ecosystem, struct layout_match *match);
 

@@ -98,6 +98,15 @@ static size_t count_for_caret(struct slice bound)
     return count;
 }
 
+/* The tag "3" follows the newest 3.x, so it does not tell on which side of "3.20" an image is. */
+static bool is_too_short_a_tag(const struct range_match *match, struct slice bound)
+{
+    const size_t numbers = count_numbers(match->version);
+
+    return match->ecosystem->versions_are_digests && numbers < count_numbers(bound) &&
+           has_same_prefix(bound, match->version, numbers);
+}
+
 static bool matches_bound(struct range_match *match, struct slice sign, struct slice bound)
 {
     const int order =
@@ -127,7 +136,7 @@ static bool matches_bound(struct range_match *match, struct slice sign, struct s
 
     for (size_t i = 0; i < ARRAY_SIZE(operators); i++)
         if (slice_is(sign, operators[i].sign))
-            return operators[i].matches &&
+            return operators[i].matches && !is_too_short_a_tag(match, bound) &&
                    (operators[i].fixed == 0 ||
                     has_same_prefix(match->version, bound, operators[i].fixed));
     match->invalid = sign;

@@ -4,12 +4,17 @@
 #include "pkgcache/fetch/feeds.h"
 #include "pkgcache/request/request.h"
 
+enum {
+    AUDITS_PER_SANDBOX = 4
+};
+
 /* A transform, with what its function needs. */
 struct derivation {
     struct transform transform;
     contents_function *examine;
     struct advisory_table *advisories;
     struct buffer body;
+    uint8_t *audit_count; /* its sandbox's, if it is an audit */
 };
 
 static void release_derivation(struct transform *transform)
@@ -18,6 +23,8 @@ static void release_derivation(struct transform *transform)
 
     advisory_table_release(&derivation->advisories);
     buffer_free(&derivation->body);
+    if (derivation->audit_count)
+        --*derivation->audit_count;
 }
 
 static struct derivation *create(const struct request_run *run, transform_function *function)
@@ -166,10 +173,16 @@ int request_serve_audit(const struct request_run *run, const char *kind,
     if (entry)
         return request_serve_object(run, &entry->object, "application/json");
 
-    /* The body is copied, because the job may outlast the request. */
+    /* The job may outlast the request, so it copies the body and is counted until it ends. */
+    uint8_t *count = &run->request->cache->audits_by_slot[run->request->fetch_context.slot];
+    if (*count == AUDITS_PER_SANDBOX)
+        return request_refuse(run, REASON_BUSY, "the sandbox has too many audits under way");
+
     struct derivation *derivation = create(run, function);
     if (!derivation)
         return request_refuse(run, REASON_BUSY, NULL);
+    derivation->audit_count = count;
+    ++*count;
     derivation->body = BUFFER_UP_TO(run->body.size);
     buffer_add(&derivation->body, run->body);
     derivation->advisories = table;

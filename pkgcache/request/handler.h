@@ -124,16 +124,6 @@ MUST_CHECK int request_serve_document(const struct request_run *run,
 MUST_CHECK int request_need_json(const struct request_run *run,
                                  const struct cache_location *location,
                                  enum document_freshness freshness, json_t **root);
-/*
- * Serves the results of a search at `location`, to which the guest's values of `parameters` are
- * added. The first of those is the text. This is the only text of a guest's that goes upstream, so
- * it is recorded, and refused under `only` and `lockfiles`.
- */
-MUST_CHECK int request_serve_search(const struct request_run *run, struct cache_location location,
-                                    const char *parameters);
-/* As request_serve_search(), but only completes `location`, for results that must be filtered. */
-MUST_CHECK int request_admit_search(const struct request_run *run, struct cache_location *location,
-                                    const char *parameters);
 /* Sets a package's dates from its file's Last-Modified, with a HEAD request. */
 MUST_CHECK int request_need_date(const struct request_run *run,
                                  const struct cache_location *location, struct package *package);
@@ -185,6 +175,19 @@ struct package_index {
 MUST_CHECK int index_open(struct package_index *index, const struct request_run *run,
                           enum document_freshness freshness);
 void index_close(struct package_index *index);
+
+/* Searches (search.c) */
+
+/*
+ * Serves the results of a search at `location`, to which the guest's values of `parameters` are
+ * added. The first of those is the text. This is the only text of a guest's that goes upstream, so
+ * it is recorded, and refused under `only` and `lockfiles`.
+ */
+MUST_CHECK int request_serve_search(const struct request_run *run, struct cache_location location,
+                                    const char *parameters);
+/* As request_serve_search(), but only completes `location`, for results that must be filtered. */
+MUST_CHECK int request_admit_search(const struct request_run *run, struct cache_location *location,
+                                    const char *parameters);
 
 /* Files made from other files (derived.c) */
 

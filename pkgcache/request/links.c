@@ -1,6 +1,6 @@
 /*
- * A link is a derived entry of the store, whose key holds the whole link and whose object is the
- * index that it came from.
+ * A link is an entry of the store, whose key holds the whole link and whose object is the index
+ * that it came from. It cannot be derived again, so it is stored and exported as an index is.
  */
 #include "lib/base/clock.h"
 #include "pkgcache/request/request.h"
@@ -17,8 +17,8 @@ static struct cache_location locate_link(const struct request_run *run,
 {
     struct cache_location location;
 
-    TEXT_FORMAT(location.key, "link-" DERIVED_FORMAT " %s %s %s %.*s %s/%.*s", run->registry->name,
-                run->root->url, ecosystem_normalise(run->registry->ecosystem, link->name).text,
+    TEXT_FORMAT(location.key, "link %s %s %s %.*s %s/%.*s", run->registry->name, run->root->url,
+                ecosystem_normalise(run->registry->ecosystem, link->name).text,
                 SLICE_ARGS(link->from), link->kind, SLICE_ARGS(link->to));
     return location;
 }
@@ -40,9 +40,9 @@ void request_add_link(const struct request_run *run, const struct cache_link *li
     const struct cache_location location = locate_link(run, link);
 
     if (!store_find(run->store, location.key))
-        ignore_result(store_put(run->store, location.key,
-                                &(struct store_entry){ENTRY_DERIVED, *index, clock_wall_us(),
-                                                      .expires_us = UINT64_MAX}));
+        ignore_result(store_put(
+            run->store, location.key,
+            &(struct store_entry){ENTRY_INDEX, *index, clock_wall_us(), .expires_us = UINT64_MAX}));
 }
 
 struct link_listing {
@@ -63,7 +63,7 @@ void request_list_links(const struct request_run *run, const struct cache_link *
     const struct cache_location prefix =
         locate_link(run, &(struct cache_link){link->name, link->from, link->kind, SLICE("")});
 
-    store_list_below(run->store, ENTRY_DERIVED, prefix.key, LINKS_LISTED_MAX, list_link,
+    store_list_below(run->store, ENTRY_INDEX, prefix.key, LINKS_LISTED_MAX, list_link,
                      &(struct link_listing){strlen(prefix.key), words});
 }
 

@@ -4,19 +4,14 @@
 
 #define UNKNOWN_VERSION SLICE("unknown")
 
-static bool names_package(enum reason reason)
+/* Whether the refusal is for this very package, and not for what is unlisted or unknown. */
+static bool is_explicit_denial(enum reason reason)
 {
     return reason == REASON_PACKAGE_DENIED || reason == REASON_ADVISORY;
 }
 
-static bool is_for_lack_of_facts(enum reason reason)
-{
-    return reason == REASON_AGE_UNKNOWN || reason == REASON_LICENSE_UNKNOWN ||
-           reason == REASON_INSTALL_SCRIPT;
-}
-
 /* Returns 1 if a deny rule or an advisory names the package, 0 if none does, or -EAGAIN. */
-static int is_named(const struct request_run *run, const struct package *package)
+static int is_explicitly_denied(const struct request_run *run, const struct package *package)
 {
     struct package_eval_context evaluation;
     struct package_decision decision;
@@ -26,7 +21,7 @@ static int is_named(const struct request_run *run, const struct package *package
     if (status < 0)
         return status;
     decide_package(&evaluation, package, &decision);
-    return names_package(decision.reason);
+    return is_explicit_denial(decision.reason);
 }
 
 /* Changes the package's name to a tail of the longest name, if a rule denies that tail. */
@@ -38,7 +33,7 @@ static int prefer_denied_name(const struct request_run *run, const struct layout
     int status = 0;
 
     candidate.name = slice_of(match->longest_name);
-    while (candidate.name.size > 0 && (status = is_named(run, &candidate)) == 0)
+    while (candidate.name.size > 0 && (status = is_explicitly_denied(run, &candidate)) == 0)
         if (!slice_cut(candidate.name, separator, NULL, &candidate.name))
             break;
     if (status > 0)
@@ -55,14 +50,17 @@ static void name_package(const struct request_run *run, const struct package *pa
     request_name_package(run, &purl);
 }
 
-/* Whether the package would pass, or fail, for something that only its registry can tell. */
-static bool needs_registry(const struct cache_request *request)
+static bool can_run_code(enum ecosystem ecosystem)
 {
-    const struct package_decision *decision = &request->result.decision;
+    return request_handler_for(ecosystem)->examine != NULL;
+}
 
-    if (decision->reason != REASON_NONE)
-        return decision->reason == REASON_AGE_UNKNOWN;
-    return request->limits.needs_contents || request->limits.min_age_ms > 0 ||
+/* Whether the package would pass, or fail, for something that only its registry can tell. */
+static bool needs_registry(const struct package_decision *decision, enum ecosystem ecosystem)
+{
+    if (decision->verdict == VERDICT_DENY && decision->reason != REASON_AGE_UNKNOWN)
+        return false;
+    return decision->needs_age_or_license || (decision->needs_scripts && can_run_code(ecosystem)) ||
            (decision->pinned_kinds & ~CHECKSUM_PLAIN_BITS);
 }
 
@@ -73,7 +71,9 @@ static int ask_registry(struct request_run *run, const struct layout_match *matc
         decide_registry_of(&run->request->sandbox->entry.policy_context, match->ecosystem);
 
     run->path = slice_of(match->path);
-    if (!registry || !package_path_is_valid_in(match->ecosystem, run->path))
+    /* Another host's image or model of the same name is usually another one. */
+    if (!registry || ecosystem_describe(match->ecosystem)->versions_are_digests ||
+        !package_path_is_valid_in(match->ecosystem, run->path))
         return -ENOENT;
     request_use_registry(run, registry, &registry->roots[0]);
     run->base = run->root->url;
@@ -84,49 +84,70 @@ static int ask_registry(struct request_run *run, const struct layout_match *matc
     return status == -EIO && (upstream == 401 || upstream == 403) ? -ENOENT : status;
 }
 
+/* For a package that no registry has. The settings for unknown ages and licences decide. */
+static int admit_unknown(struct request_run *run, struct package package)
+{
+    run->registry = NULL;
+    run->request->result.object = (struct store_object){0};
+    name_package(run, &package);
+    package.is_examined = true;
+    package.runs_code = can_run_code(package.ecosystem);
+    /* With no version, the rules on age and contents would not be applied. */
+    if (package.version.size == 0)
+        package.version = UNKNOWN_VERSION;
+    return request_admit(run, &package);
+}
+
+static int admit(struct request_run *run, const struct layout_match *match,
+                 const struct package *package)
+{
+    struct package judged = *package;
+
+    /* A layer's URL does not tell its image, so no rule that allows only some images can pass it.
+     */
+    if (judged.version.size == 0 && ecosystem_describe(judged.ecosystem)->versions_are_digests)
+        judged.version = UNKNOWN_VERSION;
+
+    int status = request_admit(run, &judged);
+    if (status == -EAGAIN || !needs_registry(&run->request->result.decision, judged.ecosystem))
+        return status;
+    status = ask_registry(run, match);
+    return status == -ENOENT ? admit_unknown(run, *package) : status;
+}
+
+/* Whether the gateway might allow the package, if it came through the cache. */
+static bool could_pass_from_registry(enum ecosystem ecosystem, enum reason reason)
+{
+    if (ecosystem_describe(ecosystem)->versions_are_digests)
+        return !is_explicit_denial(reason);
+    return reason == REASON_AGE_UNKNOWN || reason == REASON_LICENSE_UNKNOWN ||
+           reason == REASON_INSTALL_SCRIPT;
+}
+
 int mirror_judge(struct request_run *run)
 {
     struct cache_request *request = run->request;
     const struct layout_match *match = &request->mirror->match;
+    const struct error *error = &request->result.error;
     struct package package = {match->ecosystem, .name = slice_of(match->name),
                               .version = slice_of(match->version)};
 
     request->limits = package_effective_limits(request->sandbox->entry.policy_context.layers);
 
     int status = prefer_denied_name(run, match, &package);
-    if (status == 0 && match->is_doubtful && (status = is_named(run, &package)) == 0)
+    if (status == 0 && match->is_doubtful && (status = is_explicitly_denied(run, &package)) == 0)
         return 0;
     if (status < 0)
         return status;
     name_package(run, &package);
-    /* A layer's URL does not tell its image, so no rule that allows only some images can pass it.
-     */
-    if (package.version.size == 0 && ecosystem_describe(package.ecosystem)->versions_are_digests)
-        package.version = UNKNOWN_VERSION;
     if (request->limits.offline)
         return request_refuse(run, REASON_OFFLINE, NULL);
-    status = request_admit(run, &package);
-    if (status == -EAGAIN || !needs_registry(request))
-        return status;
-    if ((status = ask_registry(run, match)) != -ENOENT)
-        return status;
-
-    /* Nothing is known of it, so the settings for unknown ages and licences decide. */
-    run->registry = NULL;
-    request->result.object = (struct store_object){0};
-    name_package(run, &(struct package){match->ecosystem, .name = package.name,
-                                        .version = slice_of(match->version)});
-    package.is_examined = true;
-    package.runs_code = request_handler_for(match->ecosystem)->examine != NULL;
-    /* A package with no version would pass for any version that could. */
-    if (package.version.size == 0 &&
-        (request->limits.min_age_ms > 0 || request->limits.needs_contents))
-        package.version = UNKNOWN_VERSION;
-    status = request_admit(run, &package);
-    if (status == -EIO && !request->result.error.text[0] &&
-        is_for_lack_of_facts(request->result.error.reason))
-        return request_refuse(run, request->result.error.reason,
-                              "no registry in the policy's packages.registries has it");
+    status = admit(run, match, &package);
+    if (status == -EIO && !run->registry && !error->text[0] &&
+        could_pass_from_registry(package.ecosystem, error->reason))
+        return request_refuse(run, error->reason,
+                              "to have it checked, add this host to the config's registries, and "
+                              "list it in packages.registries");
     return status;
 }
 

@@ -46,7 +46,7 @@ struct store_object {
 enum store_entry_kind {
     ENTRY_DOCUMENT, /* a file whose contents may change under its URL */
     ENTRY_ABSENCE,  /* the registry has no such document; the entry has no object */
-    ENTRY_INDEX,    /* an index whose hash a document gave */
+    ENTRY_INDEX,    /* an index whose hash a document gave, or a link to one (links.c) */
     ENTRY_PACKAGE,
     ENTRY_DERIVED,
     ENTRY_DATES, /* the first-seen times of an index's files, for the bucket */

@@ -1,6 +1,7 @@
 #include "proxyd/core/refusal.h"
 
 #include "lib/base/text.h"
+#include "lib/package/purl.h"
 #include "lib/policy/describe/advice.h"
 #include "lib/tls/hello.h"
 #include "proxyd/core/proxy_auth.h"
@@ -15,6 +16,19 @@ struct http_refusal {
     const char *headers;
 };
 
+/* Returns the ecosystem whose client is asking, or NULL. On an ordinary host, the purl tells. */
+static const struct ecosystem_descriptor *ecosystem_of(const struct http_refusal *refusal)
+{
+    char storage[PURL_MAX];
+    struct purl purl;
+
+    if (refusal->registry)
+        return ecosystem_describe(refusal->registry->ecosystem);
+    return refusal->purl && purl_parse(slice_of(refusal->purl), &purl, storage) == 0
+               ? ecosystem_describe(purl.ecosystem)
+               : NULL;
+}
+
 /*
  * Returns the body's content type. Most clients show the reason phrase or a plain body, but uv and
  * npm each want JSON of their own.
@@ -22,8 +36,7 @@ struct http_refusal {
 static const char *write_body(const struct http_refusal *refusal, const char *phrase,
                               const char *advice, struct buffer *body)
 {
-    const struct ecosystem_descriptor *ecosystem =
-        refusal->registry ? ecosystem_describe(refusal->registry->ecosystem) : NULL;
+    const struct ecosystem_descriptor *ecosystem = ecosystem_of(refusal);
     char text[2 * KIB];
 
     if (!ecosystem || !ecosystem->refusal_member) {
@@ -53,6 +66,7 @@ static void send_refusal(struct exchange *exchange, struct http_refusal refusal)
 {
     const struct reason_info *info = reason_describe(refusal.reason);
     const struct authority_text authority = authority_format(refusal.target, 0);
+    const struct ecosystem_descriptor *ecosystem = ecosystem_of(&refusal);
     struct advice advice =
         refusal.reason == REASON_REQUEST_NOT_ALLOWED
             ? advice_for_request(refusal.target, exchange->request.method,
@@ -76,10 +90,8 @@ static void send_refusal(struct exchange *exchange, struct http_refusal refusal)
     http_field_add(&response.fields, "Cache-Control", SLICE("no-store"));
     http_field_add(&response.fields, "Proxy-Status", slice_of(status));
     response_add_header_lines(&response, refusal.headers);
-    if (refusal.registry && ecosystem_describe(refusal.registry->ecosystem)->refusal_header)
-        http_field_add(&response.fields,
-                       ecosystem_describe(refusal.registry->ecosystem)->refusal_header,
-                       response.phrase);
+    if (ecosystem && ecosystem->refusal_header)
+        http_field_add(&response.fields, ecosystem->refusal_header, response.phrase);
     if (response.status == 407)
         http_field_add(&response.fields, "Proxy-Authenticate", SLICE(PROXY_AUTH_CHALLENGE));
     exchange_reply(exchange, &response, buffer_slice(&body));

@@ -87,6 +87,7 @@ class ImageRegistry:
             listen {ADDRESSES["blobs.test"]}:443 ssl;
             ssl_certificate {world.certificate}; ssl_certificate_key {world.key};
             if ($http_authorization) {{ return 400; }}  # as S3 does for a signed URL
+            if ($request_method != GET) {{ return 403; }}
             root {directory};
         }}"""
         self.blobs = Nginx(world, directory / "nginx", server, (ADDRESSES["blobs.test"], 443))

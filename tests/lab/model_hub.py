@@ -44,7 +44,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if start:
             headers["Content-Range"] = f"bytes {start}-{size - 1}/{size}"
         self.server.starts.append(start)
-        self.reply(206 if start else 200, **headers)
+        self.reply(206 if start else 200, b"", **headers)
         count = self.server.cuts.pop(0) if self.server.cuts else size - start
         with path.open("rb") as file:
             self.connection.sendfile(file, start, count)
@@ -90,6 +90,9 @@ class ModelHub(ScriptedServer):
         self.starts: list[int] = []  # the offset of each download of a large file
         script = with_tls(world.certificate, world.key, self._handle)
         super().__init__(world, ADDRESSES["hub.test"], 443, script)
+
+    def __enter__(self) -> "ModelHub":
+        return self
 
     def _handle(self, connection: socket.socket) -> None:
         Handler(connection, ("", 0), self)  # type: ignore[arg-type]

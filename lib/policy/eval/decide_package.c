@@ -243,6 +243,10 @@ static enum reason evaluate_layer(const struct package_eval_context *context,
     }
     if (reason == REASON_NONE)
         reason = check_lists(&found, settings, package, decision);
+    decision->needs_age_or_license |=
+        (settings->min_age_ms > 0 && !found.may_be_young) ||
+        (settings->checks_licenses && !ecosystem_describe(package->ecosystem)->states_no_license);
+    decision->needs_scripts |= settings->refuses_scripts && !found.may_run_code;
     if (package->version.size == 0)
         return reason;
     if (reason == REASON_NONE)
@@ -254,13 +258,28 @@ static enum reason evaluate_layer(const struct package_eval_context *context,
     return reason;
 }
 
+/* As evaluate_layer(), but adds no demand that could keep the file from the guest. */
+static enum reason observe_layer(const struct package_eval_context *context,
+                                 const struct policy *policy, const struct package *package,
+                                 struct package_decision *decision)
+{
+    const struct package_decision before = *decision;
+    const enum reason reason = evaluate_layer(context, policy, package, decision);
+
+    decision->needs_file = before.needs_file;
+    decision->needs_age_or_license = before.needs_age_or_license;
+    decision->needs_scripts = before.needs_scripts;
+    decision->pinned_kinds = before.pinned_kinds;
+    return reason;
+}
+
 /* The sandbox's own layer comes last, so that observe mode cannot hide a ceiling's denial. */
 void decide_package(const struct package_eval_context *context, const struct package *package,
                     struct package_decision *decision)
 {
     decision->verdict = VERDICT_ALLOW;
     decision->reason = REASON_NONE;
-    decision->needs_file = false;
+    decision->needs_file = decision->needs_age_or_license = decision->needs_scripts = false;
     decision->pinned_kinds = 0;
     decision->until_us = UINT64_MAX;
     decision->rule[0] = decision->detail[0] = '\0';
@@ -270,9 +289,8 @@ void decide_package(const struct package_eval_context *context, const struct pac
             continue;
 
         const bool only_observes = layer == LAYER_OWN && policy->observes;
-        const bool needed_file = decision->needs_file;
-        decision->reason = evaluate_layer(context, policy, package, decision);
-        decision->needs_file = only_observes ? needed_file : decision->needs_file;
+        decision->reason =
+            (only_observes ? observe_layer : evaluate_layer)(context, policy, package, decision);
         if (decision->reason == REASON_NONE)
             continue;
         decision->verdict = only_observes ? VERDICT_WOULD_DENY : VERDICT_DENY;

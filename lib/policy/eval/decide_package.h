@@ -14,7 +14,10 @@ struct package_eval_context {
 struct package_decision {
     enum verdict verdict;
     enum reason reason;
-    bool needs_file;       /* the file must be fetched to compare it with a pinned hash */
+    bool needs_file; /* the file must be fetched to compare it with a pinned hash */
+    /* The rule on its age or licence applies, or the one on scripts; observe mode does not count.
+     */
+    bool needs_age_or_license, needs_scripts;
     unsigned pinned_kinds; /* a bit for each kind of checksum that a lockfile gives for it */
     uint64_t until_us;     /* the time at which the decision may change by itself */
     char rule[320], detail[160];

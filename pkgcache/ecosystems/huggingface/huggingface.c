@@ -211,6 +211,17 @@ static int serve_from_revision(const struct request_run *run, const struct hub_p
     return request_serve_object(run, &revision.index.document.object, JSON_TYPE);
 }
 
+static int serve_search(const struct request_run *run)
+{
+    struct slice query = run->query;
+    char text[PACKAGE_PATH_MAX];
+    const bool has_text = query_next_value(&query, "search", text, sizeof(text));
+
+    return request_serve_search(run, request_locate_below(run, run->root->url, run->path),
+                                has_text ? "search author filter sort limit"
+                                         : "author filter sort limit");
+}
+
 static int serve(struct request_run *run)
 {
     struct hub_path path;
@@ -219,8 +230,7 @@ static int serve(struct request_run *run)
         return request_refuse(run, REASON_NOT_IN_REGISTRY,
                               "only the downloads of huggingface_hub are served, and not git's");
     if (path.resource == HUB_SEARCH)
-        return request_serve_search(run, request_locate_below(run, run->root->url, run->path),
-                                    "search author filter sort limit");
+        return serve_search(run);
 
     const struct slice name = slice_of(path.name.text);
     int status = request_choose_registry(run, name);

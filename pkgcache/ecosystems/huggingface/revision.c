@@ -33,9 +33,10 @@ static bool read_commit(void *context, struct json_step *step)
         TEXT_COPY(reader->version, text);
     /* A repository that has moved answers under its old name too. */
     if (json_step_is_at(step, "id")) {
-        hub_take_kind(&asked);
-        TEXT_FORMAT(reader->name, "%.*s%.*s", (int)(strlen(reader->transform->name) - asked.size),
-                    reader->transform->name, SLICE_ARGS(text));
+        struct slice repository = asked;
+        hub_take_kind(&repository);
+        TEXT_FORMAT(reader->name, "%.*s%.*s",
+                    SLICE_ARGS(slice_head(asked, asked.size - repository.size)), SLICE_ARGS(text));
     }
     if (json_step_is_at(step, "tags *") && slice_strip_prefix(&text, "license:"))
         buffer_format(&reader->license, "%s%.*s", buffer_size(&reader->license) > 0 ? " AND " : "",

@@ -4,6 +4,7 @@
 #include "pkgcache/ecosystems/oci/manifest.h"
 
 #define PARENT_LINK "in"
+#define CONFIG_SIZE_MAX (4 * MIB)
 #define ALIASES_SIZE_MAX (256 * KIB)
 
 enum {
@@ -56,7 +57,7 @@ static int open_by_digest(struct package_index *index, const struct request_run 
 
     if (status < 0 || has_digest(index, digest))
         return status;
-    store_remove(run->store, &index->document.object); /* or the wrong answer would stay */
+    store_drop(run->store, index->location.key); /* or the wrong answer would stay */
     return request_refuse(run, REASON_HASH_MISMATCH, "the manifest has another digest");
 }
 
@@ -118,16 +119,21 @@ void oci_image_link_listed(const struct oci_image *image, const struct request_r
  */
 int oci_image_date(struct oci_image *image, const struct request_run *run)
 {
-    struct package config = {0};
+    struct stored_document config;
+    struct catalog_item item;
 
-    if (request_limits(run)->min_age_ms == 0 || image->config.size == 0)
+    if (request_limits(run)->min_age_ms == 0 || image->config.size == 0 ||
+        !catalog_find(image->index.mapping, image->config, &item) ||
+        item.package.size > CONFIG_SIZE_MAX)
         return 0;
 
+    /* With GET, since many blob stores sign their URLs for no other method. */
     const struct cache_location location = request_locate(
         run, "v2/%.*s/blobs/%.*s", SLICE_ARGS(image->index.name), SLICE_ARGS(image->config));
-    if (request_need_date(run, &location, &config) == -EAGAIN)
-        return -EAGAIN;
-    image->package.published_us = config.published_us;
+    const int status = request_need_document(run, &location, NULL, FRESHNESS_UNEXPIRED, &config);
+    if (status < 0)
+        return request_limits(run)->offline ? 0 : status;
+    image->package.published_us = transfer_parse_date(config.metadata.last_modified);
     return 0;
 }
 

@@ -36,8 +36,8 @@ static int serve_manifest(const struct request_run *run, struct slice name, stru
     if (status < 0)
         return status;
     oci_image_link_listed(&image, run);
-    if (oci_image_date(&image, run) < 0)
-        return -EAGAIN;
+    if ((status = oci_image_date(&image, run)) < 0)
+        return status;
     oci_name_image(run, name, image.package.version, oci_image_tag(&image));
 
     const struct store_object *manifest = &image.index.document.object;
@@ -54,11 +54,14 @@ static int serve_manifest(const struct request_run *run, struct slice name, stru
 static int serve_blob_of(const struct request_run *run, const struct package *image,
                          const struct catalog_item *blob)
 {
+    /* The key is not the URL, under which a config may be stored as a document, for its date. */
     struct package_artifact artifact = {
-        request_locate(run, "v2/%.*s/blobs/%.*s", SLICE_ARGS(image->name), SLICE_ARGS(blob->key)),
+        request_locate(run, "%.*s/layers/%.*s", SLICE_ARGS(image->name), SLICE_ARGS(blob->key)),
         .package = *image, .is_large = true};
+    const struct cache_location source =
+        request_locate(run, "v2/%.*s/blobs/%.*s", SLICE_ARGS(image->name), SLICE_ARGS(blob->key));
 
-    TEXT_COPY(artifact.url, slice_of(location_url(&artifact.location)));
+    TEXT_COPY(artifact.url, slice_of(location_url(&source)));
     artifact.package.part = PART_LAYER;
     artifact.package.size = blob->package.size;
     checksums_add_named(&artifact.package.checksums, blob->key);

@@ -3,6 +3,7 @@
  * registry. The URL's layout names the package, and pkgcache judges it. The response is then hashed
  * as it streams, and its tail is held back until the hash has passed and the record is written.
  */
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/policy/eval/decide_package.h"
 #include "lib/worker/package_record.h"
@@ -40,14 +41,21 @@ static bool needs_whole_file(const struct mirror_verdict_message *verdict)
 }
 
 /* A server may answer a POST with the file too. Other methods are for publishing. */
-static bool recognise(const struct filter_request *request, struct layout_match *match)
+static bool could_download_package(const struct filter_request *request)
 {
-    const struct http_head *head = request->head;
-
     return eval_governs_packages(flow_policy_context(request->flow)) &&
            request->decision.destination != DESTINATION_GATEWAY &&
-           !slice_is_among(head->method, "PUT PATCH DELETE") &&
-           layout_recognise(http_path(head), http_field_find(&head->fields, "Accept"), match);
+           !slice_is_among(request->head->method, "PUT PATCH DELETE");
+}
+
+static bool recognise(const struct http_head *head, struct layout_match *match)
+{
+    if (!layout_recognise(http_path(head), http_field_find(&head->fields, "Accept"), match))
+        return false;
+    /* An upload may be a POST to the file's name, or may start with a HEAD for each layer. */
+    match->is_doubtful |=
+        slice_is(head->method, "POST") || (slice_is(head->method, "HEAD") && !match->version[0]);
+    return true;
 }
 
 static void resume(void *request)
@@ -96,7 +104,11 @@ static enum filter_result check(struct filter_request *request, void *opaque)
     struct layout_match match;
 
     if (!package) {
-        if (!recognise(request, &match))
+        if (!could_download_package(request))
+            return FILTER_CONTINUE;
+        if (layout_is_ambiguous(http_path(request->head)))
+            return filter_deny(request, decision_deny(REASON_AMBIGUOUS_REQUEST));
+        if (!recognise(request->head, &match))
             return FILTER_CONTINUE;
         if (!(package = state->package = calloc(1, sizeof(*package))))
             return filter_fail(request, REASON_BUSY, NULL);
@@ -165,6 +177,40 @@ static enum filter_result conclude(struct filter_request *request, struct mirror
     return FILTER_REFUSE;
 }
 
+/* A tag or a branch in the URL hides the version, but a server of this kind states it. */
+static bool states_denied_version(const struct filter_request *request,
+                                  struct mirrored_package *package,
+                                  const struct http_head *response)
+{
+    const struct layout_match *match = &package->check.question.match;
+    const char *header = ecosystem_describe(match->ecosystem)->version_header;
+    const struct package stated = {match->ecosystem, .name = slice_of(match->name),
+                                   .version = header ? http_field_find(&response->fields, header)
+                                                     : SLICE("")};
+    struct package_eval_context context = {.now_us = clock_wall_us()};
+    struct package_decision decision;
+
+    if (!package_version_is_valid(stated.version))
+        return false;
+    memcpy(context.layers, flow_policy_context(request->flow)->layers, sizeof(context.layers));
+    decide_package(&context, &stated, &decision);
+    if (decision.verdict != VERDICT_DENY || decision.reason != REASON_PACKAGE_DENIED)
+        return false;
+    TEXT_COPY(package->check.verdict.detail, slice_of(decision.detail));
+    return true;
+}
+
+/* Returns 0 if the response does not tell. */
+static uint64_t size_of_whole_file(const struct http_head *response)
+{
+    struct slice total;
+    uint64_t size = 0;
+
+    if (slice_cut(http_field_find(&response->fields, "Content-Range"), '/', NULL, &total))
+        ignore_result(slice_to_number(total, 10, UINT64_MAX, &size));
+    return MAX(size, response->has_length ? response->length : 0);
+}
+
 static enum filter_result response_head(struct filter_request *request, void *state,
                                         struct http_head *response)
 {
@@ -173,6 +219,8 @@ static enum filter_result response_head(struct filter_request *request, void *st
 
     if (!verdict || response->status < 200 || response->status >= 400)
         return FILTER_CONTINUE;
+    if (states_denied_version(request, package, response))
+        return conclude(request, package, REASON_PACKAGE_DENIED, NULL);
     if (!http_response_has_body(response, request->head->method))
         return conclude(request, package, REASON_NONE, NULL);
     if (response->status >= 300 && needs_whole_file(verdict)) {
@@ -182,7 +230,7 @@ static enum filter_result response_head(struct filter_request *request, void *st
     }
     if (response->status >= 300)
         return conclude(request, package, REASON_NONE, NULL);
-    if (response->has_length && response->length > package->limits.file_size_max)
+    if (size_of_whole_file(response) > package->limits.file_size_max)
         return conclude(request, package, REASON_FILE_TOO_LARGE, NULL);
     if (multi_hasher_start(&package->hasher, verdict->pinned_kinds | CHECKSUM_BIT(SHA256)) < 0)
         return filter_fail(request, REASON_BUSY, NULL);

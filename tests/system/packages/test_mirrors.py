@@ -9,6 +9,8 @@ import time
 
 import pytest
 
+from lab.archive import head_for
+
 MIRROR = "corp.test/mirror"
 
 
@@ -55,9 +57,12 @@ def test_an_allowed_package_is_recorded_with_its_hash_and_host(cache, registries
 def test_no_spelling_of_the_url_gets_a_denied_package(cache, registries, publish):
     publish("1.0.0")
     box = attach(cache, deny=["npm:lib"])
-    paths = ["lib/-/lib-1.0.0.tgz?x=1", "%6cib/-/lib-1.0.0.tgz", "lib//-/x/../lib-1.0.0.tgz;a"]
+    paths = ["lib/-/lib-1.0.0.tgz?x=1", "%6cib/-/lib-1.0.0.tgz", "lib//-/./lib-1.0.0.tgz;a"]
+    paths += ["lib/-/x/%2e%2e/lib-1.0.0.tgz"]
     assert {box.outcome(f"{MIRROR}/{path}") for path in paths} == {"package_denied"}
-    assert package_records(cache, box) == [("pkg:npm/lib@1.0.0", "deny", "package_denied")] * 3
+    assert package_records(cache, box) == [("pkg:npm/lib@1.0.0", "deny", "package_denied")] * 4
+    for detour in (";", "a%5Cb", "a%2Fb", "a%252Fb", "%252e", ""):
+        assert box.outcome(f"{MIRROR}/lib/-/{detour}/../lib-1.0.0.tgz") == "ambiguous_request"
     assert registries.requested == []
 
 
@@ -65,6 +70,35 @@ def test_observe_mode_only_records_the_denial(cache, publish):
     location, box = publish("1.0.0"), attach(cache, "observe", deny=["npm:lib"])
     assert box.outcome(location) == "served"
     assert package_records(cache, box) == [("pkg:npm/lib@1.0.0", "would_deny", "package_denied")]
+
+
+@pytest.mark.parametrize(
+    ("mode", "min_age"), [("observe", "3d"), ("enforce", {"default": "3d", "except": ["npm:lib"]})]
+)
+def test_the_registry_is_not_asked_for_a_rule_that_cannot_refuse(
+    cache, registries, publish, mode, min_age
+):
+    location = publish("1.0.0")
+    registries.files[location] = b"the company's own file"
+    assert attach(cache, mode, min_age=min_age).fetch(location)[1] == b"the company's own file"
+    assert registries.requested == [location]
+
+
+def test_an_upload_is_no_download(cache, registries):
+    location, box = f"{MIRROR}/lib/-/lib-1.0.0.tgz", attach(cache, min_age="3d")
+    registries.scripts[location] = lambda connection: connection.sendall(head_for(b"ok") + b"ok")
+    assert box.outcome(location, "POST") == "served"
+    assert box.fetch(f"corp.test/v2/me/app/blobs/sha256:{'0' * 64}", "HEAD")[0].status == 404
+    assert package_records(cache, box) == []
+    assert attach(cache, deny=["npm:lib"]).outcome(location, "POST") == "package_denied"
+
+
+def test_max_file_size_holds_for_a_range_of_a_larger_file(cache, registries):
+    location = f"{MIRROR}/lib/-/lib-1.0.0.tgz"
+    head = b"HTTP/1.1 206 OK\r\nContent-Range: bytes 0-0/300000\r\nContent-Length: 1\r\n\r\n"
+    registries.scripts[location] = lambda connection: connection.sendall(head + b"x")
+    box = attach(cache, max_file_size="100KiB")
+    assert box.outcome(location, Range="bytes=0-0") == "file_too_large"
 
 
 def test_a_lockfiles_hash_holds_for_a_mirrors_copy(cache, registries, publish):

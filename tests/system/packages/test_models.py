@@ -86,6 +86,7 @@ def test_a_denied_model_is_refused_by_every_name_and_on_a_mirror(gateway, hub):
         f"{HUB}/api/models/acme/bad",
         "ok.test/acme/bad/resolve/main/f",
         "ok.test/api/mirror/acme/bad/resolve/v1/f",
+        f"ok.test/api/resolve-cache/models/acme/bad/{'0' * 40}/f",
     ]
     assert [box.outcome(location) for location in locations] == ["package_denied"] * len(locations)
     records = gateway.records("--sandbox", box.name, "--package", "huggingface:acme/bad")
@@ -97,7 +98,8 @@ def test_a_denied_model_is_refused_by_every_name_and_on_a_mirror(gateway, hub):
     ):
         assert box.outcome(f"{HUB}/{path}") == "not_in_registry"
     assert box.fetch(f"{HUB}/docs/hub/index")[1] == b"an ordinary page"
-    assert box.outcome("ok.test/tickets/12/resolve/comment/3") == "served"
+    box = attach_to_open_web(gateway, min_age="3d")
+    assert box.outcome("ok.test/api/conflicts/7/resolve/main/src/a.c") == "served"
 
 
 def test_a_policy_that_does_not_name_the_hub_treats_it_as_an_ordinary_site(gateway, hub):

@@ -1,8 +1,11 @@
 """npm's protocol with stock npm and Yarn 1. managers/node_managers.py has the others."""
 
 import gzip
+import http.client
 import json
+import os
 import re
+import signal
 import time
 
 import pytest
@@ -147,6 +150,27 @@ def test_an_audit_that_cannot_be_answered_is_never_clean(gateway, make_gateway, 
     guest = Guest(unadvised, "npm", package_json("@lab/flawed@1.1.0"))
     assert "vulnerabilities" not in guest.succeeds("npm install")
     assert "advisories_stale" in guest.fails("npm audit")
+
+
+def test_one_sandbox_cannot_queue_audits_without_limit(gateway):
+    box, versions = gateway.attach_with_packages("npm"), json.dumps(["1.0.0"] * 90_000)
+    (cache,) = gateway.pids("pkgcache")
+
+    def post(name):
+        connection = http.client.HTTPConnection("npm.test")
+        connection.sock = box.inspected("npm.test")
+        connection.sock.settimeout(120)
+        connection.request("POST", BULK, gzip.compress(f'{{"{name}": {versions}}}'.encode()))
+        return connection
+
+    assert post("first").getresponse().status == 200
+    os.kill(cache, signal.SIGSTOP)  # so that all arrive at once
+    try:
+        audits = [post(f"lib{number}") for number in range(12)]
+    finally:
+        os.kill(cache, signal.SIGCONT)
+    assert {audit.getresponse().status for audit in audits} == {200, 503}
+    assert post("last").getresponse().status == 200
 
 
 def test_what_a_project_bundles_is_installed_under_its_lockfile(gateway):

@@ -120,6 +120,38 @@ def test_an_ordinary_host_works_with_its_own_tokens_under_rules(make_gateway, im
     assert package["registry"] == "oci.test"
 
 
+def test_an_ordinary_host_is_held_to_the_digest_that_it_states(make_gateway, images, pull):
+    gateway, image = make_gateway().start(), images.publish("acme/stated", "1.0")
+    box = attach_to_open_web(gateway, deny=[f"oci:acme/stated@{image.index}"])
+    assert "package_denied" in pull(box, "oci.test/acme/stated:1.0").stdout
+    box = attach_to_open_web(gateway, only=["oci:acme/stated:1.0"])
+    assert (
+        "add this host to the config's registries" in pull(box, "oci.test/acme/stated:1.0").stdout
+    )
+
+
+def test_a_floating_tag_does_not_put_an_image_below_a_range(gateway, images):
+    for tag in ("3", "3.22"):
+        images.publish("library/floating", tag, b"new")
+    images.publish("library/floating", "3.18", b"old")
+    box = gateway.attach_with_packages("oci", deny=["oci:floating<3.20"])
+    outcomes = [box.outcome(f"{HUB}/library/floating/manifests/{t}") for t in ("3", "3.22", "3.18")]
+    assert outcomes == ["served", "served", "package_denied"]
+
+
+def test_an_exported_cache_keeps_an_images_tags(make_gateway, images, pull, tmp_path):
+    first, second = make_gateway().start(), make_gateway()
+    image = images.publish("acme/moved", "1.0")
+    assert pull(first.attach_with_packages("oci"), "docker.io/acme/moved:1.0").returncode == 0
+    first.cli_ok("cache", "export", tmp_path / "cache.tar")
+    first.stop()
+    second.start().cli_ok("cache", "import", tmp_path / "cache.tar")
+    box = second.attach_with_packages("oci", deny=["oci:acme/moved:1.0"])
+    assert box.outcome(f"{HUB}/acme/moved/manifests/{image.manifest}") == "package_denied"
+    box = second.attach_with_packages("oci", offline=True)
+    assert pull(box, f"docker.io/acme/moved@{image.index}").returncode == 0
+
+
 def test_a_rule_on_a_tag_also_holds_for_that_images_digests_and_layers(gateway, images, pull):
     old = images.publish("acme/app", "1.0", b"shared", b"old")
     new = images.publish("acme/app", "2.0", b"shared", b"new")

@@ -15,6 +15,7 @@ const struct ecosystem_descriptor huggingface_ecosystem = {
     .allows_any_file_name = true,
     .unescaped_in_path = "/",
     .query_paths = "*/api/*/paths-info/*",
+    .version_header = "X-Repo-Commit",
     .public_url = "https://huggingface.co",
     .public_hosts = "huggingface.co hf.co",
     .public_is_optional = true,

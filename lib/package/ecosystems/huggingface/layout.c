@@ -120,9 +120,34 @@ bool hub_is_registry_path(struct slice path)
     return false;
 }
 
-/* "resolve" is a common word in paths, so only the usual branch or a commit makes a match sure. */
+/* api/resolve-cache/KIND/OWNER/NAME/COMMIT/FILE, to which the Hub redirects for a small file */
+static bool recognise_redirect(struct slice rest, struct layout_match *match)
+{
+    struct hub_path parsed;
+    char kind[16];
+
+    while (!slice_strip_prefix(&rest, "api/resolve-cache/"))
+        if (!slice_cut(rest, '/', NULL, &rest))
+            return false;
+    if (!TEXT_COPY(kind, take_segment(&rest)) ||
+        !set_name(&parsed, kind, take_repository(&rest, "")))
+        return false;
+
+    const struct slice tail = rest, commit = take_segment(&rest);
+    return hub_is_commit(commit) &&
+           layout_found(match, slice_of(parsed.name.text), commit, "%s/resolve/%.*s",
+                        parsed.name.text, SLICE_ARGS(tail));
+}
+
+/*
+ * "resolve" is a common word in paths. So a match is sure only with a commit, or with the usual
+ * branch and no prefix.
+ */
 bool hub_recognise(const struct layout_request *request, struct layout_match *match)
 {
+    if (recognise_redirect(request->path, match))
+        return true;
+
     struct slice rest = request->path, segment;
     size_t before = 0;
 
@@ -143,7 +168,8 @@ bool hub_recognise(const struct layout_request *request, struct layout_match *ma
         prefix = without_kind;
 
     const struct slice name = slice_skip(whole, prefix.size + (prefix.size > 0));
-    match->is_doubtful = !slice_is(revision, "main") && !hub_is_commit(revision);
+    match->is_doubtful =
+        !hub_is_commit(revision) && !(slice_is(revision, "main") && prefix.size == 0);
     return layout_found(match, name, package_version_is_valid(revision) ? revision : SLICE(""),
                         "%.*s/resolve/%.*s", SLICE_ARGS(name), SLICE_ARGS(tail));
 }

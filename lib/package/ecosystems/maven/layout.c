@@ -25,8 +25,10 @@ bool maven_find_ending(struct slice artifact, struct slice version, struct slice
         return true;
     /* An older sbt plugin's directory is NAME_SCALA_SBT, but its files have only NAME. */
     *ending = file;
-    return slice_cut_last(artifact, '_', &artifact, NULL) &&
-           slice_cut_last(artifact, '_', &artifact, NULL) && strip_start(artifact, version, ending);
+
+    struct slice without_sbt, name;
+    return slice_cut_last(artifact, '_', &without_sbt, NULL) &&
+           slice_cut_last(without_sbt, '_', &name, NULL) && strip_start(name, version, ending);
 }
 
 /* Skips the prefixes of Maven Central, Nexus, Artifactory and the usual mirrors. */

@@ -24,6 +24,7 @@ const struct ecosystem_descriptor oci_ecosystem = {
     .url_suffix = "/v2",
     .is_registry_path = is_registry_path,
     .unescaped_in_path = "/:",
+    .version_header = "Docker-Content-Digest",
     .uses_token_service = true,
     .public_url = "https://registry-1.docker.io",
     .public_hosts = "registry-1.docker.io index.docker.io registry.hub.docker.com",
