@@ -160,7 +160,8 @@ def test_one_sandbox_cannot_queue_audits_without_limit(gateway):
         connection = http.client.HTTPConnection("npm.test")
         connection.sock = box.inspected("npm.test")
         connection.sock.settimeout(120)
-        connection.request("POST", BULK, gzip.compress(f'{{"{name}": {versions}}}'.encode()))
+        body = gzip.compress(f'{{"{name}": {versions}}}'.encode())
+        connection.request("POST", BULK.removeprefix("https://npm.test"), body)
         return connection
 
     assert post("first").getresponse().status == 200
