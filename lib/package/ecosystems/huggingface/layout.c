@@ -54,19 +54,20 @@ static struct slice take_revision(struct slice *rest)
     return slice_head(whole, size);
 }
 
-static bool set_name(struct hub_path *parsed, const char *kind, struct slice repository)
+static bool set_name(struct hub_path *parsed, struct slice kind, struct slice repository)
 {
-    const bool is_model = strcmp(kind, "models") == 0;
-
-    return repository.size > 0 && TEXT_FORMAT(parsed->name.text, "%s%s%.*s", is_model ? "" : kind,
-                                              is_model ? "" : "/", SLICE_ARGS(repository));
+    if (repository.size == 0)
+        return false;
+    if (slice_is(kind, "models"))
+        return TEXT_COPY(parsed->name.text, repository);
+    return TEXT_FORMAT(parsed->name.text, "%.*s/%.*s", SLICE_ARGS(kind), SLICE_ARGS(repository));
 }
 
 static bool parse_api_path(struct slice rest, struct hub_path *parsed)
 {
-    char kind[16];
+    const struct slice kind = take_segment(&rest);
 
-    if (!TEXT_COPY(kind, take_segment(&rest)) || !slice_is_among(slice_of(kind), KINDS))
+    if (!slice_is_among(kind, KINDS))
         return false;
     if (rest.size == 0) {
         parsed->resource = HUB_SEARCH;
@@ -98,7 +99,7 @@ bool hub_parse_path(struct slice path, struct hub_path *parsed)
     if (slice_strip_prefix(&path, "api/"))
         return parse_api_path(path, parsed);
 
-    const char *kind = hub_take_kind(&path);
+    const struct slice kind = slice_of(hub_take_kind(&path));
     if (!set_name(parsed, kind, take_repository(&path, "resolve")) ||
         !slice_is(take_segment(&path), "resolve"))
         return false;
@@ -124,13 +125,13 @@ bool hub_is_registry_path(struct slice path)
 static bool recognise_redirect(struct slice rest, struct layout_match *match)
 {
     struct hub_path parsed;
-    char kind[16];
 
     while (!slice_strip_prefix(&rest, "api/resolve-cache/"))
         if (!slice_cut(rest, '/', NULL, &rest))
             return false;
-    if (!TEXT_COPY(kind, take_segment(&rest)) ||
-        !set_name(&parsed, kind, take_repository(&rest, "")))
+
+    const struct slice kind = take_segment(&rest);
+    if (!set_name(&parsed, kind, take_repository(&rest, "")))
         return false;
 
     const struct slice tail = rest, commit = take_segment(&rest);
