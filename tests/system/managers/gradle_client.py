@@ -26,7 +26,9 @@ def lab(world):
 
 @pytest.fixture
 def gradle():
-    return f"JAVA_HOME={JAVA_HOME} {need_client('gradle', MANAGERS / 'conda' / 'bin')} --no-daemon"
+    """Java takes its home directory from the password file, which would share Gradle's cache."""
+    program = need_client("gradle", MANAGERS / "conda" / "bin")
+    return f"JAVA_HOME={JAVA_HOME} GRADLE_USER_HOME=$HOME/.gradle {program} --no-daemon"
 
 
 def project(dependency, plugins="", repository="mavenCentral()"):
