@@ -99,6 +99,8 @@ bool layout_is_ambiguous(struct slice raw_path)
     for (size_t i = 0; i < raw_path.size; i++)
         plain_slashes += raw_path.data[i] == '/';
     buffer_add(&copy, raw_path);
+    if (!copy.storage || copy.failed)
+        return copy.failed;
 
     const size_t size_once = decode_escapes(copy.storage, buffer_size(&copy));
     const struct slice path = {copy.storage, decode_escapes(copy.storage, size_once)};
