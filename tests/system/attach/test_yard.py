@@ -204,7 +204,8 @@ def test_a_sandbox_that_reuses_an_address_inherits_no_traffic_or_state(world, ga
 
 def test_flushing_the_hosts_ruleset_changes_nothing(gateway):
     box = gateway.attach(allow=["ok.test"])
-    assert subprocess.check_output(["nft", "list", "ruleset"]) == b""
+    tables = subprocess.check_output(["nft", "list", "tables"], text=True).splitlines()
+    assert set(tables) <= {"table inet netavark"}  # which Podman 5 leaves after its tests
     subprocess.run(["nft", "flush", "ruleset"], check=True)
     assert box.curl("https://ok.test/").returncode == 0
     assert "not_allowed" in box.curl(f"http://{ADDRESSES['bad.test']}/").stdout
