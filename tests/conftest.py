@@ -30,9 +30,14 @@ def claim(path):
     return True
 
 
-def pytest_runtest_protocol(item):
+def pytest_runtest_protocol(item, nextitem):
     claims = item.config.getoption("--claims")
-    return True if claims and not claim(claims / item.path.name) else None
+    if not claims or claim(claims / item.path.name):
+        return None
+    # pytest 8 keeps a directory set up for the next test, and fails if that test never runs.
+    if nextitem:
+        item.session._setupstate.teardown_exact(nextitem)
+    return True
 
 
 def pytest_terminal_summary(terminalreporter, config):
