@@ -12,6 +12,7 @@ enum {
     JOBS_MAX = 4096,
     WORK_MS = 20,      /* no further step starts after this long in one turn of the event loop */
     STALL_MS = 600000, /* how long a client may leave its response unread */
+    POSTPONED_TURNS_MAX = 256,
 };
 
 static void destroy(void *owner)
@@ -92,11 +93,29 @@ static struct reader_job *pop_next_job(struct reader_jobs *jobs)
     return NULL;
 }
 
+/*
+ * Queries of all tenants arrive on one channel, one in each turn of the event loop. Steps wait
+ * until a burst has been read, or else a query at its end would wait for the work of those before
+ * it.
+ */
+static bool should_postpone(struct reader_jobs *jobs)
+{
+    const bool postpones = jobs->has_new_job && jobs->postponed < POSTPONED_TURNS_MAX;
+
+    jobs->has_new_job = false;
+    jobs->postponed = postpones ? jobs->postponed + 1 : 0;
+    return postpones;
+}
+
 static void work(void *owner)
 {
     struct reader_jobs *jobs = owner;
     const uint64_t deadline_ms = clock_now_ms() + WORK_MS;
 
+    if (should_postpone(jobs)) {
+        timer_ensure(&jobs->work, 0);
+        return;
+    }
     for (struct reader_job *job; (job = pop_next_job(jobs));) {
         if (run_step(job) < 0)
             destroy(job);
@@ -134,6 +153,7 @@ void reader_job_start(struct reader_job *job, struct reader_jobs *jobs,
     };
     list_append(&jobs->all, &job->link);
     jobs->count++;
+    jobs->has_new_job = true;
     timer_init(&job->stall, jobs->loop, destroy, job);
     stream_open(&job->client, jobs->loop, client, on_ready, job);
     stream_want(&job->client, WATCH_WRITE);

@@ -24,6 +24,8 @@ struct reader_jobs {
     struct list queues[JOB_QUEUES];
     size_t next_queue;
     struct timer work;
+    bool has_new_job;   /* one was started in this turn of the event loop */
+    unsigned postponed; /* turns in a row in which no step ran for that reason */
 };
 
 enum reader_job_progress {
