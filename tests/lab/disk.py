@@ -118,6 +118,8 @@ class Disk(contextlib.ExitStack):
         """Makes writes of new data fail, as on a thin volume whose pool is full. Needs
         make_thin().
         """
+        # Metadata that is waiting for writeback would fail too, and ext4 would abort its journal.
+        self.sync()
         return _filled(self.backing, 0)
 
     @contextlib.contextmanager

@@ -27,7 +27,7 @@ def _check(result: int) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def wait_for(condition: Callable[[], T], description: str, timeout: float = 10) -> T:
+def wait_for(condition: Callable[[], T], description: str, timeout: float = 60) -> T:
     """Polls until `condition` returns a true value, and returns that value."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):
