@@ -2,6 +2,7 @@
 libraries = [dependency('threads'), compiler.find_library('wslay')]
 libraries += dependency('libcurl').partial_dependency(compile_args: true)
 foreach name : [
+  'expat',
   'jansson',
   'libbrotlidec',
   'libbrotlienc',

@@ -23,7 +23,6 @@ pkgcache_sources = files(
   'index/osv.c',
   'index/source_sink.c',
   'index/view.c',
-  'index/xml.c',
   'request/answer.c',
   'request/artifact.c',
   'request/derived.c',
@@ -46,7 +45,6 @@ pkgcache_sources = files(
   'verdict_cache.c',
 )
 pkgcache_dependencies = [
-  dependency('expat'),
   dependency('libarchive'),
   dependency('libcurl'),
   dependency('liblzma'),

@@ -32,6 +32,7 @@ programs += {
       'packages/download.c',
       'packages/mirror_check.c',
       'packages/read_ahead.c',
+      'packages/redirects.c',
       'packages/verdict_cache.c',
       'sniff/resemblance.c',
       'sniff/sniff.c',

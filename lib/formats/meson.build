@@ -5,6 +5,7 @@ lib_sources += files(
   'schema.c',
   'toml.c',
   'units.c',
+  'xml.c',
   'yaml.c',
   'yaml_file.c',
 )

@@ -83,3 +83,19 @@ bool package_version_is_valid(struct slice version)
     return version.size > 0 && version.size < PACKAGE_VERSION_MAX &&
            ascii_is_alphanumeric(version.data[0]) && slice_is_alphanumeric_or(version, ".+-_~:!");
 }
+
+bool package_version_is_digest(enum ecosystem ecosystem, struct slice version)
+{
+    enum {
+        DIGITS_MIN = 7
+    };
+    const struct ecosystem_descriptor *descriptor = ecosystem_describe(ecosystem);
+
+    if (!descriptor->versions_are_digests ||
+        (descriptor->digest_prefix && !slice_strip_prefix(&version, descriptor->digest_prefix)))
+        return false;
+    for (size_t i = 0; i < version.size; i++)
+        if (ascii_hex_value(version.data[i]) < 0)
+            return false;
+    return descriptor->digest_prefix || version.size >= DIGITS_MIN;
+}

@@ -53,17 +53,20 @@ struct ecosystem_descriptor {
     bool ignores_local_version;      /* a bound with no "+local" part matches any local version */
     bool range_may_be_parenthesised; /* as in "openssl (<< 3.0)" */
     bool versions_are_digests;       /* and tags or branches are other names for them */
+    const char *digest_prefix;       /* comes before a digest's hexadecimal digits */
 
     /* Resolvers read descriptions, such as a parent POM, that no lockfile lists. */
     bool descriptions_need_no_pin;
+    bool never_runs_code;   /* when a package is installed */
     bool states_no_license; /* so the rule on licences leaves its packages alone */
 
     /* Package URLs. */
     const char *purl_type; /* required */
     bool purl_is_lower_case;
     bool purl_underscore_is_hyphen;
-    bool purl_namespace_is_vendor; /* the namespace is not part of the package's name */
-    bool purl_has_no_namespace;    /* the qualifier repository_url has the whole name instead */
+    /* Set if the namespace is a vendor, and no part of the package's name. */
+    const char *purl_default_vendor;
+    bool purl_has_no_namespace; /* the qualifier repository_url has the whole name instead */
 
     /* The layout of a registry's URLs. */
     layout_function *recognise; /* required */
@@ -133,3 +136,5 @@ struct package_name ecosystem_normalise_glob(enum ecosystem ecosystem, struct sl
 struct slice package_name_without_host(struct slice name);
 
 bool package_version_is_valid(struct slice version);
+/* Whether the version is a digest or the start of one, as opposed to a tag or a number. */
+bool package_version_is_digest(enum ecosystem ecosystem, struct slice version);

@@ -4,10 +4,11 @@
  */
 #pragma once
 
-#include "lib/package/ecosystem.h"
+#include "lib/package/package.h"
 
 enum {
-    PACKAGE_PATH_MAX = 512 /* the length of a path below a registry's root */
+    PACKAGE_PATH_MAX = 512, /* the length of a path below a registry's root */
+    LAYOUT_ALTERNATIVES_MAX = 8,
 };
 
 struct layout_request {
@@ -15,18 +16,26 @@ struct layout_request {
     struct slice accept; /* the Accept header */
 };
 
+/* Another package that a URL could stand for. Only a deny rule applies to it. */
+struct layout_alternative {
+    uint32_t ecosystem; /* enum ecosystem */
+    /* The name starts with a mirror's prefix of unknown length, so each of its tails counts too. */
+    uint8_t has_prefix;
+    char name[PACKAGE_NAME_MAX], version[PACKAGE_VERSION_MAX];
+};
+
+/* The likeliest package that a URL stands for, and the alternatives. */
 struct layout_match {
     uint32_t ecosystem; /* enum ecosystem */
     /* An ordinary site could have such a URL too, so only a deny rule applies to it. */
     uint8_t is_doubtful;
     char name[PACKAGE_NAME_MAX];
     char version[PACKAGE_VERSION_MAX]; /* empty if the URL does not tell */
-    /*
-     * Set if the path does not show where the mirror's prefix ends. `name` is then the likeliest of
-     * this name's tails, and a deny rule for any of the tails applies.
-     */
-    char longest_name[PACKAGE_NAME_MAX];
-    char path[PACKAGE_PATH_MAX]; /* of the same file in a registry, relative to the root */
+    char path[PACKAGE_PATH_MAX];       /* of the same file in a registry, relative to the root */
+
+    uint8_t has_too_many_alternatives; /* so the request must be refused */
+    uint32_t alternative_count;
+    struct layout_alternative alternatives[LAYOUT_ALTERNATIVES_MAX];
 };
 
 /*
@@ -42,6 +51,16 @@ bool layout_is_ambiguous(struct slice raw_path);
 /* As layout_recognise(), for a whole URL and one ecosystem. */
 bool layout_recognise_url(struct slice url, enum ecosystem ecosystem, struct layout_match *match);
 
+/* Start with only `match` set. */
+struct layout_alternative_walk {
+    const struct layout_match *match;
+    uint32_t index;
+    struct slice tail; /* the next tail of the current alternative's name */
+};
+
+/* Gives each alternative and each tail in turn. The package points into the match. */
+bool layout_next_alternative(struct layout_alternative_walk *walk, struct package *package);
+
 /* Helpers for the ecosystems' layouts */
 
 /* Takes the last segment off `path`. Returns an empty slice if none is left. */
@@ -55,5 +74,9 @@ bool layout_split_version(struct slice text, char separator, struct slice *name,
 bool layout_found(struct layout_match *match, struct slice name, struct slice version,
                   const char *format, ...) PRINTF_LIKE(4, 5);
 
-/* Sets `longest_name` to as much of the end of `name` as fits. */
-void layout_set_longest_name(struct layout_match *match, struct slice name);
+/* Adds an alternative in the match's ecosystem, unless the name or the version is invalid. */
+void layout_add_alternative(struct layout_match *match, struct slice name, struct slice version);
+/* Adds one for each place at which layout_split_version() could split `text`. */
+void layout_add_splits(struct layout_match *match, struct slice text, char separator);
+/* Call after layout_found(), with the name as it would be if the mirror had no prefix. */
+void layout_add_longest_name(struct layout_match *match, struct slice name);

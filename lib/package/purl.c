@@ -142,8 +142,7 @@ struct package_name purl_package_name(const struct purl *purl)
     slice_strip_prefix(&repository, "https://");
     if (ecosystem_describe(purl->ecosystem)->purl_has_no_namespace && repository.size > 0)
         TEXT_COPY(name.text, package_name_without_host(repository));
-    else if (purl->name_space.size == 0 ||
-             ecosystem_describe(purl->ecosystem)->purl_namespace_is_vendor)
+    else if (purl->name_space.size == 0 || ecosystem_describe(purl->ecosystem)->purl_default_vendor)
         TEXT_COPY(name.text, purl->name);
     else
         TEXT_FORMAT(name.text, "%.*s%c%.*s", SLICE_ARGS(purl->name_space),

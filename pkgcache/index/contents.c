@@ -13,6 +13,7 @@ enum {
 struct archive_member {
     struct archive *reader;
     uint64_t *skipped_size; /* shared by an archive and those inside it */
+    bool is_link;
 };
 
 struct nested_archive {
@@ -67,6 +68,9 @@ static int walk(struct archive_member *member, member_visitor *visit, void *cont
         if (header != ARCHIVE_OK && header != ARCHIVE_WARN)
             return header == ARCHIVE_EOF ? 0 : -EBADMSG;
 
+        member->is_link =
+            archive_entry_filetype(entry) == AE_IFLNK || archive_entry_hardlink(entry);
+
         const int status = visit(context, slice_of(archive_entry_pathname(entry)), member);
         if (status != 0)
             return status;
@@ -94,7 +98,7 @@ int contents_walk(struct slice archive, member_visitor *visit, void *context)
 {
     uint64_t skipped_size = 0;
     CLEANUP(release_member)
-    struct archive_member member = {create_reader_for(archive), &skipped_size};
+    struct archive_member member = {create_reader_for(archive), .skipped_size = &skipped_size};
 
     if (!member.reader)
         return -ENOMEM;
@@ -117,13 +121,18 @@ int contents_walk_member(struct archive_member *member, member_visitor *visit, v
 {
     struct nested_archive nested = {.outer = member->reader};
     CLEANUP(release_member)
-    struct archive_member inner = {create_tar_reader(), member->skipped_size};
+    struct archive_member inner = {create_tar_reader(), .skipped_size = member->skipped_size};
 
     if (!inner.reader)
         return -ENOMEM;
     if (archive_read_open(inner.reader, &nested, NULL, read_outer, NULL) != ARCHIVE_OK)
         return -EBADMSG;
     return walk(&inner, visit, context);
+}
+
+bool contents_is_link(const struct archive_member *member)
+{
+    return member->is_link;
 }
 
 int contents_read(struct archive_member *member, struct buffer *out)

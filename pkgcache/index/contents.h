@@ -26,6 +26,9 @@ MUST_CHECK int contents_walk(struct slice archive, member_visitor *visit, void *
 MUST_CHECK int contents_walk_member(struct archive_member *member, member_visitor *visit,
                                     void *context);
 
+/* Whether the member is a symbolic or a hard link. */
+bool contents_is_link(const struct archive_member *member);
+
 /* Each reads the member into `out`, which the caller frees. The second also decompresses it. */
 MUST_CHECK int contents_read(struct archive_member *member, struct buffer *out);
 MUST_CHECK int contents_unpack(struct archive_member *member, struct buffer *out);

@@ -211,8 +211,8 @@ MUST_CHECK int request_serve_audit(const struct request_run *run, const char *ki
  */
 
 struct cache_link {
-    struct slice name; /* the package's */
-    struct slice from; /* a digest */
+    struct slice name; /* the package's; empty if the link is what tells it */
+    struct slice from; /* a digest, or a path */
     const char *kind;
     struct slice to;
 };

@@ -7,7 +7,8 @@
 /* Whether the refusal is for this very package, and not for what is unlisted or unknown. */
 static bool is_explicit_denial(enum reason reason)
 {
-    return reason == REASON_PACKAGE_DENIED || reason == REASON_ADVISORY;
+    return reason == REASON_PACKAGE_DENIED || reason == REASON_TAG_UNKNOWN ||
+           reason == REASON_ADVISORY;
 }
 
 /* Returns 1 if a deny rule or an advisory names the package, 0 if none does, or -EAGAIN. */
@@ -24,35 +25,34 @@ static int is_explicitly_denied(const struct request_run *run, const struct pack
     return is_explicit_denial(decision.reason);
 }
 
-/* Changes the package's name to a tail of the longest name, if a rule denies that tail. */
-static int prefer_denied_name(const struct request_run *run, const struct layout_match *match,
-                              struct package *package)
+/* As is_explicitly_denied(), for the alternatives too. A denied one replaces the package. */
+static int find_denied(const struct request_run *run, const struct layout_match *match,
+                       struct package *package)
 {
-    const char separator = ecosystem_describe(package->ecosystem)->names_have_group ? '.' : '/';
-    struct package candidate = *package;
-    int status = 0;
+    struct layout_alternative_walk walk = {.match = match};
+    struct package alternative = *package;
+    int status = is_explicitly_denied(run, package);
 
-    candidate.name = slice_of(match->longest_name);
-    while (candidate.name.size > 0 && (status = is_explicitly_denied(run, &candidate)) == 0)
-        if (!slice_cut(candidate.name, separator, NULL, &candidate.name))
-            break;
+    while (status == 0 && layout_next_alternative(&walk, &alternative))
+        status = is_explicitly_denied(run, &alternative);
     if (status > 0)
-        package->name = candidate.name;
-    return MIN(status, 0);
+        *package = alternative;
+    return status;
 }
 
 static void name_package(const struct request_run *run, const struct package *package)
 {
     struct purl purl = purl_for(package->ecosystem, package->name, package->version);
+    const char *vendor = ecosystem_describe(package->ecosystem)->purl_default_vendor;
 
-    if (ecosystem_describe(package->ecosystem)->purl_namespace_is_vendor)
-        purl.name_space = SLICE("debian");
+    if (vendor)
+        purl.name_space = slice_of(vendor);
     request_name_package(run, &purl);
 }
 
 static bool can_run_code(enum ecosystem ecosystem)
 {
-    return request_handler_for(ecosystem)->examine != NULL;
+    return !ecosystem_describe(ecosystem)->never_runs_code;
 }
 
 /* Whether the package would pass, or fail, for something that only its registry can tell. */
@@ -103,8 +103,7 @@ static int admit(struct request_run *run, const struct layout_match *match,
 {
     struct package judged = *package;
 
-    /* A layer's URL does not tell its image, so no rule that allows only some images can pass it.
-     */
+    /* A layer's URL does not tell its image, so no list of allowed images can pass it. */
     if (judged.version.size == 0 && ecosystem_describe(judged.ecosystem)->versions_are_digests)
         judged.version = UNKNOWN_VERSION;
 
@@ -119,7 +118,7 @@ static int admit(struct request_run *run, const struct layout_match *match,
 static bool could_pass_from_registry(enum ecosystem ecosystem, enum reason reason)
 {
     if (ecosystem_describe(ecosystem)->versions_are_digests)
-        return !is_explicit_denial(reason);
+        return reason == REASON_TAG_UNKNOWN || !is_explicit_denial(reason);
     return reason == REASON_AGE_UNKNOWN || reason == REASON_LICENSE_UNKNOWN ||
            reason == REASON_INSTALL_SCRIPT;
 }
@@ -134,10 +133,8 @@ int mirror_judge(struct request_run *run)
 
     request->limits = package_effective_limits(request->sandbox->entry.policy_context.layers);
 
-    int status = prefer_denied_name(run, match, &package);
-    if (status == 0 && match->is_doubtful && (status = is_explicitly_denied(run, &package)) == 0)
-        return 0;
-    if (status < 0)
+    int status = find_denied(run, match, &package);
+    if (status < 0 || (status == 0 && match->is_doubtful))
         return status;
     name_package(run, &package);
     if (request->limits.offline)

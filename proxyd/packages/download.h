@@ -15,6 +15,7 @@ struct package_service {
     struct table downloads; /* by the serial number of the request to pkgcache */
     uint64_t serial;
     struct table mirror_checks; /* see mirror_check.h */
+    struct table redirects;     /* see redirects.h */
     struct verdict_cache verdicts;
     struct offload disk_reader; /* see read_ahead.h */
 };

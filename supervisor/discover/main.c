@@ -19,6 +19,7 @@
 #include "lib/config/host/clients.h"
 #include "lib/confine/confine.h"
 #include "lib/files/path.h"
+#include "lib/formats/json.h"
 #include "lib/package/client/client.h"
 
 /* Where programs are installed, besides the parents of the directories on PATH. */
@@ -155,6 +156,7 @@ static int discover(struct client_search *search, const char *root, struct error
     for (enum ecosystem ecosystem = 0; ecosystem < ECOSYSTEM_COUNT; ecosystem++)
         map_files(search, ecosystem);
     setfsuid(geteuid());
+    json_object_seed(0); /* reads /dev/urandom, which confinement hides */
 
     const struct confinement confinement = {search->root, {-1, -1}, NOBODY, NOBODY, .rights = 0};
     if (confine_process(&confinement, error) < 0)

@@ -10,7 +10,11 @@ static void check_match(const struct layout_match *match)
     INVARIANT(ecosystem_normalise(match->ecosystem, SLICE_OF_FIELD(match->name)).text[0]);
     INVARIANT(version.size == 0 || package_version_is_valid(version));
     INVARIANT(SLICE_OF_FIELD(match->path).size < sizeof(match->path));
-    INVARIANT(SLICE_OF_FIELD(match->longest_name).size < sizeof(match->longest_name));
+
+    struct layout_alternative_walk walk = {.match = match};
+    for (struct package alternative; layout_next_alternative(&walk, &alternative);)
+        INVARIANT(alternative.name.size < PACKAGE_NAME_MAX &&
+                  (alternative.version.size == 0 || package_version_is_valid(alternative.version)));
 }
 
 static void fuzz_one(struct slice input)

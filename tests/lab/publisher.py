@@ -9,7 +9,7 @@ from typing import Any
 
 from lab import builds
 from lab.archive import sha256
-from lab.registries import CONFIG, OLD, Registries, escape_capitals, iso
+from lab.registries import CONFIG, OLD, Registries, iso
 from lab.world import World
 
 MIRROR = "corp.test"
@@ -82,25 +82,10 @@ class Publisher(Registries):
         recorded: float | None = None,
     ) -> str:
         """The commit is always old. The database's index lists the version at `recorded`."""
-        top, files = (
-            f"go.test/{escape_capitals(name)}/@v",
-            builds.go_files(name, []) | (files or {}),
-        )
-        members = {f"{name}@{version}/{path}": content for path, content in files.items()}
-        self.listed[top][version] = True
-        self.files |= {
-            f"{top}/list": "\n".join(self.listed[top]).encode(),
-            f"{top}/{version}.info": json.dumps({"Version": version, "Time": iso(OLD)}).encode(),
-            f"{top}/{version}.mod": files["go.mod"],
-            f"{top}/{version}.zip": builds.zipped(members),
-        }
-        record = f"{name} {version} {builds.go_hash(members)}\n"
-        record += f"{name} {version}/go.mod {builds.go_hash({'go.mod': files['go.mod']})}\n"
-        added = self.sum_database.add(f"{escape_capitals(name)}@{version}", record)
-        self.files |= {f"sum.test/{path}": content for path, content in added.items()}
+        location = self.go(name, version.removeprefix("v"), more_files=files)
         if recorded:
             self.sum_database.index.append((iso(recorded), name, version))
-        return f"{top}/{version}.zip"
+        return location
 
     def crate(self, name: str, manifest: str = "", files: dict[str, bytes] | None = None) -> str:
         """`manifest` continues the table [package]."""

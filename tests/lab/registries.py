@@ -190,9 +190,16 @@ class Registries:
         self.files["cargo.test/index/config.json"] = json.dumps({"dl": template}).encode()
         return location
 
-    def go(self, name: str, version: str, *dependencies: str, when: float = OLD) -> str:
+    def go(
+        self,
+        name: str,
+        version: str,
+        *dependencies: str,
+        when: float = OLD,
+        more_files: dict[str, bytes] | None = None,
+    ) -> str:
         version, top = f"v{version}", f"go.test/{escape_capitals(name)}/@v"
-        files = builds.go_files(name, list(dependencies))
+        files = builds.go_files(name, list(dependencies)) | (more_files or {})
         zip_entries = {f"{name}@{version}/{path}": content for path, content in files.items()}
         self.listed[top][version] = True
         self.files |= {

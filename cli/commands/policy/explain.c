@@ -153,14 +153,25 @@ static json_t *apply_package_lists(const struct eval_context *context,
         !layout_recognise(http_path(&(struct http_head){.target = query->path}), SLICE(""), &match))
         return NULL;
 
-    const struct package package = {match.ecosystem, .name = slice_of(match.name),
-                                    .version = slice_of(match.version)};
+    struct package package = {match.ecosystem, .name = slice_of(match.name),
+                              .version = slice_of(match.version)};
     memcpy(evaluation.layers, context->layers, sizeof(evaluation.layers));
     decide_package(&evaluation, &package, verdict);
+
+    struct layout_alternative_walk walk = {.match = &match};
+    for (struct package alternative; verdict->reason != REASON_PACKAGE_DENIED &&
+                                     layout_next_alternative(&walk, &alternative);) {
+        struct package_decision other;
+        decide_package(&evaluation, &alternative, &other);
+        if (other.reason == REASON_PACKAGE_DENIED) {
+            package = alternative;
+            *verdict = other;
+        }
+    }
     if (match.is_doubtful && verdict->reason != REASON_PACKAGE_DENIED)
         return NULL;
     if (verdict->reason == REASON_PACKAGE_DENIED || verdict->reason == REASON_PACKAGE_NOT_LISTED ||
-        verdict->reason == REASON_NOT_IN_LOCKFILE)
+        verdict->reason == REASON_NOT_IN_LOCKFILE || verdict->reason == REASON_TAG_UNKNOWN)
         *decision = (struct decision){verdict->verdict, verdict->reason,
                                       .rule = verdict->rule[0] ? verdict->rule : NULL};
 

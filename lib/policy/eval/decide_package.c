@@ -13,6 +13,7 @@ enum {
 /* The rules of one layer that match a package. */
 struct package_matches {
     struct package_rule denial;
+    bool has_denied_tags; /* whether or not they are this version's */
     bool is_denied, is_listed, is_pinned, may_be_young, may_run_code;
     uint64_t excepted_until_us;
     unsigned pinned_kinds, matched_kinds;
@@ -70,8 +71,11 @@ static void match_rules(const struct policy *policy, const char *key, const char
 
     for (struct slice value; keyed_next_match(&rules, &value);) {
         const struct package_rule rule = package_rule_unpack(value);
-        if ((rule.glob.size > 0 && !glob_matches(rule.glob, slice_of(name))) ||
-            !covers(&rule, package))
+        if (rule.glob.size > 0 && !glob_matches(rule.glob, slice_of(name)))
+            continue;
+        found->has_denied_tags |= rule.kind == PACKAGE_RULE_DENY &&
+                                  !package_version_is_digest(package->ecosystem, rule.versions);
+        if (!covers(&rule, package))
             continue;
         if (rule.kind == PACKAGE_RULE_DENY && !found->is_denied)
             found->denial = rule;
@@ -203,6 +207,15 @@ static enum reason check_contents(const struct policy *policy, const struct pack
                : REASON_NONE;
 }
 
+/* Whether the version is a digest of which the gateway has seen no tag. */
+static bool lacks_tag(const struct package *package)
+{
+    for (struct slice rest = package->aliases, alias; slice_next_word(&rest, &alias);)
+        if (!package_version_is_digest(package->ecosystem, alias))
+            return false;
+    return package_version_is_digest(package->ecosystem, package->version);
+}
+
 static enum reason check_lists(const struct package_matches *found,
                                const struct package_settings *settings,
                                const struct package *package, struct package_decision *decision)
@@ -215,6 +228,8 @@ static enum reason check_lists(const struct package_matches *found,
         TEXT_COPY(decision->detail, found->denial.written);
         return REASON_PACKAGE_DENIED;
     }
+    if (found->has_denied_tags && !found->is_pinned && lacks_tag(package))
+        return REASON_TAG_UNKNOWN;
     if ((settings->listed_ecosystems >> ecosystem & 1) && !found->is_listed)
         return REASON_PACKAGE_NOT_LISTED;
     if (package->part == PART_DESCRIPTION &&

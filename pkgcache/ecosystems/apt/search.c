@@ -37,7 +37,9 @@ static void name_package(const struct request_run *run, struct slice vendor,
 {
     struct purl purl = purl_for(ECOSYSTEM_APT, item->package.name, item->package.version);
 
-    purl.name_space = registry_name_is_valid(vendor) ? vendor : SLICE("debian");
+    purl.name_space = registry_name_is_valid(vendor)
+                          ? vendor
+                          : slice_of(ecosystem_describe(ECOSYSTEM_APT)->purl_default_vendor);
     purl_qualify(&purl, "arch", item->extra);
     request_name_package(run, &purl);
 }

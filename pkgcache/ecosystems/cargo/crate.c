@@ -73,6 +73,8 @@ static int visit(void *context, struct slice name, struct archive_member *member
     CLEANUP(buffer_free) struct buffer text = {0};
     struct crate_reader *reader = context;
 
+    /* A link could put a script where it is not looked for, and `cargo package` writes none. */
+    reader->contents->runs_code |= contents_is_link(member);
     reader->has_default_script |= contents_is_below_top(name, "build.rs");
     /* toml_parse() cannot tell `build = false` from the name of this file. */
     reader->contents->runs_code |= contents_is_below_top(name, "false");

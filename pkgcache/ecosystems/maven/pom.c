@@ -1,8 +1,8 @@
 #include "pkgcache/ecosystems/maven/pom.h"
 
+#include "lib/formats/xml.h"
 #include "lib/package/license/names.h"
 #include "lib/package/registry.h"
-#include "pkgcache/index/xml.h"
 
 struct pom_reader {
     struct buffer licenses;
@@ -33,11 +33,11 @@ static void add_license(struct pom_reader *reader)
     reader->license_name[0] = reader->license_url[0] = '\0';
 }
 
-static void visit(void *context, struct slice path, struct slice type, struct slice text)
+static void visit(void *context, const struct xml_element *element)
 {
+    struct slice path = element->path, text = element->text;
     struct pom_reader *reader = context;
 
-    (void)type;
     if (slice_is(path, "/project/licenses/license/name"))
         TEXT_COPY(reader->license_name, text);
     else if (slice_is(path, "/project/licenses/license/url"))

@@ -111,8 +111,9 @@ static int visit_member(void *context, struct slice path, struct archive_member 
 {
     struct npm_examination *examination = context;
 
-    /* Clients differ in where they put such a member. */
-    examination->contents->runs_code |= slice_contains(path, "/../") || slice_contains(path, "\\");
+    /* Each could put a manifest where it is not looked for, and `npm pack` writes none of them. */
+    examination->contents->runs_code |=
+        contents_is_link(member) || slice_contains(path, "/../") || slice_contains(path, "\\");
     slice_cut(path, '/', NULL, &path);
 
     const struct slice file = take_last_segment(&path);

@@ -9,6 +9,7 @@
 #include "pkgcache/request/handler.h"
 
 #define JSON "application/json"
+#define TARBALL_LINK "tarball"
 
 static const struct index_format format = {"npm", npm_build_catalog, {JSON, .may_compress = true}};
 
@@ -43,6 +44,38 @@ static int complete(const struct request_run *run, const struct package_index *i
     artifact->package.license = SLICE("");
     TEXT_COPY(artifact->url, item->url);
     return request_limits(run)->needs_license ? request_admit(run, &item->package) : 0;
+}
+
+/* Remembers the versions of the tarballs whose URLs do not tell them. */
+static void link_opaque_tarballs(const struct request_run *run, const struct package_index *index)
+{
+    char spec[PACKAGE_NAME_MAX + PACKAGE_VERSION_MAX];
+    struct npm_tarball_path path;
+    struct catalog_item item;
+
+    for (struct slice rest = keyed_records(index->mapping); catalog_next(&rest, &item);) {
+        if (npm_classify_tarball_url(run->registry, item.url, index->name, item.key, &path) !=
+            TARBALL_URL_OPAQUE)
+            continue;
+        TEXT_FORMAT(spec, "%.*s@%.*s", SLICE_ARGS(index->name), SLICE_ARGS(item.key));
+        request_add_link(
+            run, &(struct cache_link){SLICE(""), slice_of(path.text), TARBALL_LINK, slice_of(spec)},
+            &index->document.object);
+    }
+}
+
+static bool find_opaque_tarball(const struct request_run *run, struct npm_tarball *tarball)
+{
+    char storage[KIB];
+    struct buffer specs = BUFFER_IN(storage);
+    struct slice spec, name, version;
+
+    if (npm_may_be_opaque_tarball(run->path))
+        request_list_links(run, &(struct cache_link){SLICE(""), run->path, .kind = TARBALL_LINK},
+                           &specs);
+    return slice_cut(buffer_slice(&specs), ' ', &spec, NULL) &&
+           slice_cut_last(spec, '@', &name, &version) && TEXT_COPY(tarball->name, name) &&
+           TEXT_COPY(tarball->version, version);
 }
 
 static int serve_tarball(struct request_run *run, struct slice name, struct slice version)
@@ -145,22 +178,34 @@ static int serve(struct request_run *run)
 
     if (slice_strip_prefix(&rest, "-/"))
         return serve_service(run, rest);
-    if (npm_parse_tarball_path(rest, &tarball))
+    if (npm_parse_tarball_path(rest, &tarball) || find_opaque_tarball(run, &tarball))
         return serve_tarball(run, slice_of(tarball.name), slice_of(tarball.version));
 
     const struct slice name = npm_take_name(&rest);
-    const int status = slice_contains(rest, "/")
-                           ? request_refuse_path(run)
-                           : find_index(run, name, !run->hides_refusals, &index);
+    int status = slice_contains(rest, "/")
+                     ? request_refuse(run, REASON_NOT_IN_REGISTRY,
+                                      "no cached index has this URL; if a lockfile has, run "
+                                      "'postern cache warm' on that")
+                     : find_index(run, name, !run->hides_refusals, &index);
     if (status < 0)
         return status;
-    return rest.size > 0 ? serve_manifest(run, &index, rest)
-                         : request_serve_view(run, &index, &packument);
+    status = rest.size > 0 ? serve_manifest(run, &index, rest)
+                           : request_serve_view(run, &index, &packument);
+    if (status == 0)
+        link_opaque_tarballs(run, &index);
+    return status;
 }
 
 static int warm(struct request_run *run, const struct lockfile_pin *pin)
 {
-    return serve_tarball(run, pin->name, pin->version);
+    CLEANUP(index_close) struct package_index index = {0};
+    int status = serve_tarball(run, pin->name, pin->version);
+
+    if (status == 0)
+        status = find_index(run, pin->name, true, &index);
+    if (status == 0 && (status = index_open(&index, run, FRESHNESS_PINNED)) == 0)
+        link_opaque_tarballs(run, &index);
+    return status;
 }
 
 const struct ecosystem_handler npm_handler = {.serve = serve, .warm = warm, .examine = npm_examine};

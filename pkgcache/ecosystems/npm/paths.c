@@ -100,3 +100,42 @@ bool npm_parse_tarball_path(struct slice path, struct npm_tarball *tarball)
     return parse_usual(path, tarball) || parse_version_segment(path, tarball) ||
            parse_file_name(path, tarball);
 }
+
+/* NAME/WORD asks for a version or a tag, unless the word is as long as a hash. */
+bool npm_may_be_opaque_tarball(struct slice path)
+{
+    enum {
+        HASH_SIZE_MIN = 32
+    };
+
+    npm_take_name(&path);
+    return slice_contains(path, "/") || path.size >= HASH_SIZE_MIN;
+}
+
+enum npm_tarball_url npm_classify_tarball_url(const struct registry *registry, struct slice link,
+                                              struct slice name, struct slice version,
+                                              struct npm_tarball_path *path)
+{
+    char decoded[REGISTRY_URL_MAX + PACKAGE_PATH_MAX];
+    struct npm_tarball tarball;
+    struct url url;
+
+    slice_cut(link, '#', &link, NULL);
+
+    const bool has_query = slice_cut(link, '?', &link, NULL);
+    if (url_parse(link, &url) < 0 || url_decode(url.path, decoded, sizeof(decoded)) < 0)
+        return TARBALL_URL_FOREIGN;
+
+    const struct slice relative =
+        registry_match(registry, &url.authority, slice_of(decoded)).relative_path;
+    if (!package_path_is_valid(relative) || slice_starts_with(relative, "-/"))
+        return TARBALL_URL_FOREIGN;
+    if (npm_parse_tarball_path(relative, &tarball))
+        return slice_is(name, tarball.name) && slice_is(version, tarball.version)
+                   ? TARBALL_URL_NAMED
+                   : TARBALL_URL_FOREIGN;
+    /* A query may be all that tells one tarball from another. */
+    return !has_query && npm_may_be_opaque_tarball(relative) && TEXT_COPY(path->text, relative)
+               ? TARBALL_URL_OPAQUE
+               : TARBALL_URL_FOREIGN;
+}

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/slice.h"
-#include "lib/package/ecosystem.h"
+#include "lib/package/registry.h"
 
 struct npm_tarball {
     char name[PACKAGE_NAME_MAX], version[PACKAGE_VERSION_MAX];
@@ -25,3 +25,21 @@ static inline struct slice npm_short_name(struct slice name)
  * all that there is to go by, because a client with a lockfile asks for no packument first.
  */
 bool npm_parse_tarball_path(struct slice path, struct npm_tarball *tarball);
+
+/* Whether a path that npm_parse_tarball_path() rejects could be a tarball's, such as blobs/HASH. */
+bool npm_may_be_opaque_tarball(struct slice path);
+
+enum npm_tarball_url {
+    TARBALL_URL_FOREIGN, /* a guest that follows it would not get this version from the cache */
+    TARBALL_URL_NAMED,   /* its path gives the name and the version */
+    TARBALL_URL_OPAQUE,  /* the cache must remember which version it is */
+};
+
+struct npm_tarball_path {
+    char text[PACKAGE_PATH_MAX];
+};
+
+/* Classifies the URL that a packument gives for a version. Sets `path` if it is opaque. */
+enum npm_tarball_url npm_classify_tarball_url(const struct registry *registry, struct slice link,
+                                              struct slice name, struct slice version,
+                                              struct npm_tarball_path *path);

@@ -43,21 +43,11 @@ static struct slice find_latest(struct index_view *view)
 /* Whether a guest that follows the link would get this version from the cache. */
 static bool leads_to_cache(const struct index_view *view, struct slice link, struct slice version)
 {
-    char path[ITEM_URL_MAX];
-    struct npm_tarball tarball;
-    struct url url;
+    struct npm_tarball_path path;
 
-    slice_cut(link, '#', &link, NULL);
-    slice_cut(link, '?', &link, NULL);
-    if (view->is_mirror || url_parse(link, &url) < 0 ||
-        url_decode(url.path, path, sizeof(path)) < 0)
-        return false;
-
-    const struct slice relative =
-        registry_match(&view->registry, &url.authority, slice_of(path)).relative_path;
-    return package_path_is_valid(relative) && !slice_starts_with(relative, "-/") &&
-           npm_parse_tarball_path(relative, &tarball) &&
-           strcmp(tarball.name, view->transform.name) == 0 && slice_is(version, tarball.version);
+    return !view->is_mirror &&
+           npm_classify_tarball_url(&view->registry, link, slice_of(view->transform.name), version,
+                                    &path) != TARBALL_URL_FOREIGN;
 }
 
 /*

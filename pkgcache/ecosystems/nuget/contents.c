@@ -1,8 +1,8 @@
 /* Finds a package's licence in its .nuspec, and the files that a build runs by their places. */
+#include "lib/formats/xml.h"
 #include "lib/net/authority.h"
 #include "pkgcache/ecosystems/nuget/nupkg.h"
 #include "pkgcache/ecosystems/nuget/zip.h"
-#include "pkgcache/index/xml.h"
 
 /* MSBuild imports the .props and .targets files below these directories. */
 #define IMPORTED_DIRECTORIES "build buildtransitive buildmultitargeting buildcrosstargeting sdk"
@@ -45,13 +45,16 @@ struct nuspec_reader {
     size_t count;
 };
 
-static void visit_element(void *context, struct slice path, struct slice type, struct slice text)
+static void visit_element(void *context, const struct xml_element *element)
 {
+    struct slice path = element->path, text = element->text;
     struct nuspec_reader *reader = context;
 
     if (slice_is(path, "/package/metadata/license"))
         license_append(reader->license, "AND",
-                       slice_is_nocase(type, "expression") ? text : SLICE("NOASSERTION"));
+                       slice_is_nocase(xml_attribute(element, "type"), "expression")
+                           ? text
+                           : SLICE("NOASSERTION"));
     else if (slice_is(path, "/package/metadata/licenseUrl"))
         TEXT_COPY(reader->license_url, text);
 }

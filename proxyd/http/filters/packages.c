@@ -8,7 +8,9 @@
 #include "lib/policy/eval/decide_package.h"
 #include "lib/worker/package_record.h"
 #include "proxyd/http/filters/table.h"
+#include "proxyd/packages/download.h"
 #include "proxyd/packages/mirror_check.h"
+#include "proxyd/packages/redirects.h"
 
 #define TAIL_SIZE (16 * KIB)
 
@@ -48,9 +50,18 @@ static bool could_download_package(const struct filter_request *request)
            !slice_is_among(request->head->method, "PUT PATCH DELETE");
 }
 
-static bool recognise(const struct http_head *head, struct layout_match *match)
+static struct table *redirects_of(const struct filter_request *request)
 {
-    if (!layout_recognise(http_path(head), http_field_find(&head->fields, "Accept"), match))
+    return &flow_proxy(request->flow)->packages->redirects;
+}
+
+static bool recognise(const struct filter_request *request, struct layout_match *match)
+{
+    const struct http_head *head = request->head;
+
+    if (!layout_recognise(http_path(head), http_field_find(&head->fields, "Accept"), match) &&
+        !package_redirects_find(redirects_of(request), request->flow, &request->target,
+                                head->target, match))
         return false;
     /* An upload may be a POST to the file's name, or may start with a HEAD for each layer. */
     match->is_doubtful |=
@@ -108,8 +119,10 @@ static enum filter_result check(struct filter_request *request, void *opaque)
             return FILTER_CONTINUE;
         if (layout_is_ambiguous(http_path(request->head)))
             return filter_deny(request, decision_deny(REASON_AMBIGUOUS_REQUEST));
-        if (!recognise(request->head, &match))
+        if (!recognise(request, &match))
             return FILTER_CONTINUE;
+        if (match.has_too_many_alternatives)
+            return filter_deny(request, decision_deny(REASON_AMBIGUOUS_REQUEST));
         if (!(package = state->package = calloc(1, sizeof(*package))))
             return filter_fail(request, REASON_BUSY, NULL);
         package->check.question.match = match;
@@ -221,6 +234,10 @@ static enum filter_result response_head(struct filter_request *request, void *st
         return FILTER_CONTINUE;
     if (states_denied_version(request, package, response))
         return conclude(request, package, REASON_PACKAGE_DENIED, NULL);
+    if (response->status >= 300)
+        package_redirects_add(redirects_of(request), request->flow, &request->target,
+                              http_field_find(&response->fields, "Location"),
+                              &package->check.question.match);
     if (!http_response_has_body(response, request->head->method))
         return conclude(request, package, REASON_NONE, NULL);
     if (response->status >= 300 && needs_whole_file(verdict)) {

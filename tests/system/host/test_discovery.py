@@ -84,6 +84,15 @@ def test_the_users_settings_come_before_the_hosts_and_lose_their_credentials(tmp
     }
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_nuget_config_is_read_as_windows_tools_save_it(tmp_path, encoding):
+    source = '<add key="corp" value="https://corp.test/v3/index.json" />'
+    text = f"<configuration>\r\n<packageSources>{source}</packageSources>\r\n</configuration>"
+    (file := tmp_path / "me/.nuget/NuGet/NuGet.Config").parent.mkdir(parents=True)
+    file.write_text(text, encoding)
+    assert urls_in(tmp_path, "/me") == {"nuget": "https://corp.test/v3/index.json"}
+
+
 def test_only_the_unprivileged_helper_opens_the_settings(operators, home, registries):
     location = registries.pypi("lib", "1.0.0", url="https://pypi.test/f/lib-1.0.0-py3-none-any.whl")
     registries.files["pypi.test/f/lib-1.0.0-py3-none-any.whl"] = registries.files[location]

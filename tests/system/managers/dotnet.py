@@ -6,8 +6,18 @@ import time
 
 import pytest
 
+from lab import builds
 from lab.clients import MANAGERS
-from lab.nuget import CONFIG, SERVICE_INDEX, Feed, content_hash, package_path, with_signature
+from lab.nuget import (
+    CONFIG,
+    MIT,
+    SERVICE_INDEX,
+    Feed,
+    content_hash,
+    nuspec,
+    package_path,
+    with_signature,
+)
 from lab.registries import advisories, advisory
 from lab.world import OUTSIDE
 
@@ -110,6 +120,24 @@ def test_restore_works_with_no_warning(cache, dotnet, source):
     assert delivered == {APP + "1.0.0", LIB + "1.0.0"}
     sbom = json.loads(cache.cli_ok("packages", dotnet.box.name, "--sbom"))
     assert {component["purl"] for component in sbom["components"]} == delivered
+
+
+def test_a_tool_is_installed_under_the_rules(cache, dotnet, feed):
+    command = '<Command Name="lab" EntryPoint="lab.dll" Runner="dotnet" />'
+    settings = f'<DotNetCliTool Version="1"><Commands>{command}</Commands></DotNetCliTool>'
+    kind = '<packageTypes><packageType name="DotnetTool" /></packageTypes>'
+    directory = f"tools/{dotnet.framework}/any"
+    members = {
+        "Lab.Tool.nuspec": nuspec("Lab.Tool", "1.0.0", (), MIT + kind),
+        f"{directory}/DotnetToolSettings.xml": settings.encode(),
+        f"{directory}/lab.dll": (dotnet.sdk / "MSBuild.dll").read_bytes(),
+    }
+    feed.publish("Lab.Tool", "1.0.0", content=builds.zipped(members))
+    install = "tool install --tool-path tools Lab.Tool"
+    done, delivered = dotnet.through(cache, install)
+    assert done.returncode == 0 and delivered == {"pkg:nuget/lab.tool@1.0.0"}, done.stdout
+    done, delivered = dotnet.through(cache, install, {"deny": ["nuget:Lab.Tool"]})
+    assert done.returncode != 0 and delivered == set(), done.stdout
 
 
 def test_restore_warns_of_a_vulnerability_that_the_feed_reports(cache, dotnet, feed):

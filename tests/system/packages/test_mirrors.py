@@ -130,3 +130,55 @@ def test_the_limits_on_size_and_offline_hold_on_a_mirror(cache, publish):
     assert attach(cache, max_file_size="100KiB").outcome(location) == "file_too_large"
     assert attach(cache, offline=True).outcome(location) == "offline"
     assert is_withheld(attach(cache, max_total_size="100KiB"), location)
+
+
+def test_the_rules_follow_a_redirect_to_a_url_that_names_no_package(cache, registries, publish):
+    location, blob = publish("1.0.0", content=os.urandom(300_000)), "corp.test/blobs/7?key=1"
+    registries.files["corp.test/blobs/7"] = registries.files[blob] = registries.files[location]
+    head = f"HTTP/1.1 302 Found\r\nLocation: https://{blob}\r\nContent-Length: 0\r\n\r\n"
+    registries.scripts[location] = lambda connection: connection.sendall(head.encode())
+    limited, other = attach(cache, max_file_size="100KiB"), attach(cache, max_file_size="100KiB")
+    assert limited.fetch(location)[0].status == 302
+    assert limited.outcome(blob) == "file_too_large"
+    assert package_records(cache, limited)[-1] == ("pkg:npm/lib@1.0.0", "deny", "file_too_large")
+    assert (other.outcome(blob), package_records(cache, other)) == ("served", [])
+
+
+@pytest.mark.parametrize(
+    ("path", "denied", "purl"),
+    [
+        ("gems/a-1.0-java-2.0.gem", "rubygems:a-1.0-java", "pkg:gem/a-1.0-java@2.0"),
+        ("feed/t.8.1.0.0.nupkg", "nuget:t.8", "pkg:nuget/t.8@1.0.0"),
+        (
+            "acme/model/resolve/main/a-1.0-py3-none-any.whl",
+            "huggingface:acme/model",
+            "pkg:huggingface/acme/model@main",
+        ),
+    ],
+)
+def test_a_deny_rule_holds_for_each_package_that_a_url_could_name(
+    make_gateway, registries, path, denied, purl
+):
+    gateway, location = make_gateway().start(), f"corp.test/{path}"
+    registries.files[location] = b"content"
+    flags = [denied.partition(":")[0], "--allow", "corp.test", "--inspect", "all"]
+    assert gateway.attach_with_packages(*flags).outcome(location) == "served"
+    box = gateway.attach_with_packages(*flags, deny=[denied])
+    assert box.outcome(location) == "package_denied"
+    assert package_records(gateway, box) == [(purl, "deny", "package_denied")]
+    rules = {"registries": flags[0], "deny": [denied]}
+    policy = {"network": {"egress": {"allow": ["corp.test"]}}, "packages": rules}
+    file = gateway.write("explained.json", json.dumps(policy))
+    explained = gateway.cli("policy", "explain", file, f"https://{location}")
+    assert purl in explained.stdout and "package_denied" in explained.stdout
+
+
+def test_a_launched_sandbox_needs_no_setting_for_its_rules_to_hold_on_a_mirror(cache, publish):
+    allowed, denied = publish("1.0.0"), publish("2.0.0")
+    policy = {"packages": {"registries": ["npm"], "deny": ["npm:lib@2"]}}
+    flags = ["--policy", cache.write("rules.json", json.dumps(policy)), "--allow", "corp.test"]
+    curl = ["curl", "-s", "-w", "%{http_code} "]
+    for location in (allowed, denied):
+        curl += ["-o", "/dev/null", f"https://{location}"]
+    done = cache.cli("run", "--isolation=process", *flags, "--", *curl)
+    assert done.stdout == "200 403 " and "denied pkg:npm/lib@2.0.0" in done.stderr, done.stderr

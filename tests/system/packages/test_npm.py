@@ -91,7 +91,8 @@ def test_a_tarballs_url_is_kept_unless_it_would_not_lead_to_that_tarball(gateway
         ("@acme/a", "corp.test/projects/7/npm/@acme/a/-/@acme/a-1.0.0.tgz", True),
         ("b", "corp.test/acme/files/b-1.0.0.tgz?signature=1", True),
         ("c", "corp.test/acme/tarballs/c/1.0.0.tgz", True),
-        ("d", "corp.test/acme/blobs/5e5e5e5e", False),
+        ("d", "corp.test/acme/blobs/" + "5e" * 20, True),
+        ("tag-like", "corp.test/acme/blobs/5e5e", False),
         ("e", "files.test/e/-/e-1.0.0.tgz", False),
     ):
         registries.npm(name, "1.0.0", host="corp.test/acme", location=location)
@@ -99,6 +100,25 @@ def test_a_tarballs_url_is_kept_unless_it_would_not_lead_to_that_tarball(gateway
         link = manifest["dist"]["tarball"].removeprefix("https://")
         assert link == (location if is_kept else f"corp.test/acme/{name}/-/{name}-1.0.0.tgz")
         assert box.fetch(link)[1] == registries.files[location]
+
+
+def test_a_tarball_whose_url_names_no_package_is_judged_by_its_index(gateway, registries):
+    location = "corp.test/acme/store/7/" + "a1" * 20
+    registries.npm("@acme/opaque", "1.0.0", host="corp.test/acme", location=location)
+    files = package_json("@acme/opaque") | {".npmrc": f"@acme:registry={GITHUB['url']}"}
+    first = Guest(gateway, "npm,github", files)
+    first.succeeds("npm install")
+    files |= first.files("package-lock.json")
+    assert f'"resolved": "https://{location}"' in files["package-lock.json"]
+    denying = gateway.attach_with_packages("github", deny="npm:@acme/opaque")
+    assert denying.outcome(location) == "package_denied"
+
+    gateway.cli_ok("cache", "prune", "--all")
+    second = Guest(gateway, "npm,github", files)
+    assert "postern cache warm" in second.fails("npm ci")
+    gateway.cli_ok("cache", "warm", "--registry", "github", second.project / "package-lock.json")
+    second.succeeds("npm ci")
+    assert second.delivered() == {"pkg:npm/%40acme/opaque@1.0.0"}
 
 
 def test_npm_pings_searches_and_lists_the_tags_that_the_rules_allow(gateway, registries):

@@ -124,6 +124,9 @@ def test_an_ordinary_host_is_held_to_the_digest_that_it_states(make_gateway, ima
     gateway, image = make_gateway().start(), images.publish("acme/stated", "1.0")
     box = attach_to_open_web(gateway, deny=[f"oci:acme/stated@{image.index}"])
     assert "package_denied" in pull(box, "oci.test/acme/stated:1.0").stdout
+    box = attach_to_open_web(gateway, deny=["oci:acme/stated:1.0"])
+    refusal = pull(box, f"oci.test/acme/stated@{image.index}").stdout
+    assert "tag_unknown" in refusal and "add this host to the config's registries" in refusal
     box = attach_to_open_web(gateway, only=["oci:acme/stated:1.0"])
     assert (
         "add this host to the config's registries" in pull(box, "oci.test/acme/stated:1.0").stdout
@@ -163,6 +166,20 @@ def test_a_rule_on_a_tag_also_holds_for_that_images_digests_and_layers(gateway, 
         assert box.outcome(f"{HUB}/acme/app/blobs/{old.layers[1]}") == reason
         assert pull(box, "docker.io/acme/app:2.0").returncode == 0
         assert box.outcome(f"{HUB}/acme/app/blobs/{new.layers[0]}") == "served"
+
+
+def test_a_denied_tag_cannot_be_pulled_by_its_digest_before_anyone_has_asked_for_it(
+    gateway, images, pull
+):
+    old = images.publish("acme/unseen", "1.0", b"old")
+    new = images.publish("acme/unseen", "2.0", b"new")
+    box = gateway.attach_with_packages("oci", deny=["oci:acme/unseen:1.0"])
+    for digest in (old.index, old.manifest, new.index):
+        assert box.outcome(f"{HUB}/acme/unseen/manifests/{digest}") == "tag_unknown"
+    assert pull(box, "docker.io/acme/unseen:2.0").returncode == 0
+    assert pull(box, f"docker.io/acme/unseen@{new.index}").returncode == 0
+    by_digest = gateway.attach_with_packages("oci", deny=[f"oci:acme/unseen@{new.index}"])
+    assert by_digest.outcome(f"{HUB}/acme/unseen/manifests/{old.index}") == "served"
 
 
 def test_a_layer_of_no_known_image_is_served_only_without_rules(gateway, images):

@@ -7,7 +7,7 @@
 #include "lib/base/buffer.h"
 
 struct test_member {
-    const char *name; /* NULL ends a list */
+    const char *name; /* NULL ends a list. "symlink" and "hardlink" at its end make a link. */
     struct slice contents;
 };
 
@@ -33,6 +33,12 @@ static inline void build_archive(const char *format, const struct test_member *m
         struct archive_entry *entry = archive_entry_new();
         archive_entry_set_pathname(entry, members->name);
         archive_entry_set_mode(entry, AE_IFREG | 0644);
+        if (slice_ends_with(slice_of(members->name), "symlink")) {
+            archive_entry_set_filetype(entry, AE_IFLNK);
+            archive_entry_set_symlink(entry, "target");
+        } else if (slice_ends_with(slice_of(members->name), "hardlink")) {
+            archive_entry_set_hardlink(entry, "target");
+        }
         archive_entry_set_size(entry, (la_int64_t)members->contents.size);
         INVARIANT(archive_write_header(writer, entry) == ARCHIVE_OK);
         if (members->contents.size > 0)

@@ -37,6 +37,8 @@ TEST(a_crate_runs_code_through_a_build_script_or_a_macro)
     static const struct example examples[] = {
         {"src/build.rs [package]\nlicense = 'MIT'", "MIT"},
         {"build.rs [package]", "code"},
+        {"symlink [package]", "code"},
+        {"hardlink [package]", "code"},
         {"./build.rs [project]", "code"},
         {"build.rs [package]\nbuild = false", ""},
         {"false [package]\nbuild = 'false'", "code"},

@@ -56,6 +56,8 @@ TEST(a_tarball_gives_its_licence_and_whether_it_runs_code)
         {"p/package.json={}|p/node_modules/@s/b/package.json={'license': 'MIT'}", ""},
         {"p/package.json={}|p/node_modules/@s/b/package.json={'scripts': {'install': 1}}", "runs "},
         {"p/package.json={}|p/a/../package.json={}", "runs "},
+        {"p/package.json={}|p/symlink=", "runs "},
+        {"p/package.json={}|p/hardlink=", "runs "},
         {"p/package.json={", "runs "},
         {"p/index.js=", "failed"},
     };

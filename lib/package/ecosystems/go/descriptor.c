@@ -27,9 +27,11 @@ static bool recognise(const struct layout_request *request, struct layout_match 
         TEXT_COPY(name.text, module);
     if (!go_unescape(file, &version))
         TEXT_COPY(version.text, file);
-    layout_set_longest_name(match, go_unescape(path, &longest) ? slice_of(longest.text) : path);
-    return layout_found(match, slice_of(name.text), slice_of(version.text), "%.*s/@v/%.*s.zip",
-                        SLICE_ARGS(module), SLICE_ARGS(file));
+    if (!layout_found(match, slice_of(name.text), slice_of(version.text), "%.*s/@v/%.*s.zip",
+                      SLICE_ARGS(module), SLICE_ARGS(file)))
+        return false;
+    layout_add_longest_name(match, go_unescape(path, &longest) ? slice_of(longest.text) : path);
+    return true;
 }
 
 const struct ecosystem_descriptor go_ecosystem = {
@@ -37,6 +39,7 @@ const struct ecosystem_descriptor go_ecosystem = {
     .name_punctuation = "/._-~+",
     .compare = semver_compare,
     .short_version_is_prefix = true,
+    .never_runs_code = true,
     .purl_type = "golang",
     .recognise = recognise,
     .usual_path = "",

@@ -8,6 +8,7 @@ const struct ecosystem_descriptor huggingface_ecosystem = {
     .compare = tag_compare,
     .allows_word_versions = true,
     .versions_are_digests = true,
+    .never_runs_code = true,
     .purl_type = "huggingface",
     .recognise = hub_recognise,
     .usual_path = "",

@@ -1,5 +1,7 @@
 /* Gradle's lockfiles, and Maven's settings.xml. */
 #include "lib/package/client/client.h"
+#include "lib/base/text.h"
+#include "lib/formats/xml.h"
 
 /* Each line is GROUP:ARTIFACT:VERSION, since Gradle 7 with "=" and the configurations. */
 static int read_gradle_lockfile(struct lockfile_reader *reader, struct slice text)
@@ -18,36 +20,36 @@ static int read_gradle_lockfile(struct lockfile_reader *reader, struct slice tex
     return 0;
 }
 
-/* Returns the text before `mark`, and takes both off `rest`. */
-static struct slice take_until(struct slice *rest, const char *mark)
-{
-    const char *found = rest->size ? memmem(rest->data, rest->size, mark, strlen(mark)) : NULL;
-    struct slice before = slice_head(*rest, found ? (size_t)(found - rest->data) : SIZE_MAX);
+struct maven_mirror_search {
+    struct buffer *found;
+    /* Of the <mirror> that is being read. */
+    char url[KIB];
+    bool covers_central;
+};
 
-    *rest = slice_skip(*rest, before.size + strlen(mark));
-    return before;
+static void visit_setting(void *context, const struct xml_element *element)
+{
+    struct maven_mirror_search *search = context;
+    const struct slice text = element->text;
+
+    if (slice_is(element->path, "/settings/mirrors/mirror/url")) {
+        TEXT_COPY(search->url, text);
+    } else if (slice_is(element->path, "/settings/mirrors/mirror/mirrorOf")) {
+        search->covers_central =
+            !slice_contains(text, "!central") &&
+            (slice_starts_with(text, "*") || slice_starts_with(text, "external:*") ||
+             slice_contains(text, "central"));
+    } else if (slice_is(element->path, "/settings/mirrors/mirror")) {
+        if (search->covers_central && buffer_size(search->found) == 0)
+            buffer_add_text(search->found, search->url);
+        *search = (struct maven_mirror_search){.found = search->found};
+    }
 }
 
-static struct slice take_element(struct slice *rest, const char *opening, const char *closing)
-{
-    take_until(rest, opening);
-    return slice_trim(take_until(rest, closing));
-}
-
-/* Finds the first <mirror> that stands in for Maven Central, ignoring XML comments. */
+/* Finds the first <mirror> that stands in for Maven Central, up to any fault in the file. */
 static void find_registry_url(struct slice text, struct buffer *url)
 {
-    CLEANUP(buffer_free) struct buffer plain = BUFFER_UP_TO(text.size);
-
-    for (; text.size > 0; take_until(&text, "-->"))
-        buffer_add(&plain, take_until(&text, "<!--"));
-    for (struct slice rest = buffer_slice(&plain); rest.size > 0 && buffer_size(url) == 0;) {
-        struct slice mirror = take_element(&rest, "<mirror>", "</mirror>"), again = mirror;
-        struct slice of = take_element(&again, "<mirrorOf>", "</mirrorOf>");
-        if (slice_starts_with(of, "*") || slice_starts_with(of, "external:*") ||
-            (slice_contains(of, "central") && !slice_contains(of, "!central")))
-            buffer_add(url, take_element(&mirror, "<url>", "</url>"));
-    }
+    ignore_result(xml_walk(text, visit_setting, &(struct maven_mirror_search){.found = url}));
 }
 
 static const struct lockfile_format lockfiles[] = {

@@ -10,6 +10,7 @@ const struct ecosystem_descriptor maven_ecosystem = {
     .compare = maven_compare,
     .allows_word_versions = true,
     .descriptions_need_no_pin = true,
+    .never_runs_code = true,
     .purl_type = "maven",
     .recognise = maven_recognise,
     .usual_path = "/maven2 /m2",

@@ -82,7 +82,9 @@ bool maven_recognise(const struct layout_request *request, struct layout_match *
         return false;
     /* As in gradle/wrapper/gradle-wrapper.jar, which most of Gradle's projects have. */
     match->is_doubtful = !has_digit(version) && !slice_ends_with(version, "-SNAPSHOT");
-    layout_set_longest_name(match, slice_of(join_name(path, artifact).text));
-    return layout_found(match, slice_of(join_name(group, artifact).text), version, "%.*s",
-                        SLICE_ARGS(slice_skip(request->path, path.size - group.size)));
+    if (!layout_found(match, slice_of(join_name(group, artifact).text), version, "%.*s",
+                      SLICE_ARGS(slice_skip(request->path, path.size - group.size))))
+        return false;
+    layout_add_longest_name(match, slice_of(join_name(path, artifact).text));
+    return true;
 }

@@ -7,7 +7,7 @@
  */
 static bool lies_beside_root(struct slice path, struct slice root_path)
 {
-    struct layout_match match;
+    struct layout_match match = {0};
 
     (void)root_path;
     return npm_recognise(&(struct layout_request){.path = slice_skip(path, 1)}, &match);

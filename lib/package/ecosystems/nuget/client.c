@@ -1,87 +1,52 @@
 /* NuGet's lockfile, and the package sources in NuGet.Config. */
+#include "lib/base/text.h"
+#include "lib/formats/json.h"
+#include "lib/formats/xml.h"
 #include "lib/package/ecosystems/nuget/layout.h"
 #include "lib/package/ecosystems/nuget/lockfiles.h"
 
-enum {
-    SOURCES_MAX = 64
-};
-
+/* Each object maps a source's key, in lower case, to its value, in the file's order. */
 struct nuget_sources {
-    size_t count;
-    struct nuget_source {
-        struct slice key, value;
-    } all[SOURCES_MAX];
+    json_t *listed, *disabled;
 };
 
-/* Takes the next tag off `rest`, without its angle brackets. Skips comments. */
-static bool next_tag(struct slice *rest, struct slice *tag)
+static void visit_setting(void *context, const struct xml_element *element)
 {
-    while (slice_cut(*rest, '<', NULL, rest)) {
-        if (!slice_strip_prefix(rest, "!--"))
-            return slice_cut(*rest, '>', tag, rest);
-        while (slice_next(rest, '>', tag) && !slice_ends_with(*tag, "--"))
-            continue;
-    }
-    return false;
-}
+    const struct nuget_sources *sources = context;
+    struct slice path = element->path;
+    json_t *section = sources->listed;
+    char key[KIB];
 
-static struct slice find_attribute(struct slice attributes, const char *wanted)
-{
-    for (struct slice name, value; slice_cut(attributes, '=', &name, &attributes);) {
-        attributes = slice_trim(attributes);
-        if (attributes.size == 0 ||
-            !slice_cut(slice_skip(attributes, 1), attributes.data[0], &value, &attributes))
-            break;
-        if (slice_is_nocase(slice_trim(name), wanted))
-            return slice_trim(value);
-    }
-    return SLICE("");
-}
+    if (slice_strip_prefix_nocase(&path, "/configuration/disabledPackageSources/"))
+        section = sources->disabled;
+    else if (!slice_strip_prefix_nocase(&path, "/configuration/packageSources/"))
+        return;
+    if (slice_is_nocase(path, "clear"))
+        json_object_clear(section);
+    if (!slice_is_nocase(path, "add") || !TEXT_COPY(key, xml_attribute(element, "key")))
+        return;
+    for (char *letter = key; *letter; letter++)
+        *letter = ascii_lower(*letter);
 
-/* Lists the <add> elements of one section that follow its last <clear />. */
-static void read_section(struct slice text, const char *section, struct nuget_sources *sources)
-{
-    bool is_inside = false;
-
-    for (struct slice tag, name; next_tag(&text, &tag);) {
-        const bool is_empty = slice_strip_suffix(&tag, "/");
-        if (!slice_next_word(&tag, &name))
-            continue;
-
-        const bool is_end = slice_strip_prefix(&name, "/");
-        if (slice_is_nocase(name, section))
-            is_inside = !is_end && !is_empty;
-        else if (is_inside && !is_end && slice_is_nocase(name, "clear"))
-            sources->count = 0;
-        else if (is_inside && !is_end && slice_is_nocase(name, "add") &&
-                 sources->count < SOURCES_MAX)
-            sources->all[sources->count++] =
-                (struct nuget_source){find_attribute(tag, "key"), find_attribute(tag, "value")};
-    }
-}
-
-static bool is_listed(const struct nuget_sources *sources, struct slice key)
-{
-    for (size_t i = 0; i < sources->count; i++)
-        if (slice_equal_nocase(sources->all[i].key, key))
-            return true;
-    return false;
+    const struct slice value = slice_trim(xml_attribute(element, "value"));
+    json_object_set_new(section, key, json_stringn(value.data, value.size));
 }
 
 /*
  * NuGet asks every source. So a feed stands in for the public one only if that is not among the
- * enabled sources, and the first V3 feed is then taken.
+ * enabled sources, and the first V3 feed is then taken. Reading stops at any fault in the file.
  */
 static void find_registry_url(struct slice text, struct buffer *url)
 {
-    struct nuget_sources sources = {0}, disabled = {0};
+    CLEANUP(json_release) json_t *listed = json_object(), *disabled = json_object();
     struct slice first = {0};
+    const char *key;
+    json_t *value;
 
-    read_section(text, "packageSources", &sources);
-    read_section(text, "disabledPackageSources", &disabled);
-    for (size_t i = 0; i < sources.count; i++) {
-        const struct slice address = sources.all[i].value;
-        if (is_listed(&disabled, sources.all[i].key))
+    ignore_result(xml_walk(text, visit_setting, &(struct nuget_sources){listed, disabled}));
+    json_object_foreach(listed, key, value) {
+        const struct slice address = json_slice(value);
+        if (json_object_get(disabled, key))
             continue;
         if (slice_contains(address, "//" NUGET_PUBLIC_HOST "/"))
             return;

@@ -45,6 +45,16 @@ static bool split_file_name(struct slice stem, struct layout_match *match)
     return false;
 }
 
+static void add_alternatives(struct slice stem, struct layout_match *match)
+{
+    for (struct slice rest = stem; slice_cut(rest, '.', NULL, &rest);) {
+        const struct nuget_version version = nuget_normalise_version(rest);
+        if (version.text[0] && count_numbers(rest) >= 2)
+            layout_add_alternative(match, slice_head(stem, stem.size - rest.size - 1),
+                                   slice_of(version.text));
+    }
+}
+
 /*
  * NAME/VERSION/FILE as in the V3 protocol, NAME/NAME.VERSION.nupkg, or only NAME.VERSION.nupkg.
  * Some servers ignore the name of the file, so the directories count first.
@@ -61,6 +71,7 @@ static bool recognise_file(struct slice directory, struct slice stem, struct lay
         slice_strip_prefix(&version, ".") && count_numbers(version) >= 3 &&
         found(match, parent, version))
         return true;
+    add_alternatives(stem, match);
     if (split_file_name(stem, match))
         return true;
     match->is_doubtful = true;

@@ -59,10 +59,12 @@ bool oci_recognise(const struct layout_request *request, struct layout_match *ma
     match->is_doubtful = !oci_is_digest(parsed.reference) &&
                          !slice_contains(request->accept, "application/vnd.oci.") &&
                          !slice_contains(request->accept, "application/vnd.docker.");
-    layout_set_longest_name(match, parsed.name);
 
     const bool has_version =
         parsed.resource == OCI_MANIFEST && package_version_is_valid(parsed.reference);
-    return layout_found(match, parsed.name, has_version ? parsed.reference : SLICE(""), "%.*s",
-                        SLICE_ARGS(path));
+    if (!layout_found(match, parsed.name, has_version ? parsed.reference : SLICE(""), "%.*s",
+                      SLICE_ARGS(path)))
+        return false;
+    layout_add_longest_name(match, parsed.name);
+    return true;
 }

@@ -56,8 +56,11 @@ static bool is_like_npm_mirror(struct slice directory)
     return slice_is(directory, "packages");
 }
 
-static bool read_source(struct slice stem, struct slice *name, struct slice *version)
+/* Old sources have hyphens in their names, and so could have a version there too. */
+static bool read_source(struct slice stem, struct slice *name, struct slice *version,
+                        struct layout_match *match)
 {
+    layout_add_splits(match, stem, '-');
     return layout_split_version(stem, '-', name, version) ||
            slice_cut_last(stem, '-', name, version);
 }
@@ -74,7 +77,8 @@ static bool recognise(const struct layout_request *request, struct layout_match 
     else if (slice_strip_suffix(&stem, ".tar.gz") || slice_strip_suffix(&stem, ".zip") ||
              slice_strip_suffix(&stem, ".tar.bz2") ||
              (slice_strip_suffix(&stem, ".tgz") && !is_like_npm_mirror(path)))
-        is_found = read_source(stem, &name, &version) && is_index_directory(path, name, version);
+        is_found =
+            read_source(stem, &name, &version, match) && is_index_directory(path, name, version);
     return is_found && layout_found(match, slice_of(ecosystem_normalise(ECOSYSTEM_PYPI, name).text),
                                     version, "%.*s/%.*s", SLICE_ARGS(name), SLICE_ARGS(file));
 }

@@ -61,8 +61,13 @@ bool rubygems_recognise(const struct layout_request *request, struct layout_matc
     struct slice path = request->path, full_name = layout_take_last(&path);
     struct gem_full_name readings[GEM_READINGS_MAX];
 
-    if (!slice_strip_suffix(&full_name, ".gem") || gem_list_readings(full_name, readings) == 0)
+    const size_t count =
+        slice_strip_suffix(&full_name, ".gem") ? gem_list_readings(full_name, readings) : 0;
+    if (count == 0)
         return false;
+    for (size_t i = 1; i < count; i++)
+        layout_add_alternative(match, readings[i].name, readings[i].version);
+    match->has_too_many_alternatives |= count == GEM_READINGS_MAX;
     match->is_doubtful = !slice_is_nocase(layout_take_last(&path), "gems");
     return layout_found(match, readings[0].name, readings[0].version, "gems/%.*s.gem",
                         SLICE_ARGS(full_name));

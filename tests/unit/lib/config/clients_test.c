@@ -54,8 +54,10 @@ TEST(each_clients_settings_give_its_registry)
         {"cargo source.crates-io.replace-with = 'm'\n[source.m]\nregistry = "
          "'sparse+https://r.test'",
          "https://r.test"},
-        {"maven <!-- <mirror><mirrorOf>*</mirrorOf><url>https://off.test</url></mirror> -->"
+        {"maven <settings><mirrors><!-- "
+         "<mirror><mirrorOf>*</mirrorOf><url>https://off.test</url></mirror> -->"
          "<mirror><mirrorOf>external:http:*</mirrorOf><url>http://0.0.0.0/</url></mirror>"
+         "<mirror><url>https://b.test</url><mirrorOf>*,!central</mirrorOf></mirror>"
          "<mirror><url>https://r.test/all</url><mirrorOf>*</mirrorOf></mirror>",
          "https://r.test/all"},
     };

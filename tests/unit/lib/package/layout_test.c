@@ -158,15 +158,40 @@ TEST(a_layout_that_ordinary_sites_have_too_is_doubtful)
     assert_examples(describe_match, examples);
 }
 
-TEST(a_mirrors_unknown_prefix_stays_in_the_longest_name)
+static void describe_alternatives(struct slice path, struct buffer *out)
 {
     struct layout_match match;
+    struct layout_alternative_walk walk = {.match = &match};
 
-    assert_true(
-        layout_recognise(SLICE("/pub/java/org/acme/lib/1.0/lib-1.0.jar"), SLICE(""), &match));
-    assert_string_equal(match.longest_name, "pub.java.org.acme:lib");
-    assert_true(layout_recognise(SLICE("/v1.0/x.test/a/@v/v1.0.0.zip"), SLICE(""), &match));
-    assert_string_equal(match.longest_name, "v1.0/x.test/a");
+    assert_true(layout_recognise(path, SLICE(""), &match));
+    if (match.has_too_many_alternatives) {
+        buffer_add_text(out, "too many");
+        return;
+    }
+    describe_match(path, out);
+    for (struct package each; layout_next_alternative(&walk, &each);)
+        buffer_format(out, ", %s %.*s %.*s", ecosystem_describe(each.ecosystem)->name,
+                      SLICE_ARGS(each.name), SLICE_ARGS(each.version));
+}
+
+TEST(every_package_that_a_url_could_stand_for_is_listed)
+{
+    static const struct example examples[] = {
+        {"/maven2/org/acme/lib/1.0/lib-1.0.jar",
+         "maven org.acme:lib 1.0, maven maven2.org.acme:lib 1.0, maven org.acme:lib 1.0, "
+         "maven acme:lib 1.0"},
+        {"/proxy/x.test/a/@v/v1.0.0.zip",
+         "go x.test/a v1.0.0, go proxy/x.test/a v1.0.0, go x.test/a v1.0.0, go a v1.0.0"},
+        {"/gems/a-1.0-java-2.0.gem", "rubygems a 1.0, rubygems a-1.0-java 2.0"},
+        {"/gems/a-1-b-2-c-3-d-4-e-5.gem", "too many"},
+        {"/t.8.1.0.0.nupkg", "nuget t 8.1.0, nuget t 8.1.0, nuget t.8 1.0.0, nuget t.8.1 0.0.0"},
+        {"/packages/54/fe/" HASH "/a-1.0-2.0.zip",
+         "pypi a 1.0-2.0, pypi a 1.0-2.0, pypi a-1.0 2.0"},
+        {"/acme/model/resolve/main/a-1.0-py3-none-any.whl",
+         "pypi a 1.0, huggingface acme/model main"},
+        {"/acme/model/resolve/main/a/download/a-1.0.tgz", "huggingface acme/model main, npm a 1.0"},
+    };
+    assert_examples(describe_alternatives, examples);
 }
 
 TEST(a_match_gives_the_files_path_in_a_registry)

@@ -168,6 +168,8 @@ TEST(a_configured_feed_is_taken_only_in_place_of_the_public_one)
     static const struct example examples[] = {
         {SOURCES(PUBLIC), ""},
         {SOURCES(CORP PUBLIC), ""},
+        {SOURCES("<add key='a>' value='https://a.example/R&amp;D/index.json'/>"),
+         "https://a.example/R&D/index.json"},
         {SOURCES(PUBLIC "<clear />" CORP), "https://corp.example/index.json"},
         {SOURCES("<!-- " PUBLIC " -->" CORP), "https://corp.example/index.json"},
         {SOURCES(PUBLIC CORP) "<disabledPackageSources><add key=\"NuGet.org\" value=\"true\"/>",

@@ -1,9 +1,8 @@
-#include "pkgcache/index/xml.h"
+#include "lib/formats/xml.h"
 
 #include <expat.h>
 
 #include "lib/base/buffer.h"
-#include "lib/base/text.h"
 
 #define DOCUMENT_SIZE_MAX (8 * MIB)
 
@@ -11,9 +10,18 @@ struct xml_walker {
     XML_Parser parser;
     xml_visitor *visit;
     void *context;
-    struct buffer path, text;
-    char type[32];
+    struct buffer path, text, attributes;
 };
+
+struct slice xml_attribute(const struct xml_element *element, const char *name)
+{
+    struct slice rest = element->attributes, each, value;
+
+    while (slice_cut(rest, '\0', &each, &rest) && slice_cut(rest, '\0', &value, &rest))
+        if (slice_is(each, name))
+            return value;
+    return SLICE("");
+}
 
 static void on_start(void *context, const char *name, const char **attributes)
 {
@@ -21,11 +29,10 @@ static void on_start(void *context, const char *name, const char **attributes)
 
     buffer_format(&walker->path, "/%s", name);
     buffer_clear(&walker->text);
-    walker->type[0] = '\0';
-    for (; attributes[0]; attributes += 2)
-        if (strcmp(attributes[0], "type") == 0)
-            TEXT_COPY(walker->type, slice_of(attributes[1]));
-    if (walker->path.failed)
+    buffer_clear(&walker->attributes);
+    for (; *attributes; attributes++)
+        buffer_add(&walker->attributes, (struct slice){*attributes, strlen(*attributes) + 1});
+    if (walker->path.failed || walker->attributes.failed)
         XML_StopParser(walker->parser, false);
 }
 
@@ -42,8 +49,10 @@ static void on_end(void *context, const char *name)
 
     if (walker->path.failed)
         return;
-    walker->visit(walker->context, buffer_slice(&walker->path), slice_of(walker->type),
-                  slice_trim(buffer_slice(&walker->text)));
+    walker->visit(walker->context, &(struct xml_element){buffer_slice(&walker->path),
+                                                         slice_trim(buffer_slice(&walker->text)),
+                                                         buffer_slice(&walker->attributes)});
+    buffer_clear(&walker->attributes);
     buffer_truncate(&walker->path, buffer_size(&walker->path) - strlen(name) - 1);
     buffer_clear(&walker->text);
 }
@@ -59,8 +68,14 @@ static void on_doctype(void *context, const char *name, const char *system, cons
 int xml_walk(struct slice document, xml_visitor *visit, void *context)
 {
     char path[2 * KIB], text[KIB];
-    struct xml_walker walker = {XML_ParserCreate(NULL), visit,           context,
-                                BUFFER_IN(path),        BUFFER_IN(text), ""};
+    struct xml_walker walker = {
+        .parser = XML_ParserCreate(NULL),
+        .visit = visit,
+        .context = context,
+        .path = BUFFER_IN(path),
+        .text = BUFFER_IN(text),
+        .attributes = BUFFER_UP_TO(DOCUMENT_SIZE_MAX),
+    };
 
     if (!walker.parser)
         return -ENOMEM;
@@ -73,5 +88,6 @@ int xml_walk(struct slice document, xml_visitor *visit, void *context)
         document.size <= DOCUMENT_SIZE_MAX &&
         XML_Parse(walker.parser, document.data, (int)document.size, true) == XML_STATUS_OK;
     XML_ParserFree(walker.parser);
+    buffer_free(&walker.attributes);
     return is_read ? 0 : -EBADMSG;
 }
