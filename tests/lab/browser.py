@@ -73,7 +73,7 @@ class Browser:
         return self.evaluate(f"document.querySelector({selector!r}).innerText") or ""
 
     def await_text(self, words: str, selector: str = "body") -> None:
-        wait_for(lambda: words in self.text(selector), f"'{words}' in {selector}", 30)
+        wait_for(lambda: words in self.text(selector), f"'{words}' in {selector}")
 
     def click(self, selector: str) -> None:
         element = f"document.querySelector({selector!r})"

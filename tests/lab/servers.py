@@ -24,7 +24,7 @@ class Daemon:
         namespace: Namespace,
         command: list[Any],
         probe: tuple[str, int],
-        start_timeout: float = 10,
+        start_timeout: float = 60,
     ) -> None:
         self.namespace, self.command, self.probe, self.start_timeout = (
             namespace,

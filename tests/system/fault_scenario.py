@@ -204,7 +204,7 @@ class FaultScenario(contextlib.ExitStack):
         for thread in self.threads:
             thread.start()
         self.callback(self.stop_traffic)
-        wait_for(self.is_served, "service", 30)
+        wait_for(self.is_served, "service")
 
     def operate(self):
         """Runs in a thread, and acts as a launcher, an operator and a proxy client."""

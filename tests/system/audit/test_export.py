@@ -69,7 +69,7 @@ def test_syslog_export_loses_nothing_when_rsyslog_stops_freezes_or_is_killed(
         assert box.curl("-f", "http://ok.test/").returncode == 0
         wait_for(lambda: gateway.records("--reason", "export_failed"), "the alert")
         rsyslog.start()
-        wait_for(lambda: has_caught_up(gateway), "delivery", 20)
+        wait_for(lambda: has_caught_up(gateway), "delivery")
 
         # the kernel still accepts data for a stopped process
         rsyslog.process.send_signal(signal.SIGSTOP)
@@ -82,7 +82,7 @@ def test_syslog_export_loses_nothing_when_rsyslog_stops_freezes_or_is_killed(
         box.query_many_names("restarted", 50)
         if scheme == "tcp":
             gateway.restart_worker("exporter")
-        wait_for(lambda: has_caught_up(gateway), "delivery", 20)
+        wait_for(lambda: has_caught_up(gateway), "delivery")
         gateway.stop()
     messages = rsyslog.messages()
     assert {message[5] for message in messages} == set(lines_of(gateway.state))
@@ -152,7 +152,7 @@ def test_each_exporter_keeps_its_own_position_across_failures_and_restarts(world
         gateway.stop()
         webhook.status = 200
         gateway.start()
-        wait_for(lambda: has_caught_up(gateway), "delivery", 20)
+        wait_for(lambda: has_caught_up(gateway), "delivery")
         gateway.stop()
 
     lines = lines_of(gateway.state)
@@ -311,7 +311,7 @@ def test_a_rejected_record_is_reported_and_does_not_block_later_records(world, e
 
     with OtlpReceiver(world, respond) as receiver:
         exporting.start().attach().query_many_names("a", 50)
-        wait_for(lambda: len(gaps(exporting)) == 2 and has_caught_up(exporting), "delivery", 20)
+        wait_for(lambda: len(gaps(exporting)) == 2 and has_caught_up(exporting), "delivery")
         bad = [exporting.records("--host", f"a{n}.test")[0]["seq"] for n in (7, 40)]
         assert gaps(exporting) == [f"otlp: the receiver refuses records {n} to {n}" for n in bad]
         assert receiver.seqs() == [n for n in range(1, receiver.seqs()[-1] + 1) if n not in bad]
@@ -322,7 +322,7 @@ def test_no_record_is_lost_while_the_receiver_rejects_everything(world, exportin
         exporting.start().attach().query_many_names("a", 20)
         wait_for(lambda: exporting.records("--reason", "export_failed"), "the alert")
         receiver.respond = lambda _: (200, "", {})
-        wait_for(lambda: has_caught_up(exporting), "delivery", 20)
+        wait_for(lambda: has_caught_up(exporting), "delivery")
         assert receiver.seqs() == list(range(1, receiver.seqs()[-1] + 1)) and not gaps(exporting)
 
 

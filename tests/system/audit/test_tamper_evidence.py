@@ -295,7 +295,7 @@ def test_retention_prunes_under_a_signed_record_and_keeps_policies_in_use(make_g
 
     gateway.configure(audit=SMALL | {"retention": "2s"})
     gateway.reload()
-    wait_for(lambda: not gateway.records("--type", "dns"), "the rest to be pruned", 20)
+    wait_for(lambda: not gateway.records("--type", "dns"), "the rest to be pruned")
     wait_for(lambda: gateway.records("--type", "policy"), "the policy's text")
 
 
@@ -313,7 +313,7 @@ def test_max_size_compresses_segments_before_pruning_them(make_gateway):
     wait_for(lambda: list(gateway.state.glob("audit/*.zst")) and size() < 128 << 10, "packing")
     assert len(gateway.records("--type", "dns")) == 400
     box.query_many_names("b", 1500)
-    wait_for(lambda: first_kept() > 401 and size() <= 128 << 10, "pruning", 20)
+    wait_for(lambda: first_kept() > 401 and size() <= 128 << 10, "pruning")
     gateway.stop()
     assert sum(path.stat().st_size for path in gateway.state.glob("audit/**/*.*")) < 140 << 10
     assert json.loads(gateway.cli_ok("log", "verify", "--json"))["pruned"] > 400

@@ -66,7 +66,7 @@ def test_a_sandbox_that_writes_too_much_gets_an_error_and_harms_no_other(disk, l
     wait_for(lambda: gateway.records("--reason=disk_low"), "the alert")
 
     greedy.run("rm big").check()
-    wait_for(lambda: disk.free > 200 * MIB, "the room to be given back", 30)
+    wait_for(lambda: disk.free > 200 * MIB, "the room to be given back")
     greedy.run("dd if=/dev/zero of=again bs=1M count=50 conv=fsync").check()
 
 
@@ -110,7 +110,7 @@ def test_a_volume_filled_by_repeated_runs_can_still_be_emptied(disk, on_disk):
         assert "No space left" in gateway.cli(*run, WRITE_TOO_MUCH.format(f"/v/{number}")).stderr
     assert RESERVE + 32 * MIB < disk.free < 120 * MIB
     gateway.cli_ok(*run, "rm /v/[0-9]")
-    wait_for(lambda: disk.free > 200 * MIB, "the room to be given back", 30)
+    wait_for(lambda: disk.free > 200 * MIB, "the room to be given back")
 
 
 def test_disk_reservations_survive_a_gateway_restart(disk, launcher):

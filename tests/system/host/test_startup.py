@@ -24,7 +24,7 @@ def assert_only_serve_is_left(gateway):
         with contextlib.suppress(OSError, http.client.HTTPException):
             return gateway.pids("supervisor") == [gateway.process.pid]
 
-    wait_for(has_taken_over, "serve to take over", 30)
+    wait_for(has_taken_over, "serve to take over")
     wait_for(lambda: gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"] == [], "the removal")
 
 

@@ -141,7 +141,7 @@ def test_a_client_that_does_not_read_applies_backpressure_to_the_origin(world, b
             sent.append(0)
 
     with ScriptedServer(world, RAW, 7000, flood), box.connect("raw.test", 7000) as connection:
-        wait_for(lambda: len(sent) == 2, "the origin to be held up", 30)
+        wait_for(lambda: len(sent) == 2, "the origin to be held up")
         assert sent[0] < 64 << 20
         connection.shutdown(socket.SHUT_WR)
         assert len(wire.read_to_end(connection)) == sent[0]

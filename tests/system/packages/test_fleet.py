@@ -67,7 +67,7 @@ def keys_where(gateway, condition):
 
 
 def wait_until_shared(gateway):
-    wait_for(lambda: not keys_where(gateway, "NOT is_shared"), "the uploads", 30)
+    wait_for(lambda: not keys_where(gateway, "NOT is_shared"), "the uploads")
 
 
 def alerts(gateway):
@@ -267,7 +267,7 @@ def test_closed_segments_and_checkpoints_are_archived_through_an_outage(
     top = f"audit/{last['gateway']}/{last['log']}"
     wanted = {f"{top}/{path.name}" for path in closed()}
     wanted.add(f"{top}/checkpoints/{last['seq']:020}.json")
-    wait_for(lambda: wanted <= set(bucket.names("audit")), "the archive", 30)
+    wait_for(lambda: wanted <= set(bucket.names("audit")), "the archive")
     assert len(closed()) > 2
     for path in closed():
         (tmp_path / path.name).write_bytes(bucket.get(f"{top}/{path.name}"))
@@ -299,7 +299,7 @@ def test_a_log_restored_from_a_backup_overwrites_nothing_in_the_bucket(
         def objects():
             return {name: bucket.get(name) for name in bucket.names("audit")}
 
-        wait_for(lambda: first.read_bytes() in objects().values(), "the archive", 30)
+        wait_for(lambda: first.read_bytes() in objects().values(), "the archive")
         gateway.stop()
         return objects()
 

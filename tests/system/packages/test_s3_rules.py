@@ -89,6 +89,6 @@ def test_s3s_own_error_is_shown_by_the_cache_and_the_archive(
     assert gateway.attach_with_packages("npm").outcome(registries.npm("lib", "1.0.0")) == "served"
     gateway.cli_ok("log", "checkpoint")
     assert gateway.records("--reason", "bucket_failed")[0]["detail"].endswith(shown)
-    (alert,) = wait_for(lambda: gateway.records("--reason", "export_failed"), "the alert", 30)
+    (alert,) = wait_for(lambda: gateway.records("--reason", "export_failed"), "the alert")
     assert shown in alert["detail"]
     assert "expired-token" not in gateway.cli_ok("log", "--json") + gateway.stderr_text()

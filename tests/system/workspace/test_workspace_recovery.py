@@ -317,7 +317,7 @@ def test_a_stopped_sandbox_with_no_work_is_evicted_to_make_room(project):
     for name in ("one", "two", "three", "three"):
         project.run("mkdir -p dist; echo >dist/app.js", "--tenant=small", name=name)
     assert "three" in project.work() and set(project.work().values()) == {"none"}
-    wait_for(lambda: project.work() == {}, "vm.keep_stopped to pass", 30)
+    wait_for(lambda: project.work() == {}, "vm.keep_stopped to pass")
 
 
 def test_a_directory_that_its_user_cannot_read_is_still_pulled(project, isolation):
