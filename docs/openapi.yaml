@@ -1058,6 +1058,8 @@ components:
         nonce: {type: string, description: Only a request with the same one gets the same sandbox.}
         netns: {type: string, description: "A namespace's absolute path. With `tap`, the one that holds it."}
         in_place: {type: boolean, description: The namespace keeps its wiring.}
+        trusts_ca: {type: boolean, description: "With `in_place`: the workload has the gateway's CA, so `network.inspect` defaults to `all`."}
+        seed: {type: string, pattern: "^[0-9a-fA-F]{32}$", description: "With `in_place`: fixes the placeholders, for a launcher that needs them before it attaches. Default: random."}
         interface: {type: string, default: eth0, description: What to call the link in `netns`.}
         tap: {type: string}
         mac: {type: string, description: "Of a tap's guest. Default: that of its first frame."}

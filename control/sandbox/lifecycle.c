@@ -45,6 +45,7 @@ static struct sandbox *register_sandbox(struct sandbox_registry *registry,
     sandbox->registry = registry;
     sandbox->link = spec->link;
     sandbox->range = spec->range;
+    sandbox->trusts_ca = spec->trusts_ca || spec->link.kind == LINK_VM;
     sandbox->policy = policy;
     sandbox->settings = strdup(settings);
     if (spec->link.kind == LINK_VM)
@@ -182,6 +183,8 @@ int sandbox_create(struct sandbox_registry *registry, const struct sandbox_spec 
     sandbox->stored_policy = policy->digest;
     random_fill(secret, sizeof(secret));
     text_to_hex(sandbox->token, SLICE_OF_OBJECT(secret));
+    if (spec->seed[0])
+        TEXT_COPY(sandbox->token, slice_of(spec->seed));
 
     CLEANUP(free_pointer) char *launch = serialize_launch(sandbox);
     const struct db_sandbox row = describe_row(sandbox, launch);

@@ -118,7 +118,7 @@ static void notify_worker(struct reconcile_item *item, enum role role, uint32_t 
         .serial = item->serial,
         .identity = sandbox->link.identity,
         .attachment = {sandbox->link.kind, sandbox->link.address, sandbox_token_digest(sandbox),
-                       sandbox->range},
+                       sandbox->range, sandbox->trusts_ca},
     };
     int descriptors[MESSAGE_DESCRIPTORS_MAX];
 

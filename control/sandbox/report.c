@@ -140,8 +140,7 @@ const char *sandbox_state_name(const struct sandbox *sandbox)
 static const char *inspection_of(const struct sandbox *sandbox)
 {
     const struct cached_policy *layers[LAYER_COUNT];
-    bool inspects_all =
-        sandbox->link.kind == LINK_VM && sandbox->policy->head.inspection == INSPECTION_UNSET;
+    bool inspects_all = sandbox->trusts_ca && sandbox->policy->head.inspection == INSPECTION_UNSET;
 
     sandbox_find_layers(sandbox, layers);
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++)

@@ -43,6 +43,7 @@ struct sandbox {
     char *settings;        /* the creating request in canonical JSON, with the policy as a digest */
     struct ip_range range; /* of a source */
     char token[40]; /* a proxy client's password, and the seed of the sandbox's placeholders */
+    bool trusts_ca; /* so its TLS is inspected, unless its policy says otherwise */
     uint64_t created_us;
     struct vm *vm; /* NULL for an attached sandbox */
 

@@ -4,7 +4,7 @@
 #include "control/base/id.h"
 
 #define COMMON_MEMBERS "name tenant labels policy nonce"
-#define ATTACHMENT_MEMBERS "address netns interface in_place tap mac client source"
+#define ATTACHMENT_MEMBERS "address netns interface in_place tap mac client source trusts_ca seed"
 
 enum {
     LABELS_MAX = 32,
@@ -89,6 +89,24 @@ static int read_mac(const json_t *value, uint8_t mac[6], struct error *error)
     return 0;
 }
 
+static int read_seed(const json_t *value, char seed[SEED_DIGITS + 1], struct error *error)
+{
+    uint8_t bytes[SEED_DIGITS / 2];
+
+    if (value && text_from_hex(json_slice(value), bytes, sizeof(bytes)) < 0)
+        return FAIL(error, -EINVAL, "seed must be %d hexadecimal digits", SEED_DIGITS);
+    text_copy(seed, SEED_DIGITS + 1, json_slice(value));
+    return 0;
+}
+
+static int read_trust(const json_t *value, bool *trusts_ca, struct error *error)
+{
+    *trusts_ca = json_is_true(value);
+    return value && !json_is_boolean(value)
+               ? FAIL(error, -EINVAL, "trusts_ca must be true or false")
+               : 0;
+}
+
 /*
  * The first row whose member is in the request decides the kind of link. Besides the common
  * members, the request may then have only that row's companions, and for LINK_VM the launch
@@ -99,7 +117,7 @@ static const struct {
     enum link_kind kind;
 } kinds[] = {
     {"tap", "netns address mac", LINK_TAP},
-    {"in_place", "netns", LINK_IN_PLACE},
+    {"in_place", "netns trusts_ca seed", LINK_IN_PLACE},
     {"netns", "address interface", LINK_NETNS},
     {"image", "address", LINK_VM},
     {"snapshot", "address", LINK_VM},
@@ -155,6 +173,10 @@ int sandbox_spec_parse(const json_t *request, struct sandbox_spec *spec, struct 
         status = read_address(body_get(request, "address"), &spec->link.address, error);
     if (status == 0)
         status = read_mac(body_get(request, "mac"), spec->link.mac, error);
+    if (status == 0)
+        status = read_seed(body_get(request, "seed"), spec->seed, error);
+    if (status == 0)
+        status = read_trust(body_get(request, "trusts_ca"), &spec->trusts_ca, error);
     if (status == 0)
         status = read_kind(request, &spec->link, error);
     if (status < 0 || spec->link.kind == LINK_CLIENT)

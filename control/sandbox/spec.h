@@ -3,11 +3,14 @@
 
 #include "control/vm/launch_spec.h"
 #include "lib/ipc/message.h"
+#include "lib/policy/secret.h"
 
 struct sandbox_spec {
-    struct link_message link;  /* the name is empty and the address is 0 unless they were given */
-    struct ip_range range;     /* only for LINK_SOURCE */
-    struct launch_spec launch; /* only for LINK_VM */
+    struct link_message link;   /* the name is empty and the address is 0 unless they were given */
+    struct ip_range range;      /* only for LINK_SOURCE */
+    struct launch_spec launch;  /* only for LINK_VM */
+    bool trusts_ca;             /* the caller has given the gateway's CA to the workload */
+    char seed[SEED_DIGITS + 1]; /* of its placeholders; empty for a random one */
 };
 
 /* Overwrites `spec`, which the caller releases even after a failure. */

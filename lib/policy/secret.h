@@ -7,6 +7,10 @@
 /* Appends the variable names of the secrets whose bits are in `chosen`, separated by commas. */
 void secrets_write_names(const struct policy *policy, uint16_t chosen, struct buffer *out);
 
+enum {
+    SEED_DIGITS = 32 /* of a seed as the API takes it; placeholder_for() takes their digest */
+};
+
 struct placeholder {
     char text[sizeof("postern_secret_") + 32];
 };

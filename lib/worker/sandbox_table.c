@@ -110,7 +110,7 @@ static struct sandbox_entry *add_sandbox(struct sandbox_table *sandbox_table,
         .policy_context = {.address_filter = &settings->address_filter,
                            .registries = &settings->config.registries,
                            .tenant = sandbox->identity.tenant,
-                           .trusts_ca = update->attachment.kind == LINK_VM},
+                           .trusts_ca = update->attachment.trusts_ca},
         .attachment = update->attachment,
     };
     sandbox_table->count++;

@@ -27,6 +27,7 @@ struct attachment {
     uint32_t address;
     struct digest token; /* also the seed of its placeholders */
     struct ip_range range;
+    uint32_t trusts_ca; /* see struct eval_context */
 };
 
 struct sandbox_message {

@@ -270,3 +270,21 @@ def test_a_quarantine_lasts_while_any_sandbox_of_the_pod_has_it(make_gateway):
     assert gateway.attach("--name=third", *pod).info["quarantined"]
     gateway.cli_ok("detach", "third")
     assert not gateway.attach("--name=fourth", *pod).info["quarantined"]
+
+
+def test_a_launcher_can_fix_the_placeholders_and_have_tls_inspected(make_gateway):
+    def attach(**members):
+        request = {"netns": str(gateway.new_namespace().path), "in_place": True}
+        request["policy"] = {"secret": ["KEY@ok.test"]}
+        return gateway.api("POST", "/v1/sandboxes", request | members)[1]
+
+    gateway = make_gateway().start()
+    first, second = (attach(seed="5e" * 16, trusts_ca=True) for _ in range(2))
+    other = attach()
+    assert first["env"]["KEY"] == second["env"]["KEY"] != other["env"]["KEY"]
+    assert "32 hexadecimal digits" in str(attach(seed="5e"))
+
+    gateway.cli_ok("policy", "set", first["name"], "public-web")
+    gateway.stop()
+    gateway.start()
+    assert [box["inspect"] for box in sandboxes(gateway)] == ["all", "all", "rules"]
