@@ -77,7 +77,7 @@ foreach name, program : programs
     dependencies: parts[name],
     build_by_default: not fuzzing,
     install: not fuzzing,
-    install_dir: name == 'postern' ? get_option('bindir') : libexec,
+    install_dir: name in ['postern', 'postern-runtime'] ? get_option('bindir') : libexec,
   )
   executables += {name: made}
 endforeach

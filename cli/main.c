@@ -34,7 +34,7 @@ static void print_help(const struct cli_command *command)
 /* Returns the position of the first word that is not a global flag. */
 static char **find_first_word(char **words)
 {
-    for (size_t span; (span = options_count_global_words(words)) > 0;)
+    for (size_t span; (span = options_count_words(words, TAKES_ALWAYS)) > 0;)
         words += span;
     return words;
 }

@@ -47,6 +47,7 @@ programs += {
       'render/policy_suggester.c',
       'render/record_text.c',
       'sandbox/capabilities.c',
+      'sandbox/container.c',
       'sandbox/derive_image.c',
       'sandbox/launch.c',
       'workspace/base/folder.c',
@@ -93,6 +94,20 @@ programs += {
   'postern-cni': {
     'main': files('cni/main.c'),
     'sources': files('cni/plugin.c', 'cni/request.c'),
+    'uses': 'postern',
+  },
+  'postern-runtime': {
+    'main': files('runtime/main.c'),
+    'sources': files(
+      'runtime/arguments.c',
+      'runtime/bundle.c',
+      'runtime/engine_network.c',
+      'runtime/lifecycle.c',
+      'runtime/oci_json.c',
+      'runtime/trust_files.c',
+      'runtime/variables.c',
+    ),
+    'dependencies': [dependency('libmnl')],
     'uses': 'postern',
   },
 }

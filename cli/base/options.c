@@ -171,11 +171,11 @@ static int find_option(const char *word, option_set allowed, const char **value,
     return FAIL(error, -EINVAL, "unknown flag %s", word);
 }
 
-size_t options_count_global_words(char **words)
+size_t options_count_words(char **words, option_set flags)
 {
     struct error ignored;
     const char *value;
-    int option = words[0] ? find_option(words[0], TAKES_ALWAYS, &value, &ignored) : -EINVAL;
+    int option = words[0] ? find_option(words[0], flags, &value, &ignored) : -EINVAL;
 
     if (option < 0)
         return 0;

@@ -149,7 +149,7 @@ const char *option_name(enum cli_option option);
 /* Returns the syntax of the flag's value as the help shows it, such as "K=V". */
 const char *option_value_syntax(enum cli_option option);
 
-/* If `words` starts with a flag that every command takes, returns its length in words. Else 0. */
-size_t options_count_global_words(char **words);
+/* If `words` starts with one of `flags`, returns its length in words. Else 0. */
+size_t options_count_words(char **words, option_set flags);
 
 void options_print_help(option_set allowed);

@@ -39,3 +39,12 @@ int trust_read(int directory, uint32_t generation, const char *file, struct buff
     TEXT_FORMAT(path, "%s/%s", trust_format_directory(first).text, file);
     return status < 0 ? status : file_read(directory, path, contents);
 }
+
+void trust_write_chromium_policy(struct slice pem, struct buffer *out)
+{
+    buffer_add_text(out, "{\"CACertificates\": [\"");
+    for (struct slice line; slice_next(&pem, '\n', &line) && !slice_starts_with(line, "-----END");)
+        if (!slice_starts_with(line, "-----"))
+            buffer_add(out, line);
+    buffer_add_text(out, "\"]}\n");
+}

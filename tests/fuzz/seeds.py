@@ -394,6 +394,9 @@ SEEDS = {
             ]
         )[:2048],
     ],
+    "oci_config": [
+        rb'{"hard":18446744073709551615,"env":["\"18446744073709551615","\\"],"n":[-1,1e3,0.5]}'
+    ],
     "scrubber": [b"abab|abc|xabababcab abc ab", b"aaaa|aaaaa|aaaaaaaaaaa"],
     "socks": [
         b"\5\2\0\2",

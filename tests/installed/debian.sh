@@ -39,7 +39,7 @@ test_on_debian_13() {
 
 GUEST_PACKAGES=(
     linux-image-cloud-amd64 systemd-sysv udev kmod python3-pytest python3-yaml python3-jsonschema
-    bind9-dnsutils iputils-ping iptables procps binutils busybox-static apparmor
+    bind9-dnsutils iputils-ping iptables procps binutils busybox-static apparmor runsc
     libc-ares2 # for release 0.1.0
 )
 GUEST_ROOT=$BUILD/guest

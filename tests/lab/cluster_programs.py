@@ -9,6 +9,8 @@ from lab.paths import BUILD
 DIRECTORY = BUILD / "lab" / "cluster"
 KUBERNETES = DIRECTORY / "conda" / "bin"
 CONTAINERS = MANAGERS / "docker" / "usr"
+COMPOSE = BUILD / "lab" / "docker" / "compose" / "bin" / "docker-compose"
+RUNSC = BUILD / "lab" / "docker" / "gvisor" / "usr" / "bin" / "runsc"
 FROM_CONDA_FORGE = [
     *(f"kubernetes-{part}=1.34" for part in ("server", "node", "client")),
     *("kubernetes-helm", "etcd", "coredns"),
@@ -20,6 +22,10 @@ def main() -> None:
         sys.exit("lab: Kubernetes comes from conda-forge, so install micromamba first")
     MANAGERS.mkdir(parents=True, exist_ok=True)
     unpack_debian_packages(CONTAINERS.parent, ["docker.io", "containerd", "runc"])
+    RUNSC.parents[3].mkdir(exist_ok=True)
+    unpack_debian_packages(RUNSC.parents[2], ["runsc"])
+    if not COMPOSE.exists():
+        conda_install(COMPOSE.parents[1], ["docker-compose"])
     if not KUBERNETES.exists():
         conda_install(KUBERNETES.parent, FROM_CONDA_FORGE)
     if not KUBERNETES.exists():

@@ -48,20 +48,14 @@ static int add_trust_file(const struct link_message *request, const char *source
 /* Unlike the NSS module in the user's home, a policy also holds when a command changes HOME. */
 static void add_chromium_policies(const struct link_message *request, struct buffer *out)
 {
-    static const char *const browsers[] = {"chromium", "opt/chrome", "opt/chrome_for_testing"};
     CLEANUP(buffer_free) struct buffer pem = BUFFER_UP_TO(64 * KIB), policy = pem;
     char path[PATH_MAX];
-    struct slice line;
 
     ignore_result(trust_read(KEEPER_FD_TRUST, request->handle.generation, TRUST_CA, &pem));
-    buffer_add_text(&policy, "{\"CACertificates\": [\"");
-    for (struct slice rest = buffer_slice(&pem);
-         slice_next(&rest, '\n', &line) && !slice_starts_with(line, "-----END");)
-        if (!slice_starts_with(line, "-----"))
-            buffer_add(&policy, line);
-    buffer_add_text(&policy, "\"]}\n");
-    for (size_t i = 0; i < ARRAY_SIZE(browsers); i++)
-        if (TEXT_FORMAT(path, "/etc/%s/policies/managed/postern.json", browsers[i]))
+    trust_write_chromium_policy(buffer_slice(&pem), &policy);
+    for (struct slice rest = SLICE(TRUST_GUEST_CHROMIUM_POLICIES), word;
+         slice_next_word(&rest, &word);)
+        if (TEXT_COPY(path, word))
             add_file(out, path, buffer_slice(&policy), false);
 }
 
@@ -84,10 +78,7 @@ int guest_config_add_files(const struct link_message *request, const struct conf
                 ipv4_format(config_gateway_address(config)).text);
     add_file(out, "/etc/resolv.conf", slice_of(resolver), false);
     add_chromium_policies(request, out);
-    add_file(out, TRUST_GUEST_FIREFOX_POLICY,
-             SLICE("{\"policies\": {\"Certificates\": {\"Install\": [\"" TRUST_GUEST_DIRECTORY
-                   "/" TRUST_CA "\"]}}}\n"),
-             false);
+    add_file(out, TRUST_GUEST_FIREFOX_POLICY, SLICE(TRUST_FIREFOX_POLICY), false);
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
         if (add_trust_file(request, files[i].source, files[i].path, files[i].appends, out, error) <
             0)

@@ -1,0 +1,197 @@
+#include "cli/runtime/trust_files.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "lib/base/hash.h"
+#include "lib/base/text.h"
+#include "lib/files/path.h"
+#include "lib/tls/trust.h"
+
+#define SHARED "trust" /* the container's TRUST_GUEST_DIRECTORY */
+#define IMAGE_HAS_CA "image-has-ca"
+#define OWN_BUNDLE_MAX (2 * MIB)
+
+/* Debian's and Alpine's, Red Hat's, SUSE's, and LibreSSL's. */
+static const char *const system_stores[] = {TRUST_GUEST_SYSTEM_BUNDLE,
+                                            "/etc/pki/tls/certs/ca-bundle.crt",
+                                            "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
+
+static int read_published(const char *ca_bundle, const char *file, struct buffer *contents)
+{
+    char path[PATH_MAX];
+
+    TEXT_FORMAT(path, "%.*s/%s", SLICE_ARGS(path_parent(slice_of(ca_bundle))), file);
+    return file_read(AT_FDCWD, path, contents);
+}
+
+static int copy_published(const struct oci_bundle *bundle, const char *ca_bundle, const char *file,
+                          struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer contents = BUFFER_UP_TO(TRUST_FILE_MAX);
+    const int status = read_published(ca_bundle, file, &contents);
+    char name[64];
+
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot read the CA's %s beside %s", file, ca_bundle);
+    TEXT_FORMAT(name, SHARED "/%s", file);
+    return bundle_write(bundle, name, buffer_slice(&contents), error);
+}
+
+static int mount_browser_policies(const struct oci_bundle *bundle, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer pem = BUFFER_UP_TO(TRUST_FILE_MAX), policy = pem;
+    char path[PATH_MAX];
+
+    if (bundle_read(bundle, SHARED "/" TRUST_CA, &pem) < 0)
+        return FAIL(error, -EIO, "cannot read the container's copy of the CA");
+    trust_write_chromium_policy(buffer_slice(&pem), &policy);
+
+    int status = bundle_write(bundle, "chromium.json", buffer_slice(&policy), error);
+    for (struct slice rest = SLICE(TRUST_GUEST_CHROMIUM_POLICIES), word;
+         status == 0 && slice_next_word(&rest, &word) && TEXT_COPY(path, word);)
+        status = bundle_mount(bundle, "chromium.json", path, error);
+    if (status == 0)
+        status = bundle_write(bundle, "firefox.json", SLICE(TRUST_FIREFOX_POLICY), error);
+    return status < 0 ? status
+                      : bundle_mount(bundle, "firefox.json", TRUST_GUEST_FIREFOX_POLICY, error);
+}
+
+int trust_files_mount(const struct oci_bundle *bundle, const char *ca_bundle, struct error *error)
+{
+    static const char *const files[] = {TRUST_CA, TRUST_BUNDLE, TRUST_JAVA_STORE, TRUST_NSS_STORE};
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < ARRAY_SIZE(files); i++)
+        status = copy_published(bundle, ca_bundle, files[i], error);
+    if (status == 0)
+        status = bundle_mount(bundle, SHARED, TRUST_GUEST_DIRECTORY, error);
+    if (status == 0) /* this keeps the CA trusted after update-ca-certificates */
+        status = bundle_mount(bundle, SHARED "/" TRUST_CA, TRUST_GUEST_LOCAL_CA, error);
+    return status < 0 ? status : mount_browser_policies(bundle, error);
+}
+
+bool trust_files_match(const struct oci_bundle *bundle, const char *ca_bundle)
+{
+    CLEANUP(buffer_free) struct buffer given = BUFFER_UP_TO(TRUST_FILE_MAX), published = given;
+
+    return bundle_read(bundle, SHARED "/" TRUST_CA, &given) == 0 &&
+           read_published(ca_bundle, TRUST_CA, &published) == 0 &&
+           slice_equal(buffer_slice(&given), buffer_slice(&published));
+}
+
+/* The file may also hold a private key, which the container's other users must not get. */
+static void copy_certificates(struct slice pem, struct buffer *out)
+{
+    bool is_inside = false;
+
+    for (struct slice line; slice_next(&pem, '\n', &line);) {
+        line = slice_trim(line);
+        if (slice_starts_with(line, "-----BEGIN"))
+            is_inside = slice_ends_with(line, " CERTIFICATE-----");
+        if (is_inside)
+            buffer_format(out, "%.*s\n", SLICE_ARGS(line));
+        if (slice_starts_with(line, "-----END"))
+            is_inside = false;
+    }
+}
+
+json_t *trust_files_merge(const struct oci_bundle *bundle, const char *own_path)
+{
+    CLEANUP(buffer_free)
+    struct buffer own = BUFFER_UP_TO(OWN_BUNDLE_MAX), both = BUFFER_UP_TO(TRUST_FILE_MAX);
+    CLEANUP(fd_close) int fd = bundle_open_in_container(bundle, own_path);
+    char name[64];
+
+    if (fd < 0 || fd_read_all(fd, &own) < 0 ||
+        bundle_read(bundle, SHARED "/" TRUST_BUNDLE, &both) < 0)
+        return NULL;
+
+    const size_t size_before = buffer_size(&both);
+    copy_certificates(buffer_slice(&own), &both);
+    TEXT_FORMAT(name, SHARED "/bundle-%016" PRIx64 ".pem", hash_stable(slice_of(own_path), 0));
+    if (both.failed || buffer_size(&both) == size_before ||
+        bundle_write(bundle, name, buffer_slice(&both), &(struct error){0}) < 0)
+        return NULL;
+    return json_sprintf(TRUST_GUEST_DIRECTORY "/%s", path_last(slice_of(name)).data);
+}
+
+/* Reads a store, and returns where `ca` is in it. Fails with -ESRCH if it is not there. */
+static ssize_t find_in_store(const struct oci_bundle *bundle, const char *store, struct slice ca,
+                             struct buffer *contents)
+{
+    CLEANUP(fd_close) int fd = bundle_open_in_root(bundle, store, O_RDONLY);
+    const int status = fd < 0 ? fd : fd_read_all(fd, contents);
+    const struct slice text = buffer_slice(contents);
+
+    if (status < 0)
+        return status;
+
+    const char *found = text.size ? memmem(text.data, text.size, ca.data, ca.size) : NULL;
+    return found ? found - text.data : -ESRCH;
+}
+
+static bool system_has_ca(const struct oci_bundle *bundle, struct slice ca)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(system_stores); i++) {
+        CLEANUP(buffer_free) struct buffer contents = BUFFER_UP_TO(TRUST_FILE_MAX);
+        if (find_in_store(bundle, system_stores[i], ca, &contents) >= 0)
+            return true;
+    }
+    return false;
+}
+
+/* A store that the image lacks is left out, and so is one that cannot be changed. */
+static int add_to_store(const struct oci_bundle *bundle, const char *store, struct slice ca)
+{
+    CLEANUP(buffer_free) struct buffer contents = BUFFER_UP_TO(TRUST_FILE_MAX);
+
+    if (find_in_store(bundle, store, ca, &contents) != -ESRCH)
+        return 0;
+
+    CLEANUP(fd_close) int fd = bundle_open_in_root(bundle, store, O_WRONLY | O_APPEND);
+    if (fd < 0)
+        return fd == -EROFS || fd == -EPERM ? 0 : fd;
+
+    const int status =
+        slice_ends_with(buffer_slice(&contents), "\n") ? 0 : fd_write_all(fd, SLICE("\n"));
+    return status < 0 ? status : fd_write_all(fd, ca);
+}
+
+int trust_files_add_to_system(const struct oci_bundle *bundle, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer ca = BUFFER_UP_TO(TRUST_FILE_MAX);
+    int status = bundle_read(bundle, SHARED "/" TRUST_CA, &ca);
+
+    if (status == 0 && system_has_ca(bundle, buffer_slice(&ca)))
+        return bundle_write(bundle, IMAGE_HAS_CA, SLICE(""), error);
+    for (size_t i = 0; status == 0 && i < ARRAY_SIZE(system_stores); i++)
+        status = add_to_store(bundle, system_stores[i], buffer_slice(&ca));
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot add the CA to the container's store") : 0;
+}
+
+static void remove_from_store(const struct oci_bundle *bundle, const char *store, struct slice ca)
+{
+    CLEANUP(buffer_free) struct buffer contents = BUFFER_UP_TO(TRUST_FILE_MAX);
+    const ssize_t start = find_in_store(bundle, store, ca, &contents);
+
+    if (start < 0)
+        return;
+
+    const struct slice after = slice_skip(buffer_slice(&contents), (size_t)start + ca.size);
+    CLEANUP(fd_close) int fd = bundle_open_in_root(bundle, store, O_WRONLY);
+    if (fd >= 0 && lseek(fd, start, SEEK_SET) >= 0 && fd_write_all(fd, after) == 0)
+        ignore_result(ftruncate(fd, start + (off_t)after.size));
+}
+
+void trust_files_remove_from_system(const struct oci_bundle *bundle)
+{
+    CLEANUP(buffer_free) struct buffer ca = BUFFER_UP_TO(TRUST_FILE_MAX);
+
+    if (bundle_read(bundle, IMAGE_HAS_CA, &ca) != -ENOENT ||
+        bundle_read(bundle, SHARED "/" TRUST_CA, &ca) < 0)
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(system_stores); i++)
+        remove_from_store(bundle, system_stores[i], buffer_slice(&ca));
+}

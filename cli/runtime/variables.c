@@ -1,0 +1,106 @@
+#include "cli/runtime/variables.h"
+
+#include "cli/runtime/trust_files.h"
+#include "lib/base/text.h"
+#include "lib/policy/environment.h"
+#include "lib/tls/trust.h"
+
+json_t *variables_of_process(const json_t *process)
+{
+    json_t *variables = json_object(), *item;
+    struct slice name, value;
+    size_t i;
+
+    json_array_foreach(json_object_get(process, "env"), i, item)
+        if (slice_cut(json_slice(item), '=', &name, &value))
+            json_object_setn_new(variables, name.data, name.size,
+                                 json_sprintf("%.*s", SLICE_ARGS(value)));
+    return variables;
+}
+
+static json_t *variables_of_config(const json_t *config)
+{
+    return variables_of_process(json_object_get(config, "process"));
+}
+
+static int set_process_variables(json_t *process, json_t *variables, struct error *error)
+{
+    CLEANUP(json_release) json_t *list = json_array();
+    const char *name;
+    json_t *value;
+
+    json_object_foreach(variables, name, value)
+        if (json_array_append_new(list, json_sprintf("%s=%s", name, json_string_value(value))) < 0)
+            return FAIL_MEMORY(error);
+    return variables && json_object_set(process, "env", list) == 0
+               ? 0
+               : FAIL(error, -EINVAL, "cannot set the variables of the container's process");
+}
+
+/* A process's own CAs still matter for the hosts that are passed through. */
+static void merge_own_bundle(const struct oci_bundle *bundle, const json_t *process,
+                             json_t *variables, const char *name, const char *own)
+{
+    char path[PATH_MAX];
+
+    TEXT_FORMAT(path, "%s%s%s", own[0] == '/' ? "" : json_text(process, "cwd"),
+                own[0] == '/' ? "" : "/", own);
+
+    json_t *merged = trust_files_merge(bundle, path);
+    if (merged)
+        json_object_set_new(variables, name, merged);
+}
+
+static void add_trust(const struct oci_bundle *bundle, const json_t *process, json_t *variables)
+{
+    CLEANUP(json_release) json_t *with_own_values = NULL;
+    const char *name;
+    json_t *value;
+
+    environment_add_trust(variables, TRUST_GUEST_DIRECTORY "/" TRUST_BUNDLE,
+                          TRUST_GUEST_DIRECTORY "/" TRUST_JAVA_STORE);
+    with_own_values = json_copy(variables);
+    json_object_foreach(with_own_values, name, value) {
+        struct slice replaced = slice_of(name);
+        if (!slice_strip_prefix(&replaced, TRUST_OWN_VALUE_PREFIX) || replaced.size == 0)
+            continue;
+        json_object_del(variables, name);
+        merge_own_bundle(bundle, process, variables, replaced.data, json_string_value(value));
+    }
+    json_object_set_new(variables, "PLAYWRIGHT_FIREFOX_POLICIES_JSON",
+                        json_string(TRUST_GUEST_FIREFOX_POLICY));
+}
+
+int variables_add_to_container(const struct oci_bundle *bundle, const struct policy *policy,
+                               const struct registries *registries, const char *seed,
+                               struct error *error)
+{
+    json_t *process = json_object_get(bundle->config, "process");
+    CLEANUP(json_release) json_t *variables = variables_of_process(process);
+    const struct digest seed_digest = digest_of(slice_of(seed));
+
+    /* The placeholder replaces an image's default, and also a real value that was passed in. */
+    for (size_t i = 0; i < policy->secret_count; i++)
+        json_object_del(variables, policy_strings(policy) + policy->secrets[i].variable);
+    environment_add_secrets(variables, policy, &seed_digest);
+    environment_add_registries(variables, policy, registries);
+    add_trust(bundle, process, variables);
+    return set_process_variables(process, variables, error);
+}
+
+int variables_add_to_exec(const struct oci_bundle *bundle, json_t *process, struct error *error)
+{
+    CLEANUP(json_release)
+    json_t *before = variables_of_config(bundle->original),
+           *after = variables_of_config(bundle->config), *given = variables_of_process(process),
+           *variables = json_copy(given);
+    const char *name;
+    json_t *value;
+
+    /* Only a variable that this process sets differently from the container is merged afresh. */
+    add_trust(bundle, process, variables);
+    json_object_foreach(after, name, value)
+        if (strcmp(json_text(given, name), json_text(before, name)) == 0)
+            json_object_set(variables, name, value);
+    return set_process_variables(process, variables, error);
+}

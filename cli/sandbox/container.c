@@ -1,0 +1,65 @@
+#include "cli/sandbox/container.h"
+
+#include <inttypes.h>
+
+#include "cli/render/output.h"
+#include "cli/sandbox/launch.h"
+#include "lib/base/digest.h"
+#include "lib/base/text.h"
+
+enum {
+    ENGINE_ID_SIZE = 64,
+    SHORT_ID_SIZE = 12,
+    FULL_ID_MAX = 59, /* the longest id that fits in a sandbox's name */
+};
+
+/*
+ * Returns "oci-" and the container id, shortened as container engines do. An id that is not valid
+ * in a name is replaced by its digest.
+ */
+static json_t *name_for(struct slice id)
+{
+    const struct digest digest = digest_of(id);
+    const struct digest_hex hex = digest_format(&digest);
+    bool is_usable = slice_is_alphanumeric_or(id, "._-") &&
+                     (id.size == ENGINE_ID_SIZE || id.size <= FULL_ID_MAX);
+
+    return json_sprintf("oci-%.*s",
+                        is_usable && id.size <= FULL_ID_MAX ? (int)id.size : SHORT_ID_SIZE,
+                        is_usable ? id.data : hex.text);
+}
+
+struct container_namespace_path container_namespace(const json_t *state)
+{
+    struct container_namespace_path path;
+
+    TEXT_FORMAT(path.text, "/proc/%" PRIu64 "/ns/net", json_count(state, "pid"));
+    return path;
+}
+
+int container_attach(struct invocation *invocation, const json_t *state, json_t *request,
+                     const json_t *secrets, json_t **sandbox, struct error *error)
+{
+    json_t *members = json_pack("{so ss sb}", "name", name_for(slice_of(json_text(state, "id"))),
+                                "netns", container_namespace(state).text, "in_place", true);
+
+    if (json_object_update_new(request, members) < 0)
+        return FAIL_MEMORY(error);
+
+    int status = container_detach(invocation, state, error);
+    if (status == 0)
+        status = launch_attach(invocation, request, secrets, sandbox, error);
+    if (status == 0)
+        print_warnings(json_object_get(*sandbox, "warnings"));
+    return status;
+}
+
+int container_detach(struct invocation *invocation, const json_t *state, struct error *error)
+{
+    CLEANUP(json_release) json_t *name = name_for(slice_of(json_text(state, "id")));
+    const int status =
+        name ? client_remove(invocation, json_string_value(name), REMOVE_KEEPING_QUARANTINE, error)
+             : FAIL_MEMORY(error);
+
+    return status == -ENOTCONN ? 0 : status;
+}
