@@ -93,7 +93,7 @@ programs += {
   },
   'postern-cni': {
     'main': files('cni/main.c'),
-    'sources': files('cni/plugin.c', 'cni/request.c'),
+    'sources': files('cni/plugin.c', 'cni/pod.c', 'cni/request.c'),
     'uses': 'postern',
   },
   'postern-runtime': {

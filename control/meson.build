@@ -75,6 +75,7 @@ programs += {
       'sandbox/approvals.c',
       'sandbox/keeper_events.c',
       'sandbox/lifecycle.c',
+      'sandbox/pod.c',
       'sandbox/policy_refresh.c',
       'sandbox/quarantine.c',
       'sandbox/reconciler.c',

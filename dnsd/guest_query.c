@@ -221,7 +221,7 @@ static void refuse(const struct guest_query *query, const struct decision *decis
     /* Clients cache NXDOMAIN, which would outlast a rate limit. */
     enum dns_code code = decision->reason == REASON_NAME_RATE ? DNS_SERVFAIL : DNS_NXDOMAIN;
 
-    if (decision->reason != REASON_NOT_ALLOWED || !search_attempts_try_hold(subject_of(query)))
+    if (!search_attempts_try_hold(subject_of(query), decision->reason))
         query_record_denial(subject_of(query), decision);
     write_reply(
         query,

@@ -97,7 +97,8 @@ static int start(struct dnsd *dnsd, struct error *error)
     int hosts_file = open(HOSTS_FILE, O_RDONLY | O_CLOEXEC);
     load_hosts(dnsd, hosts_file);
     fd_close(&hosts_file);
-    lookup_service_init(&dnsd->cache.lookups, worker->loop, &worker->settings->config.dns);
+    lookup_service_init(&dnsd->cache.lookups, worker->loop, &worker->settings->config.dns,
+                        &worker->settings->config.kubernetes.cluster);
     return worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK, error);
 }
 

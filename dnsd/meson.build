@@ -7,6 +7,7 @@ programs += {
       'guest_query.c',
       'local_names.c',
       'packet.c',
+      'pod_search.c',
       'query_record.c',
       'search_attempts.c',
       'search_domains.c',

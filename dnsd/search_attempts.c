@@ -1,5 +1,6 @@
 #include "dnsd/search_attempts.h"
 
+#include "dnsd/pod_search.h"
 #include "lib/base/clock.h"
 #include "lib/base/hash.h"
 #include "lib/base/text.h"
@@ -15,7 +16,7 @@ enum {
     CANDIDATES_MAX = 4,
 };
 
-/* The allowed names that the guest may be looking for, as hashes. */
+/* The names that the guest may be looking for, as hashes. */
 struct search_candidates {
     size_t count;
     uint32_t hashes[CANDIDATES_MAX];
@@ -85,6 +86,33 @@ static void add_other_domains(struct search_candidates *candidates, const struct
     }
 }
 
+/*
+ * The name that a pod most likely meant, whatever its verdict, and the less likely ones if a rule
+ * names them. "*" does not count, or it would hide the denial of a Service.
+ */
+static void add_pod_lookup(struct search_candidates *candidates, const struct dns_guest *guest,
+                           const struct hostname *name)
+{
+    const struct eval_context *context = &guest->entry.policy_context;
+    const struct pod_lookup lookup =
+        pod_search_interpret(&context->pod, &guest->dnsd->worker.settings->config.dns.search, name);
+    char services[sizeof("svc.") + HOSTNAME_LENGTH_MAX];
+    struct hostname typed;
+    enum address_use use;
+
+    if (!hostname_equal(&lookup.meant, name))
+        candidates->hashes[candidates->count++] = hash_name(&lookup.meant);
+    if (lookup.is_certain || lookup.typed.size == name->length ||
+        hostname_parse(lookup.typed, &typed) < 0)
+        return;
+
+    const struct decision as_typed = decide_lookup(context, &typed, &use);
+    if (as_typed.verdict == VERDICT_ALLOW && !as_typed.by_star)
+        candidates->hashes[candidates->count++] = hash_name(&typed);
+    TEXT_FORMAT(services, "svc.%s", context->pod.cluster_domain);
+    add_if_allowed(candidates, guest, lookup.typed, services);
+}
+
 static bool has_candidate(const struct search_candidates *candidates, uint32_t hash)
 {
     for (size_t i = 0; i < candidates->count; i++)
@@ -105,6 +133,16 @@ static bool follows_candidate(const struct search_state *state,
     return false;
 }
 
+/* A pod tries a name with five dots as it is before it tries the search list. */
+static bool follows_held(struct search_state *state, const struct search_candidates *candidates)
+{
+    LIST_EACH(link, &state->held)
+        if (has_candidate(candidates,
+                          hash_name(&CONTAINER_OF(link, struct held_denial, link)->message.name)))
+            return true;
+    return false;
+}
+
 static void free_held(struct held_denial *held)
 {
     timer_stop(&held->timer);
@@ -120,9 +158,8 @@ static void record_held(void *owner)
     const struct decision decision =
         decide_lookup(&held->guest->entry.policy_context, &held->message.name, &use);
     const struct decision denial =
-        decision.reason == REASON_NOT_ALLOWED && !decision_allows(&decision)
-            ? decision
-            : decision_deny(REASON_NOT_ALLOWED); /* the policy has changed since */
+        decision_allows(&decision) ? decision_deny(REASON_NOT_ALLOWED) /* the policy has changed */
+                                   : decision;
 
     query_record_denial((struct query_subject){held->guest, held->client, &held->message}, &denial);
     free_held(held);
@@ -152,17 +189,48 @@ static bool hold(struct query_subject query, const struct search_candidates *can
     return true;
 }
 
-bool search_attempts_try_hold(struct query_subject query)
+/* Drops the held denials that were attempts on the way to this name. */
+static void release_attempts(struct search_state *state, uint32_t hash)
 {
+    LIST_EACH(link, &state->held) {
+        struct held_denial *held = CONTAINER_OF(link, struct held_denial, link);
+        if (has_candidate(&held->candidates, hash))
+            free_held(held);
+    }
+}
+
+static bool is_denial_by_policy(enum reason reason)
+{
+    return reason == REASON_NOT_ALLOWED || reason == REASON_DENIED_BY_RULE ||
+           reason == REASON_DENIED_BY_CEILING || reason == REASON_QUARANTINED;
+}
+
+bool search_attempts_try_hold(struct query_subject query, enum reason reason)
+{
+    const struct pod_location *pod = &query.guest->entry.policy_context.pod;
+    const struct hostname *name = &query.message->name;
+    const bool is_known_search = pod->pod_namespace && is_denial_by_policy(reason);
+    struct search_state *state = &query.guest->search;
     struct search_candidates candidates = {0};
 
-    add_prefixes(&candidates, query.guest, &query.message->name);
-    add_other_domains(&candidates, query.guest, &query.message->name);
-    if (candidates.count == 0 ||
-        (!follows_candidate(&query.guest->search, &candidates) && !hold(query, &candidates)))
-        return false;
-    query_record_event(query, "search");
-    return true;
+    if (is_known_search)
+        add_pod_lookup(&candidates, query.guest, name);
+    if (reason == REASON_NOT_ALLOWED && !cluster_has_name(pod, name)) {
+        add_prefixes(&candidates, query.guest, name);
+        add_other_domains(&candidates, query.guest, name);
+    }
+
+    const bool is_attempt =
+        candidates.count > 0 &&
+        (follows_candidate(state, &candidates) ||
+         (is_known_search && follows_held(state, &candidates)) || hold(query, &candidates));
+    if (is_attempt)
+        query_record_event(query, "search");
+    if (is_known_search && is_attempt)
+        release_attempts(state, hash_name(name));
+    else if (is_known_search)
+        search_attempts_note_lookup(query.guest, name);
+    return is_attempt;
 }
 
 void search_attempts_note_lookup(struct dns_guest *guest, const struct hostname *name)
@@ -173,11 +241,7 @@ void search_attempts_note_lookup(struct dns_guest *guest, const struct hostname 
     if (state->recent[state->newest].name_hash != hash)
         state->newest = (state->newest + 1) % RECENT_LOOKUPS;
     state->recent[state->newest] = (struct recent_lookup){hash, (uint32_t)clock_now_ms()};
-    LIST_EACH(link, &state->held) {
-        struct held_denial *held = CONTAINER_OF(link, struct held_denial, link);
-        if (has_candidate(&held->candidates, hash))
-            free_held(held);
-    }
+    release_attempts(state, hash);
 }
 
 void search_attempts_flush(struct dns_guest *guest)

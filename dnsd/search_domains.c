@@ -25,6 +25,8 @@ uint32_t search_domains_for(const struct dns_guest *guest, const struct hostname
     struct hostname longer;
     uint32_t domains = 0;
 
+    if (config_is_cluster_name(&guest->dnsd->worker.settings->config, name))
+        return 0;
     for (uint32_t i = 0; i < search->count && !decision->by_wildcard; i++) {
         TEXT_FORMAT(text, "%s.%s", name->text, search->domains[i].text);
         if (hostname_parse(slice_of(text), &longer) == 0 &&

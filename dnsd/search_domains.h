@@ -7,8 +7,8 @@
 
 /*
  * Returns a bit for each domain under which the name may be tried. `decision` is the sandbox's on
- * the name. A name that only a wildcard allows gets none. Any other gets those that do not lead to
- * a name that the policy or a ceiling denies.
+ * the name. A name that only a wildcard allows gets none, and nor does one of the Kubernetes
+ * cluster's. Any other gets those that do not lead to a name that the policy or a ceiling denies.
  */
 uint32_t search_domains_for(const struct dns_guest *guest, const struct hostname *name,
                             const struct decision *decision);

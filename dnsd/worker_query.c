@@ -74,7 +74,8 @@ static uint32_t find_search_domains(const struct dnsd *dnsd, const struct identi
     const struct sandbox_table *table = &dnsd->sandbox_table;
     enum address_use use;
 
-    if (dnsd->worker.settings->config.dns.search.count == 0)
+    if (dnsd->worker.settings->config.dns.search.count == 0 ||
+        config_is_cluster_name(&dnsd->worker.settings->config, name))
         return 0;
     for (size_t slot = 0; slot < ARRAY_SIZE(table->slots); slot++) {
         const struct sandbox_entry *entry = table->slots[slot];

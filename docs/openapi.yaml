@@ -1060,6 +1060,15 @@ components:
         in_place: {type: boolean, description: The namespace keeps its wiring.}
         trusts_ca: {type: boolean, description: "With `in_place`: the workload has the gateway's CA, so `network.inspect` defaults to `all`."}
         seed: {type: string, pattern: "^[0-9a-fA-F]{32}$", description: "With `in_place`: fixes the placeholders, for a launcher that needs them before it attaches. Default: random."}
+        pod:
+          type: object
+          description: "With `in_place`: a Kubernetes pod. The config's `kubernetes` section gives its `policy` and `tenant`, and its `name` is NAMESPACE/POD."
+          additionalProperties: false
+          required: [namespace, name]
+          properties:
+            namespace: {type: string}
+            name: {type: string}
+            annotations: {$ref: "#/components/schemas/TextMap"}
         interface: {type: string, default: eth0, description: What to call the link in `netns`.}
         tap: {type: string}
         mac: {type: string, description: "Of a tap's guest. Default: that of its first frame."}

@@ -274,6 +274,7 @@ void authorities_sign(struct keyd *keyd, struct certificate_message *request)
     const struct sandbox_entry *entry = sandbox_table_find(&keyd->sandbox_table, request->handle);
     const struct certificate_authority *authority =
         find_for_generation(keyd, request->handle.generation);
+    const char *cluster_domain = keyd->worker.settings->config.kubernetes.cluster.domain.text;
     const unsigned char *next = (const unsigned char *)request->der;
     struct authority target = {.port = (uint16_t)request->port};
     bool is_permitted = entry && hostname_parse(slice_of(request->name), &target.name) == 0 &&
@@ -281,9 +282,10 @@ void authorities_sign(struct keyd *keyd, struct certificate_message *request)
     EVP_PKEY *key = is_permitted
                         ? d2i_PUBKEY(NULL, &next, (long)MIN(request->size, sizeof(request->der)))
                         : NULL;
-    X509 *certificate = key ? certificate_make_leaf(authority->certificate, authority->key,
-                                                    &target.name, key, clock_wall_us())
-                            : NULL;
+    X509 *certificate =
+        key ? certificate_make_leaf(authority->certificate, authority->key, &target.name,
+                                    cluster_domain, key, clock_wall_us())
+            : NULL;
     struct buffer chain = BUFFER_IN(request->der);
     unsigned char *der = NULL;
     int size = certificate ? i2d_X509(certificate, &der) : 0;

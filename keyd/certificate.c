@@ -81,9 +81,12 @@ X509 *certificate_make_ca(EVP_PKEY *key, const char *gateway_name, uint64_t now_
 }
 
 X509 *certificate_make_leaf(X509 *issuer, EVP_PKEY *issuer_key, const struct hostname *name,
-                            EVP_PKEY *key, uint64_t now_us)
+                            const char *cluster_domain, EVP_PKEY *key, uint64_t now_us)
 {
-    char alternative[sizeof("DNS:") + HOSTNAME_LENGTH_MAX];
+    char alternative[(1 + CLUSTER_SEARCH_COUNT) * (sizeof(",DNS:") + HOSTNAME_LENGTH_MAX)];
+    struct buffer names = BUFFER_IN(alternative);
+    struct hostname short_names[CLUSTER_SEARCH_COUNT];
+    const size_t short_count = cluster_list_short_names(name, cluster_domain, short_names);
     const struct x509_extension_value extensions[] = {
         {NID_basic_constraints, "critical,CA:FALSE"},
         {NID_key_usage, "critical,digitalSignature"},
@@ -93,7 +96,10 @@ X509 *certificate_make_leaf(X509 *issuer, EVP_PKEY *issuer_key, const struct hos
         {NID_authority_key_identifier, "keyid,issuer"},
     };
 
-    TEXT_FORMAT(alternative, "DNS:%s", name->text);
+    buffer_format(&names, "DNS:%s", name->text);
+    for (size_t i = 0; i < short_count; i++)
+        buffer_format(&names, ",DNS:%s", short_names[i].text);
+    INVARIANT(buffer_text(&names));
     return sign(begin_certificate(key, name->text, now_us, CERTIFICATE_LIFETIME_DAYS), issuer,
                 issuer_key, extensions, ARRAY_SIZE(extensions));
 }

@@ -183,6 +183,7 @@ static int start(struct proxyd *proxyd, struct error *error)
         return status;
     proxy->cache_descriptors = proxy->packages->verdicts.capacity;
     confine_lock_memory();
+    proxy->dialer->tls.cluster_domain = &worker->settings->config.kubernetes.cluster.domain;
     status = roots_read(worker->settings->config.extra_roots, &proxy->dialer->tls.roots, error);
     if (status < 0)
         return status;

@@ -23,6 +23,7 @@ programs += {
       'settings/store.c',
       'state/directory.c',
       'state/memory_files.c',
+      'state/namespaces_file.c',
       'state/records.c',
       'state/reservations.c',
       'supervisor.c',

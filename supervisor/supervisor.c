@@ -16,6 +16,7 @@
 #include "supervisor/sandboxes/requests.h"
 #include "supervisor/sd_notify.h"
 #include "supervisor/self_test.h"
+#include "supervisor/state/namespaces_file.h"
 #include "supervisor/state/records.h"
 
 enum {
@@ -174,6 +175,9 @@ static void reload_config(struct supervisor *supervisor)
         gateway_record_alert(&supervisor->recorder, REASON_BAD_CONFIG, error.text);
         return;
     }
+    if (!supervisor->state.is_read_only &&
+        namespaces_file_update(supervisor->state.root, config_of(supervisor), &error) < 0)
+        gateway_record_alert(&supervisor->recorder, REASON_BAD_CONFIG, error.text);
     reload_policies(supervisor);
     children_replace_exporter(&supervisor->children);
     gateway_record_event(&supervisor->recorder, "reload");
@@ -447,6 +451,8 @@ static int start_gateway(struct supervisor *supervisor, const char *state_path, 
         status = listeners_open_configured(&supervisor->listeners, config, error);
     if (status == 0)
         status = start_settings(supervisor, error);
+    if (status == 0)
+        status = namespaces_file_update(supervisor->state.root, config, error);
     if (status == 0)
         status = open_yard(supervisor, error);
     if (status == 0)

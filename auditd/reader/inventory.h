@@ -1,6 +1,7 @@
 /* The packages and files that one sandbox has downloaded, collected from its records. */
 #pragma once
 
+#include "lib/audit/record.h"
 #include "lib/base/buffer.h"
 #include "lib/formats/json.h"
 
@@ -9,7 +10,7 @@ struct sandbox_inventory {
     json_t *packages, *downloads; /* objects keyed by purl and digest, and by URL */
     json_t *http_flows;           /* ids of open flows that have their own `http` records */
     uint64_t omitted;
-    char name[64];
+    char name[SANDBOX_FULL_NAME_MAX + 1];
 };
 
 void inventory_add(struct sandbox_inventory *inventory, struct slice line);

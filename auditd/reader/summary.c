@@ -29,7 +29,7 @@ struct log_summary {
     uint64_t first_us, last_us;
     struct traffic_plot plot;
     /* the sandbox's name, or empty if the records are of several */
-    char name[SANDBOX_NAME_MAX + 1];
+    char name[SANDBOX_FULL_NAME_MAX + 1];
 };
 
 #define FIELDS(...) ((const enum field[]){__VA_ARGS__, FIELD_COUNT})

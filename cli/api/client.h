@@ -75,11 +75,11 @@ MUST_CHECK int client_delete(struct invocation *invocation, const char *target,
                              struct error *error);
 
 enum {
-    TARGET_NAME_MAX = 100 /* longer names are truncated; no valid name is this long */
+    TARGET_NAME_MAX = 320 /* longer names are truncated; no valid name is this long */
 };
 
 struct api_target {
-    char text[512];
+    char text[3 * TARGET_NAME_MAX + 256];
 };
 
 /* Builds the request target `collection` + `name` + `rest`, with `name` percent-encoded. */

@@ -1,6 +1,7 @@
 #include "cli/cni/plugin.h"
 
 #include "cli/api/client.h"
+#include "cli/cni/pod.h"
 #include "cli/cni/request.h"
 #include "cli/render/output.h"
 #include "cli/sandbox/capabilities.h"
@@ -69,13 +70,47 @@ static int create_sandbox(struct cni_plugin *plugin, json_t *request, json_t **s
     return status < 0 ? status : response_read_json(&response, sandbox, error);
 }
 
-int cni_add(struct cni_plugin *plugin, struct error *error)
+static int attach_container(struct cni_plugin *plugin, json_t **sandbox, struct error *error)
 {
-    CLEANUP(json_release) json_t *request = NULL, *sandbox = NULL;
-    int status = cni_build_request(plugin, &request, error);
+    CLEANUP(json_release) json_t *request = NULL;
+    const int status = cni_build_request(plugin, &request, error);
+
+    return status < 0 ? status : create_sandbox(plugin, request, sandbox, error);
+}
+
+/* kubelet puts the error into the pod's events. */
+static int attach_pod(struct cni_plugin *plugin, json_t **sandbox, struct error *error)
+{
+    CLEANUP(json_release) json_t *request = NULL;
+    int status = cni_build_pod_request(plugin, &request, error);
 
     if (status == 0)
-        status = create_sandbox(plugin, request, &sandbox, error);
+        status = client_call(&plugin->invocation,
+                             &(struct api_request){"POST", "/v1/sandboxes", .body = request},
+                             sandbox, error);
+    if (status < 0)
+        return FAIL_CONTEXT(error, status, "cannot govern the pod %.*s/%.*s",
+                            SLICE_ARGS(cni_argument("K8S_POD_NAMESPACE")),
+                            SLICE_ARGS(cni_argument("K8S_POD_NAME")));
+    return 0;
+}
+
+int cni_add(struct cni_plugin *plugin, struct error *error)
+{
+    CLEANUP(json_release) json_t *sandbox = NULL;
+    enum cni_treatment treatment;
+    int status = cni_check_keys(plugin->config, error);
+
+    if (status == 0)
+        status = cni_choose_treatment(plugin, &treatment, error);
+    if (status < 0)
+        return status;
+    if (treatment == TREAT_UNCHANGED) {
+        plugin->result = json_incref(json_object_get(plugin->config, "prevResult"));
+        return 0;
+    }
+    status = treatment == TREAT_AS_POD ? attach_pod(plugin, &sandbox, error)
+                                       : attach_container(plugin, &sandbox, error);
     if (status < 0)
         return status;
     if (cni_is_chained(plugin))
@@ -106,10 +141,14 @@ int cni_delete(struct cni_plugin *plugin, struct error *error)
 int cni_check(struct cni_plugin *plugin, struct error *error)
 {
     CLEANUP(json_release) json_t *sandboxes = NULL;
-    int status = list_sandboxes(plugin, &sandboxes, error);
+    enum cni_treatment treatment;
+    int status = cni_choose_treatment(plugin, &treatment, error);
     const json_t *sandbox;
     size_t i;
 
+    if (status < 0 || treatment == TREAT_UNCHANGED)
+        return status;
+    status = list_sandboxes(plugin, &sandboxes, error);
     if (status < 0)
         return status;
     json_array_foreach(sandboxes, i, sandbox)
@@ -146,11 +185,15 @@ int cni_collect(struct cni_plugin *plugin, struct error *error)
     return status;
 }
 
+/* After a failure the runtime starts no pod at all, not even one that needs no gateway. */
 int cni_report_status(struct cni_plugin *plugin, struct error *error)
 {
     CLEANUP(json_release) json_t *reply = NULL;
-    int status = client_get(&plugin->invocation, "/v1/status", &reply, error);
 
+    if (cni_governs_by_namespace(plugin))
+        return 0;
+
+    const int status = client_get(&plugin->invocation, "/v1/status", &reply, error);
     plugin->code = CNI_UNAVAILABLE;
     if (status == 0 && json_count(reply, "sandboxes") >= json_count(reply, "sandboxes_max"))
         return FAIL(error, -ENOSPC,

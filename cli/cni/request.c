@@ -5,10 +5,9 @@
 #include "lib/config/config.h"
 
 /* Leaves room for the container's short id, which is appended if the name is taken. */
-#define POD_NAME_MAX ((size_t)50)
+#define NAME_PREFIX_MAX ((size_t)50)
 
-/* Returns a value from CNI_ARGS, or an empty slice if the key is absent. */
-static struct slice cni_argument(const char *name)
+struct slice cni_argument(const char *name)
 {
     struct slice rest = slice_of(getenv("CNI_ARGS")), pair, key, value;
 
@@ -26,11 +25,23 @@ bool cni_is_chained(const struct cni_plugin *plugin)
            0;
 }
 
+bool cni_has_own_policy(const struct cni_plugin *plugin)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(plugin->config, key, value)
+        if (slice_is_among(slice_of(key),
+                           "policy allow deny ask packages passthrough mode inspect tenant"))
+            return true;
+    return false;
+}
+
 /*
  * Runtimes add keys of their own, so unknown keys are allowed. But refuse a key that looks like a
  * typo of a known one: a misspelt "deny" must not be ignored.
  */
-static int check_keys(json_t *config, struct error *error)
+int cni_check_keys(json_t *config, struct error *error)
 {
     static const char *const keys[] = {
         "policy", "allow",        "deny",          "ask",         "packages", "mode",
@@ -90,7 +101,7 @@ static int read_policy(const struct cni_plugin *plugin, json_t **source, struct 
     return status;
 }
 
-static json_t *make_labels(const struct cni_plugin *plugin)
+json_t *cni_make_labels(const struct cni_plugin *plugin)
 {
     static const char *const label_keys[][2] = {{"K8S_POD_NAMESPACE", "k8s/namespace"},
                                                 {"K8S_POD_NAME", "k8s/pod"}};
@@ -111,7 +122,7 @@ static json_t *make_name(const struct cni_plugin *plugin)
     struct slice name = cni_argument("POSTERN_NAME").size ? cni_argument("POSTERN_NAME")
                                                           : cni_argument("K8S_POD_NAME");
 
-    return name.size > 0 ? json_stringn(name.data, MIN(name.size, POD_NAME_MAX))
+    return name.size > 0 ? json_stringn(name.data, MIN(name.size, NAME_PREFIX_MAX))
                          : json_sprintf("cni-%.12s", plugin->container);
 }
 
@@ -119,16 +130,14 @@ int cni_build_request(const struct cni_plugin *plugin, json_t **request, struct 
 {
     CLEANUP(json_release) json_t *policy = NULL;
     bool in_place = cni_is_chained(plugin);
-    int status = check_keys(plugin->config, error);
+    const int status = read_policy(plugin, &policy, error);
 
-    if (status == 0)
-        status = read_policy(plugin, &policy, error);
     if (status < 0)
         return status;
-    *request =
-        json_pack("{so so sO sO* ss so}", "name", make_name(plugin), "labels", make_labels(plugin),
-                  "policy", policy, "tenant", json_object_get(plugin->config, "tenant"), "netns",
-                  plugin->netns, in_place ? "in_place" : "interface",
-                  in_place ? json_true() : json_string(plugin->interface));
+    *request = json_pack("{so so sO sO* ss so}", "name", make_name(plugin), "labels",
+                         cni_make_labels(plugin), "policy", policy, "tenant",
+                         json_object_get(plugin->config, "tenant"), "netns", plugin->netns,
+                         in_place ? "in_place" : "interface",
+                         in_place ? json_true() : json_string(plugin->interface));
     return *request ? 0 : FAIL(error, -EINVAL, "a CNI variable is not UTF-8");
 }

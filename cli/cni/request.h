@@ -14,3 +14,14 @@ MUST_CHECK int cni_build_request(const struct cni_plugin *plugin, json_t **reque
 
 /* Whether an earlier plugin of the chain has given the container a network. */
 bool cni_is_chained(const struct cni_plugin *plugin);
+
+/* Whether the plugin's entry in the network's config has a policy, rules or a tenant. */
+bool cni_has_own_policy(const struct cni_plugin *plugin);
+
+MUST_CHECK int cni_check_keys(json_t *config, struct error *error);
+
+/* Returns a value from CNI_ARGS, or an empty slice if the key is absent. */
+struct slice cni_argument(const char *name);
+
+/* Returns a new object with the labels that identify the container. */
+json_t *cni_make_labels(const struct cni_plugin *plugin);

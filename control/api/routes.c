@@ -22,7 +22,7 @@ static const struct api_route {
 } routes[] = {
     {"GET", "/v1/status", status_get, EVERYONE},
     {"GET", "/v1/sandboxes", sandboxes_list, TENANTS_TOO | STORED},
-    {"POST", "/v1/sandboxes", sandboxes_create, TENANTS_TOO},
+    {"POST", "/v1/sandboxes", sandboxes_post, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}", sandboxes_get, TENANTS_TOO | STORED},
     {"DELETE", "/v1/sandboxes/{id}", sandboxes_delete, TENANTS_TOO | DURABLE},
     {"GET", "/v1/sandboxes/{id}/policy", policies_get_own, TENANTS_TOO | STORED},

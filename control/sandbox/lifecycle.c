@@ -45,6 +45,7 @@ static struct sandbox *register_sandbox(struct sandbox_registry *registry,
     sandbox->registry = registry;
     sandbox->link = spec->link;
     sandbox->range = spec->range;
+    TEXT_COPY(sandbox->pod, slice_of(spec->pod));
     sandbox->trusts_ca = spec->trusts_ca || spec->link.kind == LINK_VM;
     sandbox->policy = policy;
     sandbox->settings = strdup(settings);

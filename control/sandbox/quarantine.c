@@ -1,6 +1,7 @@
 #include "control/sandbox/quarantine.h"
 
 #include "control/db/quarantines.h"
+#include "control/sandbox/pod.h"
 
 /* What identifies a workload across sandboxes. */
 struct quarantine_key {
@@ -21,9 +22,9 @@ static struct quarantine_key key_of(const json_t *request)
     struct quarantine_key key = {.tenant = json_text(request, "tenant"),
                                  .range = json_text(request, "source")};
 
-    if (json_text(labels, "k8s/pod")[0])
-        TEXT_FORMAT(key.name, "%s/%s", json_text(labels, "k8s/namespace"),
-                    json_text(labels, "k8s/pod"));
+    if (json_text(labels, LABEL_POD_NAME)[0])
+        TEXT_FORMAT(key.name, "%s/%s", json_text(labels, LABEL_POD_NAMESPACE),
+                    json_text(labels, LABEL_POD_NAME));
     else
         TEXT_COPY(key.name, slice_of(json_text(request, "name")));
     return key;

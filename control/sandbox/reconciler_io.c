@@ -117,11 +117,15 @@ static void notify_worker(struct reconcile_item *item, enum role role, uint32_t 
         .handle = sandbox->link.handle,
         .serial = item->serial,
         .identity = sandbox->link.identity,
-        .attachment = {sandbox->link.kind, sandbox->link.address, sandbox_token_digest(sandbox),
-                       sandbox->range, sandbox->trusts_ca},
+        .attachment = {.kind = sandbox->link.kind,
+                       .address = sandbox->link.address,
+                       .token = sandbox_token_digest(sandbox),
+                       .range = sandbox->range,
+                       .trusts_ca = sandbox->trusts_ca},
     };
     int descriptors[MESSAGE_DESCRIPTORS_MAX];
 
+    TEXT_COPY(message.attachment.pod_namespace, sandbox_governed_namespace(sandbox));
     for (enum link_descriptor i = 0; i < MESSAGE_DESCRIPTORS_MAX; i++)
         descriptors[i] =
             listeners && i < LINK_POLICIES && role_needs_descriptor(role, i) ? listeners[i] : -1;

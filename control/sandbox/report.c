@@ -1,5 +1,6 @@
 #include "control/sandbox/report.h"
 
+#include "control/sandbox/pod.h"
 #include "lib/base/file.h"
 #include "lib/policy/environment.h"
 #include "lib/tls/trust.h"
@@ -18,9 +19,11 @@ static const char *enforcement_of(const struct sandbox *sandbox)
 static json_t *labels_of(const struct sandbox *sandbox)
 {
     CLEANUP(json_release) json_t *settings = json_loads(sandbox->settings, 0, NULL);
-    json_t *labels = json_object_get(settings, "labels");
+    json_t *labels = json_object();
 
-    return json_is_object(labels) ? json_incref(labels) : json_object();
+    json_object_update(labels, json_object_get(settings, "labels"));
+    pod_add_labels(settings, labels);
+    return labels;
 }
 
 static void record_add_labels(struct record *record, const struct sandbox *sandbox)

@@ -1,5 +1,9 @@
 #include "control/sandbox/sandbox.h"
 
+enum {
+    AMBIGUOUS_SHOWN_MAX = 4
+};
+
 struct sandbox *sandbox_find_named(struct sandbox_registry *registry, const char *name,
                                    const char *tenant)
 {
@@ -9,6 +13,30 @@ struct sandbox *sandbox_find_named(struct sandbox_registry *registry, const char
             return sandbox_of(link);
     }
     return NULL;
+}
+
+struct sandbox *sandbox_find_same(struct sandbox_registry *registry,
+                                  const struct link_message *link)
+{
+    if (!strchr(link->identity.name, '/'))
+        return sandbox_find_named(registry, link->identity.name, link->identity.tenant);
+    SANDBOXES_EACH(each, registry) {
+        const struct link_message *other = &sandbox_of(each)->link;
+        if (strcmp(other->identity.name, link->identity.name) == 0 &&
+            strcmp(other->netns, link->netns) == 0)
+            return sandbox_of(each);
+    }
+    return NULL;
+}
+
+static bool answers_to(const struct sandbox *sandbox, const char *name, const char *tenant)
+{
+    const char *slash = strchr(sandbox->pod, '/');
+
+    if (tenant[0] && strcmp(sandbox->link.identity.tenant, tenant) != 0)
+        return false;
+    return strcmp(sandbox->link.identity.name, name) == 0 ||
+           (slash && (strcmp(sandbox->pod, name) == 0 || strcmp(slash + 1, name) == 0));
 }
 
 struct sandbox *sandbox_find(struct sandbox_registry *registry, const char *name,
@@ -22,15 +50,38 @@ struct sandbox *sandbox_find(struct sandbox_registry *registry, const char *name
         return NULL;
     if (found)
         return !tenant[0] || strcmp(found->link.identity.tenant, tenant) == 0 ? found : NULL;
-    if (tenant[0])
-        return sandbox_find_named(registry, name, tenant);
     SANDBOXES_EACH(link, registry) {
-        if (strcmp(sandbox_of(link)->link.identity.name, name) != 0)
+        if (!answers_to(sandbox_of(link), name, tenant))
             continue;
         *ambiguous = found != NULL;
         found = sandbox_of(link);
     }
     return found;
+}
+
+bool sandbox_explain_ambiguity(struct sandbox_registry *registry, const char *name,
+                               const char *tenant, struct error *error)
+{
+    char storage[AMBIGUOUS_SHOWN_MAX * sizeof(struct identity)];
+    struct buffer shown = BUFFER_IN(storage);
+    bool has_pod = false;
+    size_t count = 0;
+
+    SANDBOXES_EACH(link, registry) {
+        const struct sandbox *sandbox = sandbox_of(link);
+        if (!answers_to(sandbox, name, tenant))
+            continue;
+        has_pod |= sandbox->pod[0] != '\0';
+        if (count++ < AMBIGUOUS_SHOWN_MAX)
+            buffer_format(&shown, "%s%s (%s)", count > 1 ? ", " : "",
+                          sandbox->pod[0] ? sandbox->pod : name, sandbox->link.identity.id);
+    }
+    if (has_pod)
+        error_format(error, "%zu sandboxes are called '%s'; use NAMESPACE/POD or the id: %s%s",
+                     count, name, buffer_text(&shown), count > AMBIGUOUS_SHOWN_MAX ? ", ..." : "");
+    else
+        error_format(error, "several tenants have a sandbox '%s'; use its id", name);
+    return has_pod;
 }
 
 struct sandbox *sandbox_find_handle(struct sandbox_registry *registry, struct handle handle)

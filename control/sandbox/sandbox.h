@@ -44,6 +44,7 @@ struct sandbox {
     struct ip_range range; /* of a source */
     char token[40]; /* a proxy client's password, and the seed of the sandbox's placeholders */
     bool trusts_ca; /* so its TLS is inspected, unless its policy says otherwise */
+    char pod[SANDBOX_FULL_NAME_MAX + 1]; /* NAMESPACE/POD, or empty */
     uint64_t created_us;
     struct vm *vm; /* NULL for an attached sandbox */
 
@@ -86,11 +87,22 @@ struct sandbox *sandbox_find_named(struct sandbox_registry *registry, const char
                                    const char *tenant);
 
 /*
- * Looks up an id or a name in one tenant, or in all tenants for "". If several tenants use the
- * name, sets `ambiguous` and returns the newest sandbox.
+ * Finds the sandbox that a request for this link would repeat or clash with. A pod's name alone
+ * does not tell: a pod that was deleted by force may still run beside its successor.
+ */
+struct sandbox *sandbox_find_same(struct sandbox_registry *registry,
+                                  const struct link_message *link);
+
+/*
+ * Looks up an id or a name in one tenant, or in all tenants for "". A pod answers to NAMESPACE/POD
+ * and to POD. If several sandboxes answer to the name, sets `ambiguous` and returns the newest.
  */
 struct sandbox *sandbox_find(struct sandbox_registry *registry, const char *name,
                              const char *tenant, bool *ambiguous);
+
+/* Words the refusal of an ambiguous name. Returns whether a pod is among those that have it. */
+bool sandbox_explain_ambiguity(struct sandbox_registry *registry, const char *name,
+                               const char *tenant, struct error *error);
 
 struct sandbox *sandbox_find_handle(struct sandbox_registry *registry, struct handle handle);
 
@@ -107,6 +119,15 @@ static inline bool sandbox_is_settled(const struct sandbox *sandbox)
 static inline bool sandbox_is_spare(const struct sandbox *sandbox)
 {
     return sandbox->vm && sandbox->vm->spec.is_spare;
+}
+
+/* The pod's namespace, if the config's `kubernetes` section governs it. Otherwise it is empty. */
+static inline struct slice sandbox_governed_namespace(const struct sandbox *sandbox)
+{
+    struct slice pod_namespace = SLICE("");
+
+    slice_cut(slice_of(sandbox->link.identity.name), '/', &pod_namespace, NULL);
+    return pod_namespace;
 }
 
 static inline struct digest sandbox_token_digest(const struct sandbox *sandbox)

@@ -2,9 +2,11 @@
 
 #include "control/base/body.h"
 #include "control/base/id.h"
+#include "control/sandbox/pod.h"
 
 #define COMMON_MEMBERS "name tenant labels policy nonce"
-#define ATTACHMENT_MEMBERS "address netns interface in_place tap mac client source trusts_ca seed"
+#define ATTACHMENT_MEMBERS                                                                         \
+    "address netns interface in_place tap mac client source trusts_ca seed pod"
 
 enum {
     LABELS_MAX = 32,
@@ -117,7 +119,7 @@ static const struct {
     enum link_kind kind;
 } kinds[] = {
     {"tap", "netns address mac", LINK_TAP},
-    {"in_place", "netns trusts_ca seed", LINK_IN_PLACE},
+    {"in_place", "netns trusts_ca seed pod", LINK_IN_PLACE},
     {"netns", "address interface", LINK_NETNS},
     {"image", "address", LINK_VM},
     {"snapshot", "address", LINK_VM},
@@ -155,6 +157,23 @@ static int read_kind(const json_t *request, struct link_message *link, struct er
     return 0;
 }
 
+/* Only the operator may attach a namespace, so no tenant's labels can claim a pod's name. */
+static int read_pod(const json_t *request, struct sandbox_spec *spec, struct error *error)
+{
+    const json_t *labels = body_get(request, "labels");
+
+    if (body_get(request, "pod")) {
+        if (pod_read_name(body_get(request, "pod"), spec->pod, error) < 0)
+            return -EINVAL;
+        TEXT_COPY(spec->link.identity.name, slice_of(spec->pod));
+    } else if (body_get(request, "netns") && json_text(labels, LABEL_POD_NAMESPACE)[0] &&
+               json_text(labels, LABEL_POD_NAME)[0]) {
+        TEXT_FORMAT(spec->pod, "%s/%s", json_text(labels, LABEL_POD_NAMESPACE),
+                    json_text(labels, LABEL_POD_NAME));
+    }
+    return 0;
+}
+
 int sandbox_spec_parse(const json_t *request, struct sandbox_spec *spec, struct error *error)
 {
     struct identity *identity = &spec->link.identity;
@@ -179,6 +198,8 @@ int sandbox_spec_parse(const json_t *request, struct sandbox_spec *spec, struct 
         status = read_trust(body_get(request, "trusts_ca"), &spec->trusts_ca, error);
     if (status == 0)
         status = read_kind(request, &spec->link, error);
+    if (status == 0)
+        status = read_pod(request, spec, error);
     if (status < 0 || spec->link.kind == LINK_CLIENT)
         return status;
     if (spec->link.kind == LINK_SOURCE)

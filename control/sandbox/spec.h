@@ -11,6 +11,8 @@ struct sandbox_spec {
     struct launch_spec launch;  /* only for LINK_VM */
     bool trusts_ca;             /* the caller has given the gateway's CA to the workload */
     char seed[SEED_DIGITS + 1]; /* of its placeholders; empty for a random one */
+    /* NAMESPACE/POD, also for a pod whose policy comes from the CNI plugin's entry; or empty */
+    char pod[SANDBOX_FULL_NAME_MAX + 1];
 };
 
 /* Overwrites `spec`, which the caller releases even after a failure. */

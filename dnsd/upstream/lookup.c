@@ -26,6 +26,11 @@ static struct upstream_resolvers *find_resolvers(struct lookup_service *service,
     struct upstream_resolvers *found = &service->general;
     size_t longest = 0;
 
+    if (service->cluster->dns.count > 0 &&
+        hostname_is_within(name, service->cluster->domain.text)) {
+        found = &service->in_cluster;
+        longest = service->cluster->domain.length;
+    }
     for (uint32_t i = 0; i < service->settings->zone_count; i++) {
         const struct hostname *domain = &service->settings->zones[i].domain;
         if (domain->length > longest && hostname_is_within(name, domain->text)) {
@@ -143,9 +148,12 @@ int lookup_start(struct lookup_service *service, struct lookup_question question
 }
 
 void lookup_service_init(struct lookup_service *service, struct event_base *loop,
-                         const struct dns_settings *settings)
+                         const struct dns_settings *settings,
+                         const struct cluster_settings *cluster)
 {
     service->settings = settings;
+    service->cluster = cluster;
+    service->in_cluster = (struct upstream_resolvers){loop, .list = &cluster->dns};
     service->general = (struct upstream_resolvers){loop, .list = &settings->upstreams};
     for (uint32_t i = 0; i < settings->zone_count; i++)
         service->by_zone[i] =

@@ -14,12 +14,14 @@ struct lookup_question {
 
 struct lookup_service {
     const struct dns_settings *settings;
-    struct upstream_resolvers general, by_zone[DNS_ZONES_MAX];
+    const struct cluster_settings *cluster;
+    struct upstream_resolvers general, in_cluster, by_zone[DNS_ZONES_MAX];
 };
 
-/* Borrows the settings, whose general resolvers and search list may change. */
+/* Borrows the settings, whose general resolvers, search list and cluster may change. */
 void lookup_service_init(struct lookup_service *service, struct event_base *loop,
-                         const struct dns_settings *settings);
+                         const struct dns_settings *settings,
+                         const struct cluster_settings *cluster);
 
 /* If this succeeds, the handler is called exactly once, later, from the event loop. */
 MUST_CHECK int lookup_start(struct lookup_service *service, struct lookup_question question,

@@ -32,7 +32,7 @@ static const struct {
     size_t limit;
 } fields[FIELD_COUNT] = {
     [FIELD_SANDBOX] = TEXT("sandbox", 15),
-    [FIELD_SANDBOX_NAME] = TEXT("sandbox_name", SANDBOX_NAME_MAX),
+    [FIELD_SANDBOX_NAME] = TEXT("sandbox_name", SANDBOX_FULL_NAME_MAX),
     [FIELD_TENANT] = TEXT("tenant", SANDBOX_NAME_MAX),
     [FIELD_CLIENT] = TEXT("client", 48),
     [FIELD_FLOW] = NUMBER("flow"),

@@ -95,14 +95,17 @@ enum field {
 enum {
     RECORD_TEXT_MAX = 16 * 1024, /* of FIELD_TEXT and FIELD_LABELS */
     RECORD_SIZE_MAX = 20 * 1024,
-    SANDBOX_NAME_MAX = 63,
+    SANDBOX_NAME_MAX = 63, /* of a name that a caller chooses */
+    POD_NAMESPACE_MAX = 63,
+    POD_NAME_MAX = 253,
+    SANDBOX_FULL_NAME_MAX = POD_NAMESPACE_MAX + 1 + POD_NAME_MAX, /* a pod's is NAMESPACE/POD */
     FIELD_ID_LIMIT = 256,
 };
 
 /* The sandbox that a record is about. */
 struct identity {
     char id[sizeof("sb-4f1c9a7e02d3")];
-    char name[SANDBOX_NAME_MAX + 1];
+    char name[SANDBOX_FULL_NAME_MAX + 1];
     char tenant[SANDBOX_NAME_MAX + 1];
 };
 

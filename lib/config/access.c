@@ -3,7 +3,7 @@
 #include "lib/base/text.h"
 #include "lib/config/values.h"
 
-static int read_name(const struct yaml_node *node, void *target, struct error *error)
+int config_read_name(const struct yaml_node *node, void *target, struct error *error)
 {
     if (node->text.size == 0 || !ascii_is_alphanumeric(node->text.data[0]) ||
         !slice_is_alphanumeric_or(node->text, "._-"))
@@ -23,8 +23,8 @@ static int read_source(const struct yaml_node *node, void *target, struct error 
         {"range", schema_keep_node, .offset = offsetof(struct parsed_source, range)},
         {"policy", config_read_policy_reference,
          .offset = offsetof(struct parsed_source, source.policy)},
-        {"name", read_name, .offset = offsetof(struct parsed_source, source.name)},
-        {"tenant", read_name, .offset = offsetof(struct parsed_source, source.tenant)},
+        {"name", config_read_name, .offset = offsetof(struct parsed_source, source.name)},
+        {"tenant", config_read_name, .offset = offsetof(struct parsed_source, source.tenant)},
         {0},
     };
     struct config *config = target;
@@ -93,7 +93,7 @@ int config_read_tenants(const struct yaml_node *node, void *target, struct error
         struct tenant *tenant = &config->tenants.all[config->tenants.count++];
         tenant->quota =
             (struct quota){SANDBOXES_MAX, UINT32_MAX, UINT32_MAX, UINT64_MAX, UINT64_MAX};
-        if (read_name(member->key, tenant->name, error) < 0 ||
+        if (config_read_name(member->key, tenant->name, error) < 0 ||
             schema_read_map(member, keys, tenant, error) < 0)
             return -EINVAL;
     }

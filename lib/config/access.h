@@ -14,3 +14,6 @@ schema_reader config_read_quota;
 
 /* Checks the rules that involve several of the listen, tls and sources keys. */
 MUST_CHECK int config_check_access(const struct config *config, struct error *error);
+
+/* char[64]: a tenant's or a source's name. */
+schema_reader config_read_name;

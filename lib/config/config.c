@@ -6,6 +6,7 @@
 #include "lib/config/bucket.h"
 #include "lib/config/dns.h"
 #include "lib/config/exporters.h"
+#include "lib/config/kubernetes.h"
 #include "lib/config/launcher.h"
 #include "lib/config/proxy.h"
 #include "lib/config/registries.h"
@@ -190,6 +191,7 @@ static const struct schema_key top_keys[] = {
     {"limits", config_read_quota, AT(quota)},
     {"listen", .keys = listen_keys},
     {"sources", .read = config_read_sources},
+    {"kubernetes", config_read_kubernetes, AT(kubernetes)},
     {"policy_dir", config_read_directory, AT(policy_directory)},
     {"ceiling", config_read_policy_reference, AT(ceiling)},
     {"tenants", .read = config_read_tenants},
@@ -219,6 +221,7 @@ static void set_defaults(struct config *config)
     ignore_result(
         registry_root_parse(SLICE(OSV_ARCHIVES), &config->advisories.server, &(struct error){0}));
     config_set_audit_defaults(config);
+    config_set_kubernetes_defaults(&config->kubernetes);
     TEXT_COPY(config->policy_directory, SLICE(POLICY_DEFAULT_DIRECTORY));
     TEXT_COPY(config->image.suite, SLICE("bookworm"));
 }

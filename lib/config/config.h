@@ -24,6 +24,7 @@ enum {
     CREDENTIALS_MAX = 65536,
     TENANTS_MAX = 256,
     SOURCES_MAX = 128,
+    NAMESPACES_MAX = 256,
     PROXY_EXCEPTIONS_MAX = 64,
     DNS_UPSTREAMS_MAX = 8,
     DNS_ZONES_MAX = 32,
@@ -123,6 +124,26 @@ struct source_range {
     char name[64], tenant[64];
 };
 
+/* The pods of the Kubernetes namespaces that match `pattern`. */
+struct governed_namespace {
+    char pattern[64];
+    char policy[64];
+    char choices[512]; /* the policies that a pod may choose, with a space between them */
+    char tenant[64];   /* if empty, each namespace is a tenant */
+};
+
+struct kubernetes_settings {
+    struct cluster_settings {
+        bool is_configured; /* the config has a `kubernetes` section */
+        struct hostname domain;
+        struct dns_upstreams dns; /* if there are none, the domain is looked up like any other */
+    } cluster;
+    struct {
+        uint32_t count;
+        struct governed_namespace all[NAMESPACES_MAX];
+    } namespaces;
+};
+
 /* An S3-compatible bucket. */
 struct s3_bucket {
     char url[REGISTRY_URL_MAX]; /* no trailing slash; empty if not configured */
@@ -213,6 +234,7 @@ struct config {
         uint32_t count;
         struct source_range all[SOURCES_MAX];
     } sources;
+    struct kubernetes_settings kubernetes;
     char policy_directory[CONFIG_PATH_MAX];
     char ceiling[CONFIG_REFERENCE_MAX];
     struct {
@@ -281,6 +303,13 @@ struct config {
 static inline uint32_t config_gateway_address(const struct config *config)
 {
     return config->guests.first + 1;
+}
+
+/* Whether the name belongs to the cluster of the config's `kubernetes` section. */
+static inline bool config_is_cluster_name(const struct config *config, const struct hostname *name)
+{
+    const struct cluster_settings *cluster = &config->kubernetes.cluster;
+    return cluster->is_configured && hostname_is_within(name, cluster->domain.text);
 }
 
 /* Whether a policy reference is a file path rather than a policy's name. */

@@ -26,7 +26,7 @@ static int read_upstream(const struct yaml_node *node, void *target, struct erro
     return 0;
 }
 
-static int read_upstreams(const struct yaml_node *node, void *target, struct error *error)
+int config_read_dns_upstreams(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_list(node, read_upstream, target, error);
 }
@@ -40,7 +40,7 @@ static int read_name(const struct yaml_node *node, struct slice text, struct hos
 }
 
 /* A domain covers all that is below it, so "*.corp.example" and ".corp.example" mean the same. */
-static int read_domain(const struct yaml_node *node, struct hostname *domain, struct error *error)
+int config_read_domain(const struct yaml_node *node, void *domain, struct error *error)
 {
     struct slice text = slice_trim(node->text);
 
@@ -60,8 +60,9 @@ static int read_zones(const struct yaml_node *node, void *target, struct error *
             return FAIL_AT(member->key, error, "more than %d zones", DNS_ZONES_MAX);
 
         struct dns_zone *zone = &dns->zones[dns->zone_count++];
-        if (read_domain(member->key, &zone->domain, error) < 0 ||
-            (member->kind != NODE_EMPTY && read_upstreams(member, &zone->upstreams, error) < 0))
+        if (config_read_domain(member->key, &zone->domain, error) < 0 ||
+            (member->kind != NODE_EMPTY &&
+             config_read_dns_upstreams(member, &zone->upstreams, error) < 0))
             return -EINVAL;
         if (zone->upstreams.count == 0)
             return FAIL_AT(member->key, error, "the zone needs a resolver's address");
@@ -107,7 +108,7 @@ static int read_search_domain(const struct yaml_node *node, void *target, struct
 
     if (search->count == ARRAY_SIZE(search->domains))
         return FAIL_AT(node, error, "more than %d domains", DNS_SEARCH_MAX);
-    return read_domain(node, &search->domains[search->count++], error);
+    return config_read_domain(node, &search->domains[search->count++], error);
 }
 
 static int read_search(const struct yaml_node *node, void *target, struct error *error)
@@ -117,7 +118,7 @@ static int read_search(const struct yaml_node *node, void *target, struct error 
 }
 
 const struct schema_key config_dns_keys[] = {
-    {"upstreams", read_upstreams, .offset = offsetof(struct dns_settings, upstreams)},
+    {"upstreams", config_read_dns_upstreams, .offset = offsetof(struct dns_settings, upstreams)},
     {"zones", .read = read_zones},
     {"hosts", .read = read_hosts},
     {"search", read_search, .offset = offsetof(struct dns_settings, search)},

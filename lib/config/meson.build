@@ -8,6 +8,7 @@ lib_sources += files(
   'dns.c',
   'exporters.c',
   'host/load.c',
+  'kubernetes.c',
   'launcher.c',
   'proxy.c',
   'registries.c',

@@ -107,5 +107,5 @@ bool config_uses_proxy(const struct config *config, const struct authority *targ
     for (uint32_t i = 0; i < proxy->exception_count; i++)
         if (exception_matches(&proxy->exceptions[i], target))
             return false;
-    return proxy->server.port != 0;
+    return proxy->server.port != 0 && !config_is_cluster_name(config, &target->name);
 }

@@ -1,4 +1,5 @@
 lib_sources += files(
+  'cluster_name.c',
   'compile/builder.c',
   'compile/compile.c',
   'compile/named_policies.c',

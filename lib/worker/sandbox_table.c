@@ -113,6 +113,9 @@ static struct sandbox_entry *add_sandbox(struct sandbox_table *sandbox_table,
                            .trusts_ca = update->attachment.trusts_ca},
         .attachment = update->attachment,
     };
+    if (sandbox->attachment.pod_namespace[0])
+        sandbox->policy_context.pod = (struct pod_location){
+            settings->config.kubernetes.cluster.domain.text, sandbox->attachment.pod_namespace};
     sandbox_table->count++;
     return sandbox_table->slots[update->handle.slot] = sandbox;
 }

@@ -74,10 +74,15 @@ static bool is_loopback_name(const struct authority *named)
     return address_equal(&named->address, &ipv4) || address_equal(&named->address, &ipv6);
 }
 
-/* A service on the host's loopback may be called by the name that it has there. */
-static bool names_target(const struct authority *named, const struct authority *target)
+/*
+ * A service on the host's loopback may be called by the name that it has there, and a Kubernetes
+ * Service by a name that the pod's search list completes.
+ */
+static bool names_target(const struct flow_info *flow, const struct authority *named,
+                         const struct authority *target)
 {
     return authority_same_host(named, target) ||
+           cluster_is_short_for(&flow_policy_context(flow)->pod, &named->name, &target->name) ||
            (slice_is(hostname_slice(&target->name), NAME_OF_HOST) && is_loopback_name(named));
 }
 
@@ -99,7 +104,7 @@ static struct decision route_pinned(const struct downstream *client, const struc
         return decision;
     if (flow->inspected && named->port && named->port != target->port)
         return decision_deny(REASON_NAME_MISMATCH);
-    if (names_target(named, target))
+    if (names_target(flow, named, target))
         return decision;
     if (is_original_address(flow, named))
         return flow->inspected ? decision_deny(REASON_NAME_MISMATCH) : decision;
@@ -121,9 +126,25 @@ static struct decision route_by_lookup(const struct flow_info *flow, const struc
     if ((by_address.verdict == VERDICT_ALLOW && !by_address.by_star) ||
         address_map_find(&flow->sandbox->address_map, flow->address, &target->name) < 0)
         return by_address;
-    if (named && !is_original_address(flow, named) && !names_target(named, target))
+    if (named && !is_original_address(flow, named) && !names_target(flow, named, target))
         return decision_deny(REASON_NAME_MISMATCH);
     return evaluate(flow, target, path);
+}
+
+/*
+ * A pod's client sends the name that it was given, such as "web", and not the one that its resolver
+ * found. The address that it connected to tells which Service that was, if any.
+ */
+static struct hostname complete_name(const struct flow_info *flow, const struct hostname *named)
+{
+    const struct pod_location *pod = &flow_policy_context(flow)->pod;
+    struct hostname looked_up;
+
+    if (pod->pod_namespace &&
+        address_map_find(&flow->sandbox->address_map, flow->address, &looked_up) >= 0 &&
+        cluster_is_short_for(pod, named, &looked_up))
+        return looked_up;
+    return *named;
 }
 
 struct decision route_by_name(const struct downstream *client, const struct authority *named,
@@ -139,7 +160,7 @@ struct decision route_by_name(const struct downstream *client, const struct auth
         return evaluate(flow, target, path);
     }
     if (named && named->name.length > 0 && !is_loopback_name(named)) {
-        *target = (struct authority){.name = named->name, .port = flow->port};
+        *target = (struct authority){.name = complete_name(flow, &named->name), .port = flow->port};
         return evaluate_name_or_address(flow, path, target);
     }
     return route_by_lookup(flow, named, path, target);

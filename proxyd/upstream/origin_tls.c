@@ -3,6 +3,7 @@
 #include <openssl/x509v3.h>
 
 #include "lib/base/text.h"
+#include "lib/policy/cluster_name.h"
 #include "lib/policy/policy.h"
 #include "lib/tls/roots.h"
 #include "lib/tls/stream.h"
@@ -105,6 +106,18 @@ static bool set_name(SSL *tls, const struct hostname *name)
            (!is_host || X509_VERIFY_PARAM_add1_host(SSL_get0_param(tls), "localhost", 0));
 }
 
+/* The certificate of a Kubernetes Service often has only a short name, such as web.team-a.svc. */
+static bool accept_short_names(SSL *tls, const struct hostname *name, const char *cluster_domain)
+{
+    struct hostname short_names[CLUSTER_SEARCH_COUNT];
+    const size_t count = cluster_list_short_names(name, cluster_domain, short_names);
+
+    for (size_t i = 0; i < count; i++)
+        if (!X509_VERIFY_PARAM_add1_host(SSL_get0_param(tls), short_names[i].text, 0))
+            return false;
+    return true;
+}
+
 SSL *origin_tls_new_session(struct origin_tls *origin_tls, const struct authority *target,
                             struct origin_tls_state *state, struct slice protocols)
 {
@@ -116,6 +129,7 @@ SSL *origin_tls_new_session(struct origin_tls *origin_tls, const struct authorit
     INVARIANT(target->name.length > 0);
     *state = (struct origin_tls_state){.port = target->port};
     if (!tls || !set_name(tls, &target->name) ||
+        !accept_short_names(tls, &target->name, origin_tls->cluster_domain->text) ||
         SSL_set_alpn_protos(tls, (const unsigned char *)protocols.data, (unsigned)protocols.size) !=
             0 ||
         !SSL_set_app_data(tls, state) || (cached && !SSL_set_session(tls, cached->session))) {

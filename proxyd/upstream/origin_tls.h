@@ -12,8 +12,9 @@
 
 struct origin_tls {
     struct buffer roots;
-    SSL_CTX *context;      /* created on first use */
-    struct table sessions; /* the newest of each origin, for resumption */
+    const struct hostname *cluster_domain; /* borrowed from the settings */
+    SSL_CTX *context;                      /* created on first use */
+    struct table sessions;                 /* the newest of each origin, for resumption */
 };
 
 /* What one session needs after its handshake, when tickets arrive. */

@@ -61,8 +61,10 @@ static const struct {
     {MEMBER(config.upstream_proxy.server), TO_PROXY_CLIENTS | TO_DNSD},
     {MEMBER(config.upstream_proxy.exception_count), TO_PROXY_CLIENTS | TO_DNSD},
     {MEMBER(config.upstream_proxy.exceptions), TO_PROXY_CLIENTS | TO_DNSD},
+    {MEMBER(config.kubernetes.cluster), TO_EVALUATORS | TO_PROXY_CLIENTS},
 
     /* Callers and their limits. */
+    {MEMBER(config.kubernetes.namespaces), TO_CONTROL},
     {MEMBER(config.listen), TO_CONTROL},
     {MEMBER(config.sources), TO_CONTROL},
     {MEMBER(config.ceiling), TO_CONTROL},

@@ -1,5 +1,6 @@
 /* What a client of the API sends: a body, a query, a command's words, and WebSocket frames. */
 #include "control/api/handlers/query.h"
+#include "control/sandbox/pod.h"
 #include "control/sandbox/spec.h"
 #include "lib/audit/redact.h"
 #include "lib/ipc/exec.h"
@@ -18,6 +19,23 @@ static void read_as_body(struct slice input)
     INVARIANT(sandbox_spec_parse(body, &spec, &error) == 0 || error.text[0]);
     if (exec_encode(body, &encoded, &error) == 0)
         json_decref(redact_words(json_object_get(body, "command"), &config));
+}
+
+/* Whatever its annotations say, a pod gets a policy that its namespace offers. */
+static void read_as_pod(struct slice input)
+{
+    static const struct kubernetes_settings kubernetes = {
+        .namespaces = {1, {{"*", "offline", "github", ""}}}};
+    CLEANUP(json_release) json_t *body = json_parse(input, NULL);
+
+    if (!json_object_get(body, "pod") ||
+        pod_complete_request(&kubernetes, body, &(struct error){0}) < 0)
+        return;
+
+    const json_t *extends = json_object_get(json_object_get(body, "policy"), "extends");
+    INVARIANT(slice_is_among(json_slice(json_array_get(extends, 0)), "offline github"));
+    INVARIANT(strcmp(json_text(body, "tenant"),
+                     json_text(json_object_get(body, "labels"), LABEL_POD_NAMESPACE)) == 0);
 }
 
 /* A tenant's query is for that tenant, whatever it says. */
@@ -58,6 +76,7 @@ static void fuzz_one(struct slice input)
     CLEANUP(buffer_free) struct buffer whole = BUFFER_UP_TO(MIB), trickled = whole;
 
     read_as_body(input);
+    read_as_pod(input);
     read_as_query(input);
     read_as_frames(input, input.size, &whole);
     read_as_frames(input, 1, &trickled);

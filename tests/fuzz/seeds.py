@@ -94,6 +94,8 @@ BUCKET = b"{url: 'https://s3.test/b', access_key: a, secret_key_file: file, read
 SEEDS = {
     "api": [
         b'{"name": "a", "tenant": "t", "labels": {"k": "v"}, "netns": "/a", "in_place": true}',
+        b'{"pod": {"namespace": "a", "name": "b.c", "annotations": {"postern/policy": "github",'
+        b'"postern/labels": "a=b,c.test/d="}}, "labels": {"k8s/namespace": "b"}}',
         b'{"tap": "tap0", "mac": "02:00:00:00:00:01", "address": "100.96.0.9", "policy": {}}',
         b'{"image": "a", "cpus": 1.5, "memory": "1GiB", "pids": 9, "timeout": "1h", "user": "u",'
         b'"env": {"A": "b"}, "workdir": "/w", "volumes": [{"name": "v", "path": "/v"}],'

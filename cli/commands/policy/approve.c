@@ -35,8 +35,8 @@ static void print_approvals(const struct invocation *invocation, json_t *approva
  * A sandbox's name or id selects an approval only if the sandbox has exactly one pending, so that
  * the user cannot approve a request that they have not seen.
  */
-static int find_approval(const json_t *approvals, const char *id_or_name, const json_t **chosen,
-                         struct error *error)
+static int find_approval(const json_t *approvals, const char *id_or_name, const char *typed,
+                         const json_t **chosen, struct error *error)
 {
     const json_t *each;
     size_t i, count = 0;
@@ -51,10 +51,33 @@ static int find_approval(const json_t *approvals, const char *id_or_name, const 
     }
     if (count == 0)
         return FAIL(error, -EINVAL, "nothing of '%s' is pending; 'postern approve' lists what is",
-                    id_or_name);
+                    typed);
     return count == 1 ? 0
                       : FAIL(error, -EINVAL, "%zu approvals of '%s' are pending; give one's id",
-                             count, id_or_name);
+                             count, typed);
+}
+
+/* A pod has several names, and only the gateway knows whether the one given is ambiguous. */
+static int find_approval_by_any_name(struct invocation *invocation, const json_t *approvals,
+                                     const json_t **chosen, struct error *error)
+{
+    const struct api_target target = client_sandbox_target(invocation->operands[0], "");
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
+    CLEANUP(json_release) json_t *sandbox = NULL;
+    struct error lookup_error;
+    const int status =
+        find_approval(approvals, invocation->operands[0], invocation->operands[0], chosen, error);
+
+    if (*chosen)
+        return status;
+    if (client_open(invocation, &(struct api_request){"GET", .target = target.text}, &response,
+                    &lookup_error) == 0 &&
+        response_read_json(&response, &sandbox, &lookup_error) == 0)
+        return find_approval(approvals, json_text(sandbox, "id"), invocation->operands[0], chosen,
+                             error);
+    if (strcmp(response.code, "name_ambiguous") == 0)
+        *error = lookup_error;
+    return status;
 }
 
 int command_approve(struct invocation *invocation, struct error *error)
@@ -68,8 +91,8 @@ int command_approve(struct invocation *invocation, struct error *error)
         print_approvals(invocation, json_object_get(pending, "approvals"));
     if (status < 0 || invocation->operand_count == 0)
         return status;
-    status = find_approval(json_object_get(pending, "approvals"), invocation->operands[0], &chosen,
-                           error);
+    status = find_approval_by_any_name(invocation, json_object_get(pending, "approvals"), &chosen,
+                                       error);
     if (status == 0)
         status =
             approval_send_answer(invocation, json_text(chosen, "id"), answer, &answered, error);

@@ -9,7 +9,7 @@
 static int read_records(struct invocation *invocation, struct policy_suggester *suggester,
                         struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(KIB);
+    CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(2 * KIB);
     CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     struct slice line;
 

@@ -2,6 +2,7 @@
 
 bool call_find_optional_sandbox(struct api_call *call)
 {
+    struct error error;
     bool ambiguous;
 
     call->sandbox = sandbox_find(&call->control->sandboxes, call->parameters[0],
@@ -9,8 +10,9 @@ bool call_find_optional_sandbox(struct api_call *call)
     if (!ambiguous)
         return true;
     call->sandbox = NULL;
-    call_fail(call, PROBLEM_NAME_AMBIGUOUS, "several tenants have a sandbox '%s'; use its id",
-              call->parameters[0]);
+    sandbox_explain_ambiguity(&call->control->sandboxes, call->parameters[0], call->caller.tenant,
+                              &error);
+    call_fail(call, PROBLEM_NAME_AMBIGUOUS, "%s", error.text);
     return false;
 }
 

@@ -23,11 +23,14 @@ static int copy_text(const struct query_parser *in, char *out, size_t size)
 
 static int read_sandbox(const struct query_parser *in)
 {
-    bool ambiguous; /* an ambiguous name means the newest sandbox */
+    bool ambiguous; /* such a name means the newest sandbox, unless pods have it */
     const struct sandbox *sandbox =
         sandbox_find(&in->control->sandboxes, in->value.data, in->tenant, &ambiguous);
     struct identity identity;
 
+    if (ambiguous &&
+        sandbox_explain_ambiguity(&in->control->sandboxes, in->value.data, in->tenant, in->error))
+        return -EINVAL;
     if (sandbox)
         identity = sandbox->link.identity;
     else if (id_is_sandbox(in->value.data))

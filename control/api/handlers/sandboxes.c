@@ -16,6 +16,7 @@
 #include "control/resources/pool.h"
 #include "control/resources/volumes.h"
 #include "control/sandbox/lifecycle.h"
+#include "control/sandbox/pod.h"
 #include "control/sandbox/quarantine.h"
 #include "control/sandbox/report.h"
 #include "control/sandbox/sandbox.h"
@@ -278,8 +279,8 @@ void sandboxes_create(struct api_call *call)
         return;
 
     CLEANUP(free_pointer) char *settings = serialize_settings(call->body);
-    struct sandbox *existing = call->sandbox = sandbox_find_named(
-        &call->control->sandboxes, spec.link.identity.name, spec.link.identity.tenant);
+    struct sandbox *existing = call->sandbox =
+        sandbox_find_same(&call->control->sandboxes, &spec.link);
     struct sandbox *evictable = capacity_find_evictable(&call->control->sandboxes, &spec);
     if (!settings)
         call_fail(call, PROBLEM_UNAVAILABLE, "there is no memory for the sandbox");
@@ -302,4 +303,21 @@ void sandboxes_create(struct api_call *call)
     else
         call_fail(call, PROBLEM_NAME_TAKEN, "a sandbox named '%s' exists, with other settings",
                   spec.link.identity.name);
+}
+
+/* A pod's request is completed here, once, because sandboxes_create() may run several times. */
+void sandboxes_post(struct api_call *call)
+{
+    const struct config *config = control_config(&call->control->process);
+    struct error error;
+    int status = 0;
+
+    if (body_get(call->body, "pod") && call->caller.role != CALLER_OPERATOR)
+        status = FAIL(&error, -EPERM, "only the operator may attach a pod");
+    else if (body_get(call->body, "pod"))
+        status = pod_complete_request(&config->kubernetes, call->body, &error);
+    if (status < 0)
+        call_fail_with_error(call, status, &error);
+    else
+        sandboxes_create(call);
 }

@@ -26,7 +26,7 @@ struct api_call {
     struct exchange *exchange;
     struct api_caller caller;
     json_t *body;
-    char parameters[2][SANDBOX_NAME_MAX + 1]; /* the values of the route's {placeholders} */
+    char parameters[2][SANDBOX_FULL_NAME_MAX + 1]; /* the values of the route's {placeholders} */
 
     /* The current wait. One of the two next steps is set. */
     struct waiter waiter;

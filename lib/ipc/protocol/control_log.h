@@ -17,7 +17,7 @@
 enum {
     QUERY_LABELS_MAX = 4,
     QUERY_LAST_MAX = 10000,
-    LABEL_MAX = 320, /* "key=value" */
+    LABEL_MAX = 400, /* "key=value" */
 };
 
 /* The format of a query's results. */

@@ -28,6 +28,8 @@ struct attachment {
     struct digest token; /* also the seed of its placeholders */
     struct ip_range range;
     uint32_t trusts_ca; /* see struct eval_context */
+    /* Empty unless the config's `kubernetes` section governs the sandbox. */
+    char pod_namespace[POD_NAMESPACE_MAX + 1];
 };
 
 struct sandbox_message {

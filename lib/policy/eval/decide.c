@@ -144,19 +144,24 @@ struct decision decision_from_match(const struct policy *policy, const struct ru
     return decision;
 }
 
-static bool inspects_all(const struct eval_context *context, enum layer layer)
+/*
+ * No public CA can certify a Service, and its clients may trust only the cluster's own CA, as those
+ * of the Kubernetes API do. So a Service is inspected only if a policy asks for that.
+ */
+static bool inspects_all(const struct eval_context *context, enum layer layer, bool is_service)
 {
     const enum inspection setting = context->layers[layer]->inspection;
 
     if (setting == INSPECTION_UNSET)
-        return layer == LAYER_OWN && context->trusts_ca;
+        return layer == LAYER_OWN && context->trusts_ca && !is_service;
     return setting == INSPECTION_ALL;
 }
 
 bool layer_inspects_by_default(const struct eval_context *context, enum layer layer,
                                const struct match_candidates *candidates, unsigned port)
 {
-    return !context->udp && inspects_all(context, layer) && !match_passthrough(candidates, port);
+    return !context->udp && inspects_all(context, layer, candidates->is_service) &&
+           !match_passthrough(candidates, port);
 }
 
 static struct decision evaluate_layer(const struct eval_context *context, enum layer layer,
@@ -174,7 +179,7 @@ static struct decision evaluate_layer(const struct eval_context *context, enum l
             return decision_from(policy, rule);
         match_star(&candidates, policy);
     } else {
-        match_name(&candidates, policy, &target->name);
+        match_name_for(&candidates, policy, &target->name, &context->pod);
     }
 
     struct rule_match match = match_best_rule(&candidates, target->port, context->udp, request);
@@ -182,8 +187,17 @@ static struct decision evaluate_layer(const struct eval_context *context, enum l
     if (match.rule && match.rule->allows && match.rule->scope != SCOPE_EXACT &&
         destination_classify(&target->name) == DESTINATION_HOST)
         match.rule = NULL;
+    /* A rule such as "*" is for the world outside a pod's cluster, unless it has `private: true`.
+     */
+    if (match.rule && match.rule->allows && match.rule->key_size == 0 &&
+        cluster_has_name(&context->pod, &target->name) && !match_private(&candidates, target->port))
+        match.rule = NULL;
 
     struct decision decision = decision_from_match(policy, &match);
+    /* Every Service has a private address, so the operator's rule for it need not say so. */
+    if (candidates.is_service && match.rule && match.rule->allows && match.rule->by_operator &&
+        match.rule->key_size > 0)
+        decision.allows_private = true;
     decision.by_wildcard &= target->name.length > 0;
     /* A rule that is added to pass a host through takes nothing from the rules that allowed it. */
     if (match.rule && match.rule->passes_through && match_private(&candidates, target->port))
@@ -215,7 +229,9 @@ static struct decision evaluate_network_rules(const struct eval_context *context
     struct decision decision = evaluate_layer(context, LAYER_OWN, target, request);
     decision.destination = destination;
     decision.by_address = target->name.length == 0;
-    if (destination == DESTINATION_EXTERNAL)
+    /* Observe mode opens no private address, so it does not open a pod's cluster either. */
+    if (destination == DESTINATION_EXTERNAL &&
+        !(decision.reason == REASON_NOT_ALLOWED && cluster_has_name(&context->pod, &target->name)))
         decision = decision_apply_observe_mode(context, decision);
     for (enum layer layer = LAYER_SITE_CEILING; layer < LAYER_COUNT; layer++) {
         if (!context->layers[layer])

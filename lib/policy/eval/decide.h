@@ -7,6 +7,7 @@
 #include "lib/audit/record.h"
 #include "lib/dns/address_map.h"
 #include "lib/net/address_filter.h"
+#include "lib/policy/cluster_name.h"
 #include "lib/policy/policy.h"
 
 /* The policies that apply to a sandbox. Traffic must pass every layer that is present. */
@@ -26,6 +27,7 @@ struct eval_context {
     const char *tenant; /* NULL or empty for none */
     /* Postern has installed its CA in the sandbox, so network.inspect is `all` by default. */
     bool trusts_ca;
+    struct pod_location pod; /* set if the config's `kubernetes` section governs the sandbox */
 };
 
 /* Contexts with equal keys give every package the same verdict, once its registry is allowed. */

@@ -93,10 +93,11 @@ struct decision decide_lookup(const struct eval_context *context, const struct h
         *context, NULL, {.name = *name}, decision_deny(REASON_NOT_ALLOWED), false, false};
     struct match_candidates candidates;
 
-    match_name(&candidates, own, name);
+    match_name_for(&candidates, own, name, &context->pod);
     if (!context->layers[LAYER_SITE_CEILING] && !context->layers[LAYER_TENANT_CEILING] &&
         !own->governs_packages && !own->observes && !own->quarantined &&
-        destination_classify(name) == DESTINATION_EXTERNAL)
+        destination_classify(name) == DESTINATION_EXTERNAL &&
+        !cluster_has_name(&context->pod, name))
         lookup.fast_path = &candidates;
     for (size_t i = 0; i < ARRAY_SIZE(web_boundaries); i++)
         try_port(&lookup, web_boundaries[i]);
@@ -105,7 +106,7 @@ struct decision decide_lookup(const struct eval_context *context, const struct h
     for (enum layer layer = LAYER_SITE_CEILING; layer < LAYER_COUNT; layer++) {
         if (!context->layers[layer])
             continue;
-        match_name(&candidates, context->layers[layer], name);
+        match_name_for(&candidates, context->layers[layer], name, &context->pod);
         try_port_boundaries(&lookup, &candidates);
     }
     if (eval_governs_packages(context))

@@ -1,29 +1,42 @@
 /* Finds the most specific rule in one policy for a host, a port and a request. */
 #pragma once
 
+#include "lib/policy/cluster_name.h"
 #include "lib/policy/policy.h"
 #include "lib/policy/request.h"
 
 struct match_group {
     const struct policy_rule *rules;
     size_t count;
-    bool is_exact_key;   /* the group's key is the target itself, not a suffix or a range */
-    uint8_t labels_size; /* of the name's labels before the key, without the last dot */
+    bool is_exact_key;       /* the group's key is the target itself, not a suffix or a range */
+    uint8_t labels_size;     /* of the name's labels before the key, without the last dot */
+    bool ties_with_previous; /* its key is another spelling of the previous group's */
+};
+
+enum {
+    SERVICE_LABELS_MAX = 5 /* as in _http._tcp.web.team-a.svc */
 };
 
 /*
  * The groups that could match, most specific first. A name has at most 127 labels, and an address
- * 129 prefixes.
+ * 129 prefixes. A Service's name has a few more spellings.
  */
 struct match_candidates {
     const struct policy *policy;
     const char *name; /* borrowed; NULL for an address */
+    bool is_service;  /* the name is that of a Service in the pod's cluster */
     size_t count;
-    struct match_group groups[130];
+    struct match_group groups[130 + SERVICE_LABELS_MAX + 1];
 };
 
 void match_name(struct match_candidates *candidates, const struct policy *policy,
                 const struct hostname *name);
+/*
+ * Like match_name(). For a pod, a rule may also leave the cluster's domain off a Service's name,
+ * and may call a Service of the pod's own namespace by its first label alone.
+ */
+void match_name_for(struct match_candidates *candidates, const struct policy *policy,
+                    const struct hostname *name, const struct pod_location *pod);
 /* Unlike match_name(), this does not add the rules for "*". */
 void match_address(struct match_candidates *candidates, const struct policy *policy,
                    const struct address *address);
