@@ -40,17 +40,13 @@ struct pod_lookup pod_search_interpret(const struct pod_location *pod,
                                        const struct hostname *name)
 {
     const struct slice typed = strip_search_domain(pod, host_search, name);
-    struct pod_lookup lookup = {.typed = typed,
-                                .is_certain =
-                                    !slice_contains(typed, ".") || slice_ends_with(typed, ".svc")};
-    char text[3 * (HOSTNAME_LENGTH_MAX + 1)];
+    struct pod_lookup lookup = {.typed = typed};
+    char text[2 * HOSTNAME_LENGTH_MAX + sizeof(".svc.")];
 
-    if (!slice_contains(typed, "."))
-        TEXT_FORMAT(text, "%.*s.%s.svc.%s", SLICE_ARGS(typed), pod->pod_namespace,
-                    pod->cluster_domain);
-    else if (slice_ends_with(typed, ".svc"))
-        TEXT_FORMAT(text, "%.*s.%s", SLICE_ARGS(typed), pod->cluster_domain);
-    else if (looks_like_service_and_namespace(typed))
+    lookup.is_certain = cluster_complete_name(pod, typed, &lookup.meant);
+    if (lookup.is_certain)
+        return lookup;
+    if (looks_like_service_and_namespace(typed))
         TEXT_FORMAT(text, "%.*s.svc.%s", SLICE_ARGS(typed), pod->cluster_domain);
     else
         TEXT_COPY(text, typed);

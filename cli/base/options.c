@@ -39,6 +39,8 @@ static const struct option_spec {
     [OPTION_SECRET] = {"secret", "VAR@HOST",
                        "your variable goes to HOST[,HOST]; the sandbox has a placeholder", true},
     [OPTION_METHOD] = {"method", "METHOD", "of the request, for a URL; default: GET", false},
+    [OPTION_NAMESPACE] = {"namespace", "NAME", "answer for a pod of this Kubernetes namespace",
+                          false},
     [OPTION_EXPIRES] = {"expires", "WHEN",
                         "a duration such as 1h, or a time such as 2027-01-05T10:00Z", false},
     [OPTION_FORCE] = {"force", NULL, "do it although work is discarded, or sandboxes lose their CA",

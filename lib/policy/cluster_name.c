@@ -1,5 +1,6 @@
 #include "lib/policy/cluster_name.h"
 
+#include "lib/base/text.h"
 #include "lib/policy/public_suffix.h"
 
 /* Removes a dot and `domain` from the end of a name. Changes nothing if they are not there. */
@@ -54,6 +55,20 @@ size_t cluster_undo_search(const struct pod_location *pod, const struct hostname
     while (pod->pod_namespace && count < CLUSTER_SEARCH_COUNT && strip_domain(&rest, parts[count]))
         typed[count++] = rest;
     return count;
+}
+
+bool cluster_complete_name(const struct pod_location *pod, struct slice typed,
+                           struct hostname *full)
+{
+    char text[HOSTNAME_LENGTH_MAX + 1];
+    bool is_complete = false;
+
+    if (pod->pod_namespace && slice_ends_with(typed, ".svc"))
+        is_complete = TEXT_FORMAT(text, "%.*s.%s", SLICE_ARGS(typed), pod->cluster_domain);
+    else if (pod->pod_namespace && !slice_contains(typed, "."))
+        is_complete = TEXT_FORMAT(text, "%.*s.%s.svc.%s", SLICE_ARGS(typed), pod->pod_namespace,
+                                  pod->cluster_domain);
+    return is_complete && hostname_parse(slice_of(text), full) == 0;
 }
 
 bool cluster_is_short_for(const struct pod_location *pod, const struct hostname *name,

@@ -42,6 +42,13 @@ size_t cluster_list_short_names(const struct hostname *name, const char *cluster
 size_t cluster_undo_search(const struct pod_location *pod, const struct hostname *name,
                            struct slice typed[CLUSTER_SEARCH_COUNT]);
 
+/*
+ * Completes "web" or "web.team-a.svc", the short forms that are not easily taken for a name outside
+ * the cluster. Returns false for any other name, and for a sandbox that is no pod.
+ */
+bool cluster_complete_name(const struct pod_location *pod, struct slice typed,
+                           struct hostname *full);
+
 /* Whether `full` is a Service's name, which the pod may shorten to `name`. */
 bool cluster_is_short_for(const struct pod_location *pod, const struct hostname *name,
                           const struct hostname *full);

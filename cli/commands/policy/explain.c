@@ -4,6 +4,7 @@
 #include "cli/commands/commands.h"
 #include "cli/render/output.h"
 #include "lib/base/text.h"
+#include "lib/config/kubernetes.h"
 #include "lib/package/purl.h"
 #include "lib/policy/describe/advice.h"
 #include "lib/policy/describe/describe.h"
@@ -248,6 +249,14 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     struct explain_query query = {0};
     struct package_decision package_verdict;
     int status = local_config_read_settings(invocation, &settings, error);
+    const char *pod_namespace = option_value(invocation, OPTION_NAMESPACE);
+    struct pod_assignment assignment;
+
+    if (status == 0 && pod_namespace && !tenant_name &&
+        kubernetes_assign(&settings->config.kubernetes, pod_namespace, NULL, &assignment, error) ==
+            0)
+        tenant_name = assignment.tenant;
+
     const struct tenant *tenant =
         tenant_name ? config_find_tenant(&settings->config, tenant_name) : NULL;
 
@@ -267,12 +276,19 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
         return status;
 
     /* As for a sandbox that Postern launches. `--inspect rules` gives an attached one's answer. */
-    const struct eval_context context = {.layers = {policy, site_ceiling, tenant_ceiling},
-                                         .address_filter = &settings->address_filter,
-                                         .registries = &settings->config.registries,
-                                         .udp = query.udp,
-                                         .tenant = tenant_name,
-                                         .trusts_ca = true};
+    const struct eval_context context = {
+        .layers = {policy, site_ceiling, tenant_ceiling},
+        .address_filter = &settings->address_filter,
+        .registries = &settings->config.registries,
+        .udp = query.udp,
+        .tenant = tenant_name,
+        .trusts_ca = true,
+        .pod = {settings->config.kubernetes.cluster.domain.text, pod_namespace}};
+    struct hostname service;
+
+    if (cluster_complete_name(&context.pod, hostname_slice(&query.target.name), &service))
+        query.target.name = service;
+
     struct decision decision = evaluate(&context, &settings->config, &query);
     json_t *purl = apply_package_lists(&context, &query, &decision, &package_verdict);
 

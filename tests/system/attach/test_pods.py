@@ -509,6 +509,18 @@ def test_a_ceiling_must_allow_a_service_too(gateway, node):
         assert node.final_denials(pod) == {"db.team-a.svc.cluster.local": "denied_by_ceiling"}
 
 
+def test_explain_answers_as_for_a_pod(gateway):
+    def explain(policy, target, namespace):
+        done = gateway.cli("policy", "explain", "--json", policy, target, "--namespace", namespace)
+        return json.loads(done.stdout)
+
+    answer = explain("services", "web:443", "team-a")
+    assert (answer["verdict"], answer["host"]) == ("allow", "web.team-a.svc.cluster.local")
+    assert "tls" not in answer
+    assert explain("services", "web:443", "team-b")["verdict"] == "deny"
+    assert explain("public-web", "web.team-a.svc:443", "team-a")["verdict"] == "deny"
+
+
 def test_a_tenants_rule_opens_no_service(make_gateway, cluster):
     node = Node(gateway := configure(make_gateway(), listen={"api": "127.0.0.1:7461"}).start())
     pod = node.start("team-a/agent")
