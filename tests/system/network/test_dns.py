@@ -146,13 +146,15 @@ def test_a_cname_is_flattened_and_its_target_is_not_allowed(world, gateway):
     (answer,) = box.query_dns("alias.test").answer
     assert (str(answer.name), str(answer[0])) == ("alias.test.", ADDRESSES["x.cdn.test"])
     assert ADDRESSES["x.cdn.test"] in box.curl("https://alias.test/").stdout
-    before = world.contacts()
+    before, asked = world.contacts(), len(world.resolver.queries())
     assert box.query_dns("x.cdn.test").rcode() == dns.rcode.NXDOMAIN
     for port, first_bytes in [(443, wire.client_hello(b"x.cdn.test")), (22, b"SSH-2.0-x\r\n")]:
         with box.connect("alias.test", port) as connection:
             connection.sendall(first_bytes)
             assert wire.read_to_end(connection) in (wire.ACCESS_DENIED, b"")
-    assert world.contacts() == before
+    assert world.reached_since(before) == set()
+    # alias.test may be asked for again, because a new uplink on the host empties the cache.
+    assert {name for _, name in world.resolver.queries()[asked:]} <= {"alias.test"}
 
 
 def test_private_and_ipv6_only_names_get_working_stand_in_addresses(gateway, tmp_path):
