@@ -1,6 +1,6 @@
 #include "dnsd/search_attempts.h"
 
-#include "dnsd/pod_search.h"
+#include "dnsd/kubernetes/pod_search.h"
 #include "lib/base/clock.h"
 #include "lib/base/hash.h"
 #include "lib/base/text.h"

@@ -99,10 +99,11 @@ int cni_add(struct cni_plugin *plugin, struct error *error)
 {
     CLEANUP(json_release) json_t *sandbox = NULL;
     enum cni_treatment treatment;
-    int status = cni_check_keys(plugin->config, error);
 
-    if (status == 0)
-        status = cni_choose_treatment(plugin, &treatment, error);
+    if (cni_check_keys(plugin->config, error) < 0)
+        return -EINVAL;
+
+    int status = cni_choose_treatment(plugin, &treatment, error);
     if (status < 0)
         return status;
     if (treatment == TREAT_UNCHANGED) {

@@ -43,7 +43,8 @@ def test_the_policy_examples_are_valid(make_gateway):
 
 
 @pytest.mark.parametrize(
-    "page", ["config", "registries", "attaching", "audit", "export", "monitoring", "fleets", "kubernetes"]
+    "page",
+    ["config", "registries", "attaching", "audit", "export", "monitoring", "fleets", "kubernetes"],
 )
 def test_the_config_examples_are_valid(make_gateway, page):
     gateway = make_gateway()

@@ -1,4 +1,4 @@
-#include "dnsd/pod_search.h"
+#include "dnsd/kubernetes/pod_search.h"
 
 #include "lib/base/text.h"
 #include "lib/policy/public_suffix.h"
