@@ -116,16 +116,16 @@ int bundle_read(const struct oci_bundle *bundle, const char *name, struct buffer
 }
 
 int bundle_mount(const struct oci_bundle *bundle, const char *name, const char *destination,
-                 struct error *error)
+                 enum mount_order order, struct error *error)
 {
+    json_t *mounts = json_object_get(bundle->config, "mounts");
+    const size_t position = order == OVER_VOLUMES ? json_array_size(mounts) : 0;
     json_t *mount =
         json_pack("{ss ss so s[sssss]}", "destination", destination, "type", "bind", "source",
                   json_sprintf("%s/" BUNDLE_OWN_DIRECTORY "/%s", bundle->path, name), "options",
                   "bind", "ro", "nosuid", "nodev", "noexec");
 
-    return json_array_insert_new(json_object_get(bundle->config, "mounts"), 0, mount) < 0
-               ? FAIL_MEMORY(error)
-               : 0;
+    return json_array_insert_new(mounts, position, mount) < 0 ? FAIL_MEMORY(error) : 0;
 }
 
 const json_t *bundle_find_mount(const struct oci_bundle *bundle, const char *path)

@@ -35,9 +35,15 @@ MUST_CHECK int bundle_write(const struct oci_bundle *bundle, const char *name,
                             struct slice contents, struct error *error);
 MUST_CHECK int bundle_read(const struct oci_bundle *bundle, const char *name,
                            struct buffer *contents);
-/* Mounts it read-only in the container. The engine's own mounts go over it. */
+
+enum mount_order {
+    UNDER_VOLUMES, /* a volume may hide it, and a read-only one does not stop the container */
+    OVER_VOLUMES,
+};
+
+/* Mounts such a file or directory read-only in the container. */
 MUST_CHECK int bundle_mount(const struct oci_bundle *bundle, const char *name,
-                            const char *destination, struct error *error);
+                            const char *destination, enum mount_order order, struct error *error);
 
 /* Returns the engine's mount that the container sees at `path`, or NULL for its root. */
 const json_t *bundle_find_mount(const struct oci_bundle *bundle, const char *path);

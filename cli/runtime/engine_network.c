@@ -76,7 +76,8 @@ static int replace_resolv_conf(const struct oci_bundle *bundle, uint32_t resolve
             json_array_remove(mounts, i);
 
     const int status = bundle_write(bundle, "resolv.conf", buffer_slice(&text), error);
-    return status < 0 ? status : bundle_mount(bundle, "resolv.conf", RESOLV_CONF, error);
+    return status < 0 ? status
+                      : bundle_mount(bundle, "resolv.conf", RESOLV_CONF, OVER_VOLUMES, error);
 }
 
 int engine_network_prepare(const struct oci_bundle *bundle, uint32_t resolver, struct error *error)

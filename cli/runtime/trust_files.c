@@ -51,11 +51,12 @@ static int mount_browser_policies(const struct oci_bundle *bundle, struct error 
     int status = bundle_write(bundle, "chromium.json", buffer_slice(&policy), error);
     for (struct slice rest = SLICE(TRUST_GUEST_CHROMIUM_POLICIES), word;
          status == 0 && slice_next_word(&rest, &word) && TEXT_COPY(path, word);)
-        status = bundle_mount(bundle, "chromium.json", path, error);
+        status = bundle_mount(bundle, "chromium.json", path, UNDER_VOLUMES, error);
     if (status == 0)
         status = bundle_write(bundle, "firefox.json", SLICE(TRUST_FIREFOX_POLICY), error);
     return status < 0 ? status
-                      : bundle_mount(bundle, "firefox.json", TRUST_GUEST_FIREFOX_POLICY, error);
+                      : bundle_mount(bundle, "firefox.json", TRUST_GUEST_FIREFOX_POLICY,
+                                     UNDER_VOLUMES, error);
 }
 
 int trust_files_mount(const struct oci_bundle *bundle, const char *ca_bundle, struct error *error)
@@ -66,9 +67,10 @@ int trust_files_mount(const struct oci_bundle *bundle, const char *ca_bundle, st
     for (size_t i = 0; status == 0 && i < ARRAY_SIZE(files); i++)
         status = copy_published(bundle, ca_bundle, files[i], error);
     if (status == 0)
-        status = bundle_mount(bundle, SHARED, TRUST_GUEST_DIRECTORY, error);
+        status = bundle_mount(bundle, SHARED, TRUST_GUEST_DIRECTORY, OVER_VOLUMES, error);
     if (status == 0) /* this keeps the CA trusted after update-ca-certificates */
-        status = bundle_mount(bundle, SHARED "/" TRUST_CA, TRUST_GUEST_LOCAL_CA, error);
+        status =
+            bundle_mount(bundle, SHARED "/" TRUST_CA, TRUST_GUEST_LOCAL_CA, UNDER_VOLUMES, error);
     return status < 0 ? status : mount_browser_policies(bundle, error);
 }
 

@@ -62,7 +62,8 @@ class Container:
     def create(self) -> bool:
         isolate_host_paths()
         (self.bundle / "config.json").write_text(json.dumps(self.config))
-        with (self.bundle / "output").open("w") as output:
+        (self.bundle / "output").write_text("")
+        with (self.bundle / "output").open("a") as output:
             done = self.call("create", "--bundle", self.bundle, stdout=output, stderr=output)
         return done.returncode == 0
 
@@ -72,7 +73,7 @@ class Container:
     def connect(self) -> Namespace:
         """Pins the namespace and gives it an open link, as Docker 28 does after `create`."""
         wiring.host_ip(f"netns attach {self.name} {self.state()['pid']}")
-        wiring.add_uplink(self.gateway.world, Namespace(self.pin))
+        self.address = wiring.add_uplink(self.gateway.world, Namespace(self.pin))
         return Namespace(Path(f"/proc/{self.state()['pid']}/ns/net"))
 
     def start(self) -> None:

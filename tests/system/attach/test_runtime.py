@@ -153,6 +153,27 @@ def test_the_engines_resolver_and_its_way_to_add_links_are_closed(tmp_path, make
     assert "late" not in inside.run("ip", "link").stdout
 
 
+def test_volumes_hide_neither_the_ca_nor_the_resolver(gateway, tmp_path, make_container):
+    container = make_container("wget -qO- ok.test; cat /etc/postern/ca.pem", "--allow=ok.test")
+    read_only = {"type": "bind", "source": str(tmp_path), "options": ["bind", "ro"]}
+    container.config["mounts"] += [
+        {"destination": "/etc", "type": "tmpfs", "source": "tmpfs"},
+        read_only | {"destination": "/usr/local/share/ca-certificates"},
+    ]
+    greeting, _, certificate = container.run().partition("\n")
+    assert "hello" in greeting and certificate == gateway.api("GET", "/v1/ca")[1]["certificate"]
+
+
+def test_browsers_get_their_policies(gateway, make_container):
+    container = make_container(
+        "cat /etc/opt/chrome/policies/managed/postern.json /etc/firefox/policies/policies.json"
+    )
+    chrome, firefox = map(json.loads, container.run().splitlines())
+    ca = gateway.api("GET", "/v1/ca")[1]["certificate"]
+    assert chrome == {"CACertificates": ["".join(ca.splitlines()[1:-1])]}
+    assert firefox["policies"]["Certificates"] == {"Install": ["/etc/postern/ca.pem"]}
+
+
 def test_large_numbers_in_the_config_are_kept(make_container):
     container = make_container("ulimit -f; echo $DIGITS")
     limit = {"type": "RLIMIT_FSIZE", "soft": 2**64 - 1, "hard": 2**64 - 1}
