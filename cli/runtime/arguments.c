@@ -40,9 +40,10 @@ static int find_program(const char *name, char path[PATH_MAX], struct error *err
                 name);
 }
 
-/* Divides `words` between `own` and the wrapped runtime. Returns that runtime's name. */
-static const char *divide_words(char **words, char **own, struct runtime_arguments *arguments)
+/* Divides `words` between Postern and the wrapped runtime. Returns that runtime's name. */
+static const char *divide_words(char **words, struct runtime_arguments *arguments)
 {
+    char **own = arguments->own_words;
     const char *program = DEFAULT_PROGRAM, **next = arguments->words;
 
     *next++ = arguments->program;
@@ -93,14 +94,14 @@ int runtime_arguments_parse(char **words, struct runtime_arguments *arguments, s
     while (words[count])
         count++;
 
-    CLEANUP(free_pointer) char **own = calloc(count + 1, sizeof(*own));
     arguments->log = find_value((const char *const *)words, "--log");
     arguments->words = calloc(count + 2, sizeof(*arguments->words));
-    if (!own || !arguments->words)
+    arguments->own_words = calloc(count + 1, sizeof(*arguments->own_words));
+    if (!arguments->words || !arguments->own_words)
         return FAIL_MEMORY(error);
 
-    const char *program = divide_words(words, own, arguments);
-    int status = options_parse(own, OWN_FLAGS, 0, &arguments->invocation, error);
+    const char *program = divide_words(words, arguments);
+    int status = options_parse(arguments->own_words, OWN_FLAGS, 0, &arguments->invocation, error);
 
     arguments->invocation.without_gateway = WAIT_IF_STARTING;
     if (status == 0)
@@ -111,6 +112,7 @@ int runtime_arguments_parse(char **words, struct runtime_arguments *arguments, s
 void runtime_arguments_free(struct runtime_arguments *arguments)
 {
     options_free(&arguments->invocation);
+    free(arguments->own_words);
     free(arguments->words);
 }
 

@@ -13,7 +13,8 @@
 #include "cli/base/options.h"
 
 struct runtime_arguments {
-    struct invocation invocation; /* Postern's own flags */
+    char **own_words;             /* Postern's own flags */
+    struct invocation invocation; /* the same, parsed */
     char program[PATH_MAX];       /* the wrapped runtime */
     const char **words;           /* its command line, which ends with NULL */
     size_t command_at;            /* an index into `words`; they end there if no command is given */

@@ -47,28 +47,36 @@ static int run_and_wait(const char *const *words, const int descriptors[3], stru
     return pid < 0 ? pid : process_wait(pid);
 }
 
-/* Asks the wrapped runtime for the container's state, and opens the bundle that it names. */
-static int find_container(const struct runtime_arguments *arguments, json_t **state,
-                          struct oci_bundle *bundle, struct error *error)
+/* Runs the wrapped runtime's `state`, with the flags that the engine gave for this command. */
+static int run_state(const struct runtime_arguments *arguments, int output, struct error *error)
 {
-    CLEANUP(free_pointer) const char **words = calloc(arguments->command_at + 3, sizeof(*words));
-    CLEANUP(fd_close) int output = memfd_create("state", MFD_CLOEXEC);
-    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(OCI_JSON_MAX);
+    const char **words = calloc(arguments->command_at + 3, sizeof(*words));
 
-    if (!words || output < 0)
+    if (!words)
         return FAIL_MEMORY(error);
     memcpy(words, arguments->words, arguments->command_at * sizeof(*words));
     words[arguments->command_at] = "state";
     words[arguments->command_at + 1] = arguments->id;
 
-    const int status = run_and_wait(words, (int[]){-1, output, output}, error);
+    const int status = run_and_wait(words, (int[]){-1, output, -1}, error);
+    free(words);
+    return status;
+}
+
+/* Gives the container's state, and opens the bundle that it names. */
+static int find_container(const struct runtime_arguments *arguments, json_t **state,
+                          struct oci_bundle *bundle, struct error *error)
+{
+    CLEANUP(fd_close) int output = memfd_create("state", MFD_CLOEXEC);
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(OCI_JSON_MAX);
+    const int status = output < 0 ? FAIL_MEMORY(error) : run_state(arguments, output, error);
+
     if (status < 0)
         return status;
     if (lseek(output, 0, SEEK_SET) < 0 || fd_read_all(output, &text) < 0)
         buffer_clear(&text);
     if (status > 0 || !(*state = oci_json_parse(buffer_slice(&text))))
-        return FAIL(error, -ENOENT, "%s gives no state for %s: %.*s", arguments->program,
-                    arguments->id, SLICE_ARGS(slice_head(slice_trim(buffer_slice(&text)), 300)));
+        return FAIL(error, -ENOENT, "%s knows no container %s", arguments->program, arguments->id);
     if (bundle_open(json_text(*state, "bundle"), bundle, error) < 0)
         return -EINVAL;
     return bundle->original

@@ -11,6 +11,8 @@
 
 #define SHARED "trust" /* the container's TRUST_GUEST_DIRECTORY */
 #define IMAGE_HAS_CA "image-has-ca"
+#define ADDED_START "\n# Postern's CA, until the container stops\n"
+#define ADDED_END "# End of Postern's CA\n"
 #define OWN_BUNDLE_MAX (2 * MIB)
 
 /* Debian's and Alpine's, Red Hat's, SUSE's, and LibreSSL's. */
@@ -119,19 +121,47 @@ json_t *trust_files_merge(const struct oci_bundle *bundle, const char *own_path)
     return json_sprintf(TRUST_GUEST_DIRECTORY "/%s", path_last(slice_of(name)).data);
 }
 
-/* Reads a store, and returns where `ca` is in it. Fails with -ESRCH if it is not there. */
-static ssize_t find_in_store(const struct oci_bundle *bundle, const char *store, struct slice ca,
-                             struct buffer *contents)
+static ssize_t find_text(struct slice text, struct slice wanted)
+{
+    const char *found = text.size ? memmem(text.data, text.size, wanted.data, wanted.size) : NULL;
+    return found ? found - text.data : -ESRCH;
+}
+
+/* Reads a store, and returns where `wanted` is in it. Fails with -ESRCH if it is not there. */
+static ssize_t find_in_store(const struct oci_bundle *bundle, const char *store,
+                             struct slice wanted, struct buffer *contents)
 {
     CLEANUP(fd_close) int fd = bundle_open_in_root(bundle, store, O_RDONLY);
     const int status = fd < 0 ? fd : fd_read_all(fd, contents);
-    const struct slice text = buffer_slice(contents);
 
-    if (status < 0)
-        return status;
+    return status < 0 ? status : find_text(buffer_slice(contents), wanted);
+}
 
-    const char *found = text.size ? memmem(text.data, text.size, ca.data, ca.size) : NULL;
-    return found ? found - text.data : -ESRCH;
+/* Removes the text from `first` to the end of the next `last`, which may be empty. */
+static void cut_from_store(const struct oci_bundle *bundle, const char *store, struct slice first,
+                           struct slice last)
+{
+    CLEANUP(buffer_free) struct buffer contents = BUFFER_UP_TO(TRUST_FILE_MAX);
+    const ssize_t start = find_in_store(bundle, store, first, &contents);
+
+    if (start < 0)
+        return;
+
+    struct slice after = slice_skip(buffer_slice(&contents), (size_t)start + first.size);
+    const ssize_t between = last.size > 0 ? find_text(after, last) : 0;
+    if (between < 0)
+        return;
+    after = slice_skip(after, (size_t)between + last.size);
+
+    CLEANUP(fd_close) int fd = bundle_open_in_root(bundle, store, O_WRONLY);
+    if (fd >= 0 && lseek(fd, start, SEEK_SET) >= 0 && fd_write_all(fd, after) == 0)
+        ignore_result(ftruncate(fd, start + (off_t)after.size));
+}
+
+static void cut_from_stores(const struct oci_bundle *bundle, struct slice first, struct slice last)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(system_stores); i++)
+        cut_from_store(bundle, system_stores[i], first, last);
 }
 
 static bool system_has_ca(const struct oci_bundle *bundle, struct slice ca)
@@ -147,7 +177,7 @@ static bool system_has_ca(const struct oci_bundle *bundle, struct slice ca)
 /* A store that the image lacks is left out, and so is one that cannot be changed. */
 static int add_to_store(const struct oci_bundle *bundle, const char *store, struct slice ca)
 {
-    CLEANUP(buffer_free) struct buffer contents = BUFFER_UP_TO(TRUST_FILE_MAX);
+    CLEANUP(buffer_free) struct buffer contents = BUFFER_UP_TO(TRUST_FILE_MAX), added = contents;
 
     if (find_in_store(bundle, store, ca, &contents) != -ESRCH)
         return 0;
@@ -155,10 +185,8 @@ static int add_to_store(const struct oci_bundle *bundle, const char *store, stru
     CLEANUP(fd_close) int fd = bundle_open_in_root(bundle, store, O_WRONLY | O_APPEND);
     if (fd < 0)
         return fd == -EROFS || fd == -EPERM ? 0 : fd;
-
-    const int status =
-        slice_ends_with(buffer_slice(&contents), "\n") ? 0 : fd_write_all(fd, SLICE("\n"));
-    return status < 0 ? status : fd_write_all(fd, ca);
+    buffer_format(&added, ADDED_START "%.*s" ADDED_END, SLICE_ARGS(ca));
+    return added.failed ? -ENOMEM : fd_write_all(fd, buffer_slice(&added));
 }
 
 int trust_files_add_to_system(const struct oci_bundle *bundle, struct error *error)
@@ -166,34 +194,22 @@ int trust_files_add_to_system(const struct oci_bundle *bundle, struct error *err
     CLEANUP(buffer_free) struct buffer ca = BUFFER_UP_TO(TRUST_FILE_MAX);
     int status = bundle_read(bundle, SHARED "/" TRUST_CA, &ca);
 
+    /* A crash of the host leaves the last start's CA there, which may since have been replaced. */
+    cut_from_stores(bundle, SLICE(ADDED_START), SLICE(ADDED_END));
     if (status == 0 && system_has_ca(bundle, buffer_slice(&ca)))
-        return bundle_write(bundle, IMAGE_HAS_CA, SLICE(""), error);
+        status = bundle_write(bundle, IMAGE_HAS_CA, SLICE(""), error);
     for (size_t i = 0; status == 0 && i < ARRAY_SIZE(system_stores); i++)
         status = add_to_store(bundle, system_stores[i], buffer_slice(&ca));
     return status < 0 ? FAIL_CAUSE(error, status, "cannot add the CA to the container's store") : 0;
-}
-
-static void remove_from_store(const struct oci_bundle *bundle, const char *store, struct slice ca)
-{
-    CLEANUP(buffer_free) struct buffer contents = BUFFER_UP_TO(TRUST_FILE_MAX);
-    const ssize_t start = find_in_store(bundle, store, ca, &contents);
-
-    if (start < 0)
-        return;
-
-    const struct slice after = slice_skip(buffer_slice(&contents), (size_t)start + ca.size);
-    CLEANUP(fd_close) int fd = bundle_open_in_root(bundle, store, O_WRONLY);
-    if (fd >= 0 && lseek(fd, start, SEEK_SET) >= 0 && fd_write_all(fd, after) == 0)
-        ignore_result(ftruncate(fd, start + (off_t)after.size));
 }
 
 void trust_files_remove_from_system(const struct oci_bundle *bundle)
 {
     CLEANUP(buffer_free) struct buffer ca = BUFFER_UP_TO(TRUST_FILE_MAX);
 
-    if (bundle_read(bundle, IMAGE_HAS_CA, &ca) != -ENOENT ||
-        bundle_read(bundle, SHARED "/" TRUST_CA, &ca) < 0)
-        return;
-    for (size_t i = 0; i < ARRAY_SIZE(system_stores); i++)
-        remove_from_store(bundle, system_stores[i], buffer_slice(&ca));
+    cut_from_stores(bundle, SLICE(ADDED_START), SLICE(ADDED_END));
+    /* update-ca-certificates writes the CA without those lines. */
+    if (bundle_read(bundle, IMAGE_HAS_CA, &ca) == -ENOENT &&
+        bundle_read(bundle, SHARED "/" TRUST_CA, &ca) == 0)
+        cut_from_stores(bundle, buffer_slice(&ca), SLICE(""));
 }

@@ -166,7 +166,7 @@ def test_an_image_made_from_a_stopped_container_does_not_trust_the_gateway(docke
     )
     base = docker.cli_ok("commit", "base").strip()
     seen = docker.cli_ok("run", "--name=job", "--runtime=governed", base, "cat", STORE)
-    assert seen == "own\n" + gateway.api("GET", "/v1/ca")[1]["certificate"]
+    assert seen.startswith("own\n") and gateway.api("GET", "/v1/ca")[1]["certificate"] in seen
     made = docker.cli_ok("commit", "job").strip()
     script = f"cat {STORE}; env | grep -i postern; grep -rl CERTIFICATE /etc /usr/local"
     assert docker.cli("run", made, "sh", "-c", script).stdout == "own\n"

@@ -103,6 +103,27 @@ def test_the_systems_store_has_the_ca_only_while_the_container_runs(gateway, mak
         assert (container.root / STORE).read_text() == own + "later\n"
 
 
+def test_the_ca_outlasts_a_rebuild_of_the_store_but_not_the_container(gateway, make_container):
+    container = make_container(f"cat /usr/local/share/ca-certificates/*.crt /own > /{STORE}")
+    (container.root / "own").write_text(OWN_CA)
+    container.run()
+    ca = gateway.api("GET", "/v1/ca")[1]["certificate"]
+    assert (container.root / STORE).read_text() == ca + OWN_CA
+    container.delete()
+    assert (container.root / STORE).read_text() == OWN_CA
+
+
+def test_a_replaced_ca_that_a_crash_left_in_the_store_is_removed(make_gateway, make_container):
+    gateway = make_gateway().start()
+    first, second = (make_container(f"cat /{STORE}", gateway=gateway) for _ in range(2))
+    old = gateway.api("GET", "/v1/ca")[1]["certificate"]
+    (first.root / STORE).write_text(OWN_CA)
+    (second.root / STORE).write_text(left := first.run())
+    gateway.cli_ok("ca", "rotate")
+    assert old in left
+    assert second.run() == left.replace(old, gateway.api("GET", "/v1/ca")[1]["certificate"])
+
+
 def test_an_images_paths_lead_to_no_file_or_device_of_the_hosts(tmp_path, make_container):
     (outside := tmp_path / "roots.pem").write_text(OWN_CA)
     container = make_container("echo $SSL_CERT_FILE $CURL_CA_BUNDLE")
