@@ -27,12 +27,13 @@
 enum {
     /* Long enough for one command of a script to follow another. */
     IDLE_TICKS_MAX = 3000 / HEARTBEAT_MS,
+    FINISH_POLL_MS = 10,
 };
 
 struct control_main {
     struct control control;
     struct api_server server;
-    struct timer tick;
+    struct timer tick, finish;
 };
 
 static void reconcile(void *owner)
@@ -90,6 +91,17 @@ static void on_tick(void *owner)
         exit_if_idle(control, &program->server);
 }
 
+/* In a take-over, control exits once its calls are answered, or when the supervisor stops it. */
+static void exit_when_finished(void *owner)
+{
+    struct control_main *program = owner;
+
+    if (server_finish(&program->server))
+        event_base_loopbreak(program->control.process.worker.loop);
+    else
+        timer_start(&program->finish, FINISH_POLL_MS);
+}
+
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct control_main *program = owner;
@@ -106,10 +118,13 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         /* Callers have waited in the listen queue until the kernel matched the database. */
         control->process.is_serving = true;
         server_start(&program->server);
+    } else if (message->type == MESSAGE_INSTANCE) {
+        if (worker_has_successor(&control->process.worker))
+            exit_when_finished(program);
     } else if (message->type == MESSAGE_NAMED_POLICIES) {
         policy_refresh_replace_named_policies(&control->refresh, message->descriptors[0]);
     } else if (message->type != MESSAGE_STOP && message->type != MESSAGE_SETTINGS) {
-        if (from->role == ROLE_PROXYD)
+        if (from->role == ROLE_PROXYD || from->role == ROLE_CONTROL)
             approvals_handle(&control->approvals, from, message);
         reconciler_io_handle(&control->sandboxes, from, message);
     }
@@ -193,6 +208,7 @@ static int start(struct control_main *program, struct error *error)
         status = sandboxes_load(&control->sandboxes, error);
     if (status < 0)
         return status;
+    timer_init(&program->finish, worker->loop, exit_when_finished, program);
     timer_init(&program->tick, worker->loop, on_tick, program);
     timer_start(&program->tick, HEARTBEAT_MS);
     policy_refresh_advance(&control->refresh);

@@ -99,3 +99,4 @@ programs += {
     'dependencies': [dependency('libssl')],
   },
 }
+programs += {'postern-follower': {'main': files('follower/main.c')}}

@@ -20,6 +20,7 @@ struct dnsd {
     struct watch shared_udp;
     struct acceptor shared_tcp;
     int shared_tcp_fd;
+    bool knows_every_sandbox;
     size_t connection_count; /* over TCP, from all sandboxes */
 };
 

@@ -137,8 +137,3 @@ void drops_open(struct dnsd *dnsd, int socket)
 {
     watch_init(&dnsd->nflog, dnsd->worker.loop, socket, on_readable, dnsd);
 }
-
-void drops_start(struct dnsd *dnsd)
-{
-    watch_want(&dnsd->nflog, WATCH_READ);
-}

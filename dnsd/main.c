@@ -10,6 +10,51 @@
 
 #define HOSTS_FILE_MAX (32 * MIB)
 
+static void want_input(struct watch *watch, bool is_wanted)
+{
+    if (watch_is_open(watch))
+        watch_want(watch, is_wanted ? WATCH_READ : 0);
+}
+
+static void follow_instance_for(struct dns_guest *guest)
+{
+    const struct worker *worker = &guest->dnsd->worker;
+
+    guest->address_map.has_other_writers = worker->instance.others != 0;
+    want_input(&guest->udp, worker_is_accepting(worker));
+    want_input(&guest->nflog, worker_is_accepting(worker));
+    acceptor_set_active(&guest->tcp, worker_is_accepting(worker));
+}
+
+/* Until the sandbox table is complete, dnsd cannot tell which sandbox sent a packet. */
+static void follow_instance(struct dnsd *dnsd)
+{
+    const bool is_accepting = dnsd->knows_every_sandbox && worker_is_accepting(&dnsd->worker);
+
+    want_input(&dnsd->nflog, is_accepting);
+    want_input(&dnsd->shared_udp, is_accepting);
+    if (is_accepting && dnsd->shared_tcp_fd >= 0)
+        tcp_open_shared(dnsd, fd_take(&dnsd->shared_tcp_fd));
+    if (worker_is_draining(&dnsd->worker))
+        acceptor_close(&dnsd->shared_tcp);
+    for (size_t slot = 0; slot < ARRAY_SIZE(dnsd->sandbox_table.slots); slot++)
+        if (dnsd->sandbox_table.slots[slot])
+            follow_instance_for(
+                CONTAINER_OF(dnsd->sandbox_table.slots[slot], struct dns_guest, entry));
+}
+
+static bool has_clients(void *owner)
+{
+    const struct dnsd *dnsd = owner;
+
+    for (size_t slot = 0; slot < ARRAY_SIZE(dnsd->sandbox_table.slots); slot++) {
+        const struct sandbox_entry *entry = dnsd->sandbox_table.slots[slot];
+        if (entry && CONTAINER_OF(entry, const struct dns_guest, entry)->pending_udp_count > 0)
+            return true;
+    }
+    return dnsd->connection_count > 0;
+}
+
 static int on_sandbox_added(void *owner, struct sandbox_entry *entry, int *descriptors)
 {
     struct dns_guest *guest = CONTAINER_OF(entry, struct dns_guest, entry);
@@ -28,6 +73,14 @@ static int on_sandbox_added(void *owner, struct sandbox_entry *entry, int *descr
     return 0;
 }
 
+static void on_sandbox_updated(void *owner, struct sandbox_entry *entry,
+                               int *descriptors) // NOLINT: the callback's type is fixed
+{
+    (void)owner;
+    (void)descriptors;
+    follow_instance_for(CONTAINER_OF(entry, struct dns_guest, entry));
+}
+
 static void on_sandbox_removed(void *owner, struct sandbox_entry *entry)
 {
     struct dns_guest *guest = CONTAINER_OF(entry, struct dns_guest, entry);
@@ -42,7 +95,7 @@ static void on_sandbox_removed(void *owner, struct sandbox_entry *entry)
 }
 
 static const struct sandbox_table_callbacks sandbox_table_callbacks = {
-    sizeof(struct dns_guest), on_sandbox_added, NULL, on_sandbox_removed};
+    sizeof(struct dns_guest), on_sandbox_added, on_sandbox_updated, on_sandbox_removed};
 
 /* `file` is negative if the host has none. */
 static void load_hosts(struct dnsd *dnsd, int file)
@@ -62,13 +115,9 @@ static void on_message(void *owner, struct peer *from, struct message *message)
 
     if (from->role == ROLE_CONTROL)
         sandbox_table_handle_message(&dnsd->sandbox_table, message);
-    /* Until the sandbox table is complete, dnsd cannot tell which sandbox sent a packet. */
-    if (message->type == MESSAGE_SANDBOX_LIST_END) {
-        drops_start(dnsd);
-        watch_want(&dnsd->shared_udp, WATCH_READ);
-        if (dnsd->shared_tcp_fd >= 0)
-            tcp_open_shared(dnsd, fd_take(&dnsd->shared_tcp_fd));
-    }
+    dnsd->knows_every_sandbox |= message->type == MESSAGE_SANDBOX_LIST_END;
+    if (message->type == MESSAGE_SANDBOX_LIST_END || message->type == MESSAGE_INSTANCE)
+        follow_instance(dnsd);
     /* The settings hold the resolvers. Behind systemd-resolved, a VPN changes only addresses. */
     if (message->type == MESSAGE_SETTINGS || message->type == MESSAGE_NETWORK_CHANGED)
         cache_clear(&dnsd->cache);
@@ -86,6 +135,7 @@ static int start(struct dnsd *dnsd, struct error *error)
         return status;
 
     sandbox_table_init(&dnsd->sandbox_table, worker, &sandbox_table_callbacks);
+    worker->has_clients = has_clients;
     int *descriptors = worker->hello.descriptors;
     if (descriptors[HELLO_EXTRA] >= 0)
         drops_open(dnsd, fd_take(&descriptors[HELLO_EXTRA]));

@@ -25,6 +25,8 @@ struct keyd {
     /* secrets.c and secret_files.c */
     struct table store, files;
     struct saved_secrets saved;
+    struct timespec saved_changed; /* the memfd's mtime when it was last followed */
+    bool is_following_again;
 };
 
 /* keyd's entry for one sandbox. */

@@ -32,6 +32,10 @@ static void on_tick(void *owner)
 
     timer_start(&keyd->tick, HEARTBEAT_MS);
     secrets_expire(keyd);
+    if (worker_has_successor(&keyd->worker)) {
+        secrets_follow_saved(keyd);
+        return;
+    }
     secret_files_poll(keyd);
     authorities_prune(keyd);
 }
@@ -89,6 +93,12 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     } else if (message->type == MESSAGE_CERTIFICATE_REQUEST) {
         authorities_sign(keyd, &message->body.certificate);
         channel_send(&from->channel, MESSAGE_CERTIFICATE, &message->body.certificate);
+    } else if (message->type == MESSAGE_INSTANCE) {
+        if (keyd->saved.is_read_only) { /* a take-over that fails may have changed them */
+            keyd->is_following_again = true;
+            secrets_follow_saved(keyd);
+        }
+        keyd->saved.is_read_only = worker_has_successor(&keyd->worker);
     } else if (message->type == MESSAGE_STOP) {
         secret_store_clear(&keyd->store, NULL);
     }

@@ -71,12 +71,11 @@ static void erase(struct saved_secrets *saved, size_t index)
     ignore_result(ftruncate(saved->memfd, (off_t)(count * sizeof(struct saved_secret_slot))));
 }
 
-int saved_secrets_open(struct saved_secrets *saved, int memfd)
+int saved_secrets_reload(struct saved_secrets *saved)
 {
     CLEANUP(wipe) struct saved_secret_slot slot;
 
-    *saved =
-        (struct saved_secrets){memfd, BUFFER_UP_TO(SLOTS_MAX * sizeof(struct saved_secret_owner))};
+    buffer_clear(&saved->owners);
     for (size_t i = 0; !saved->owners.failed && read_slot(saved, i, &slot); i++) {
         const struct digest digest = digest_slot(&slot);
         const bool is_valid = slot.format == SLOT_FORMAT && digest_equal(&digest, &slot.digest);
@@ -84,7 +83,14 @@ int saved_secrets_open(struct saved_secrets *saved, int memfd)
             is_valid ? slot.owner : (struct saved_secret_owner){0};
         buffer_add(&saved->owners, SLICE_OF_OBJECT(owner));
     }
-    if (saved->owners.failed)
+    return saved->owners.failed ? -ENOMEM : 0;
+}
+
+int saved_secrets_open(struct saved_secrets *saved, int memfd)
+{
+    *saved = (struct saved_secrets){
+        .memfd = memfd, .owners = BUFFER_UP_TO(SLOTS_MAX * sizeof(struct saved_secret_owner))};
+    if (saved_secrets_reload(saved) < 0)
         return -ENOMEM;
     for (size_t i = count_slots(saved); i-- > 0;)
         if (i < count_slots(saved) && !owner_at(saved, i)->sandbox_id[0])
@@ -118,6 +124,8 @@ int saved_secrets_put(struct saved_secrets *saved, const char *sandbox_id,
     const struct saved_secret_owner free_owner = {0};
     size_t index = find(saved, &slot.owner);
 
+    if (saved->is_read_only)
+        return 0;
     if (!secret) {
         if (index < count_slots(saved))
             erase(saved, index);
@@ -156,7 +164,7 @@ void saved_secrets_retain(struct saved_secrets *saved,
                           bool (*is_wanted)(void *context, const struct secret_key *key),
                           void *context)
 {
-    for (size_t i = 0; i < count_slots(saved); i++)
+    for (size_t i = 0; !saved->is_read_only && i < count_slots(saved); i++)
         if (owner_at(saved, i)->sandbox_id[0] && !is_wanted(context, &owner_at(saved, i)->key))
             erase(saved, i);
 }

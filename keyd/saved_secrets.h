@@ -10,10 +10,14 @@
 struct saved_secrets {
     int memfd;
     struct buffer owners; /* a struct saved_secret_owner for each slot */
+    bool is_read_only; /* the keyd of a newer instance writes the memfd, so changes are not saved */
 };
 
 /* Takes ownership of the memfd. Drops a slot that an earlier keyd left half-written. */
 MUST_CHECK int saved_secrets_open(struct saved_secrets *saved, int memfd);
+
+/* Finds the slots again, after another keyd has written to the memfd. */
+MUST_CHECK int saved_secrets_reload(struct saved_secrets *saved);
 
 /* If `secret` is NULL, erases the sandbox's value for that key. */
 MUST_CHECK int saved_secrets_put(struct saved_secrets *saved, const char *sandbox_id,

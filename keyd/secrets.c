@@ -1,5 +1,7 @@
 #include "keyd/secrets.h"
 
+#include <sys/stat.h>
+
 #include "lib/base/clock.h"
 
 static const struct policy_secret *find_binding(const struct policy *policy,
@@ -133,4 +135,43 @@ void secrets_send_all(struct keyd *keyd, struct peer *peer)
         if (peer->role == ROLE_CONTROL ||
             proxyd_of(keyd, secret_of(link)->key.handle) == &peer->channel)
             send_secret(&peer->channel, &secret_of(link)->key, secret_of(link));
+}
+
+static void follow_saved_secret(struct keyd *keyd, const struct sandbox_entry *entry,
+                                const struct digest *binding)
+{
+    const struct secret *held = secret_store_find(&keyd->store, entry->handle, binding);
+    struct secret_message saved = {.key = {entry->handle, *binding}};
+    bool is_same = !held;
+
+    if (saved_secrets_get(&keyd->saved, entry->identity.id, &saved))
+        is_same = held && held->expires_us == saved.expires_us && held->size == saved.size &&
+                  memcmp(held->value, saved.value, saved.size) == 0;
+    if (!is_same) {
+        ignore_result(secret_store_apply(&keyd->store, &saved)); /* a failure leaves no value */
+        announce(keyd, &saved.key, secret_store_find(&keyd->store, entry->handle, binding));
+    }
+    explicit_bzero(saved.value, saved.size);
+}
+
+void secrets_follow_saved(struct keyd *keyd)
+{
+    struct stat info = {0};
+
+    fstat(keyd->saved.memfd, &info);
+
+    /* The mtime is coarse, and may hide a second write. So each change is followed twice. */
+    const bool has_changed = memcmp(&info.st_mtim, &keyd->saved_changed, sizeof(info.st_mtim)) != 0;
+    if (!has_changed && !keyd->is_following_again)
+        return;
+    keyd->saved_changed = info.st_mtim;
+    keyd->is_following_again = has_changed;
+    INVARIANT(saved_secrets_reload(&keyd->saved) == 0);
+    for (size_t slot = 0; slot < ARRAY_SIZE(keyd->sandbox_table.slots); slot++) {
+        const struct sandbox_entry *entry = keyd->sandbox_table.slots[slot];
+        const struct policy *policy = entry ? entry->policy_context.layers[LAYER_OWN] : NULL;
+
+        for (uint32_t i = 0; policy && i < policy->secret_count; i++)
+            follow_saved_secret(keyd, entry, &policy->secrets[i].binding);
+    }
 }

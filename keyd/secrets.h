@@ -25,3 +25,9 @@ void secrets_expire(struct keyd *keyd);
 
 /* Sends the current state of its secrets to a peer whose channel is new. */
 void secrets_send_all(struct keyd *keyd, struct peer *peer);
+
+/*
+ * Call it on each tick while a newer instance's keyd owns the saved secrets. It takes over the
+ * values that were set, replaced or removed there.
+ */
+void secrets_follow_saved(struct keyd *keyd);

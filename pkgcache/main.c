@@ -51,6 +51,8 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         feeds_handle(cache, message);
     else if (message->type == MESSAGE_SETTINGS)
         forget_old_settings(cache);
+    else if (message->type == MESSAGE_INSTANCE)
+        store_recount(&cache->store);
     else if (from->role == ROLE_CONTROL)
         sandbox_table_handle_message(&cache->sandboxes, message);
     else if (from->role == ROLE_DNSD)

@@ -2,7 +2,9 @@
  * Starts proxyd, and passes each message and each change of a sandbox to the part that handles it.
  */
 #include <malloc.h>
+#include <sys/mman.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/formats/json.h"
 #include "lib/tls/roots.h"
@@ -48,6 +50,7 @@ static int on_sandbox_added(void *owner, struct sandbox_entry *entry, int *descr
     sandbox->scrub_budget = SCRUB_BUDGET;
     sandbox->sockets = (struct socket_budget){.connection_count = &sandbox->slot_count,
                                               .draining_total = &proxy->draining_count};
+    flow_publish_slot_count(sandbox);
     if (link_is_standalone(entry->attachment.kind))
         return 0;
     if (descriptors[LINK_TCP] < 0)
@@ -74,6 +77,14 @@ static void make_placeholders(struct proxy_sandbox *sandbox)
     }
 }
 
+static void update_sandbox_listeners(struct proxy_sandbox *sandbox)
+{
+    const bool is_accepting = worker_is_accepting(&sandbox->proxy->worker);
+
+    acceptor_set_active(&sandbox->acceptor, is_accepting);
+    udp_listeners_set_active(sandbox, is_accepting);
+}
+
 static void on_sandbox_updated(void *owner, struct sandbox_entry *entry, int *descriptors)
 {
     struct proxy_sandbox *sandbox = proxy_sandbox_of(entry);
@@ -88,8 +99,11 @@ static void on_sandbox_updated(void *owner, struct sandbox_entry *entry, int *de
     make_placeholders(sandbox);
     flows_recheck(sandbox);
     approvals_recheck(sandbox);
+    if (worker_has_successor(&sandbox->proxy->worker)) /* a follower sends no listeners */
+        return;
     udp_listeners_close(sandbox);
     udp_listeners_open(sandbox, descriptors + LINK_RELAYS);
+    update_sandbox_listeners(sandbox);
 }
 
 static void on_sandbox_removed(void *owner, struct sandbox_entry *entry)
@@ -123,6 +137,27 @@ static void handle_keyd(struct proxy *proxy, const struct message *message)
     certificate_cache_handle_message(&proxy->tls->certificates, message);
 }
 
+static void on_instance_change(struct proxyd *proxyd)
+{
+    struct proxy *proxy = &proxyd->proxy;
+
+    if (worker_is_draining(&proxy->worker) && proxy->drain_began_ms == 0) {
+        proxy->drain_began_ms = clock_now_ms();
+        acceptor_close(&proxyd->listener.acceptor); /* the new config may not have this port */
+    }
+    LIST_EACH(link, &proxy->sandboxes)
+        update_sandbox_listeners(CONTAINER_OF(link, struct proxy_sandbox, in_proxy));
+}
+
+static bool has_clients(void *owner)
+{
+    const struct proxyd *proxyd = owner;
+
+    return proxyd->proxy.slot_count + proxyd->proxy.draining_count +
+               proxyd->listener.pending_count >
+           0;
+}
+
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct proxyd *proxyd = owner;
@@ -131,7 +166,11 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     /* Open listen.proxy only once every sandbox is known, or it would reject valid tokens. */
     if (message->type == MESSAGE_SANDBOX_LIST_END && proxyd->listener_fd >= 0)
         proxy_listener_open(&proxyd->listener, proxy, fd_take(&proxyd->listener_fd));
-    if (message->type == MESSAGE_APPROVAL_ANSWER ||
+    if (message->type == MESSAGE_INSTANCE)
+        on_instance_change(proxyd);
+    if (message->type == MESSAGE_INSTANCE || message->type == MESSAGE_SANDBOX_LIST_END)
+        acceptor_set_active(&proxyd->listener.acceptor, worker_is_accepting(&proxy->worker));
+    if (message->type == MESSAGE_APPROVAL_ANSWER || message->type == MESSAGE_SANDBOX_LIST_BEGIN ||
         (message->type == MESSAGE_OPENED && from->role == ROLE_CONTROL))
         approvals_handle_message(proxy, message);
     if (from->role == ROLE_CONTROL)
@@ -174,6 +213,12 @@ static int start(struct proxyd *proxyd, struct error *error)
     flows_init_sweep(proxy);
     proxyd->listener_fd = fd_take(&worker->hello.descriptors[HELLO_LISTEN_TCP]);
     proxy->tls->certificates.worker = worker;
+    worker->has_clients = has_clients;
+    proxy->counts_by_slot =
+        mmap(NULL, (SANDBOXES_MAX + 1) * sizeof(connection_counts), PROT_READ | PROT_WRITE,
+             MAP_SHARED, worker->hello.descriptors[HELLO_EXTRA], 0);
+    if (proxy->counts_by_slot == MAP_FAILED)
+        return FAIL_ERRNO(error, "cannot map the table of connection counts");
 
     /* The rest reads files that are out of reach once the process is confined. */
     json_object_seed(0);

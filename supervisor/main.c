@@ -1,7 +1,8 @@
 /*
  * `postern serve`, `postern doctor` and the commands that only read start this program as:
  *
- *     postern-supervisor STATE_DIR CONFIG_OR_EMPTY stay|exit-when-idle|rehearse|read|read-cache
+ *     postern-supervisor STATE_DIR CONFIG_OR_EMPTY
+ * stay|take-over|exit-when-idle|rehearse|read|read-cache
  */
 #include <errno.h>
 #include <limits.h>
@@ -15,6 +16,8 @@ static enum supervisor_mode parse_mode(const char *word)
 {
     if (strcmp(word, "exit-when-idle") == 0)
         return SUPERVISOR_SERVE_UNTIL_IDLE;
+    if (strcmp(word, "take-over") == 0)
+        return SUPERVISOR_TAKE_OVER;
     if (strcmp(word, "rehearse") == 0)
         return SUPERVISOR_SELF_TEST;
     if (strcmp(word, "read") == 0)

@@ -16,8 +16,11 @@
 #include "supervisor/sandboxes/requests.h"
 #include "supervisor/sd_notify.h"
 #include "supervisor/self_test.h"
+#include "supervisor/state/instances.h"
 #include "supervisor/state/namespaces_file.h"
 #include "supervisor/state/records.h"
+#include "supervisor/take_over/hand_over.h"
+#include "supervisor/take_over/inheritance.h"
 
 enum {
     STOP_WAIT_MS = 3000 /* in each stopping phase, before its workers are killed */
@@ -65,6 +68,12 @@ struct supervisor {
     struct drift_checker drift;
     struct link_reaper reaper;
     struct link_service link_service;
+
+    struct inheritance inheritance;
+    struct predecessor_set predecessors;
+    struct hand_over hand_over;
+    bool stops_if_undone; /* it was told to stop during a hand-over */
+    bool awaits_lock;     /* it has taken over, and the old gateway has yet to unlock */
 };
 
 static const struct config *config_of(const struct supervisor *supervisor)
@@ -75,6 +84,17 @@ static const struct config *config_of(const struct supervisor *supervisor)
 static bool is_stopping(const struct supervisor *supervisor)
 {
     return supervisor->phase > PHASE_SERVING;
+}
+
+static bool is_standing_by(const struct supervisor *supervisor)
+{
+    return supervisor->descriptors.instance.stage == INSTANCE_STANDING_BY;
+}
+
+/* Otherwise the sockets, the yard and the files in /dev/shm are another instance's to remove. */
+static bool is_in_charge(const struct supervisor *supervisor)
+{
+    return supervisor->descriptors.instance.stage == INSTANCE_SERVING;
 }
 
 static unsigned roles_to_stop(enum gateway_phase phase)
@@ -97,6 +117,7 @@ static void enter_stopping_phase(struct supervisor *supervisor, enum gateway_pha
 static void continue_stopping(struct supervisor *supervisor)
 {
     while (is_stopping(supervisor) && !reaper_is_running(&supervisor->reaper) &&
+           !(is_in_charge(supervisor) && predecessors_are_running(&supervisor->predecessors)) &&
            !children_are_running(&supervisor->children, roles_to_stop(supervisor->phase))) {
         if (supervisor->phase == PHASE_STOPPING_CONSUMERS) {
             event_base_loopexit(supervisor->loop, NULL);
@@ -111,8 +132,12 @@ static void begin_stopping(struct supervisor *supervisor, int exit_status)
     if (is_stopping(supervisor))
         return;
     supervisor->exit_status = exit_status;
-    notifier_send(&supervisor->notifier, "STOPPING=1");
-    listeners_close_api(&supervisor->listeners, &supervisor->state);
+    if (is_in_charge(supervisor)) {
+        notifier_send(&supervisor->notifier, "STOPPING=1");
+        listeners_close_api(&supervisor->listeners, &supervisor->state);
+        predecessors_stop_all(&supervisor->predecessors);
+    }
+    hand_over_close(&supervisor->hand_over, is_in_charge(supervisor));
     image_builder_cancel(&supervisor->image_builder);
     children_begin_shutdown(&supervisor->children);
     enter_stopping_phase(supervisor, PHASE_STOPPING_PRODUCERS);
@@ -125,11 +150,36 @@ static void on_stop_deadline(void *owner)
 
     children_kill(&supervisor->children, roles_to_stop(supervisor->phase));
     timer_start(&supervisor->stop_deadline, HEARTBEAT_MS);
+    if (is_in_charge(supervisor))
+        predecessors_close(&supervisor->predecessors);
+    continue_stopping(supervisor);
+}
+
+/* A gateway that is being replaced keeps its connections until they have drained. */
+static void stop_unless_handing_over(struct supervisor *supervisor)
+{
+    if (hand_over_has_begun(&supervisor->hand_over))
+        supervisor->stops_if_undone = true;
+    else
+        begin_stopping(supervisor, EXIT_SUCCESS);
 }
 
 static void on_firewall_failure(void *supervisor)
 {
     begin_stopping(supervisor, EXIT_FAILURE);
+}
+
+static void take_lock(struct supervisor *supervisor)
+{
+    supervisor->awaits_lock = state_lock(&supervisor->state, &(struct error){0}) < 0;
+}
+
+static void commit_take_over(struct supervisor *supervisor)
+{
+    predecessors_send(&supervisor->predecessors, supervisor->inheritance.offer.instance,
+                      MESSAGE_TAKE_OVER_COMMIT);
+    children_set_stage(&supervisor->children, INSTANCE_SERVING);
+    take_lock(supervisor);
 }
 
 static void check_ready(void *owner)
@@ -140,6 +190,9 @@ static void check_ready(void *owner)
         !children_have_started(&supervisor->children))
         return;
     supervisor->phase = PHASE_SERVING;
+    if (is_standing_by(supervisor))
+        commit_take_over(supervisor);
+    hand_over_accept(&supervisor->hand_over);
     notifier_send(&supervisor->notifier, "READY=1");
     log_line("ready, with %zu sandboxes", supervisor->links.count);
 }
@@ -187,8 +240,82 @@ static void on_spawn(void *owner, struct child_process *child)
 {
     struct supervisor *supervisor = owner;
 
-    if (child->role == ROLE_CONTROL)
-        link_service_reset_claims(&supervisor->link_service);
+    if (child->role != ROLE_CONTROL || hand_over_has_begun(&supervisor->hand_over))
+        return;
+    link_service_reset_claims(&supervisor->link_service);
+    predecessors_connect(&supervisor->predecessors, &child->channel);
+}
+
+/* An instance that no longer hears of changes must not keep its connections. */
+static void on_follower_lost(void *owner, uint32_t instance)
+{
+    struct supervisor *supervisor = owner;
+
+    predecessors_send(&supervisor->predecessors, instance, MESSAGE_TAKE_OVER_STOP);
+}
+
+static void on_predecessor_message(void *owner, uint32_t instance, enum message_type type)
+{
+    struct supervisor *supervisor = owner;
+
+    if (type == MESSAGE_TAKE_OVER_STOP) {
+        log_line("the running gateway has called off the take-over");
+        /* Even if this instance has just committed, the old one has not seen that. */
+        supervisor->descriptors.instance.stage = INSTANCE_STANDING_BY;
+        begin_stopping(supervisor, EXIT_FAILURE);
+    } else if (supervisor->awaits_lock && instance == supervisor->inheritance.offer.instance) {
+        take_lock(supervisor);
+    }
+    continue_stopping(supervisor);
+}
+
+static void on_hand_over_begin(void *owner)
+{
+    struct supervisor *supervisor = owner;
+
+    drift_stop(&supervisor->drift);
+    image_builder_cancel(&supervisor->image_builder);
+}
+
+static void on_hand_over_undone(void *owner)
+{
+    struct supervisor *supervisor = owner;
+    struct error error;
+
+    if (namespaces_file_update(supervisor->state.root, config_of(supervisor), &error) < 0)
+        log_line("%s", error.text);
+    if (yard_is_open(&supervisor->yard))
+        drift_start(&supervisor->drift);
+    children_set_stage(&supervisor->children, INSTANCE_SERVING);
+    if (supervisor->stops_if_undone)
+        begin_stopping(supervisor, EXIT_SUCCESS);
+}
+
+static void on_hand_over_commit(void *owner)
+{
+    struct supervisor *supervisor = owner;
+
+    listeners_leave(&supervisor->listeners);
+    log_line("a new gateway has taken over; this one exits when its connections have ended");
+}
+
+static void on_drained(void *supervisor)
+{
+    begin_stopping(supervisor, EXIT_SUCCESS);
+}
+
+static void take_inherited_links(struct supervisor *supervisor)
+{
+    const int status =
+        supervisor->yard.is_inherited
+            ? yard_take_firewall(&supervisor->yard, &supervisor->inheritance.firewall)
+            : 0;
+
+    links_drop_inherited(&supervisor->links);
+    if (status < 0) {
+        log_line("cannot load the yard's nftables rules: %s", strerror(-status));
+        begin_stopping(supervisor, EXIT_FAILURE);
+    }
 }
 
 static void sweep(struct supervisor *supervisor)
@@ -198,6 +325,7 @@ static void sweep(struct supervisor *supervisor)
         return;
     link_service_remove_leftovers(&supervisor->link_service);
     supervisor->phase = PHASE_WAITING_FOR_WORKERS;
+    take_inherited_links(supervisor);
     check_ready(supervisor);
 }
 
@@ -212,6 +340,9 @@ static void on_request(void *owner, struct child_process *child, struct message 
             channel_send(&child->channel, MESSAGE_SWEPT, NULL);
         return;
     }
+    /* A follower has control's role, but none of its say over the links. */
+    if (child->role == ROLE_CONTROL && supervisor->hand_over.step > HAND_OVER_FINISHING_CALLS)
+        return;
     switch (message->type) {
     case MESSAGE_LINK_ENSURE:
     case MESSAGE_LINK_REMOVE:
@@ -228,7 +359,7 @@ static void on_request(void *owner, struct child_process *child, struct message 
         image_builder_start(&supervisor->image_builder, message);
         break;
     case MESSAGE_IDLE:
-        begin_stopping(supervisor, EXIT_SUCCESS);
+        stop_unless_handing_over(supervisor);
         break;
     case MESSAGE_FILE_REQUEST:
         descriptors_send_secret_file(&child->channel, &message->body.file);
@@ -246,16 +377,26 @@ static void on_tick(void *owner)
     struct supervisor *supervisor = owner;
 
     timer_start(&supervisor->tick, HEARTBEAT_MS);
-    notifier_feed_watchdog(&supervisor->notifier);
+    if (supervisor->hand_over.step != HAND_OVER_DRAINING && !is_standing_by(supervisor))
+        notifier_feed_watchdog(&supervisor->notifier);
     children_check_heartbeats(&supervisor->children);
     if (is_stopping(supervisor) || supervisor->state.is_read_only)
+        return;
+    if (supervisor->awaits_lock)
+        take_lock(supervisor);
+    if (supervisor->descriptors.instance.others != 0)
+        children_set_other_instances(
+            &supervisor->children,
+            instances_find_others(supervisor->state.root, supervisor->state.instance));
+    name_updates_poll(&supervisor->name_updates, &supervisor->settings, &supervisor->children);
+    settings_follow_credentials(&supervisor->settings);
+    hand_over_advance(&supervisor->hand_over);
+    if (hand_over_has_begun(&supervisor->hand_over))
         return;
     if (yard_is_open(&supervisor->yard))
         drift_check(&supervisor->drift);
     if (policy_files_poll(&supervisor->policy_files, config_of(supervisor)))
         reload_policies(supervisor);
-    name_updates_poll(&supervisor->name_updates, &supervisor->settings, &supervisor->children);
-    settings_follow_credentials(&supervisor->settings);
     reaper_run(&supervisor->reaper);
     if (supervisor->links.count > 0)
         memory_files_save_counters(&supervisor->memory_files);
@@ -267,8 +408,11 @@ static void handle_exit(struct supervisor *supervisor, pid_t pid, int wait_statu
     struct child_process *worker = children_handle_exit(&supervisor->children, pid);
 
     /* A worker that exits during the start has logged why, and a restart would only repeat that. */
-    if (worker && supervisor->phase < PHASE_SERVING && WIFEXITED(wait_status))
+    if (worker && supervisor->phase < PHASE_SERVING &&
+        (WIFEXITED(wait_status) || is_standing_by(supervisor)))
         begin_stopping(supervisor, EXIT_FAILURE);
+    else if (worker && hand_over_has_begun(&supervisor->hand_over))
+        hand_over_handle_exit(&supervisor->hand_over, worker);
     else if (worker)
         children_schedule_restart(worker, wait_status);
     else if (!reaper_handle_exit(&supervisor->reaper, pid, wait_status) &&
@@ -286,12 +430,15 @@ static void on_signal(void *owner, unsigned ready)
     (void)ready;
     if (read(supervisor->signals.fd, &signal, sizeof(signal)) != sizeof(signal))
         return;
-    if (signal.ssi_signo == SIGHUP)
+    if (signal.ssi_signo == SIGHUP && !hand_over_has_begun(&supervisor->hand_over))
         reload_config(supervisor);
-    else if (signal.ssi_signo != SIGCHLD)
+    else if (signal.ssi_signo == SIGINT && supervisor->hand_over.step == HAND_OVER_DRAINING)
         begin_stopping(supervisor, EXIT_SUCCESS);
+    else if (signal.ssi_signo == SIGINT || signal.ssi_signo == SIGTERM)
+        stop_unless_handing_over(supervisor);
     for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;)
         handle_exit(supervisor, pid, wait_status);
+    hand_over_advance(&supervisor->hand_over);
     continue_stopping(supervisor);
 }
 
@@ -324,7 +471,10 @@ static int start_loop(struct supervisor *supervisor, struct error *error)
 /* Gives each subsystem what it depends on. Call it once the loop exists. It opens nothing. */
 static void connect_subsystems(struct supervisor *supervisor)
 {
-    static const struct child_handlers handlers = {on_spawn, check_ready, on_request};
+    static const struct child_handlers handlers = {on_spawn, check_ready, on_follower_lost,
+                                                   on_request};
+    static const struct hand_over_handlers hand_over_handlers = {
+        on_hand_over_begin, on_hand_over_undone, on_hand_over_commit, on_drained};
     struct channel *control = children_control_channel(&supervisor->children);
 
     supervisor->notifier = (struct service_notifier){.socket = -1};
@@ -342,6 +492,7 @@ static void connect_subsystems(struct supervisor *supervisor)
         .policy_files = &supervisor->policy_files,
         .listeners = &supervisor->listeners,
         .secret_holder = &supervisor->secret_holder,
+        .connection_counts = -1,
     };
     supervisor->children = (struct child_table){
         .loop = supervisor->loop,
@@ -386,12 +537,35 @@ static void connect_subsystems(struct supervisor *supervisor)
         .memory_files = &supervisor->memory_files,
         .control = control,
     };
+    inheritance_init(&supervisor->inheritance);
+    supervisor->predecessors = (struct predecessor_set){
+        .loop = supervisor->loop,
+        .on_message = on_predecessor_message,
+        .owner = supervisor,
+    };
+    supervisor->hand_over = (struct hand_over){
+        .loop = supervisor->loop,
+        .children = &supervisor->children,
+        .links = &supervisor->links,
+        .reaper = &supervisor->reaper,
+        .predecessors = &supervisor->predecessors,
+        .notifier = &supervisor->notifier,
+        .handlers = &hand_over_handlers,
+        .owner = supervisor,
+    };
+}
+
+/* Returns -1 if there is no take-over, or if the old gateway had none. */
+static int take_inherited(struct supervisor *supervisor, enum inherited_descriptor kind)
+{
+    return fd_take(&supervisor->inheritance.descriptors[kind]);
 }
 
 static int open_recorder(struct supervisor *supervisor, struct error *error)
 {
     return gateway_records_open(&supervisor->recorder, supervisor->loop, &supervisor->state,
-                                config_of(supervisor), error);
+                                config_of(supervisor),
+                                take_inherited(supervisor, INHERITED_DOORBELL), error);
 }
 
 static int start_settings(struct supervisor *supervisor, struct error *error)
@@ -414,6 +588,11 @@ static bool has_standalone_listeners(const struct config *config)
 static int open_yard(struct supervisor *supervisor, struct error *error)
 {
     const struct config *config = config_of(supervisor);
+    const int inherited = take_inherited(supervisor, INHERITED_YARD);
+
+    if (inherited >= 0)
+        return yard_inherit(&supervisor->yard, supervisor->state.root, inherited, config, error);
+
     int status = geteuid() == 0
                      ? yard_open(&supervisor->yard, supervisor->state.root, config, error)
                      : -EPERM;
@@ -426,7 +605,84 @@ static int open_yard(struct supervisor *supervisor, struct error *error)
     return 0;
 }
 
-static int start_gateway(struct supervisor *supervisor, const char *state_path, struct error *error)
+/* Takes the state directory's lock, or the offer of the gateway that holds it. */
+static int open_state(struct supervisor *supervisor, const char *path, bool may_take_over,
+                      struct error *error)
+{
+    const struct config *config = config_of(supervisor);
+    struct state_directory *state = &supervisor->state;
+    struct instance_message *instance = &supervisor->descriptors.instance;
+    int status = state_open(state, path, config, error);
+
+    if (status == 0)
+        status = may_take_over ? inheritance_request(&supervisor->inheritance, state, config, error)
+                               : state_lock(state, error);
+    if (supervisor->inheritance.socket >= 0)
+        instance->stage = INSTANCE_STANDING_BY;
+    if (status == 0)
+        status = state_prepare(state, config, is_standing_by(supervisor), error);
+    if (status < 0)
+        return status;
+    instance->number = state->instance;
+    instance->others = instances_find_others(state->root, state->instance);
+    return 0;
+}
+
+static int open_shared_memory(struct supervisor *supervisor, struct error *error)
+{
+    int *counts = &supervisor->descriptors.connection_counts;
+    int status;
+
+    if (is_standing_by(supervisor)) {
+        memory_files_inherit(&supervisor->memory_files,
+                             take_inherited(supervisor, INHERITED_MEMORY_DIRECTORY));
+        *counts = take_inherited(supervisor, INHERITED_CONNECTION_COUNTS);
+        status = instances_clear_connection_counts(*counts, supervisor->state.instance);
+    } else {
+        memory_files_open(&supervisor->memory_files);
+        status = *counts = instances_make_connection_counts();
+    }
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot make the table of connection counts");
+    return reservation_file_open(&supervisor->reservations, &supervisor->memory_files,
+                                 take_inherited(supervisor, INHERITED_RESERVATIONS), error);
+}
+
+static int open_configured_listeners(struct supervisor *supervisor, struct error *error)
+{
+    struct host_listeners *listeners = &supervisor->listeners;
+
+    listeners->proxy = take_inherited(supervisor, INHERITED_PROXY);
+    listeners->dns_udp = take_inherited(supervisor, INHERITED_DNS_UDP);
+    listeners->dns_tcp = take_inherited(supervisor, INHERITED_DNS_TCP);
+    listeners->api_tcp = take_inherited(supervisor, INHERITED_API_TCP);
+    return listeners_open_configured(listeners, config_of(supervisor), error);
+}
+
+/* From here on the old gateway's API waits, so whatever can fail earlier has been done. */
+static int begin_take_over(struct supervisor *supervisor, struct error *error)
+{
+    struct inheritance *inheritance = &supervisor->inheritance;
+    const int status = inheritance_begin(inheritance, &supervisor->links, error);
+
+    if (status < 0)
+        return status;
+    supervisor->listeners.api_unix = take_inherited(supervisor, INHERITED_API_UNIX);
+    if (supervisor->notifier.socket < 0)
+        supervisor->notifier.socket = take_inherited(supervisor, INHERITED_NOTIFIER);
+    supervisor->notifier.has_watchdog |= inheritance->offer.has_watchdog != 0;
+    for (uint32_t instance = 0; instance < INSTANCES_MAX; instance++) {
+        const int channel = take_inherited(supervisor, INHERITED_PREDECESSORS + instance);
+        if (channel >= 0)
+            predecessors_add(&supervisor->predecessors, instance, channel);
+    }
+    predecessors_add(&supervisor->predecessors, inheritance->offer.instance,
+                     fd_take(&inheritance->socket));
+    return 0;
+}
+
+static int start_gateway(struct supervisor *supervisor, const char *state_path, bool may_take_over,
+                         struct error *error)
 {
     const struct config *config = config_of(supervisor);
 
@@ -438,26 +694,32 @@ static int start_gateway(struct supervisor *supervisor, const char *state_path, 
     notifier_open(&supervisor->notifier);
     umask(022);
 
-    int status = state_open(&supervisor->state, state_path, config, error);
+    int status = open_state(supervisor, state_path, may_take_over, error);
     if (status == 0)
         status = open_recorder(supervisor, error);
     if (status == 0)
-        status = memory_files_open(&supervisor->memory_files, error);
-    if (status == 0)
-        status = reservation_file_open(&supervisor->reservations, &supervisor->memory_files, error);
+        status = open_shared_memory(supervisor, error);
     if (status == 0 && chdir("/") < 0)
         status = FAIL_ERRNO(error, "cannot leave the working directory");
     if (status == 0)
-        status = listeners_open_configured(&supervisor->listeners, config, error);
+        status = open_configured_listeners(supervisor, error);
     if (status == 0)
         status = start_settings(supervisor, error);
     if (status == 0)
-        status = namespaces_file_update(supervisor->state.root, config, error);
-    if (status == 0)
         status = open_yard(supervisor, error);
     if (status == 0)
-        status = secret_holder_open(&supervisor->secret_holder, &supervisor->state, error);
+        status = secret_holder_open(&supervisor->secret_holder, &supervisor->state,
+                                    take_inherited(supervisor, INHERITED_SECRETS), error);
+    if (status == 0 && is_standing_by(supervisor))
+        status = begin_take_over(supervisor, error);
     if (status == 0)
+        status = namespaces_file_update(supervisor->state.root, config, error);
+    if (status == 0)
+        status = memory_files_provide_rings(&supervisor->memory_files, error);
+    if (status == 0)
+        status = hand_over_open(&supervisor->hand_over,
+                                take_inherited(supervisor, INHERITED_TAKE_OVER), error);
+    if (status == 0 && is_in_charge(supervisor))
         status = listeners_open_api(&supervisor->listeners, &supervisor->state, error);
     if (status < 0)
         return status;
@@ -466,11 +728,14 @@ static int start_gateway(struct supervisor *supervisor, const char *state_path, 
     notifier_start_disk_wait_thread(&supervisor->notifier);
     if (yard_is_open(&supervisor->yard)) {
         drift_start(&supervisor->drift);
-        status = descriptors_open_in_yard(&supervisor->descriptors, &supervisor->yard, error);
+        status =
+            descriptors_open_in_yard(&supervisor->descriptors, &supervisor->yard,
+                                     supervisor->inheritance.descriptors + INHERITED_NFLOGS, error);
     }
+    inheritance_close_unused(&supervisor->inheritance);
     if (status == 0)
         status = children_start(&supervisor->children, error);
-    if (status < 0)
+    if (status < 0 && is_in_charge(supervisor))
         listeners_close_api(&supervisor->listeners, &supervisor->state);
     return status;
 }
@@ -482,22 +747,28 @@ static bool yard_has_sandboxes(const struct yard *yard)
     return !interfaces || interfaces->count > 0;
 }
 
-static int run_gateway(struct supervisor *supervisor, const char *state_path)
+static int run_gateway(struct supervisor *supervisor, const char *state_path, bool may_take_over)
 {
     struct yard *yard = &supervisor->yard;
     struct error error;
+    const int status = start_gateway(supervisor, state_path, may_take_over, &error);
 
-    if (start_gateway(supervisor, state_path, &error) == 0) {
+    if (status == 0) {
         event_base_dispatch(supervisor->loop);
-        secret_holder_ensure(&supervisor->secret_holder);
     } else {
         log_line("%s", error.text);
-        supervisor->exit_status = EXIT_FAILURE;
+        supervisor->exit_status =
+            supervisor->inheritance.needs_restart ? SUPERVISOR_EXIT_NEEDS_RESTART : EXIT_FAILURE;
     }
+    if (!is_in_charge(supervisor))
+        return supervisor->exit_status;
+    if (status == 0)
+        secret_holder_ensure(&supervisor->secret_holder);
 
     /* Sandboxes outlive the gateway, and keep the yard and the disk reservations in use. */
     const bool has_sandboxes = yard_is_open(yard) && yard_has_sandboxes(yard);
-    if (!children_are_running(&supervisor->children, ~0U))
+    if (!children_are_running(&supervisor->children, ~0U) &&
+        instances_find_others(supervisor->state.root, supervisor->state.instance) == 0)
         memory_files_close(&supervisor->memory_files, has_sandboxes);
     if (yard_is_open(yard) && !has_sandboxes)
         yard_unpin(yard);
@@ -547,5 +818,5 @@ int supervisor_run(enum supervisor_mode mode, const char *state_path, const char
         return run_read_only(&supervisor, state_path, ROLE_READER);
     if (mode == SUPERVISOR_READ_CACHE)
         return run_read_only(&supervisor, state_path, ROLE_PKGCACHE);
-    return run_gateway(&supervisor, state_path);
+    return run_gateway(&supervisor, state_path, mode == SUPERVISOR_TAKE_OVER);
 }

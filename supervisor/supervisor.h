@@ -9,6 +9,7 @@
  *     settings/   the config and the named policies, and which process receives which settings
  *     processes/  the workers and their descriptors, keepers, the image builder, the secret holder
  *     sandboxes/  the table of links, control's requests about them, drift checks and deletion
+ *     take_over/  replacing a running gateway, and being replaced
  */
 #pragma once
 
@@ -17,6 +18,7 @@
 enum supervisor_mode {
     SUPERVISOR_SERVE,
     SUPERVISOR_SERVE_UNTIL_IDLE,
+    SUPERVISOR_TAKE_OVER,
     SUPERVISOR_SELF_TEST, /* see self_test.h */
     /*
      * A read-only gateway, for a command such as `postern log` that finds no gateway running. It
@@ -30,7 +32,8 @@ enum supervisor_mode {
 };
 
 enum {
-    SUPERVISOR_EXIT_BAD_INPUT = 2
+    SUPERVISOR_EXIT_BAD_INPUT = 2,
+    SUPERVISOR_EXIT_NEEDS_RESTART = 3, /* the running gateway cannot be taken over */
 };
 
 /* Runs until the gateway stops, and returns the exit status. `config_path` is absolute or NULL. */

@@ -73,6 +73,7 @@ static void on_ready(void *owner, unsigned ready)
         timer_start(&job->stall, STALL_MS);
         stream_want(&job->client, WATCH_WRITE);
     } else if (job->progress == JOB_CAUGHT_UP) {
+        job->follows = true;
         buffer_free(&job->output);
         timer_stop(&job->stall);
         stream_want(&job->client, WATCH_READ);
@@ -173,4 +174,12 @@ void reader_jobs_wake(struct reader_jobs *jobs)
             watch_wake(&job->client.watch);
         }
     }
+}
+
+bool reader_jobs_are_unfinished(const struct reader_jobs *jobs)
+{
+    LIST_EACH(link, &jobs->all)
+        if (!CONTAINER_OF(link, struct reader_job, link)->follows)
+            return true;
+    return false;
 }

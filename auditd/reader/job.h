@@ -52,11 +52,14 @@ struct reader_job {
     struct timer stall;
     struct buffer output;
     enum reader_job_progress progress;
+    bool follows; /* it has caught up with the log before, and so has no end */
 };
 
 /* The caller first sets `loop`, `settings`, `directory` and `trust`. */
 void reader_jobs_init(struct reader_jobs *jobs);
 bool reader_jobs_have_room(const struct reader_jobs *jobs);
+/* Whether any job is running that will end by itself. */
+bool reader_jobs_are_unfinished(const struct reader_jobs *jobs);
 
 /* Takes ownership of the client's socket, on which nothing may have been written yet. */
 void reader_job_start(struct reader_job *job, struct reader_jobs *jobs,

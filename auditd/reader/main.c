@@ -62,6 +62,13 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         verification_job_start(&reader->jobs, fd_take(&message->descriptors[0]));
 }
 
+static bool has_clients(void *owner)
+{
+    const struct log_reader *reader = owner;
+
+    return reader_jobs_are_unfinished(&reader->jobs);
+}
+
 static int start(struct log_reader *reader, struct error *error)
 {
     struct worker *worker = &reader->worker;
@@ -77,6 +84,7 @@ static int start(struct log_reader *reader, struct error *error)
     reader->jobs =
         (struct reader_jobs){worker->loop, worker->settings, worker->home, .trust = worker->trust};
     reader_jobs_init(&reader->jobs);
+    worker->has_clients = has_clients;
     /* Both libraries read files when they initialise, so do that before the process is confined. */
     json_object_seed(0);
     OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL);

@@ -9,26 +9,37 @@
 
 /*
  * A ring's file is named ROLE-INDEX.ring. The role decides which record types the ring may carry.
+ * Each instance of the gateway has WORKERS_MAX indexes.
  */
-static int open_source(struct collected_ring *source, int directory, const char *file,
-                       uint32_t workers)
+static int open_source(struct collected_ring *source, int directory, const char *file)
 {
     struct slice stem = slice_of(file), role_name, digits;
     uint64_t index;
 
     slice_strip_suffix(&stem, ".ring");
     if (!TEXT_COPY(source->name, stem) || !slice_cut(stem, '-', &role_name, &digits) ||
-        slice_to_number(digits, 10, WORKERS_MAX, &index) < 0)
+        slice_to_number(digits, 10, (uint64_t)WORKERS_MAX * INSTANCES_MAX - 1, &index) < 0)
         return -EINVAL;
     for (enum role role = 0; role < ROLE_COUNT; role++)
         if (slice_is(role_name, role_describe(role)->name))
             source->types = role_describe(role)->record_types;
 
     CLEANUP(fd_close) int fd = openat(directory, file, O_RDWR | O_CLOEXEC);
-    int status = fd < 0 ? errno_code() : ring_map(&source->ring, fd);
-    if (status == 0 && index >= workers)
-        ring_recover(&source->ring);
-    return status;
+    source->instance = (uint32_t)(index / WORKERS_MAX);
+    source->worker = (uint32_t)(index % WORKERS_MAX);
+    return fd < 0 ? errno_code() : ring_map(&source->ring, fd);
+}
+
+void collector_recover_abandoned(struct ring_collector *collector,
+                                 const struct instance_message *instance)
+{
+    const uint32_t running = instance->others | 1U << instance->number;
+
+    for (struct collected_ring *source = collector->sources;
+         source < collector->sources + collector->count; source++)
+        if (!(running >> source->instance & 1) ||
+            source->worker >= collector->alerts.settings->config.workers)
+            ring_recover(&source->ring);
 }
 
 int collector_open(struct ring_collector *collector, int directory, const struct settings *settings,
@@ -42,8 +53,7 @@ int collector_open(struct ring_collector *collector, int directory, const struct
         return FAIL_CAUSE(error, status < 0 ? status : -E2BIG, "cannot list the rings");
     for (; collector->count < files.count; collector->count++) {
         const char *file = files.names[collector->count];
-        status = open_source(&collector->sources[collector->count], directory, file,
-                             settings->config.workers);
+        status = open_source(&collector->sources[collector->count], directory, file);
         if (status < 0)
             return FAIL_CAUSE(error, status, "cannot open rings/%s", file);
     }

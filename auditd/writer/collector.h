@@ -7,12 +7,14 @@
 #include "auditd/writer/alerts.h"
 #include "lib/audit/ring.h"
 #include "lib/config/config.h"
-#include "lib/ipc/protocol/role.h"
+#include "lib/ipc/protocol/supervisor_worker.h"
+#include "lib/ipc/protocol/take_over.h"
 
 struct collected_ring {
     struct ring ring;
     char name[32];
     unsigned types;
+    uint32_t instance, worker;
     uint64_t position; /* entries before this are in the log, or among its pending lines */
     uint64_t head;     /* the ring's head when this batch began */
     bool has_entry;
@@ -22,12 +24,16 @@ struct collected_ring {
 struct ring_collector {
     struct alert_monitor alerts;
     size_t count;
-    struct collected_ring sources[ROLE_COUNT * WORKERS_MAX];
+    struct collected_ring sources[ROLE_COUNT * WORKERS_MAX * INSTANCES_MAX];
 };
 
 /* Maps every ring in the directory, including rings of workers that the config no longer has. */
 MUST_CHECK int collector_open(struct ring_collector *collector, int directory,
                               const struct settings *settings, struct error *error);
+
+/* Completes the pending records of each ring that no running instance has a producer for. */
+void collector_recover_abandoned(struct ring_collector *collector,
+                                 const struct instance_message *instance);
 
 /* Frees the entries that reached the log before a crash. Call it before adding any line. */
 void collector_resume(struct ring_collector *collector, uint64_t logged_seq);

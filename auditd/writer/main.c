@@ -182,10 +182,13 @@ static void stop(struct auditd *auditd)
 {
     int status;
 
-    while ((status = move_batch(auditd)) > 0)
-        continue;
-    if (status == 0)
-        signer_client_add_stop(&auditd->signer, &auditd->log);
+    /* In a take-over the producers go on, and the next auditd logs what is left. */
+    do
+        status = move_batch(auditd);
+    while (status > 0 && !worker_has_successor(&auditd->worker));
+    if (status >= 0)
+        signer_client_add_stop(&auditd->signer, &auditd->log,
+                               worker_has_successor(&auditd->worker) ? "hand_over" : "stop");
     ignore_result(write_pending(auditd));
     log_sync_now(&auditd->log);
     if (auditd->log.sync.failure < 0)
@@ -208,6 +211,8 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         flush(auditd, &message->body.flush);
     } else if (message->type == MESSAGE_SETTINGS) {
         auditd->retention.needs_round = true;
+    } else if (message->type == MESSAGE_INSTANCE) {
+        collector_recover_abandoned(&auditd->collector, &auditd->worker.instance);
     } else if (message->type == MESSAGE_STOP) {
         stop(auditd);
     }
@@ -237,6 +242,7 @@ static int open_log(struct auditd *auditd, struct error *error)
     auditd->retention = (struct retention){.log = log, .signer = &auditd->signer};
     if (log_open(log, worker->loop, error) < 0)
         return -EIO;
+    collector_recover_abandoned(&auditd->collector, &worker->instance);
     collector_resume(&auditd->collector, log->tail.seq);
     if (log->tail.torn_size > 0)
         record_torn_line(log);

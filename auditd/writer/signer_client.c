@@ -125,12 +125,12 @@ int signer_client_add_prune(struct signer_client *signer, struct audit_log *log,
     return 0;
 }
 
-void signer_client_add_stop(struct signer_client *signer, struct audit_log *log)
+void signer_client_add_stop(struct signer_client *signer, struct audit_log *log, const char *event)
 {
     struct record record;
 
     record_begin(&record, RECORD_GATEWAY, NULL);
-    record_add_text(&record, FIELD_EVENT, "stop");
+    record_add_text(&record, FIELD_EVENT, event);
     record_add_text(&record, FIELD_DETAIL, "postern " POSTERN_VERSION);
     log_add_internal(log, clock_wall_us(), &record);
 

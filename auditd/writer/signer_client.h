@@ -35,4 +35,4 @@ MUST_CHECK int signer_client_add_prune(struct signer_client *signer, struct audi
                                        uint64_t length, const struct digest *head, const char *why);
 
 /* Adds the gateway's `stop` record and a checkpoint. It waits longer, as there will be no retry. */
-void signer_client_add_stop(struct signer_client *signer, struct audit_log *log);
+void signer_client_add_stop(struct signer_client *signer, struct audit_log *log, const char *event);

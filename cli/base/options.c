@@ -118,6 +118,7 @@ static const struct option_spec {
     [OPTION_ALL] = {"all", NULL, "everything", false},
     [OPTION_EXIT_WHEN_IDLE] = {"exit-when-idle", NULL, "stop when no sandbox or client is left",
                                false},
+    [OPTION_TAKE_OVER] = {"take-over", NULL, "replace the running gateway, with no outage", false},
     [OPTION_JSON] = {"json", NULL, "print JSON", false},
     [OPTION_STATE_DIR] = {"state-dir", "DIR", "or POSTERN_STATE_DIR; default: " STATE_DEFAULT_PATH,
                           false},

@@ -17,15 +17,32 @@ json_t *cached_policy_empty_source(const struct cached_policy *cached)
 }
 
 /* The empty lists are explicit, so that the result also allows nothing when used as a ceiling. */
-static int compile_deny_all(const struct cached_policy *cached, struct policy **policy)
+static json_t *make_deny_all_source(const struct cached_policy *cached)
 {
     CLEANUP(json_release) json_t *source = cached_policy_empty_source(cached);
 
     if (json_object_set_new(
             source, "text",
             json_string("{network: {egress: {allow: []}}, packages: {registries: []}}")) < 0)
-        return -ENOMEM;
-    return policy_compile(source, NULL, policy, &(struct error){0});
+        return NULL;
+    return json_incref(source);
+}
+
+static int compile_deny_all(const struct cached_policy *cached, struct policy **policy)
+{
+    CLEANUP(json_release) json_t *source = make_deny_all_source(cached);
+
+    return source ? policy_compile(source, NULL, policy, &(struct error){0}) : -ENOMEM;
+}
+
+int cached_policy_seal_source(const struct cached_policy *cached)
+{
+    if (!cached->broken)
+        return file_seal("source", slice_of(cached->source));
+
+    CLEANUP(json_release) json_t *source = make_deny_all_source(cached);
+    CLEANUP(free_pointer) char *text = source ? policy_source_text(source) : NULL;
+    return text ? file_seal("source", slice_of(text)) : -ENOMEM;
 }
 
 static int compile_with(struct cached_policy *cached, const json_t *named_policies,

@@ -88,5 +88,8 @@ void cached_policy_note_applied(const struct cached_policy *policy);
 /* Returns a source that allows nothing, but keeps the tenant and quarantine of a broken policy. */
 json_t *cached_policy_empty_source(const struct cached_policy *cached);
 
+/* Returns a sealed memfd with the source that `block` was compiled from, or a negative errno. */
+MUST_CHECK int cached_policy_seal_source(const struct cached_policy *cached);
+
 /* Maps the compiled block, or returns NULL. Release `mapping` with file_unmap(). */
 const struct policy *cached_policy_map(const struct cached_policy *cached, struct slice *mapping);

@@ -48,12 +48,11 @@ static void free_approval(struct approval_entry *approval)
     free(approval);
 }
 
-static void send_answer(struct approval_set *set, uint32_t proxyd,
-                        const struct approval_message *question, enum reason refusal)
+static void send_answer(struct channel *asker, const struct approval_message *question,
+                        enum reason refusal)
 {
     const struct approval_message answer = {question->serial, .refusal = refusal};
-    channel_send(worker_channel(&set->registry->process->worker, ROLE_PROXYD, proxyd),
-                 MESSAGE_APPROVAL_ANSWER, &answer);
+    channel_send(asker, MESSAGE_APPROVAL_ANSWER, &answer);
 }
 
 static bool is_granted(const struct sandbox *sandbox, const struct approval_message *question)
@@ -62,7 +61,7 @@ static bool is_granted(const struct sandbox *sandbox, const struct approval_mess
                            question->needs_operator != 0);
 }
 
-static void on_question(struct approval_set *set, uint32_t proxyd,
+static void on_question(struct approval_set *set, struct channel *asker,
                         const struct approval_message *question)
 {
     struct sandbox *sandbox = sandbox_find_handle(set->registry, question->handle);
@@ -70,17 +69,17 @@ static void on_question(struct approval_set *set, uint32_t proxyd,
 
     const bool has_grant = sandbox && is_granted(sandbox, question);
     if (!sandbox || has_grant || authority_parse(slice_of(question->target), &target) < 0) {
-        send_answer(set, proxyd, question, has_grant ? REASON_NONE : REASON_SANDBOX_GONE);
+        send_answer(asker, question, has_grant ? REASON_NONE : REASON_SANDBOX_GONE);
         return;
     }
 
     struct approval_entry *approval = set->count < APPROVALS_MAX ? malloc(sizeof(*approval)) : NULL;
     if (!approval) {
-        send_answer(set, proxyd, question, REASON_BUSY);
+        send_answer(asker, question, REASON_BUSY);
         return;
     }
     *approval = (struct approval_entry){
-        .set = set, .sandbox = sandbox, .proxyd = proxyd, .question = *question};
+        .set = set, .sandbox = sandbox, .asker = asker, .question = *question};
     id_make(approval->id, sizeof(approval->id), "ap");
     approval->asked_us = clock_wall_us();
     approval->expires_us =
@@ -90,19 +89,18 @@ static void on_question(struct approval_set *set, uint32_t proxyd,
     note_event(approval, "ask");
 }
 
-void approvals_handle(struct approval_set *set, const struct peer *from,
-                      const struct message *message)
+void approvals_handle(struct approval_set *set, struct peer *from, const struct message *message)
 {
     const struct approval_message *body = &message->body.approval;
     const bool is_withdrawal = message->type == MESSAGE_APPROVAL_WITHDRAW;
 
     if (message->type == MESSAGE_APPROVAL_REQUEST)
-        on_question(set, from->index, body);
+        on_question(set, &from->channel, body);
     if (!is_withdrawal && message->type != MESSAGE_CLOSED)
         return;
     LIST_EACH(link, &set->pending) {
         struct approval_entry *approval = approval_of(link);
-        if (approval->proxyd != from->index ||
+        if (approval->asker != &from->channel ||
             (is_withdrawal && approval->question.serial != body->serial))
             continue;
         note_event(approval, is_withdrawal && body->refusal == REASON_APPROVAL_TIMEOUT
@@ -114,7 +112,7 @@ void approvals_handle(struct approval_set *set, const struct peer *from,
 
 static void answer_and_free(struct approval_entry *approval, enum approval_choice answer)
 {
-    send_answer(approval->set, approval->proxyd, &approval->question,
+    send_answer(approval->asker, &approval->question,
                 answer == APPROVAL_DENY ? REASON_APPROVAL_DENIED : REASON_NONE);
     free_approval(approval);
 }

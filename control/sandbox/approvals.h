@@ -25,7 +25,7 @@ struct approval_entry {
     struct approval_set *set;
     char id[sizeof("ap-4f1c9a7e02d3")];
     struct sandbox *sandbox;
-    uint32_t proxyd; /* the index of the worker that asked */
+    struct channel *asker; /* to a proxyd, or to the follower that speaks for one */
     uint64_t asked_us, expires_us;
     struct approval_message question;
 };
@@ -37,9 +37,8 @@ static inline struct approval_entry *approval_of(struct list *link)
 
 const char *approval_choice_name(enum approval_choice answer);
 
-/* Call this with every message from a proxyd. */
-void approvals_handle(struct approval_set *set, const struct peer *from,
-                      const struct message *message);
+/* Call this with every message from a proxyd or a follower. */
+void approvals_handle(struct approval_set *set, struct peer *from, const struct message *message);
 
 /* Frees the approval on success. `who` goes into the record. After a failure nothing is allowed. */
 MUST_CHECK int approval_answer(struct approval_entry *approval, enum approval_choice answer,

@@ -55,6 +55,13 @@ static void notify_workers(struct reconciler *reconciler, struct reconcile_item 
         reconciler->workers[role][index].unacknowledged++;
         reconciler->ops->notify_worker(item, role, index, listeners);
     }
+    item->unacknowledged |= reconciler->followers;
+    for (uint32_t index = 0; index < WORKERS_MAX; index++) {
+        if (!(reconciler->followers & reconciler_bit(ROLE_CONTROL, index)))
+            continue;
+        reconciler->workers[ROLE_CONTROL][index].unacknowledged++;
+        reconciler->ops->notify_worker(item, ROLE_CONTROL, index, listeners);
+    }
 }
 
 /*
@@ -97,9 +104,9 @@ static void end_step_if_done(struct reconciler *reconciler, struct reconcile_ite
 }
 
 static void stop_waiting_for(struct reconciler *reconciler, struct reconcile_item *item,
-                             enum role role)
+                             unsigned worker_bit)
 {
-    item->unacknowledged &= ~ROLE_BIT(role);
+    item->unacknowledged &= ~worker_bit;
     if (item->step == RECONCILE_UNLINKING && !item->unacknowledged)
         reconciler->active_count--;
     end_step_if_done(reconciler, item);
@@ -121,9 +128,10 @@ void reconciler_on_link_removed(struct reconciler *reconciler, struct reconcile_
     end_step_if_done(reconciler, item);
 }
 
-bool reconciler_expects_ack(const struct reconcile_item *item, enum role role, uint64_t serial)
+bool reconciler_expects_ack(const struct reconcile_item *item, enum role role, uint32_t index,
+                            uint64_t serial)
 {
-    return item->serial == serial && (item->unacknowledged & ROLE_BIT(role));
+    return item->serial == serial && (item->unacknowledged & reconciler_bit(role, index));
 }
 
 void reconciler_on_ack(struct reconciler *reconciler, struct reconcile_item *item, enum role role,
@@ -134,13 +142,33 @@ void reconciler_on_ack(struct reconciler *reconciler, struct reconcile_item *ite
     worker->unacknowledged--;
     worker->silent_ticks = 0;
     worker->has_acknowledged = true;
-    stop_waiting_for(reconciler, item, role);
+    stop_waiting_for(reconciler, item, reconciler_bit(role, index));
+}
+
+/* Followers are notified whenever any worker is, so marking proxyd as out of date reaches them. */
+static void on_follower_change(struct reconciler *reconciler, unsigned bit, bool is_up)
+{
+    reconciler->followers = is_up ? reconciler->followers | bit : reconciler->followers & ~bit;
+    LIST_EACH(link, &reconciler->all) {
+        struct reconcile_item *item = CONTAINER_OF(link, struct reconcile_item, in_all);
+
+        if (is_up) {
+            item->outdated |= ROLE_BIT(ROLE_PROXYD);
+            enqueue(reconciler, item);
+        } else if (item->unacknowledged & bit) {
+            stop_waiting_for(reconciler, item, bit);
+        }
+    }
 }
 
 void reconciler_on_worker_change(struct reconciler *reconciler, enum role role, uint32_t index,
                                  bool is_up)
 {
     reconciler->workers[role][index] = (struct worker_ack_state){.needs_end_of_list = is_up};
+    if (role == ROLE_CONTROL) {
+        on_follower_change(reconciler, reconciler_bit(role, index), is_up);
+        return;
+    }
     LIST_EACH(link, &reconciler->all) {
         struct reconcile_item *item = CONTAINER_OF(link, struct reconcile_item, in_all);
 
@@ -150,7 +178,7 @@ void reconciler_on_worker_change(struct reconciler *reconciler, enum role role, 
         if (is_up)
             enqueue(reconciler, item);
         else if (item->unacknowledged & ROLE_BIT(role))
-            stop_waiting_for(reconciler, item, role);
+            stop_waiting_for(reconciler, item, ROLE_BIT(role));
     }
 }
 
@@ -182,9 +210,11 @@ void reconciler_check_workers(struct reconciler *reconciler)
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         for (uint32_t index = 0; index < WORKERS_MAX; index++) {
             struct worker_ack_state *worker = &reconciler->workers[role][index];
+            const bool is_follower = role == ROLE_CONTROL;
 
-            if (worker->unacknowledged > 0 && worker->has_acknowledged &&
-                ++worker->silent_ticks > RECONCILER_SILENT_TICKS_MAX)
+            if (worker->unacknowledged > 0 && (worker->has_acknowledged || is_follower) &&
+                ++worker->silent_ticks >
+                    (is_follower ? RECONCILER_FOLLOWER_TICKS_MAX : RECONCILER_SILENT_TICKS_MAX))
                 reconciler->ops->report_stuck_worker(reconciler->owner, role, index);
         }
     }

@@ -11,6 +11,9 @@
  *   IDLE      -> UNLINKING  the item's turn comes, and its goal is removal
  *   UNLINKING -> gone       the link is removed, and all have acknowledged
  *
+ * Step 2 also goes to the follower of each instance of the gateway that drains. A follower is the
+ * worker of ROLE_CONTROL whose index is its instance's number.
+ *
  * Only a few sandboxes are active at once, so that thousands of descriptors are never in flight.
  * This file only makes decisions. All I/O goes through `struct reconciler_ops`, which
  * reconciler_io.c implements.
@@ -28,6 +31,7 @@
 enum {
     RECONCILER_ACTIVE_MAX = 16,
     RECONCILER_SILENT_TICKS_MAX = 4,
+    RECONCILER_FOLLOWER_TICKS_MAX = 80, /* it may have to compile a large policy */
 };
 
 enum reconcile_step {
@@ -47,7 +51,7 @@ struct reconcile_item {
         GOAL_REMOVED,
     } goal;
     uint64_t serial;                   /* of the latest notification */
-    unsigned outdated, unacknowledged; /* a ROLE_BIT() for each worker */
+    unsigned outdated, unacknowledged; /* a reconciler_bit() for each worker */
     bool has_changed;                  /* since the link was requested */
     bool is_unlinked;
 };
@@ -81,6 +85,7 @@ struct reconciler {
     size_t active_count;
     uint64_t last_serial;
     bool has_requested_sweep;
+    unsigned followers; /* a reconciler_bit() for each that is connected */
     struct worker_ack_state {
         size_t unacknowledged;
         unsigned silent_ticks;
@@ -88,6 +93,12 @@ struct reconciler {
         bool needs_end_of_list;
     } workers[ROLE_COUNT][WORKERS_MAX];
 };
+
+/* An item has one worker of each role, and any number of followers. */
+static inline unsigned reconciler_bit(enum role role, uint32_t index)
+{
+    return role == ROLE_CONTROL ? 1U << (ROLE_COUNT + index) : ROLE_BIT(role);
+}
 
 /* Adds a zeroed item. The reconciler drops the item just before it calls `on_gone`. */
 void reconciler_add(struct reconciler *reconciler, struct reconcile_item *item);
@@ -117,7 +128,8 @@ void reconciler_on_link_ready(struct reconciler *reconciler, struct reconcile_it
 void reconciler_on_link_removed(struct reconciler *reconciler, struct reconcile_item *item);
 
 /* Call reconciler_on_ack() only for an acknowledgement that is expected. Others are stale. */
-bool reconciler_expects_ack(const struct reconcile_item *item, enum role role, uint64_t serial);
+bool reconciler_expects_ack(const struct reconcile_item *item, enum role role, uint32_t index,
+                            uint64_t serial);
 void reconciler_on_ack(struct reconciler *reconciler, struct reconcile_item *item, enum role role,
                        uint32_t index);
 

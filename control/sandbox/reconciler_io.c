@@ -1,5 +1,7 @@
 #include "control/sandbox/reconciler_io.h"
 
+#include <sys/socket.h>
+
 #include "control/base/waiter.h"
 #include "control/sandbox/keeper_events.h"
 #include "control/sandbox/lifecycle.h"
@@ -79,7 +81,11 @@ static void report_stuck_worker(void *owner, enum role role, uint32_t index)
     const struct peer_message stuck = {role, index,
                                        registry->process->worker.peers[role][index].pid};
 
-    channel_send(control_supervisor(registry->process), MESSAGE_WORKER_STUCK, &stuck);
+    /* The supervisor stops an instance whose follower has lost its channel. */
+    if (role == ROLE_CONTROL)
+        shutdown(channel_to(registry, role, index)->watch.fd, SHUT_RDWR);
+    else
+        channel_send(control_supervisor(registry->process), MESSAGE_WORKER_STUCK, &stuck);
 }
 
 /* Each worker is given only the descriptors that it uses. */
@@ -109,6 +115,34 @@ static void describe_layers(const struct sandbox *sandbox, struct sandbox_messag
     }
 }
 
+/* A follower may be another build, so it gets each policy's source, and compiles that itself. */
+static void notify_follower(struct sandbox *sandbox, struct channel *follower, const int *listeners)
+{
+    struct follow_message message = {.handle = sandbox->link.handle,
+                                     .serial = sandbox->progress.serial};
+    const struct cached_policy *layers[LAYER_COUNT];
+    int descriptors[FOLLOW_DESCRIPTOR_COUNT];
+
+    if (!listeners) {
+        channel_send(follower, MESSAGE_FOLLOW_REMOVE, &message);
+        return;
+    }
+    sandbox_find_layers(sandbox, layers);
+    descriptors[FOLLOW_COUNTERS] = listeners[LINK_COUNTERS];
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+        descriptors[FOLLOW_SOURCES + layer] = -1;
+        if (!layers[layer])
+            continue;
+        message.layers |= 1U << layer;
+        message.sources[layer] = layers[layer]->head.digest;
+        descriptors[FOLLOW_SOURCES + layer] = cached_policy_seal_source(layers[layer]);
+    }
+    channel_send_with(follower, MESSAGE_FOLLOW_SANDBOX, &message, descriptors,
+                      ARRAY_SIZE(descriptors));
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
+        fd_close(&descriptors[FOLLOW_SOURCES + layer]);
+}
+
 static void notify_worker(struct reconcile_item *item, enum role role, uint32_t index,
                           const int *listeners)
 {
@@ -126,6 +160,10 @@ static void notify_worker(struct reconcile_item *item, enum role role, uint32_t 
     int descriptors[MESSAGE_DESCRIPTORS_MAX];
 
     TEXT_COPY(message.attachment.pod_namespace, sandbox_governed_namespace(sandbox));
+    if (role == ROLE_CONTROL) {
+        notify_follower(sandbox, channel_to(sandbox->registry, role, index), listeners);
+        return;
+    }
     for (enum link_descriptor i = 0; i < MESSAGE_DESCRIPTORS_MAX; i++)
         descriptors[i] =
             listeners && i < LINK_POLICIES && role_needs_descriptor(role, i) ? listeners[i] : -1;
@@ -138,7 +176,8 @@ static void notify_worker(struct reconcile_item *item, enum role role, uint32_t 
 
 static void send_end_of_list(void *registry, enum role role, uint32_t index)
 {
-    channel_send(channel_to(registry, role, index), MESSAGE_SANDBOX_LIST_END, NULL);
+    channel_send(channel_to(registry, role, index),
+                 role == ROLE_CONTROL ? MESSAGE_FOLLOW_LIST_END : MESSAGE_SANDBOX_LIST_END, NULL);
 }
 
 static void on_idle(struct reconcile_item *item)
@@ -213,7 +252,8 @@ static void on_ack(struct sandbox_registry *registry, const struct peer *from,
 {
     struct sandbox *sandbox = sandbox_find_handle(registry, message->handle);
 
-    if (!sandbox || !reconciler_expects_ack(&sandbox->progress, from->role, message->serial))
+    if (!sandbox ||
+        !reconciler_expects_ack(&sandbox->progress, from->role, from->index, message->serial))
         return;
     if (message->status < 0) {
         struct error error;
@@ -232,6 +272,10 @@ void reconciler_io_handle(struct sandbox_registry *registry, const struct peer *
         on_supervisor_message(registry, message);
     else if (message->type == MESSAGE_ACKNOWLEDGE)
         on_ack(registry, from, &message->body.sandbox);
+    else if (message->type == MESSAGE_FOLLOW_ACKNOWLEDGE)
+        on_ack(registry, from,
+               &(struct sandbox_message){.handle = message->body.follow.handle,
+                                         .serial = message->body.follow.serial});
     else if (message->type == MESSAGE_OPENED || message->type == MESSAGE_CLOSED)
         reconciler_on_worker_change(&registry->reconciler, from->role, from->index,
                                     message->type == MESSAGE_OPENED);

@@ -124,6 +124,7 @@ static const struct schema_key timeout_keys[] = {
     {"connect", config_read_timeout, AT(timeouts.connect_ms)},
     {"idle", config_read_timeout, AT(timeouts.idle_ms)},
     {"approval", config_read_timeout, AT(timeouts.approval_ms)},
+    {"drain", config_read_timeout, AT(timeouts.drain_ms)},
     {0},
 };
 
@@ -215,6 +216,7 @@ static void set_defaults(struct config *config)
     /* Longer than the two hours after which Linux sends a socket's first keepalive. */
     config->timeouts.idle_ms = 3 * 3600000ULL;
     config->timeouts.approval_ms = 60000;
+    config->timeouts.drain_ms = 600000;
     config->cache_size_max = 20 * GIB;
     config->index_lifetime_ms = 60000;
     config->advisories.refresh_ms = 3600000;

@@ -224,7 +224,7 @@ struct config {
     struct ipv4_range stand_ins; /* for a guest that may not have a name's real address */
     struct public_ranges public_ranges;
     struct {
-        uint64_t sniff_ms, connect_ms, idle_ms, approval_ms;
+        uint64_t sniff_ms, connect_ms, idle_ms, approval_ms, drain_ms;
     } timeouts;
     struct upstream_proxy upstream_proxy;
     struct {

@@ -165,9 +165,24 @@ static int write_entry(struct address_map *map, struct address_map_entry *entry,
     return 0;
 }
 
+/* Returns a descriptor, which holds the lock until it is closed. */
+static int lock_file(const struct address_map *map)
+{
+    CLEANUP(fd_close) int fd = openat(map->directory, map->id, O_RDWR | O_CREAT | O_CLOEXEC, 0640);
+
+    if (fd < 0 || fcntl(fd, F_OFD_SETLKW, &(struct flock){.l_type = F_WRLCK}) < 0)
+        return errno_code();
+    return fd_take(&fd);
+}
+
 int address_map_bind(struct address_map *map, uint32_t address, const struct hostname *name,
                      enum address_use use)
 {
+    CLEANUP(fd_close) int lock = -1;
+
+    if (map->has_other_writers && (lock = lock_file(map)) < 0)
+        return lock;
+
     int status = map_file(map, true);
     if (status < 0)
         return status;

@@ -33,7 +33,8 @@ struct address_map {
     const char *id;
     struct address_map_file *file;
     bool is_writable;
-    size_t capacity; /* how many entries the file is known to have space for */
+    bool has_other_writers; /* set it while the dnsd of another instance may be running */
+    size_t capacity;        /* how many entries the file is known to have space for */
 };
 
 void address_map_close(struct address_map *map);

@@ -270,3 +270,17 @@ void http2_server_stop(struct http2_server *server)
         destroy_request(request_of(http2_server_exchange(link)));
     http2_session_stop(&server->session);
 }
+
+void http2_server_go_away(struct http2_server *server)
+{
+    nghttp2_session *nghttp2 = server->session.nghttp2;
+
+    if (server->is_going_away)
+        nghttp2_submit_goaway(nghttp2, NGHTTP2_FLAG_NONE,
+                              nghttp2_session_get_last_proc_stream_id(nghttp2), NGHTTP2_NO_ERROR,
+                              NULL, 0);
+    else
+        nghttp2_submit_shutdown_notice(nghttp2);
+    server->is_going_away = true;
+    watch_wake(&server->session.connection->watch);
+}

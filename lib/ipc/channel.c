@@ -51,6 +51,11 @@ static int transmit(int fd, enum message_type type, const void *body, const int 
     return sendmsg(fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? errno_code() : 0;
 }
 
+int channel_transmit(int fd, enum message_type type, const void *body)
+{
+    return transmit(fd, type, body, NULL, 0);
+}
+
 /* If this process is out of descriptors, the kernel drops some. Those are set to -1. */
 static void unpack_rights(struct msghdr *header, uint32_t present, struct message *message)
 {

@@ -40,5 +40,8 @@ int channel_send(struct channel *channel, enum message_type type, const void *bo
 /* Sends the message after the events that are due, so that a batch wakes the peer only once. */
 int channel_post(struct channel *channel, enum message_type type, const void *body);
 
+/* Sends one message outside the loop. It neither blocks nor queues. */
+MUST_CHECK int channel_transmit(int fd, enum message_type type, const void *body);
+
 /* Receives one message outside the loop. Fails with -EAGAIN, -EPIPE or -EBADMSG. */
 MUST_CHECK int channel_receive(int fd, enum role sender, int flags, struct message *message);

@@ -23,16 +23,16 @@
 #include "lib/ipc/protocol/supervisor_control.h"
 #include "lib/ipc/protocol/supervisor_files.h"
 #include "lib/ipc/protocol/supervisor_worker.h"
+#include "lib/ipc/protocol/take_over.h"
 
 /* The keeper's messages come first, because their numbers are fixed. */
-#define ALL_MESSAGES(MESSAGE)                                                                      \
+#define INNER_MESSAGES(MESSAGE)                                                                    \
     CONTROL_KEEPER_MESSAGES(MESSAGE)                                                               \
     SUPERVISOR_WORKER_MESSAGES(MESSAGE)                                                            \
     SUPERVISOR_CONTROL_MESSAGES(MESSAGE)                                                           \
     SUPERVISOR_FILES_MESSAGES(MESSAGE)                                                             \
     CONTROL_WORKER_MESSAGES(MESSAGE)                                                               \
     CONTROL_LOG_MESSAGES(MESSAGE)                                                                  \
-    CONTROL_PROXYD_MESSAGES(MESSAGE)                                                               \
     CONTROL_PKGCACHE_MESSAGES(MESSAGE)                                                             \
     CONTROL_KEYD_MESSAGES(MESSAGE)                                                                 \
     AUDITD_KEYD_MESSAGES(MESSAGE)                                                                  \
@@ -40,14 +40,20 @@
     KEYD_PROXYD_MESSAGES(MESSAGE)                                                                  \
     PKGCACHE_PROXYD_MESSAGES(MESSAGE)
 
+/* These pass between instances of the gateway, so their numbers are fixed too. */
+#define INSTANCE_MESSAGES(MESSAGE) TAKE_OVER_MESSAGES(MESSAGE) CONTROL_PROXYD_MESSAGES(MESSAGE)
+
+#define ALL_MESSAGES(MESSAGE) INNER_MESSAGES(MESSAGE) INSTANCE_MESSAGES(MESSAGE)
+
 #define MESSAGE_ENUMERATOR(type, senders, body) type,
 
 enum message_type {
-    ALL_MESSAGES(MESSAGE_ENUMERATOR)
+    INNER_MESSAGES(MESSAGE_ENUMERATOR)
     /* These two are never sent. A handler gets them when a peer's channel opens or closes. */
     MESSAGE_OPENED,
     MESSAGE_CLOSED,
-    MESSAGE_TYPE_COUNT,
+    MESSAGE_UNUSED = TAKE_OVER_FIRST_MESSAGE - 1,
+    INSTANCE_MESSAGES(MESSAGE_ENUMERATOR) MESSAGE_TYPE_COUNT,
 };
 
 union message_body {
@@ -80,6 +86,11 @@ union message_body {
     struct vm_message vm;
     struct exec_message exec;
     struct keeper_reply_message keeper_reply;
+    struct instance_message instance;
+    struct offer_message offer;
+    struct inherited_link_message inherited_link;
+    struct firewall_message firewall;
+    struct follow_message follow;
     uint64_t serial;
 };
 

@@ -9,6 +9,7 @@
 enum {
     TICK_MS = 20,
     BURST_MS = 100,
+    DEBT_BURSTS_MAX = 10,
     REFILL_MAX_MS = 10000, /* enough to fill any bucket; prevents overflow */
 };
 
@@ -36,6 +37,27 @@ void rate_limiter_stop(struct rate_limiter *limiter)
     timer_stop(&limiter->tick);
 }
 
+static void refill(struct rate_bucket *bucket)
+{
+    const uint64_t now_ms = clock_now_ms(), total = *bucket->total;
+    const uint64_t elapsed_ms = now_ms - bucket->refilled_ms;
+    const uint64_t burst = MAX(bucket->rate * BURST_MS / 1000, BURST_MIN);
+    const uint64_t credit =
+        bucket->tokens + MIN(elapsed_ms, (uint64_t)REFILL_MAX_MS) * bucket->rate / 1000;
+
+    /* Whatever was sent before a long silence, or before the first refill, has been paid for. */
+    if (bucket->refilled_ms == 0 || elapsed_ms >= REFILL_MAX_MS)
+        bucket->debt = 0;
+    else
+        bucket->debt += total - MIN(total, bucket->total_seen);
+
+    const uint64_t repaid = MIN(bucket->debt, credit);
+    bucket->debt = MIN(bucket->debt - repaid, DEBT_BURSTS_MAX * burst);
+    bucket->tokens = MIN(burst, credit - repaid);
+    bucket->total_seen = total;
+    bucket->refilled_ms = now_ms;
+}
+
 ssize_t rate_bucket_available(struct rate_bucket *bucket, size_t size)
 {
     if (*bucket->total >= bucket->limit)
@@ -43,12 +65,7 @@ ssize_t rate_bucket_available(struct rate_bucket *bucket, size_t size)
     size = MIN(size, bucket->limit - *bucket->total);
     if (bucket->rate == 0)
         return (ssize_t)size;
-
-    uint64_t now_ms = clock_now_ms(), burst = MAX(bucket->rate * BURST_MS / 1000, BURST_MIN);
-    bucket->tokens =
-        MIN(burst, bucket->tokens + MIN(now_ms - bucket->refilled_ms, (uint64_t)REFILL_MAX_MS) *
-                                        bucket->rate / 1000);
-    bucket->refilled_ms = now_ms;
+    refill(bucket);
     if (bucket->tokens < MIN(size, BURST_MIN / 2))
         return -EAGAIN;
     /*
@@ -60,7 +77,8 @@ ssize_t rate_bucket_available(struct rate_bucket *bucket, size_t size)
 
 static void bucket_consume(struct rate_bucket *bucket, size_t size)
 {
-    *bucket->total += size;
+    __atomic_fetch_add(bucket->total, size, __ATOMIC_RELAXED);
+    bucket->total_seen += size;
     bucket->tokens -= MIN(bucket->tokens, size);
 }
 

@@ -15,6 +15,8 @@ struct rate_bucket {
     uint64_t limit;
     uint64_t rate; /* bytes per second, or 0 for no limit */
     uint64_t tokens, refilled_ms;
+    /* During a take-over, another process adds to `total` too. Its bytes use up tokens here. */
+    uint64_t total_seen, debt;
 };
 
 struct rate_limiter {

@@ -83,6 +83,14 @@ void acceptor_open(struct acceptor *acceptor, struct event_base *loop, int liste
     resume_accepting(acceptor);
 }
 
+void acceptor_set_active(struct acceptor *acceptor, bool is_active)
+{
+    if (!watch_is_open(&acceptor->watch))
+        return;
+    timer_stop(&acceptor->pause);
+    watch_want(&acceptor->watch, is_active ? WATCH_READ : 0);
+}
+
 void acceptor_close(struct acceptor *acceptor)
 {
     timer_stop(&acceptor->pause);

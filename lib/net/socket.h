@@ -38,4 +38,6 @@ struct acceptor {
 /* Takes ownership of `listener`, which must be non-blocking. */
 void acceptor_open(struct acceptor *acceptor, struct event_base *loop, int listener,
                    acceptor_handler *handler, void *owner);
+/* While it is not active, connections wait in the backlog. Does nothing if it is not open. */
+void acceptor_set_active(struct acceptor *acceptor, bool is_active);
 void acceptor_close(struct acceptor *acceptor);

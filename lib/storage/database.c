@@ -17,6 +17,7 @@
 enum {
     CHECKPOINT_DELAY_MS = 1000,
     CHECKPOINT_PASSES_MAX = 8,
+    BUSY_WAIT_MS = 500, /* for the pkgcache of another instance, during a take-over */
 };
 
 /* A cached statement. There is one for each SQL literal, so the source bounds their number. */
@@ -125,7 +126,10 @@ int database_connect(const char *path, sqlite3 **connection)
      */
     if (!vfs)
         vfs = space_measure(directory).free < JOURNAL_INDEX_ROOM ? "unix-excl" : "unix";
-    return sqlite3_open_v2(path, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, vfs);
+
+    const int status =
+        sqlite3_open_v2(path, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, vfs);
+    return status == SQLITE_OK ? sqlite3_busy_timeout(*connection, BUSY_WAIT_MS) : status;
 }
 
 /* Copies a database without creating or changing a file: no lock, and the index in memory. */

@@ -149,11 +149,14 @@ static int put_sandbox(struct sandbox_table *sandbox_table, struct message *mess
     void *owner = sandbox_table->worker->owner;
     bool is_new = !sandbox;
 
+    if (is_new && message->body.sandbox.is_policy_only)
+        return 0;
     if (is_new && !(sandbox = add_sandbox(sandbox_table, &message->body.sandbox)))
         return -ENOMEM;
     sandbox->stale = false;
     /* a pooled VM is renamed when it is claimed */
-    sandbox->identity = message->body.sandbox.identity;
+    if (!message->body.sandbox.is_policy_only)
+        sandbox->identity = message->body.sandbox.identity;
 
     int status = acquire_layers(sandbox_table, sandbox, message);
     if (status == 0 && sandbox_table->worker->role != ROLE_KEYD)
@@ -182,11 +185,12 @@ void sandbox_table_handle_message(struct sandbox_table *sandbox_table, struct me
 
     switch (message->type) {
     case MESSAGE_OPENED:
+    case MESSAGE_SANDBOX_LIST_BEGIN:
     case MESSAGE_SANDBOX_LIST_END:
         for (size_t slot = 0; sandbox_table->count > 0 && slot < ARRAY_SIZE(sandbox_table->slots);
              slot++) {
             struct sandbox_entry *sandbox = sandbox_table->slots[slot];
-            if (sandbox && message->type == MESSAGE_OPENED)
+            if (sandbox && message->type != MESSAGE_SANDBOX_LIST_END)
                 sandbox->stale = true;
             else if (sandbox && sandbox->stale)
                 remove_sandbox(sandbox_table, sandbox);

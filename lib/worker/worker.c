@@ -91,6 +91,10 @@ static void on_supervisor_message(void *owner, struct message *message)
             exit_for_restart("cannot take in new settings");
         worker->handler(worker->owner, supervisor, message);
         break;
+    case MESSAGE_INSTANCE:
+        worker->instance = message->body.instance;
+        worker->handler(worker->owner, supervisor, message);
+        break;
     case MESSAGE_STOP:
         worker->handler(worker->owner, supervisor, message);
         event_base_loopbreak(worker->loop);
@@ -103,8 +107,11 @@ static void on_supervisor_message(void *owner, struct message *message)
 static void send_heartbeat(void *owner)
 {
     struct worker *worker = owner;
+    const bool is_drained =
+        worker_is_draining(worker) && !(worker->has_clients && worker->has_clients(worker->owner));
 
-    channel_send(worker_channel(worker, ROLE_SUPERVISOR, 0), MESSAGE_HEARTBEAT, NULL);
+    channel_send(worker_channel(worker, ROLE_SUPERVISOR, 0),
+                 is_drained ? MESSAGE_DRAINED : MESSAGE_HEARTBEAT, NULL);
     timer_start(&worker->heartbeat, HEARTBEAT_MS);
 }
 
@@ -138,6 +145,7 @@ int worker_init(struct worker *worker, enum role role, worker_handler *handler, 
         return FAIL(error, -EINVAL, "this program is part of 'postern serve', which starts it");
     fd_close(&hello->descriptors[HELLO_SETTINGS]);
     worker->index = hello->body.hello.index;
+    worker->instance = hello->body.hello.instance;
     worker->home = fd_take(&hello->descriptors[HELLO_HOME]);
     worker->shared = fd_take(&hello->descriptors[HELLO_SHARED]);
     worker->trust = fd_take(&hello->descriptors[HELLO_TRUST]);

@@ -25,8 +25,8 @@ struct peer {
 
 /*
  * Receives each peer's messages, with MESSAGE_OPENED before the first and MESSAGE_CLOSED after the
- * last. From the supervisor it receives MESSAGE_SETTINGS after the settings have changed, and
- * MESSAGE_STOP just before the loop ends.
+ * last. From the supervisor it receives MESSAGE_SETTINGS after the settings have changed,
+ * MESSAGE_INSTANCE after `instance` has changed, and MESSAGE_STOP just before the loop ends.
  */
 typedef void worker_handler(void *owner, struct peer *from, struct message *message);
 
@@ -41,6 +41,8 @@ struct worker {
     struct recorder recorder;
     struct timer heartbeat;
     struct peer peers[ROLE_COUNT][WORKERS_MAX];
+    struct instance_message instance;
+    bool (*has_clients)(void *owner); /* may be NULL; a draining instance stays while it is true */
     worker_handler *handler;
     void *owner;
 };
@@ -58,6 +60,24 @@ int worker_run(struct worker *worker, int status, const struct error *error);
 static inline bool worker_is_read_only(const struct worker *worker)
 {
     return worker->settings->read_only_roles != 0;
+}
+
+/* Whether the worker takes new connections and datagrams from its listeners. */
+static inline bool worker_is_accepting(const struct worker *worker)
+{
+    return worker->instance.stage == INSTANCE_SERVING ||
+           worker->instance.stage == INSTANCE_HANDING_OVER;
+}
+
+/* Whether a newer instance of the gateway has taken over the stored state. */
+static inline bool worker_has_successor(const struct worker *worker)
+{
+    return worker->instance.stage >= INSTANCE_HANDING_OVER;
+}
+
+static inline bool worker_is_draining(const struct worker *worker)
+{
+    return worker->instance.stage == INSTANCE_DRAINING;
 }
 
 static inline struct channel *worker_channel(struct worker *worker, enum role role, uint32_t index)

@@ -156,8 +156,8 @@ static int open_listener(const struct yard_port *port, int type, uint16_t number
         {0, IPPROTO_IP, IP_TRANSPARENT, 1},
         {0, SOL_SOCKET, SO_MARK, (int)port->mark},
         {SOCK_DGRAM, IPPROTO_IP, IP_PKTINFO, 1},
-        {SOCK_DGRAM, SOL_SOCKET, SO_REUSEADDR,
-         number == YARD_DNS_PORT}, /* shares the port with the yard's wildcard socket */
+        /* The yard's wildcard socket has this port too, or an instance that drains may. */
+        {SOCK_DGRAM, SOL_SOCKET, SO_REUSEADDR, 1},
         /* Accepted connections inherit these. */
         {SOCK_STREAM, SOL_SOCKET, SO_REUSEADDR, 1},
         {SOCK_STREAM, IPPROTO_TCP, TCP_NODELAY, 1},
@@ -180,6 +180,24 @@ static int open_listener(const struct yard_port *port, int type, uint16_t number
         (type == SOCK_STREAM && listen(fd, BACKLOG) < 0))
         return errno_code();
     return fd_take(&fd);
+}
+
+void port_inherit_listeners(struct yard_port *port, int *listeners)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(port->listeners); i++) {
+        struct sockaddr_in bound = {0};
+
+        port->listeners[i] = fd_take(&listeners[i]);
+        if (getsockname(port->listeners[i], (struct sockaddr *)&bound,
+                        &(socklen_t){sizeof(bound)}) < 0)
+            continue;
+        if (i == LINK_TCP)
+            port->listener_address = ntohl(bound.sin_addr.s_addr);
+        if (i >= LINK_RELAYS) {
+            port->udp.ports[i - LINK_RELAYS] = ntohs(bound.sin_port);
+            port->udp.count = (uint32_t)(i - LINK_RELAYS + 1);
+        }
+    }
 }
 
 void port_close_listeners(struct yard_port *port)

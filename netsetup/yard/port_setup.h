@@ -29,6 +29,9 @@ MUST_CHECK int port_connect(struct yard *yard, struct yard_port *port, struct er
 MUST_CHECK int port_set_udp_listeners(struct yard *yard, struct yard_port *port,
                                       const struct udp_ports *wanted, struct error *error);
 
+/* Takes the LINK_SOCKET_COUNT listeners that the port has under the gateway being taken over. */
+void port_inherit_listeners(struct yard_port *port, int *listeners);
+
 void port_close_listeners(struct yard_port *port);
 
 /*

@@ -112,10 +112,30 @@ static void format_pin_path(const struct yard *yard, char *path, size_t size)
     text_format(path, size, "/proc/self/fd/%d/" PIN_NAME, yard->state_directory);
 }
 
+/* The old gateway may have pinned the yard in a mount namespace that ends with it. */
+static int pin_inherited_namespace(const struct yard *yard)
+{
+    CLEANUP(fd_close)
+    int pinned = openat(yard->state_directory, PIN_NAME, O_RDONLY | O_CREAT | O_CLOEXEC, 0400);
+    char pin[64];
+
+    if (pinned >= 0 && ioctl(pinned, NS_GET_NSTYPE) == CLONE_NEWNET)
+        return 0;
+    if (pinned < 0 || setns(yard->namespace, CLONE_NEWNET) < 0)
+        return errno_code();
+    format_pin_path(yard, pin, sizeof(pin));
+
+    const int status = mount(OWN_NAMESPACE, pin, NULL, MS_BIND, NULL) < 0 ? errno_code() : 0;
+    return_to_host(yard);
+    return status;
+}
+
 static int find_or_make_namespace(struct yard *yard)
 {
     char pin[64];
 
+    if (yard->is_inherited)
+        return pin_inherited_namespace(yard);
     yard->namespace = openat(yard->state_directory, PIN_NAME, O_RDONLY | O_CREAT | O_CLOEXEC, 0400);
     if (yard->namespace < 0)
         return errno_code();
@@ -143,6 +163,16 @@ void yard_unpin(struct yard *yard)
         unlinkat(yard->state_directory, PIN_NAME, 0);
 }
 
+static void add_firewall(const struct yard *yard, struct nft_batch *nft)
+{
+    ruleset_write(nft, yard->workers);
+    for (size_t slot = 0; slot < ARRAY_SIZE(yard->admitted); slot++)
+        if (yard->admitted[slot] &&
+            (!yard->admitted[slot]->is_external_tap ||
+             rtnl_find_link(yard->route, port_link_name(yard->admitted[slot]).text) > 0))
+            ruleset_change_port(nft, yard->admitted[slot], true);
+}
+
 static int write_firewall(struct yard *yard)
 {
     struct nft_batch nft;
@@ -152,21 +182,44 @@ static int write_firewall(struct yard *yard)
         return status;
 
     nft_begin(&nft);
-    ruleset_write(&nft, yard->workers);
-    for (size_t slot = 0; slot < ARRAY_SIZE(yard->admitted); slot++)
-        if (yard->admitted[slot] &&
-            (!yard->admitted[slot]->is_external_tap ||
-             rtnl_find_link(yard->route, port_link_name(yard->admitted[slot]).text) > 0))
-            ruleset_change_port(&nft, yard->admitted[slot], true);
+    add_firewall(yard, &nft);
     status = nft_commit(&nft, yard->filter);
     if (status == 0)
         yard->ruleset_generation = before + 1;
     return status;
 }
 
+struct firewall_message yard_describe_firewall(const struct yard *yard)
+{
+    struct firewall_message firewall = {.generation = yard->ruleset_generation};
+    struct nft_batch nft;
+
+    nft_begin(&nft);
+    add_firewall(yard, &nft);
+    if (nft.messages.failed)
+        random_fill(&firewall.digest, sizeof(firewall.digest));
+    else
+        firewall.digest = digest_of(buffer_slice(&nft.messages));
+    buffer_free(&nft.messages);
+    return firewall;
+}
+
+int yard_take_firewall(struct yard *yard, const struct firewall_message *inherited)
+{
+    const struct firewall_message wanted = yard_describe_firewall(yard);
+
+    yard->is_inherited = false;
+    yard->ruleset_generation = inherited->generation;
+    return digest_equal(&wanted.digest, &inherited->digest) ? 0 : write_firewall(yard);
+}
+
 int yard_repair_firewall(struct yard *yard)
 {
     uint32_t generation = 0;
+
+    if (yard->is_inherited)
+        return 0;
+
     int status = nft_read_generation(yard->filter, &generation);
 
     if (status < 0 || generation == yard->ruleset_generation)
@@ -181,10 +234,13 @@ int yard_change_firewall(struct yard *yard, struct yard_port *port, bool admit)
 
     if (port->admitted == admit)
         return 0;
-    nft_begin(&nft);
-    ruleset_change_port(&nft, port, admit);
 
-    int status = nft_commit(&nft, yard->filter);
+    int status = 0;
+    if (!yard->is_inherited) {
+        nft_begin(&nft);
+        ruleset_change_port(&nft, port, admit);
+        status = nft_commit(&nft, yard->filter);
+    }
     if (status == 0)
         yard->ruleset_generation++;
     else if (!admit)
@@ -312,7 +368,7 @@ int yard_open(struct yard *yard, int state_directory, const struct config *confi
         status = open_sockets(yard);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot make the yard's network namespace");
-    status = write_firewall(yard);
+    status = yard->is_inherited ? 0 : write_firewall(yard);
     if (status < 0)
         return FAIL_CAUSE(error, status,
                           "cannot load the yard's nftables rules, which need the kernel's "
@@ -321,4 +377,12 @@ int yard_open(struct yard *yard, int state_directory, const struct config *confi
     if (status == 0)
         status = yard_ensure_bridge(yard, 0);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot set up the yard's bridge") : 0;
+}
+
+int yard_inherit(struct yard *yard, int state_directory, int namespace, const struct config *config,
+                 struct error *error)
+{
+    yard->is_inherited = true;
+    yard->namespace = namespace;
+    return yard_open(yard, state_directory, config, error);
 }

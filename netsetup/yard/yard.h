@@ -19,6 +19,7 @@ struct yard {
     int wildcard_dns_socket; /* see open_wildcard_dns_socket() */
     uint32_t workers, gateway_address;
     uint32_t ruleset_generation; /* the value expected if only the supervisor has made commits */
+    bool is_inherited;           /* see yard_inherit() */
     uint32_t listener_counter;
     int bridges[SANDBOXES_MAX / YARD_BRIDGE_PORTS + 1]; /* interface indexes; 0 until set up */
     struct yard_port *admitted[SANDBOXES_MAX + 1];
@@ -33,6 +34,18 @@ static inline bool yard_is_open(const struct yard *yard)
 /* Opens the existing yard, or creates one. Its firewall then admits no sandbox. */
 MUST_CHECK int yard_open(struct yard *yard, int state_directory, const struct config *config,
                          struct error *error);
+
+/*
+ * Opens the yard of a running gateway, and takes `namespace`. The firewall stays as it is until
+ * yard_take_firewall(): yard_change_firewall() only notes which ports it is to admit.
+ */
+MUST_CHECK int yard_inherit(struct yard *yard, int state_directory, int namespace,
+                            const struct config *config, struct error *error);
+/* Describes the rules that this supervisor has written, for the one that takes over. */
+struct firewall_message yard_describe_firewall(const struct yard *yard);
+/* Writes the rules, unless they equal `inherited`. A rewrite forgets the MACs that were learned. */
+MUST_CHECK int yard_take_firewall(struct yard *yard, const struct firewall_message *inherited);
+
 /* Removes the bind mount, so that the yard disappears when this process exits. */
 void yard_unpin(struct yard *yard);
 

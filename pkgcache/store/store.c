@@ -204,13 +204,27 @@ static int read_totals(struct cache_store *store)
     return 0;
 }
 
+void store_recount(struct cache_store *store)
+{
+    ignore_result(read_totals(store));
+}
+
+static bool is_being_written(const struct cache_store *store, const char *name)
+{
+    CLEANUP(fd_close) int fd = openat(store->directory, name, O_RDONLY | O_CLOEXEC);
+    struct flock lock = {.l_type = F_RDLCK};
+
+    return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 static int remove_temp_files(const struct cache_store *store)
 {
     CLEANUP(listing_free) struct directory_listing leftovers = {0};
     const int status = directory_list(store->directory, TEMP_FILE_SUFFIX, &leftovers);
 
     for (size_t i = 0; i < leftovers.count; i++)
-        unlinkat(store->directory, leftovers.names[i], 0);
+        if (!is_being_written(store, leftovers.names[i]))
+            unlinkat(store->directory, leftovers.names[i], 0);
     return status;
 }
 

@@ -69,6 +69,9 @@ MUST_CHECK int store_open(struct cache_store *store, int home, uint64_t size_max
 MUST_CHECK int store_open_to_read(struct cache_store *store, int home, uint64_t size_max,
                                   struct event_base *loop, struct error *error);
 
+/* Reads the store's size again, after another instance of the gateway has added files. */
+void store_recount(struct cache_store *store);
+
 bool store_has(const struct cache_store *store, const struct store_object *object);
 /* Opens an object to read, and counts a use. If the file has vanished, the object is removed. */
 MUST_CHECK int store_open_object(struct cache_store *store, const struct store_object *object);

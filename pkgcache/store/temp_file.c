@@ -12,8 +12,10 @@ int temp_file_open(struct temp_file *temp, const struct cache_store *store, unsi
     *temp = (struct temp_file){.reservations = &store->reservations, .directory = store->directory};
     TEXT_FORMAT(temp->name, "%016" PRIx64 TEMP_FILE_SUFFIX, random_number());
     temp->fd = openat(temp->directory, temp->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
-    return temp->fd < 0 ? errno_code()
-                        : multi_hasher_start(&temp->hasher, kinds | CHECKSUM_BIT(SHA256));
+    /* The lock keeps a new instance's pkgcache from taking the file for a leftover. */
+    if (temp->fd < 0 || fcntl(temp->fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) < 0)
+        return errno_code();
+    return multi_hasher_start(&temp->hasher, kinds | CHECKSUM_BIT(SHA256));
 }
 
 int temp_file_write(struct temp_file *temp, struct slice bytes)

@@ -172,7 +172,7 @@ void approvals_handle_message(struct proxy *proxy, const struct message *message
 {
     LIST_EACH(link, &proxy->approvals) {
         struct pending_approval *approval = CONTAINER_OF(link, struct pending_approval, in_proxy);
-        if (message->type == MESSAGE_OPENED && !approval->is_granted) {
+        if (message->type != MESSAGE_APPROVAL_ANSWER && !approval->is_granted) {
             send_to_control(approval, MESSAGE_APPROVAL_REQUEST, REASON_NONE);
         } else if (message->type == MESSAGE_APPROVAL_ANSWER &&
                    message->body.approval.serial == approval->message.serial) {

@@ -1,5 +1,7 @@
 #include "proxyd/core/flow.h"
 
+#include <stdatomic.h>
+
 #include "proxyd/core/records.h"
 
 enum {
@@ -7,7 +9,30 @@ enum {
     SPARE_DESCRIPTORS_MAX = 512,
     /* A sandbox can always have a few slots, however many the other sandboxes hold. */
     RESERVED_SLOTS_MAX = 8,
+    /* Each instance has its own rings, and so its own serials. JSON keeps 53 bits of a number. */
+    FLOW_ID_INSTANCE_SHIFT = 50,
 };
+
+void flow_publish_slot_count(const struct proxy_sandbox *sandbox)
+{
+    const struct proxy *proxy = sandbox->proxy;
+
+    if (proxy->counts_by_slot)
+        atomic_store_explicit(
+            &proxy->counts_by_slot[sandbox->entry.handle.slot][proxy->worker.instance.number],
+            (uint32_t)sandbox->slot_count, memory_order_relaxed);
+}
+
+static size_t count_slots_in_other_instances(const struct proxy_sandbox *sandbox)
+{
+    const struct proxy *proxy = sandbox->proxy;
+    size_t count = 0;
+
+    for (uint32_t number = 0; proxy->counts_by_slot && number < INSTANCES_MAX; number++)
+        if (proxy->worker.instance.others >> number & 1)
+            count += proxy->counts_by_slot[sandbox->entry.handle.slot][number];
+    return count;
+}
 
 int flow_acquire_slot(struct proxy_sandbox *sandbox, struct error *error)
 {
@@ -22,15 +47,18 @@ int flow_acquire_slot(struct proxy_sandbox *sandbox, struct error *error)
     const size_t for_others = held < reserved ? 0 : MIN((sandboxes - 1) * reserved, capacity / 2);
     const uint64_t limit =
         eval_limit(&sandbox->entry.policy_context, LIMIT_CONNECTIONS, POLICY_DEFAULT_CONNECTIONS);
+    const size_t elsewhere = count_slots_in_other_instances(sandbox);
 
-    if (held >= limit || proxy->slot_count + proxy->draining_count + for_others >= capacity)
+    if (held + elsewhere >= limit ||
+        proxy->slot_count + proxy->draining_count + for_others >= capacity)
         socket_budget_reap(&sandbox->sockets);
-    if (sandbox->slot_count + sandbox->sockets.draining_count >= limit)
+    if (sandbox->slot_count + sandbox->sockets.draining_count + elsewhere >= limit)
         return FAIL_REASON(error, -EDQUOT, REASON_CONNECTION_LIMIT, "too many connections");
     if (proxy->slot_count + proxy->draining_count + for_others >= capacity)
         return FAIL_REASON(error, -EMFILE, REASON_BUSY, "too few descriptors");
     sandbox->slot_count++;
     proxy->slot_count++;
+    flow_publish_slot_count(sandbox);
     return 0;
 }
 
@@ -38,6 +66,7 @@ void flow_release_slot(struct proxy_sandbox *sandbox)
 {
     sandbox->slot_count--;
     sandbox->proxy->slot_count--;
+    flow_publish_slot_count(sandbox);
 }
 
 void *flow_admit(struct flow_info *flow, size_t size)
@@ -53,6 +82,7 @@ void *flow_admit(struct flow_info *flow, size_t size)
         return NULL;
     }
     flow->id = ring_next_serial(&proxy->worker.recorder.ring) * WORKERS_MAX + proxy->worker.index;
+    flow->id += (uint64_t)proxy->worker.instance.number << FLOW_ID_INSTANCE_SHIFT;
     timer_ensure(&proxy->sweep, FLOW_SWEEP_MS);
     return memory;
 }

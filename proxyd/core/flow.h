@@ -76,6 +76,9 @@ static inline struct authority flow_original_destination(const struct flow_info 
 MUST_CHECK int flow_acquire_slot(struct proxy_sandbox *sandbox, struct error *error);
 void flow_release_slot(struct proxy_sandbox *sandbox);
 
+/* Tells other instances of the gateway how many slots the sandbox holds in this one. */
+void flow_publish_slot_count(const struct proxy_sandbox *sandbox);
+
 /*
  * Admits a new flow: acquires its slot, sets `flow->id`, and returns `size` bytes, uninitialised,
  * for the caller's struct. Otherwise records the denial and returns NULL. The caller frees the

@@ -36,6 +36,8 @@ struct proxy {
     size_t descriptor_limit;
     size_t cache_descriptors; /* the most that the cache of package verdicts may hold */
     size_t slot_count, draining_count;
+    connection_counts *counts_by_slot; /* shared with other instances of the gateway; may be NULL */
+    uint64_t drain_began_ms;
     struct timer sweep; /* runs while any slot is in use or any socket is draining */
 
     struct list approvals; /* those that are pending, of all sandboxes */

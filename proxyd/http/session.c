@@ -13,12 +13,17 @@
 
 #define HTTP2_PREFACE_START "PRI * HTTP/2.0\r\n"
 
+enum {
+    GO_AWAY_WAIT_MS = 1000 /* for the requests that crossed the first GOAWAY */
+};
+
 struct http_session {
     struct downstream *client;
     const struct http_session_calls *calls;
     void *owner;
     struct upstream_pool pool;
     bool is_http2;
+    uint64_t next_go_away_ms; /* 0 before the first GOAWAY, and UINT64_MAX after the second */
     union {
         struct http_server http1;
         struct http2_server http2;
@@ -129,6 +134,9 @@ static void on_request(void *owner, struct exchange *exchange)
     struct authority host = {0};
 
     client->flow.protocol = client->flow.inspected ? FLOW_HTTPS : FLOW_HTTP;
+    /* The client's next connection goes to the instance that has taken over. */
+    if (worker_is_draining(&flow_proxy(&client->flow)->worker) && !is_connect)
+        exchange->request.keep_alive = false;
     if (client->refusal != REASON_NONE) {
         exchange->request.keep_alive = false;
         refusal_send(exchange, client->refusal, &client->target, NULL);
@@ -195,6 +203,7 @@ struct http_session *http_session_new(struct downstream *client,
     session->client = client;
     session->calls = calls;
     session->owner = owner;
+    session->next_go_away_ms = 0;
     session->is_http2 =
         (client->flow.inspected && slice_is(tls_stream_protocol(&client->stream), "h2")) ||
         slice_starts_with(buffer_slice(&client->pending), HTTP2_PREFACE_START);
@@ -243,12 +252,34 @@ void http_session_keep_alive(struct http_session *session, uint64_t now_ms)
         session->http1.last_activity_ms = now_ms;
 }
 
+/*
+ * Some clients abandon their open streams at a GOAWAY. So a busy session gets one only when half of
+ * the time to drain has passed.
+ */
+static void drain_http2(struct http_session *session, uint64_t now_ms)
+{
+    const struct flow_info *flow = &session->client->flow;
+    const struct proxy *proxy = flow_proxy(flow);
+
+    if (!worker_is_draining(&proxy->worker) || now_ms < session->next_go_away_ms)
+        return;
+    if (session->next_go_away_ms > 0)
+        session->next_go_away_ms = UINT64_MAX;
+    else if (session->http2.session.stream_count == 0 ||
+             now_ms > proxy->drain_began_ms + flow_config(flow)->timeouts.drain_ms / 2)
+        session->next_go_away_ms = now_ms + GO_AWAY_WAIT_MS;
+    else
+        return;
+    http2_server_go_away(&session->http2);
+}
+
 void http_session_sweep(struct http_session *session, uint64_t now_ms)
 {
     const struct config *config = flow_config(&session->client->flow);
     bool is_busy, is_overdue;
 
     if (session->is_http2) {
+        drain_http2(session, now_ms);
         is_busy = session->http2.session.stream_count > 0;
         is_overdue = now_ms > session->http2.session.last_activity_ms + config->timeouts.idle_ms;
     } else {

@@ -226,8 +226,14 @@ void udp_listeners_open(struct proxy_sandbox *sandbox, int *sockets)
         watch_init(&listener->watch, sandbox->proxy->worker.loop, fd_take(&sockets[i]),
                    on_guest_ready, listener);
         proxy_sandbox_charge(sandbox, &listener->watch);
-        watch_want(&listener->watch, WATCH_READ);
     }
+}
+
+void udp_listeners_set_active(struct proxy_sandbox *sandbox, bool is_active)
+{
+    LIST_EACH(link, &sandbox->udp_listeners)
+        watch_want(&CONTAINER_OF(link, struct udp_listener, link)->watch,
+                   is_active ? WATCH_READ : 0);
 }
 
 void udp_listeners_close(struct proxy_sandbox *sandbox)

@@ -28,6 +28,11 @@ enum {
     RESTART_DELAY_MAX_MS = 1000,
 };
 
+static bool has_successor(const struct child_table *table)
+{
+    return table->descriptors->instance.stage >= INSTANCE_HANDING_OVER;
+}
+
 static struct child_process *child_at(struct child_table *table, uint32_t role, uint32_t index)
 {
     return &table->all[role * WORKERS_MAX + index];
@@ -117,6 +122,8 @@ static void on_message(void *owner, struct message *message)
     child->silent_ticks = 0;
     switch (message->type) {
     case MESSAGE_HEARTBEAT:
+    case MESSAGE_DRAINED:
+        child->is_drained = message->type == MESSAGE_DRAINED;
         child->state = CHILD_RUNNING;
         table->handlers->on_heartbeat(table->owner);
         break;
@@ -129,6 +136,9 @@ static void on_message(void *owner, struct message *message)
         peer = find_peer(table, &message->body.peer);
         if (peer && talks_to(child, peer) && !table->is_shutting_down)
             connect_peers(child, peer);
+        if (child->role == ROLE_CONTROL && message->body.peer.role == ROLE_CONTROL &&
+            !has_successor(table))
+            table->handlers->on_follower_lost(table->owner, message->body.peer.index);
         break;
     case MESSAGE_WORKER_STUCK:
         peer = find_peer(table, &message->body.peer);
@@ -143,11 +153,13 @@ static void on_message(void *owner, struct message *message)
 static int spawn(struct child_process *child, struct error *error)
 {
     struct child_table *table = child->table;
-    char name[64], path[PATH_MAX];
+    const char *name = role_describe(child->role)->name;
+    char path[PATH_MAX];
     int ends[2];
 
-    TEXT_FORMAT(name, "postern-%s", role_describe(child->role)->name);
-    int status = process_find_own_program(name, path, sizeof(path), error);
+    int status =
+        programs_find(&table->programs, has_successor(table) ? PROGRAM_FOLLOWER : child->role, path,
+                      sizeof(path), error);
     if (status < 0)
         return status;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -194,7 +206,8 @@ static void restart(void *owner)
     struct child_process *child = owner;
     struct error error;
 
-    if (child->table->is_shutting_down || child->state != CHILD_STOPPED || !is_enabled(child))
+    if (child->table->is_shutting_down || has_successor(child->table) ||
+        child->state != CHILD_STOPPED || !is_enabled(child))
         return;
     if (spawn(child, &error) < 0) {
         log_line("%s", error.text);
@@ -206,6 +219,7 @@ int children_start(struct child_table *table, struct error *error)
 {
     const uint32_t workers = table->settings->current.config.workers;
 
+    programs_open(&table->programs);
     for (enum role role = ROLE_AUDITD; role <= ROLE_EXPORTER; role++) {
         for (uint32_t index = 0; index < (role_describe(role)->sharded ? workers : 1); index++) {
             struct child_process *child = child_at(table, role, index);
@@ -305,6 +319,42 @@ void children_replace_exporter(struct child_table *table)
     exporter->is_being_replaced = true;
     children_stop(table, ROLE_BIT(ROLE_EXPORTER));
     restart(exporter); /* if none was running; otherwise its exit starts the new one */
+}
+
+static void send_instance(struct child_table *table)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(table->all); i++)
+        channel_send(&table->all[i].channel, MESSAGE_INSTANCE, &table->descriptors->instance);
+}
+
+void children_set_stage(struct child_table *table, enum instance_stage stage)
+{
+    table->descriptors->instance.stage = stage;
+    send_instance(table);
+    for (size_t i = 0; i < ARRAY_SIZE(table->all); i++)
+        if (table->all[i].table)
+            restart(&table->all[i]);
+}
+
+void children_set_other_instances(struct child_table *table, uint32_t others)
+{
+    if (others == table->descriptors->instance.others)
+        return;
+    table->descriptors->instance.others = others;
+    send_instance(table);
+}
+
+int children_start_follower(struct child_table *table, struct error *error)
+{
+    return spawn(child_at(table, ROLE_CONTROL, 0), error);
+}
+
+bool children_are_drained(const struct child_table *table)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(table->all); i++)
+        if (table->all[i].state != CHILD_STOPPED && !table->all[i].is_drained)
+            return false;
+    return true;
 }
 
 void children_begin_shutdown(struct child_table *table)

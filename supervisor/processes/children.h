@@ -3,6 +3,7 @@
 
 #include "lib/audit/recorder.h"
 #include "supervisor/processes/descriptors.h"
+#include "supervisor/processes/programs.h"
 
 /* One worker process. The entry stays in place across restarts. */
 struct child_process {
@@ -20,6 +21,7 @@ struct child_process {
     unsigned silent_ticks;    /* since its last message */
     uint64_t spared_until_ms; /* it was seen waiting for the disk, and is not killed before this */
     bool was_killed_as_hung;
+    bool is_drained;
     bool is_being_replaced; /* it was asked to exit, and restarts with no alert and no delay */
 
     struct timer restart;
@@ -31,6 +33,8 @@ struct child_handlers {
     /* A new process has been started. None of its messages has been handled yet. */
     void (*on_spawn)(void *owner, struct child_process *child);
     void (*on_heartbeat)(void *owner);
+    /* control has lost its channel to the follower of that instance. */
+    void (*on_follower_lost)(void *owner, uint32_t instance);
     /* Gets every message that is not about the workers' own health and channels. */
     void (*on_request)(void *owner, struct child_process *child, struct message *message);
 };
@@ -39,11 +43,12 @@ struct child_handlers {
 struct child_table {
     struct event_base *loop;
     const struct settings_store *settings;
-    const struct worker_descriptors *descriptors;
+    struct worker_descriptors *descriptors;
     struct recorder *recorder;
     const struct child_handlers *handlers;
     void *owner;
 
+    struct worker_programs programs;
     bool is_shutting_down;
     struct child_process all[ROLE_COUNT * WORKERS_MAX];
 };
@@ -70,6 +75,19 @@ void children_schedule_restart(struct child_process *child, int wait_status);
 void children_send_settings(struct child_table *table);
 /* Replaces the exporter, so that it uses the current settings and the files that they name. */
 void children_replace_exporter(struct child_table *table);
+
+/*
+ * Tells every worker, and each that starts later. From INSTANCE_HANDING_OVER on, none is restarted.
+ * A return to INSTANCE_SERVING starts those that have exited meanwhile.
+ */
+void children_set_stage(struct child_table *table, enum instance_stage stage);
+void children_set_other_instances(struct child_table *table, uint32_t others);
+
+/* Starts the follower in the place of control, which must have exited for a take-over. */
+MUST_CHECK int children_start_follower(struct child_table *table, struct error *error);
+
+/* Whether no worker has a client left. */
+bool children_are_drained(const struct child_table *table);
 
 /* From now on no worker is restarted, reconnected, or killed for a missed heartbeat. */
 void children_begin_shutdown(struct child_table *table);

@@ -40,10 +40,17 @@ void descriptors_send_advisories(struct channel *pkgcache, const struct config *
 }
 
 int descriptors_open_in_yard(struct worker_descriptors *source, const struct yard *yard,
-                             struct error *error)
+                             int *inherited, struct error *error)
 {
     source->packet_socket = yard_open_packet_socket(yard); /* only DHCP needs it, so it may fail */
     for (uint32_t shard = 0; shard < yard->workers; shard++) {
+        if (inherited[shard] >= 0) {
+            source->nflog[shard] = mnl_socket_fdopen(fd_take(&inherited[shard]));
+            if (!source->nflog[shard])
+                return FAIL_MEMORY(error);
+            continue;
+        }
+
         int status = yard_open_nflog(yard, yard->namespace, shard, &source->nflog[shard]);
         if (status < 0)
             return FAIL_CAUSE(error, status, "cannot listen to the yard's nflog (nfnetlink_log)");
@@ -55,6 +62,8 @@ int descriptors_send_hello(const struct worker_descriptors *source, struct chann
                            uint32_t index)
 {
     const enum role role = channel->peer;
+    const bool is_follower =
+        role == ROLE_CONTROL && source->instance.stage >= INSTANCE_HANDING_OVER;
     const struct state_directory *state = source->state;
     const struct host_listeners *listeners = source->listeners;
     const int rings = memory_files_ring_directory(source->memory_files);
@@ -68,7 +77,8 @@ int descriptors_send_hello(const struct worker_descriptors *source, struct chann
     descriptors[HELLO_SETTINGS] = source->settings->sealed[role];
     descriptors[HELLO_HOME] = home;
     if (role_describe(role)->ring_size > 0) {
-        ring = state_open_ring(state, rings, role, index);
+        /* A follower writes no records, and gets none of control's sockets. */
+        ring = is_follower ? ring_create_discarding() : state_open_ring(state, rings, role, index);
         if (ring < 0)
             return ring;
         descriptors[HELLO_RING] = ring;
@@ -95,6 +105,7 @@ int descriptors_send_hello(const struct worker_descriptors *source, struct chann
         }
         break;
     case ROLE_PROXYD:
+        descriptors[HELLO_EXTRA] = source->connection_counts;
         descriptors[HELLO_TRUST] = state->trust;
         if (index == 0)
             descriptors[HELLO_LISTEN_TCP] = listeners->proxy;
@@ -107,6 +118,8 @@ int descriptors_send_hello(const struct worker_descriptors *source, struct chann
         descriptors[HELLO_EXTRA] = source->secret_holder->memfd;
         break;
     case ROLE_CONTROL:
+        if (is_follower)
+            break;
         descriptors[HELLO_TRUST] = state->trust;
         descriptors[HELLO_EXTRA] = listeners->api_unix;
         descriptors[HELLO_SHARED] = state->images;
@@ -121,6 +134,6 @@ int descriptors_send_hello(const struct worker_descriptors *source, struct chann
         break;
     }
 
-    const struct hello_message hello = {index, source->exit_when_idle};
+    const struct hello_message hello = {source->instance, index, source->exit_when_idle};
     return channel_send_with(channel, MESSAGE_HELLO, &hello, descriptors, ARRAY_SIZE(descriptors));
 }

@@ -21,14 +21,17 @@ struct worker_descriptors {
     const struct host_listeners *listeners;
     const struct secret_holder *secret_holder;
     bool exit_when_idle;
+    int connection_counts;
+    struct instance_message instance;
 
     /* dnsd's sockets in the yard. They stay open while dnsd restarts. */
     struct mnl_socket *nflog[WORKERS_MAX]; /* NULL if there is no yard */
     int packet_socket;
 };
 
+/* Takes the `inherited` nflog sockets, one for each dnsd, and opens those that are -1. */
 MUST_CHECK int descriptors_open_in_yard(struct worker_descriptors *source, const struct yard *yard,
-                                        struct error *error);
+                                        int *inherited, struct error *error);
 
 /* Sends MESSAGE_HELLO to the worker at the far end of `channel`, with its role's descriptors. */
 MUST_CHECK int descriptors_send_hello(const struct worker_descriptors *source,

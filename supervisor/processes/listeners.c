@@ -9,7 +9,14 @@
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
 
-#define API_SOCKET "api.sock"
+static bool is_bound_to(int listener, const union socket_address *address, socklen_t size)
+{
+    union socket_address bound;
+    socklen_t bound_size = sizeof(bound);
+
+    return getsockname(listener, &bound.any, &bound_size) == 0 && bound_size == size &&
+           memcmp(&bound, address, size) == 0;
+}
 
 /* Does nothing for an endpoint that the config leaves out. `key` is its name under `listen`. */
 static int open_listener(const struct endpoint *endpoint, int type, const char *key, int *listener,
@@ -18,7 +25,9 @@ static int open_listener(const struct endpoint *endpoint, int type, const char *
     union socket_address address;
     socklen_t size = address_to_socket(&endpoint->address, endpoint->port, &address);
 
-    if (endpoint->port == 0)
+    if (!is_bound_to(*listener, &address, size))
+        fd_close(listener);
+    if (endpoint->port == 0 || *listener >= 0)
         return 0;
 
     CLEANUP(fd_close)
@@ -65,6 +74,15 @@ int listeners_open_api(struct host_listeners *listeners, const struct state_dire
     if (group && geteuid() == 0 && fchownat(state->root, API_SOCKET, 0, group->gr_gid, 0) < 0)
         return FAIL_ERRNO(error, "cannot give " API_SOCKET " to the group postern");
     return 0;
+}
+
+void listeners_leave(struct host_listeners *listeners)
+{
+    fd_close(&listeners->proxy);
+    fd_close(&listeners->dns_udp);
+    fd_close(&listeners->dns_tcp);
+    fd_close(&listeners->api_tcp);
+    fd_close(&listeners->api_unix);
 }
 
 void listeners_close_api(struct host_listeners *listeners, const struct state_directory *state)

@@ -29,13 +29,13 @@ static void disconnect(struct secret_holder *holder)
 }
 
 int secret_holder_open(struct secret_holder *holder, const struct state_directory *state,
-                       struct error *error)
+                       int inherited, struct error *error)
 {
     const struct timeval timeout = {.tv_sec = RECEIVE_TIMEOUT_S};
 
-    *holder = (struct secret_holder){.state = state, .memfd = -1};
+    *holder = (struct secret_holder){.state = state, .memfd = inherited};
     holder->connection = socket_connect_at(state->root, HOLDER_SOCKET, SOCK_STREAM);
-    if (holder->connection >= 0) {
+    if (holder->connection >= 0 && inherited < 0) {
         setsockopt(holder->connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
         holder->memfd = socket_receive_descriptor(holder->connection);
     }

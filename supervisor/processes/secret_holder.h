@@ -13,9 +13,12 @@ struct secret_holder {
     uint64_t retry_at_ms;
 };
 
-/* Takes the memfd from a running holder if there is one, and otherwise creates an empty memfd. */
+/*
+ * Takes `inherited`, the memfd of the gateway being taken over. With -1, it takes the memfd from a
+ * running holder if there is one, and otherwise creates an empty memfd.
+ */
 MUST_CHECK int secret_holder_open(struct secret_holder *holder, const struct state_directory *state,
-                                  struct error *error);
+                                  int inherited, struct error *error);
 
 /* Starts a holder if there are secrets and none is running. Call it on each tick, and at exit. */
 void secret_holder_ensure(struct secret_holder *holder);

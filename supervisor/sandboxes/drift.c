@@ -55,6 +55,11 @@ void drift_start(struct drift_checker *checker)
     watch_want(&checker->yard_changes, WATCH_READ);
 }
 
+void drift_stop(struct drift_checker *checker)
+{
+    watch_stop(&checker->yard_changes);
+}
+
 void drift_check_yard_firewall(struct drift_checker *checker)
 {
     int status = yard_repair_firewall(checker->links->yard);

@@ -25,6 +25,9 @@ struct drift_checker {
 /* Starts to watch for deleted links. The yard must be open, for this and every function below. */
 void drift_start(struct drift_checker *checker);
 
+/* Stops watching, while another gateway takes over. drift_start() resumes. */
+void drift_stop(struct drift_checker *checker);
+
 /* Call it on each tick. Checks the yard's firewall, and the next batch of taps and namespaces. */
 void drift_check(struct drift_checker *checker);
 void drift_check_yard_firewall(struct drift_checker *checker);

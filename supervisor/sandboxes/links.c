@@ -18,8 +18,37 @@ struct sandbox_link *links_create(const struct link_table *table,
     return link;
 }
 
+int links_inherit(struct link_table *table, struct handle handle, int *listeners)
+{
+    if (handle.slot > SANDBOXES_MAX || table->inherited[handle.slot])
+        return -EBADMSG;
+
+    struct inherited_link *inherited = malloc(sizeof(*inherited));
+    if (!inherited)
+        return -ENOMEM;
+    inherited->handle = handle;
+    for (size_t i = 0; i < ARRAY_SIZE(inherited->listeners); i++)
+        inherited->listeners[i] = fd_take(&listeners[i]);
+    table->inherited[handle.slot] = inherited;
+    return 0;
+}
+
+void links_drop_inherited(struct link_table *table)
+{
+    for (size_t slot = 0; slot < ARRAY_SIZE(table->inherited); slot++) {
+        for (size_t i = 0; table->inherited[slot] && i < LINK_SOCKET_COUNT; i++)
+            fd_close(&table->inherited[slot]->listeners[i]);
+        free(table->inherited[slot]);
+        table->inherited[slot] = NULL;
+    }
+}
+
 void links_insert(struct link_table *table, struct sandbox_link *link)
 {
+    struct inherited_link *inherited = table->inherited[link->port.handle.slot];
+
+    if (inherited && handle_equal(inherited->handle, link->port.handle))
+        port_inherit_listeners(&link->port, inherited->listeners);
     table->slots[link->port.handle.slot] = link;
     table->count++;
     table->highest_slot = MAX(table->highest_slot, link->port.handle.slot);

@@ -26,12 +26,19 @@ struct sandbox_link {
     struct usage final_usage;
 };
 
+/* A sandbox's listeners under the gateway being taken over, until control asks for its link. */
+struct inherited_link {
+    struct handle handle;
+    int listeners[LINK_SOCKET_COUNT];
+};
+
 /* The owner fills in the first group of members. */
 struct link_table {
     struct yard *yard;
     const struct state_directory *state;
 
     struct sandbox_link *slots[SANDBOXES_MAX + 1];
+    struct inherited_link *inherited[SANDBOXES_MAX + 1];
     size_t count;
     size_t highest_slot; /* the highest that has ever been used */
 };
@@ -40,7 +47,12 @@ struct link_table {
 struct sandbox_link *links_create(const struct link_table *table,
                                   const struct link_message *request);
 
-/* The link's slot must be free. */
+/* Takes the listeners, and keeps them for links_insert(). */
+MUST_CHECK int links_inherit(struct link_table *table, struct handle handle, int *listeners);
+/* Closes those that no link has taken. */
+void links_drop_inherited(struct link_table *table);
+
+/* The link's slot must be free. The link gets the listeners that were inherited for it. */
 void links_insert(struct link_table *table, struct sandbox_link *link);
 /* Does nothing if the link is not in the table. */
 void links_remove(struct link_table *table, struct sandbox_link *link);

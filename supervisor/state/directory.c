@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fts.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,41 +9,23 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/tls/trust.h"
+#include "supervisor/state/instances.h"
 
-enum {
-    LOCK_WAIT_MS = 5000,
-    LOCK_RETRY_MS = 10,
-};
-
-/*
- * Takes a POSIX record lock, which forked children do not inherit. Its descriptor is never closed.
- */
-static int lock_gateway(int directory, const char *path, struct error *error)
+/* It is a POSIX record lock, which forked children do not inherit. */
+int state_lock(const struct state_directory *state, struct error *error)
 {
     struct flock lock = {.l_type = F_WRLCK};
-    int fd = openat(directory, "gateway.lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
-    if (fd < 0)
-        return FAIL_ERRNO(error, "cannot write to %s", path);
-    if (fcntl(fd, F_SETLK, &lock) == 0)
+    if (fcntl(state->gateway_lock, F_SETLK, &lock) == 0)
         return 0;
-    fcntl(fd, F_GETLK, &lock);
-    fd_close(&fd);
-    return FAIL(error, -EALREADY, "a gateway is already running on %s, as process %d", path,
+    fcntl(state->gateway_lock, F_GETLK, &lock);
+    return FAIL(error, -EALREADY, "a gateway is already running on %s, as process %d", state->path,
                 lock.l_pid);
 }
 
-/* The workers of a killed supervisor take a moment to exit, and no file may have two writers. */
-static int wait_for_old_workers(struct state_directory *state, struct error *error)
+void state_unlock(const struct state_directory *state)
 {
-    state->workers_lock = openat(state->root, "workers.lock", O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
-    for (unsigned waited = 0; flock(state->workers_lock, LOCK_EX | LOCK_NB) < 0;
-         waited += LOCK_RETRY_MS) {
-        if (errno != EWOULDBLOCK || waited >= LOCK_WAIT_MS)
-            return FAIL_ERRNO(error, "workers of an earlier gateway still hold workers.lock");
-        usleep(LOCK_RETRY_MS * 1000);
-    }
-    return 0;
+    fcntl(state->gateway_lock, F_SETLK, &(struct flock){.l_type = F_UNLCK});
 }
 
 /* Needed for a new directory, and for one that was written under a different first_uid. */
@@ -128,7 +109,8 @@ int state_open_ring(const struct state_directory *state, int directory, enum rol
 
     if (state->is_read_only)
         return ring_create_discarding();
-    TEXT_FORMAT(name, "%s-%u.ring", role_describe(role)->name, index);
+    TEXT_FORMAT(name, "%s-%u.ring", role_describe(role)->name,
+                state->instance * WORKERS_MAX + index);
     return ring_create(directory, name, role_describe(role)->ring_size);
 }
 
@@ -158,11 +140,17 @@ int state_open(struct state_directory *state, const char *path, const struct con
     if (!absolute || !TEXT_COPY(state->path, slice_of(absolute)))
         return FAIL(error, -ENAMETOOLONG, "the state directory's path is too long");
 
-    int status = lock_gateway(state->root, path, error);
-    if (status == 0)
-        status = wait_for_old_workers(state, error);
-    if (status == 0)
-        status = make_homes(state, error);
+    state->gateway_lock = openat(state->root, "gateway.lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return state->gateway_lock < 0 ? FAIL_ERRNO(error, "cannot write to %s", path) : 0;
+}
+
+int state_prepare(struct state_directory *state, const struct config *config, bool takes_over,
+                  struct error *error)
+{
+    state->workers_lock = takes_over ? instances_lock_next(state->root, &state->instance, error)
+                                     : instances_lock_first(state->root, error);
+
+    int status = state->workers_lock < 0 ? state->workers_lock : make_homes(state, error);
     if (status < 0)
         return status;
 
@@ -171,8 +159,9 @@ int state_open(struct state_directory *state, const char *path, const struct con
     status = MIN(state->images, state->rings);
     if (status >= 0)
         status = make_rings(state, config->workers);
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot prepare the rings of records in %s", path)
-                      : 0;
+    return status < 0
+               ? FAIL_CAUSE(error, status, "cannot prepare the rings of records in %s", state->path)
+               : 0;
 }
 
 /* The directory is removed at once, and the kernel creates no file in a removed directory. */
@@ -189,7 +178,8 @@ int state_open_read_only(struct state_directory *state, const char *path, struct
 {
     CLEANUP(free_pointer) char *absolute = realpath(path, NULL);
 
-    *state = (struct state_directory){.is_read_only = true, .rings = -1, .workers_lock = -1};
+    *state = (struct state_directory){
+        .is_read_only = true, .rings = -1, .gateway_lock = -1, .workers_lock = -1};
     TEXT_COPY(state->path, slice_of(absolute ? absolute : path));
     state->empty = open_empty_directory();
     if (state->empty < 0)

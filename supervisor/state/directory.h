@@ -10,18 +10,28 @@ struct state_directory {
     char path[CONFIG_PATH_MAX]; /* absolute */
     uid_t first_uid;
     bool is_read_only;
+    uint32_t instance; /* this gateway's number: see instances.h */
 
     /*
      * Descriptors that stay open for the life of the process. Each is -1 where it does not apply.
      */
     int root, images, trust, rings;
-    int workers_lock; /* every worker inherits it, so a new supervisor can wait for them to exit */
+    int gateway_lock; /* locked by the instance that serves */
+    int workers_lock; /* this instance's lock, which every worker inherits */
     int empty;        /* a read-only gateway uses this directory in place of a missing one */
 };
 
-/* Creates whatever is missing, and takes the locks. Fails if another gateway runs there. */
+/* Opens or creates the directory itself. It changes nothing that a running gateway uses. */
 MUST_CHECK int state_open(struct state_directory *state, const char *path,
                           const struct config *config, struct error *error);
+
+/* Fails with -EALREADY if another gateway serves there. */
+MUST_CHECK int state_lock(const struct state_directory *state, struct error *error);
+void state_unlock(const struct state_directory *state);
+
+/* Gives this instance its number, and creates whatever is missing in the directory. */
+MUST_CHECK int state_prepare(struct state_directory *state, const struct config *config,
+                             bool takes_over, struct error *error);
 
 /* Creates nothing and takes no lock. A directory that is missing reads as empty. */
 MUST_CHECK int state_open_read_only(struct state_directory *state, const char *path,

@@ -109,13 +109,30 @@ static void retire_original_ring(const struct memory_files *files, const char *n
     }
 }
 
+static bool is_own_proxyd_ring(const struct memory_files *files, const char *name)
+{
+    struct slice digits = slice_of(name);
+    uint64_t index;
+
+    return slice_strip_prefix(&digits, "proxyd-") && slice_strip_suffix(&digits, RING_SUFFIX) &&
+           slice_to_number(digits, 10, UINT32_MAX, &index) == 0 &&
+           index / WORKERS_MAX == files->state->instance;
+}
+
+static bool is_copied(const struct memory_files *files, const char *name)
+{
+    struct stat info;
+
+    return fstatat(files->directory, name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISREG(info.st_mode);
+}
+
 /* Only proxyd's rings are copied. The other producers wait for the disk anyway. */
 static int provide_ring(const struct memory_files *files, const char *name)
 {
-    const bool belongs_in_memory = slice_starts_with(slice_of(name), "proxyd-");
     char original[PATH_MAX];
 
-    if (!exists(files->directory, name) && belongs_in_memory &&
+    if (is_own_proxyd_ring(files, name) && !is_copied(files, name) &&
         copy_ring_to_memory(files, name) < 0)
         log_line("/dev/shm has no room for %s, so traffic will wait whenever the disk does", name);
     retire_original_ring(files, name);
@@ -133,17 +150,27 @@ int memory_files_ring_directory(const struct memory_files *files)
     return files->directory >= 0 ? files->directory : files->state->rings;
 }
 
-int memory_files_open(struct memory_files *files, struct error *error)
+void memory_files_open(struct memory_files *files)
+{
+    choose_path(files);
+    files->directory = make_directory(files->path);
+    if (files->directory < 0)
+        log_line("cannot use /dev/shm, so traffic will wait whenever the disk does: %s",
+                 strerror(-files->directory));
+}
+
+void memory_files_inherit(struct memory_files *files, int directory)
+{
+    choose_path(files);
+    files->directory = directory;
+}
+
+int memory_files_provide_rings(const struct memory_files *files, struct error *error)
 {
     CLEANUP(listing_free) struct directory_listing rings = {0};
 
-    choose_path(files);
-    files->directory = make_directory(files->path);
-    if (files->directory < 0) {
-        log_line("cannot use /dev/shm, so traffic will wait whenever the disk does: %s",
-                 strerror(-files->directory));
+    if (files->directory < 0)
         return 0;
-    }
     unlinkat(files->directory, PARTIAL, 0);
 
     int status = directory_list(files->state->rings, RING_SUFFIX, &rings);

@@ -24,8 +24,14 @@ struct memory_files {
 /* Until memory_files_open() succeeds, every function here uses the originals. */
 void memory_files_init(struct memory_files *files, const struct state_directory *state);
 
-/* Call it after state_open(). An unusable /dev/shm is logged, and is not an error. */
-MUST_CHECK int memory_files_open(struct memory_files *files, struct error *error);
+/* Call it after state_prepare(). An unusable /dev/shm is logged, and is not an error. */
+void memory_files_open(struct memory_files *files);
+/* The same, with the `directory` of the gateway being taken over, which may see another /dev/shm.
+ */
+void memory_files_inherit(struct memory_files *files, int directory);
+
+/* Puts every ring in the directory. Call it while no auditd runs. */
+MUST_CHECK int memory_files_provide_rings(const struct memory_files *files, struct error *error);
 
 /* The directory in which workers are to open their rings. The descriptor is borrowed. */
 int memory_files_ring_directory(const struct memory_files *files);

@@ -7,13 +7,14 @@
 
 int gateway_records_open(struct recorder *recorder, struct event_base *loop,
                          const struct state_directory *state, const struct config *config,
-                         struct error *error)
+                         int doorbell, struct error *error)
 {
     CLEANUP(fd_close) int ring = state_open_ring(state, state->rings, ROLE_SUPERVISOR, 0);
     int status = ring;
 
     if (status >= 0) {
-        const int doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        if (doorbell < 0)
+            doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
         status = doorbell < 0 ? errno_code()
                               : recorder_open(recorder, loop, ring, doorbell, &config->audit.drops);
     }

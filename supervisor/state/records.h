@@ -5,12 +5,13 @@
 #include "supervisor/state/directory.h"
 
 /*
- * Opens the supervisor's ring. Also creates `recorder->doorbell`, the eventfd with which every
- * process wakes auditd. The recorder keeps a pointer into `config`, so it follows a reload.
+ * Opens the supervisor's ring. Takes `doorbell`, the eventfd with which every
+ * process wakes auditd, or creates one for -1. The recorder keeps a pointer into `config`, so it
+ * follows a reload.
  */
 MUST_CHECK int gateway_records_open(struct recorder *recorder, struct event_base *loop,
                                     const struct state_directory *state,
-                                    const struct config *config, struct error *error);
+                                    const struct config *config, int doorbell, struct error *error);
 
 /* Writes a `gateway` record, such as "start". */
 void gateway_record_event(struct recorder *recorder, const char *event);

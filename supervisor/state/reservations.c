@@ -7,10 +7,12 @@
 #include "lib/base/text.h"
 
 int reservation_file_open(struct reservation_file *file, const struct memory_files *memory_files,
-                          struct error *error)
+                          int inherited, struct error *error)
 {
     CLEANUP(fd_close)
-    int fd = openat(memory_files->directory, RESERVATIONS_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int fd = inherited >= 0 ? inherited
+                            : openat(memory_files->directory, RESERVATIONS_FILE,
+                                     O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     char path[32];
 
     if (reservations_allocate(fd) < 0) {

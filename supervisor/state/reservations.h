@@ -14,5 +14,7 @@ struct reservation_file {
 };
 
 /* Without /dev/shm the file is a memfd, and lasts only as long as this gateway. */
+/* Takes `inherited`, the table of the gateway being taken over, which may be -1. */
 MUST_CHECK int reservation_file_open(struct reservation_file *file,
-                                     const struct memory_files *memory_files, struct error *error);
+                                     const struct memory_files *memory_files, int inherited,
+                                     struct error *error);

@@ -67,6 +67,7 @@ class Gateway:
             "POSTERN_CONFIG": str(self.config),
         }
         self.process: subprocess.Popen[bytes] | None = None
+        self.replaced: list[subprocess.Popen[bytes]] = []  # by take_over(), oldest first
         self.namespaces: list[Namespace] = []
         self.vmms: list[wiring.Vmm] = []
         self.attach_mode = ATTACH_MODES[0]
@@ -119,18 +120,38 @@ class Gateway:
         (opened := socket.socket(fileno=connection.sock.detach())).settimeout(60)
         return opened
 
-    def start(self, *wrapper: str) -> "Gateway":
+    def spawn(self, command: list[str]) -> "subprocess.Popen[bytes]":
         with self.output.open("ab") as output:
-            self.process = subprocess.Popen(
-                [*wrapper, *self.command("serve")],
+            return subprocess.Popen(
+                command,
                 env=self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
             )
+
+    def start(self, *wrapper: str) -> "Gateway":
+        self.process = self.spawn([*wrapper, *self.command("serve")])
         self.wait_until_ready()
         return self
+
+    def take_over(self, *wrapper: str) -> "subprocess.Popen[bytes]":
+        """Replaces the running gateway with a new one, and returns the old one's process."""
+        if not (old := self.process):
+            raise RuntimeError("no gateway is running")
+        handed_over = self.stderr_text().count("has taken over")
+        self.replaced.append(old)
+        self.process = new = self.spawn([*wrapper, *self.command("serve", "--take-over")])
+        wait_for(
+            lambda: (
+                new.poll() is not None or self.stderr_text().count("has taken over") > handed_over
+            ),
+            "the take-over",
+            120,
+        )
+        self.wait_until_ready()
+        return old
 
     def wait_until_ready(self, timeout: float = 60) -> None:
         def is_ready() -> bool:
@@ -273,6 +294,9 @@ class Gateway:
             self.stop()
         finally:
             self.stop(signal.SIGKILL)
+            for process in self.replaced:
+                process.kill()
+                process.wait()
             output = self.stderr_text()
             for vmm in self.vmms:
                 vmm.stop()

@@ -34,13 +34,17 @@ static int stop_on_demand_gateway(struct invocation *invocation, struct error *e
 int command_serve(struct invocation *invocation, struct error *error)
 {
     bool on_demand = option_value(invocation, OPTION_EXIT_WHEN_IDLE);
+    const bool takes_over = option_value(invocation, OPTION_TAKE_OVER);
+    const char *mode = takes_over ? "take-over" : "stay";
     CLEANUP(fd_close) int lock = -1;
     char path[PATH_MAX];
     int status = process_find_own_program("postern-supervisor", path, sizeof(path), error);
 
     if (status < 0)
         return status;
-    if (!on_demand && geteuid() == 0) {
+    if (on_demand && takes_over)
+        return FAIL(error, -EINVAL, "give either --take-over or --exit-when-idle");
+    if (!on_demand && !takes_over && geteuid() == 0) {
         if ((lock = gateway_lock_starting(invocation, error)) < 0)
             return lock;
         if ((status = stop_on_demand_gateway(invocation, error)) < 0)
@@ -48,6 +52,6 @@ int command_serve(struct invocation *invocation, struct error *error)
         gateway_take_lock(invocation); /* before the exec releases start.lock */
     }
     execl(path, path, invocation->state_directory, invocation->config ? invocation->config : "",
-          on_demand ? "exit-when-idle" : "stay", (char *)NULL);
+          on_demand ? "exit-when-idle" : mode, (char *)NULL);
     return FAIL_ERRNO(error, "cannot run %s", path);
 }

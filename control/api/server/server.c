@@ -140,6 +140,8 @@ static void on_request(void *owner, struct exchange *exchange)
     static const struct responder responder = {on_body, on_body_end, on_drained, on_release};
     struct api_connection *connection = owner;
 
+    if (worker_has_successor(&connection->server->control->process.worker))
+        exchange->request.keep_alive = false;
     connection->call.exchange = exchange;
     connection->body = BUFFER_SENSITIVE(BODY_MAX);
     connection->body_due_ms = clock_now_ms() + BODY_WAIT_MS;
@@ -241,6 +243,21 @@ void server_start(struct api_server *server)
 void server_stop_accepting(struct api_server *server)
 {
     acceptor_close(&server->acceptor);
+}
+
+bool server_finish(struct api_server *server)
+{
+    acceptor_close(&server->acceptor);
+    acceptor_close(&server->tcp_acceptor);
+    LIST_EACH(link, &server->connections) {
+        struct api_connection *connection = CONTAINER_OF(link, struct api_connection, link);
+        const struct http_server *http = &connection->http;
+
+        if (http->phase == SERVER_READING_HEAD && http->was_used &&
+            buffer_size(&http->input) + buffer_size(&http->output) == 0)
+            destroy(connection);
+    }
+    return server->connection_count + server->relays.count == 0;
 }
 
 unsigned server_count_idle_ticks(struct api_server *server, bool is_busy)

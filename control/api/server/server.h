@@ -38,6 +38,12 @@ void server_start(struct api_server *server);
 /* Stops accepting on the Unix socket. */
 void server_stop_accepting(struct api_server *server);
 
+/*
+ * Stops accepting, for a take-over, and closes the connections that are between calls. Call it
+ * again until it returns true, which means that no connection is left.
+ */
+bool server_finish(struct api_server *server);
+
 /* Call this on each tick. */
 void server_check_deadlines(struct api_server *server);
 

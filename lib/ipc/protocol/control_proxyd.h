@@ -1,12 +1,15 @@
-/* Messages about approvals: proxyd holds a connection or request, and control asks a person. */
+/*
+ * Messages about approvals: proxyd holds a connection or request, and control asks a person. A
+ * follower relays them for a proxyd that drains, so they are part of take_over.h's protocol.
+ */
 #pragma once
 
 #include "lib/ipc/protocol/role.h"
 #include "lib/net/authority.h"
 
 #define CONTROL_PROXYD_MESSAGES(MESSAGE)                                                           \
-    MESSAGE(MESSAGE_APPROVAL_REQUEST, FROM_PROXYD, approval)                                       \
-    MESSAGE(MESSAGE_APPROVAL_WITHDRAW, FROM_PROXYD, approval)                                      \
+    MESSAGE(MESSAGE_APPROVAL_REQUEST, FROM_PROXYD | FROM_CONTROL, approval)                        \
+    MESSAGE(MESSAGE_APPROVAL_WITHDRAW, FROM_PROXYD | FROM_CONTROL, approval)                       \
     MESSAGE(MESSAGE_APPROVAL_ANSWER, FROM_CONTROL, approval)
 
 struct approval_message {

@@ -18,6 +18,8 @@
     MESSAGE(MESSAGE_SANDBOX_REMOVE, FROM_CONTROL, sandbox)                                         \
     /* Answers either of those, once the change is in force. */                                    \
     MESSAGE(MESSAGE_ACKNOWLEDGE, FROM_PROXYD | FROM_DNSD | FROM_PKGCACHE | FROM_KEYD, sandbox)     \
+    /* From a follower: every sandbox will be sent again, as on a new channel. */                  \
+    MESSAGE(MESSAGE_SANDBOX_LIST_BEGIN, FROM_CONTROL, none)                                        \
     /* control has now sent every sandbox on this channel. */                                      \
     MESSAGE(MESSAGE_SANDBOX_LIST_END, FROM_CONTROL, none)
 
@@ -40,4 +42,6 @@ struct sandbox_message {
     struct digest policies[LAYER_COUNT];
     uint32_t layers; /* a bit for each layer that has a digest and a descriptor */
     struct attachment attachment;
+    /* From a follower: it changes only the policies and counters of a sandbox that is known. */
+    uint32_t is_policy_only;
 };

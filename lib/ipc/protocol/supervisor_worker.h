@@ -19,6 +19,9 @@
     MESSAGE(MESSAGE_HOSTS_FILE, FROM_SUPERVISOR, none)                                             \
     /* For dnsd: the host has gained or lost an address. */                                        \
     MESSAGE(MESSAGE_NETWORK_CHANGED, FROM_SUPERVISOR, none)                                        \
+    MESSAGE(MESSAGE_INSTANCE, FROM_SUPERVISOR, instance)                                           \
+    /* Sent in place of a heartbeat by a worker that has nothing left to drain. */                 \
+    MESSAGE(MESSAGE_DRAINED, FROM_WORKERS, none)                                                   \
     MESSAGE(MESSAGE_STOP, FROM_SUPERVISOR, none)                                                   \
     MESSAGE(MESSAGE_HEARTBEAT, FROM_WORKERS, none)
 
@@ -30,7 +33,7 @@ enum hello_descriptor {
     HELLO_DOORBELL, /* the eventfd that wakes auditd */
     /*
      * dnsd: its nflog socket. control: the API's listener. keyd: the memfd of secrets. pkgcache:
-     * the table of disk reservations.
+     * the table of disk reservations. proxyd: the table of connection counts.
      */
     HELLO_EXTRA,
     HELLO_PACKET_SOCKET, /* dnsd: a packet socket in the yard, for DHCP */
@@ -64,7 +67,22 @@ static inline uint32_t settings_count_processes(const struct settings *settings,
     return role != ROLE_EXPORTER || settings->config.exporters.count > 0;
 }
 
+/* The part that an instance of the gateway plays in a take-over. */
+enum instance_stage {
+    INSTANCE_SERVING,
+    INSTANCE_STANDING_BY,  /* it is taking over, and leaves the listeners to the old instance */
+    INSTANCE_HANDING_OVER, /* it still serves traffic, but the new instance owns the stored state */
+    INSTANCE_DRAINING,
+};
+
+struct instance_message {
+    uint32_t stage;  /* enum instance_stage */
+    uint32_t number; /* below INSTANCES_MAX */
+    uint32_t others; /* a bit for each other instance whose processes may be running */
+};
+
 struct hello_message {
+    struct instance_message instance;
     uint32_t index; /* among the processes of its role */
     uint32_t exit_when_idle;
 };

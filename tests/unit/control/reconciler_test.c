@@ -98,7 +98,7 @@ static void start(size_t count)
 
 static void ack(struct reconcile_item *item, enum role role)
 {
-    assert_true(reconciler_expects_ack(item, role, item->serial));
+    assert_true(reconciler_expects_ack(item, role, 0, item->serial));
     reconciler_on_ack(&reconciler, item, role, worker_index(item, role));
 }
 
@@ -200,9 +200,9 @@ TEST(acknowledging_an_old_policy_does_not_count_for_a_new_one)
     reconciler_run(&reconciler);
     assert_actions("behind(a) link(a) ");
     reconciler_on_link_ready(&reconciler, &items[0], listeners);
-    assert_false(reconciler_expects_ack(&items[0], ROLE_PROXYD, old_serial));
+    assert_false(reconciler_expects_ack(&items[0], ROLE_PROXYD, 0, old_serial));
     ack(&items[0], ROLE_PROXYD);
-    assert_false(reconciler_expects_ack(&items[0], ROLE_PROXYD, items[0].serial));
+    assert_false(reconciler_expects_ack(&items[0], ROLE_PROXYD, 0, items[0].serial));
 }
 
 TEST(a_restarted_worker_gets_only_its_own_sandboxes_and_then_the_end_of_the_list)
