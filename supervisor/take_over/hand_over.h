@@ -14,9 +14,9 @@
 
 #include "lib/net/socket.h"
 #include "supervisor/processes/children.h"
+#include "supervisor/processes/sd_notify.h"
 #include "supervisor/sandboxes/drift.h"
 #include "supervisor/sandboxes/reaper.h"
-#include "supervisor/sd_notify.h"
 #include "supervisor/take_over/predecessors.h"
 
 enum hand_over_step {

@@ -18,7 +18,7 @@ static void read_as_message(struct cursor *cursor)
     const enum role sender = cursor_u8(cursor) % ROLE_COUNT;
     const struct slice body = cursor->rest;
 
-    message.type = cursor_u8(cursor) % MESSAGE_TYPE_COUNT;
+    message.type = cursor_u16(cursor) % MESSAGE_TYPE_COUNT;
     for (size_t i = 0; body.size > 0 && i < message_body_size(message.type); i++)
         ((char *)&message.body)[i] = body.data[i % body.size];
     if (message_validate(&message, message_body_size(message.type), sender) &&

@@ -290,6 +290,27 @@ def test_a_package_download_in_flight_finishes_and_is_cached(cache, registries):
     assert box.fetch(location)[1] == content and registries.requested.count(location) == 1
 
 
+def test_udp_ports_pass_to_the_new_gateway_and_can_be_opened_again(world, gateway):
+    box = gateway.attach(allow=["raw.test:7000", "raw.test:7001/udp"])
+    held = stream(box)  # which keeps the old gateway, and its UDP socket, alive
+    with world.socket(socket.SOCK_DGRAM) as server, box.socket(socket.SOCK_DGRAM) as guest:
+        server.bind((RAW, 7001))
+        guest.connect((box.resolve("raw.test"), 7001))
+
+        def assert_answered():
+            guest.send(b"question")
+            server.sendto(b"answer", server.recvfrom(100)[1])
+            assert guest.recv(100) == b"answer"
+
+        assert_answered()
+        gateway.take_over()
+        assert_answered()
+        gateway.cli_ok("deny", box.name, "raw.test:7001/udp")
+        gateway.cli_ok("allow", box.name, "raw.test:7001/udp")
+        assert_answered()
+    assert wire.is_echoed(held)
+
+
 def test_connections_are_closed_when_the_time_to_drain_is_up(make_gateway):
     gateway = make_gateway(timeouts={"drain": "1s"}).start()
     held = stream(gateway.attach(allow=BOTH))

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -37,6 +38,22 @@ def box(sdk, isolation):
 
 def state_of(box):
     return box.inspect()["state"]
+
+
+def test_a_command_runs_on_through_a_take_over(gateway, sdk, isolation):
+    with sdk.create(isolation=isolation, allow=["ok.test"], **SMALL) as box:
+        script = "echo started; read -r _; curl -sS ok.test"
+        with subprocess.Popen(
+            gateway.command("exec", box.id, "--", "sh", "-c", script),
+            env=gateway.environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as command:
+            assert command.stdout.readline() == "started\n"
+            assert gateway.take_over().wait(60) == 0
+            assert command.communicate("\n", 60)[0].startswith("hello from ok.test")
+        assert command.returncode == 0 and box.run("echo again").check().text == "again\n"
 
 
 def test_a_detached_command_gets_its_environment_directory_and_stdin(box):

@@ -33,8 +33,10 @@ def upgraded(world, mirror):
         gateway.attach("--name=suspect")
         gateway.cli_ok("quarantine", "suspect")
         gateway.write("checkpoint.json", gateway.cli_ok("log", "checkpoint"))
-        gateway.stop()
         gateway.programs = PROGRAMS
+        refused = gateway.cli("serve", "--take-over")
+        assert refused.returncode == 3 and "cannot be taken over" in refused.stderr
+        gateway.stop()
         yield gateway.start()
 
 

@@ -321,3 +321,27 @@ TEST(a_silent_worker_is_reported_but_not_while_it_is_starting)
     reconciler_check_workers(&reconciler);
     assert_actions("stuck(proxyd0) ");
 }
+
+TEST(a_change_waits_for_a_follower_until_it_answers_or_is_lost)
+{
+    start_in_sync(1);
+    set_worker(ROLE_CONTROL, 0, true);
+    reconciler_run(&reconciler);
+    finish_both_steps(&items[0]);
+    assert_int_equal(count_actions("control:serve(a)"), 1);
+    assert_false(reconciler_is_in_sync(&items[0]));
+    ack(&items[0], ROLE_CONTROL);
+    buffer_clear(&actions);
+    reconciler_run(&reconciler);
+    assert_actions("end(control0) ");
+
+    reconciler_update(&reconciler, &items[0]);
+    reconciler_run(&reconciler);
+    finish_both_steps(&items[0]);
+    buffer_clear(&actions);
+    for (int tick = 0; tick <= RECONCILER_FOLLOWER_TICKS_MAX; tick++)
+        reconciler_check_workers(&reconciler);
+    assert_actions("stuck(control0) ");
+    set_worker(ROLE_CONTROL, 0, false);
+    assert_actions("in_sync(a) ");
+}

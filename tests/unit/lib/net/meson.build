@@ -1,4 +1,5 @@
 lib_tests += files(
   'address_filter_test.c',
   'hostname_test.c',
+  'rate_limiter_test.c',
 )

@@ -1,4 +1,4 @@
-#include "supervisor/sd_notify.h"
+#include "supervisor/processes/sd_notify.h"
 
 #include <fcntl.h>
 #include <pthread.h>
