@@ -46,7 +46,6 @@ programs += {
       'render/output.c',
       'render/policy_suggester.c',
       'render/record_text.c',
-      'sandbox/capabilities.c',
       'sandbox/container.c',
       'sandbox/derive_image.c',
       'sandbox/launch.c',

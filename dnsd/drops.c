@@ -87,13 +87,14 @@ static int on_packet(const struct nlmsghdr *message, void *owner)
     if (!entry)
         return MNL_CB_OK;
 
+    struct cursor frame_type = cursor_over(values[NFULA_PACKET_HDR]);
     struct dns_guest *guest = CONTAINER_OF(entry, struct dns_guest, entry);
     if (header->nfgen_family == NFPROTO_BRIDGE)
         packet_classify_frame(values[NFULA_HWHEADER], values[NFULA_VLAN].data != NULL,
                               values[NFULA_PAYLOAD], &packet);
     else if (header->nfgen_family == NFPROTO_IPV4)
         packet_classify_ip(values[NFULA_PAYLOAD], &packet);
-    else if (header->nfgen_family == NFPROTO_IPV6)
+    else if (cursor_u16(&frame_type) == ETH_P_IPV6)
         packet = (struct refused_packet){REASON_PROTOCOL_NOT_ALLOWED, .protocol = "ipv6"};
     else
         packet = (struct refused_packet){REASON_BAD_FRAME, .protocol = "frame"};

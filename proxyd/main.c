@@ -18,6 +18,7 @@
 #include "proxyd/tunnel/pipe_pool.h"
 #include "proxyd/udp/udp_flow.h"
 #include "proxyd/upstream/dial.h"
+#include "proxyd/upstream/socket_pool.h"
 
 /* Buffers are freed whenever they empty, and the heap should not shrink and grow each time. */
 #define HEAP_SLACK (2 * MIB)
@@ -55,6 +56,8 @@ static int on_sandbox_added(void *owner, struct sandbox_entry *entry, int *descr
         return 0;
     if (descriptors[LINK_TCP] < 0)
         return -EMFILE;
+    if (entry->attachment.kind == LINK_IN_PLACE && socket_pool_open(sandbox) < 0)
+        return -ENOMEM;
     transparent_listener_open(sandbox, fd_take(&descriptors[LINK_TCP]));
     return 0;
 }
@@ -114,6 +117,7 @@ static void on_sandbox_removed(void *owner, struct sandbox_entry *entry)
     list_remove(&sandbox->in_proxy);
     transparent_listener_close(sandbox);
     flows_close_all(sandbox, REASON_SANDBOX_GONE);
+    socket_pool_close(sandbox);
     socket_budget_reset_draining(&sandbox->sockets);
     approvals_recheck(sandbox);
     udp_listeners_close(sandbox);
@@ -181,6 +185,8 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         handle_keyd(proxy, message);
     else if (from->role == ROLE_PKGCACHE)
         package_service_handle_message(proxy->packages, message);
+    else if (message->type == MESSAGE_SOCKETS)
+        socket_pool_handle_message(proxy, message);
     else if (message->type == MESSAGE_SETTINGS)
         LIST_EACH(link, &proxy->sandboxes)
             flows_recheck(CONTAINER_OF(link, struct proxy_sandbox, in_proxy));

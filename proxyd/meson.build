@@ -45,6 +45,7 @@ programs += {
       'upstream/dial.c',
       'upstream/happy_eyeballs.c',
       'upstream/origin_tls.c',
+      'upstream/socket_pool.c',
       'upstream/upstream.c',
       'upstream/via_proxy.c',
     ),

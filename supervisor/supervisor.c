@@ -15,6 +15,7 @@
 #include "supervisor/processes/sd_notify.h"
 #include "supervisor/processes/secret_holder.h"
 #include "supervisor/sandboxes/requests.h"
+#include "supervisor/sandboxes/socket_service.h"
 #include "supervisor/self_test.h"
 #include "supervisor/state/instances.h"
 #include "supervisor/state/namespaces_file.h"
@@ -274,6 +275,7 @@ static void on_hand_over_begin(void *owner)
     struct supervisor *supervisor = owner;
 
     drift_stop(&supervisor->drift);
+    interposers_stop(&supervisor->links.interposers);
     image_builder_cancel(&supervisor->image_builder);
 }
 
@@ -286,6 +288,7 @@ static void on_hand_over_undone(void *owner)
         log_line("%s", error.text);
     if (yard_is_open(&supervisor->yard))
         drift_start(&supervisor->drift);
+    interposers_resume(&supervisor->links.interposers);
     children_set_stage(&supervisor->children, INSTANCE_SERVING);
     if (supervisor->stops_if_undone)
         begin_stopping(supervisor, EXIT_SUCCESS);
@@ -350,6 +353,9 @@ static void on_request(void *owner, struct child_process *child, struct message 
     case MESSAGE_RESCUE_START:
     case MESSAGE_ADDRESS_MAP_SAVE:
         link_service_handle(&supervisor->link_service, message);
+        break;
+    case MESSAGE_SOCKETS_REQUEST:
+        socket_service_answer(&supervisor->links, &child->channel, &message->body.sockets);
         break;
     case MESSAGE_SWEEP:
         sweep(supervisor);
@@ -731,6 +737,9 @@ static int start_gateway(struct supervisor *supervisor, const char *state_path, 
         status =
             descriptors_open_in_yard(&supervisor->descriptors, &supervisor->yard,
                                      supervisor->inheritance.descriptors + INHERITED_NFLOGS, error);
+        if (status == 0)
+            status = interposers_load(&supervisor->links.interposers, supervisor->loop,
+                                      &supervisor->yard, error);
     }
     inheritance_close_unused(&supervisor->inheritance);
     if (status == 0)
@@ -765,6 +774,7 @@ static int run_gateway(struct supervisor *supervisor, const char *state_path, bo
     if (status == 0)
         secret_holder_ensure(&supervisor->secret_holder);
 
+    interposers_stop(&supervisor->links.interposers);
     /* Sandboxes outlive the gateway, and keep the yard and the disk reservations in use. */
     const bool has_sandboxes = yard_is_open(yard) && yard_has_sandboxes(yard);
     if (!children_are_running(&supervisor->children, ~0U) &&

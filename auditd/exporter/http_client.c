@@ -33,12 +33,9 @@ static size_t store_response_prefix(const char *data, size_t size, size_t count,
 
 static bool is_loopback(const struct authority *server)
 {
-    static const struct address ipv6 = {{[15] = 1}};
-
     if (server->name.length > 0)
         return slice_is(hostname_slice(&server->name), "localhost");
-    return address_is_ipv4(&server->address) ? address_to_ipv4(&server->address) >> 24 == 127
-                                             : address_equal(&server->address, &ipv6);
+    return address_is_loopback(&server->address);
 }
 
 static bool choose_proxy(const struct export_sink *sink, CURL *handle)

@@ -4,7 +4,6 @@
 #include "cli/cni/pod.h"
 #include "cli/cni/request.h"
 #include "cli/render/output.h"
-#include "cli/sandbox/capabilities.h"
 #include "lib/ipc/protocol/yard.h"
 #include "lib/net/address.h"
 
@@ -114,9 +113,6 @@ int cni_add(struct cni_plugin *plugin, struct error *error)
                                        : attach_container(plugin, &sandbox, error);
     if (status < 0)
         return status;
-    if (cni_is_chained(plugin))
-        capabilities_add_warnings(capabilities_in_namespace(plugin->netns),
-                                  json_object_get(sandbox, "warnings"));
     print_warnings(json_object_get(sandbox, "warnings"));
     plugin->result = cni_is_chained(plugin)
                          ? json_incref(json_object_get(plugin->config, "prevResult"))

@@ -31,6 +31,13 @@ int fd_duplicate(int fd)
     return copy < 0 ? errno_code() : copy;
 }
 
+bool fd_is_same_file(int a, int b)
+{
+    struct stat first, second;
+    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 int fd_set_blocking(int fd, bool blocking)
 {
     int flags = fcntl(fd, F_GETFL);

@@ -18,6 +18,7 @@ static inline int fd_take(int *fd)
 }
 
 MUST_CHECK int fd_duplicate(int fd);
+bool fd_is_same_file(int a, int b);
 MUST_CHECK int fd_set_blocking(int fd, bool blocking);
 MUST_CHECK int fd_write_all(int fd, struct slice bytes);
 

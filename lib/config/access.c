@@ -109,19 +109,14 @@ const struct tenant *config_find_tenant(const struct config *config, const char 
     return NULL;
 }
 
-static bool is_loopback(const struct address *address)
-{
-    return address_is_ipv4(address) ? address_to_ipv4(address) >> 24 == 127
-                                    : memcmp(address, &in6addr_loopback, sizeof(*address)) == 0;
-}
-
 int config_check_access(const struct config *config, struct error *error)
 {
     if (!config->api_certificate[0] != !config->api_key[0])
         return FAIL(error, -EINVAL, "tls.api needs both cert and key");
     if (!config->ca_certificate[0] != !config->ca_key[0])
         return FAIL(error, -EINVAL, "tls.ca needs both cert and key");
-    if (config->listen.api.port && !config->api_key[0] && !is_loopback(&config->listen.api.address))
+    if (config->listen.api.port && !config->api_key[0] &&
+        !address_is_loopback(&config->listen.api.address))
         return FAIL(error, -EINVAL,
                     "listen.api beyond loopback would carry tokens in clear; add "
                     "tls: {api: {cert: FILE, key: FILE}}");

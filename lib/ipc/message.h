@@ -22,6 +22,7 @@
 #include "lib/ipc/protocol/pkgcache_proxyd.h"
 #include "lib/ipc/protocol/supervisor_control.h"
 #include "lib/ipc/protocol/supervisor_files.h"
+#include "lib/ipc/protocol/supervisor_proxyd.h"
 #include "lib/ipc/protocol/supervisor_worker.h"
 #include "lib/ipc/protocol/take_over.h"
 
@@ -31,6 +32,7 @@
     SUPERVISOR_WORKER_MESSAGES(MESSAGE)                                                            \
     SUPERVISOR_CONTROL_MESSAGES(MESSAGE)                                                           \
     SUPERVISOR_FILES_MESSAGES(MESSAGE)                                                             \
+    SUPERVISOR_PROXYD_MESSAGES(MESSAGE)                                                            \
     CONTROL_WORKER_MESSAGES(MESSAGE)                                                               \
     CONTROL_LOG_MESSAGES(MESSAGE)                                                                  \
     CONTROL_PKGCACHE_MESSAGES(MESSAGE)                                                             \
@@ -69,6 +71,7 @@ union message_body {
     struct link_message link;
     struct outcome_message outcome;
     struct image_message image;
+    struct sockets_message sockets;
     struct sandbox_message sandbox;
     struct query_message query;
     struct flush_message flush;

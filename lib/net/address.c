@@ -35,6 +35,12 @@ bool address_is_ipv4(const struct address *address)
     return memcmp(address->bytes, ipv4_base.bytes, IPV4_OFFSET) == 0;
 }
 
+bool address_is_loopback(const struct address *address)
+{
+    return address_is_ipv4(address) ? address_to_ipv4(address) >> 24 == IN_LOOPBACKNET
+                                    : address_equal(address, &(struct address){{[15] = 1}});
+}
+
 bool address_equal(const struct address *a, const struct address *b)
 {
     return memcmp(a->bytes, b->bytes, sizeof(a->bytes)) == 0;

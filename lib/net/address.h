@@ -34,6 +34,7 @@ union socket_address {
 struct address address_from_ipv4(uint32_t ipv4);
 uint32_t address_to_ipv4(const struct address *address);
 bool address_is_ipv4(const struct address *address);
+bool address_is_loopback(const struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
 
 /* Accepts four-part dotted decimal, or IPv6 without a zone. */

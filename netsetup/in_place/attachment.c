@@ -1,168 +1,189 @@
 #include "netsetup/in_place/attachment.h"
 
-#include <fcntl.h>
 #include <linux/rtnetlink.h>
-#include <netinet/tcp.h>
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
-#include "lib/net/socket.h"
-#include "netsetup/in_place/rules.h"
+#include "netsetup/in_place/uplinks.h"
+#include "netsetup/in_place/workload_rules.h"
+#include "netsetup/in_place/workload_sockets.h"
+#include "netsetup/yard/port_setup.h"
 
-#define LISTENING_STATE "0A" /* in /proc/net/tcp */
-
-/* Binds to every address, because traffic from a tap is redirected to the tap's own address. */
-static int open_listener(int type, uint16_t *port)
+/* Each set of listeners has a group of its own, so that a new gateway can bind beside an old one.
+ */
+static uint32_t log_group_offset(const struct in_place_attachment *attachment)
 {
-    struct sockaddr_in address = {.sin_family = AF_INET};
-    CLEANUP(fd_close) int fd = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return attachment->port->listener_address % (1U << 15);
+}
 
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+/* Asks the host's stack how it would send to the workload. Connecting a UDP socket sends nothing.
+ */
+static void describe_node(struct interposer_rules *rules, unsigned number, uint32_t workload)
+{
+    struct sockaddr_in address = {AF_INET, htons(1), {htonl(workload)}, {0}};
+    CLEANUP(fd_close) int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int time_to_live = 0;
+
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
         getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) < 0 ||
-        (type == SOCK_STREAM
-             ? listen(fd, SOMAXCONN) < 0 || socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) < 0
-             : socket_set_option(fd, IPPROTO_IP, IP_PKTINFO, 1) < 0))
-        return errno_code();
-    *port = ntohs(address.sin_port);
-    return fd_take(&fd);
+        getsockopt(fd, IPPROTO_IP, IP_TTL, &time_to_live, &(socklen_t){sizeof(int)}) < 0)
+        return;
+    rules->node_addresses[number] = ntohl(address.sin_addr.s_addr);
+    rules->node_time_to_live = (uint8_t)time_to_live;
 }
 
-/* A line is "NUMBER: ADDRESS:PORT ADDRESS:PORT STATE ...", and the listeners come first. */
-static void collect_listening_ports(struct in_place_attachment *attachment, const char *path)
+static int find_node(const struct interposer *interposer, struct interposer_rules *rules)
 {
-    CLEANUP(buffer_free) struct buffer table = BUFFER_UP_TO(256 * KIB);
-    struct slice line, words[4];
-    uint64_t port;
+    CLEANUP(link_settings_free) struct link_settings settings = {0};
+    const int status = link_settings_read(&settings, interposer->route);
+    uint32_t addresses[LINK_ADDRESSES_MAX];
 
-    ignore_result(file_read(AT_FDCWD, path, &table));
-    for (struct slice rest = buffer_slice(&table); slice_next(&rest, '\n', &line);) {
-        size_t count = 0;
-        while (count < ARRAY_SIZE(words) && slice_next_word(&line, &words[count]))
-            count++;
-        if (count == ARRAY_SIZE(words) && slice_is(words[3], LISTENING_STATE) &&
-            slice_cut_last(words[1], ':', NULL, &words[1]) &&
-            slice_to_number(words[1], 16, UINT16_MAX, &port) == 0 &&
-            attachment->listening_port_count < IN_PLACE_LISTENING_PORTS_MAX)
-            attachment->listening_ports[attachment->listening_port_count++] = (uint16_t)port;
-    }
-}
+    for (unsigned number = 0; status == 0 && number < LINK_NUMBERS; number++) {
+        if (!(interposer->inner_links >> number & 1))
+            continue;
 
-struct in_place_socket_request {
-    struct in_place_attachment *attachment;
-    int *sockets;
-};
-
-static int open_sockets(void *context)
-{
-    const struct in_place_socket_request *request = context;
-    struct in_place_attachment *attachment = request->attachment;
-    int status = netlink_open(&attachment->changes, NETLINK_ROUTE, RTMGRP_LINK | RTMGRP_IPV4_ROUTE);
-
-    collect_listening_ports(attachment, "/proc/thread-self/net/tcp");
-    collect_listening_ports(attachment, "/proc/thread-self/net/tcp6");
-    if (status == 0)
-        status = netlink_open(&attachment->route, NETLINK_ROUTE, 0);
-    if (status == 0)
-        status = netlink_open(&attachment->filter, NETLINK_NETFILTER, 0);
-    for (size_t i = 0; status == 0 && i < LINK_DROPS; i++) {
-        request->sockets[i] =
-            open_listener(i == LINK_DNS_UDP ? SOCK_DGRAM : SOCK_STREAM, &attachment->ports[i]);
-        status = MIN(request->sockets[i], 0);
+        const int index = rtnl_find_link(interposer->route, interposer_inner_name(number).text);
+        if (link_settings_list_ipv4(&settings, index, addresses, ARRAY_SIZE(addresses)) > 0)
+            describe_node(rules, number, addresses[0]);
     }
     return status;
 }
 
-struct in_place_rule_writer {
+static int write_rules(const struct in_place_attachment *attachment,
+                       const struct earlier_connections *earlier, struct error *error)
+{
+    struct interposer *interposer = attachment->interposer;
+    int status = interposer_refresh(interposer);
+    struct interposer_rules rules = {
+        .inner_links = interposer->inner_links,
+        .listener_address = attachment->port->listener_address,
+        .log_group = (uint16_t)(YARD_LOG_GROUP + log_group_offset(attachment)),
+        .quarantined = attachment->quarantined,
+    };
     struct nft_batch nft;
-    const struct in_place_attachment *attachment;
-};
 
-static void add_egress_hook(void *context, const struct link_info *link)
-{
-    struct in_place_rule_writer *writer = context;
-    in_place_rules_add_egress_hook(&writer->nft, writer->attachment, link);
+    if (status == 0 && rules.quarantined)
+        status = find_node(interposer, &rules);
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot read the namespace's links");
+    nft_begin(&nft);
+    interposer_rules_write(&nft, &rules);
+    if (earlier && earlier->count > 0)
+        interposer_rules_admit(&nft, earlier->connections, earlier->count);
+    status = nft_commit(&nft, interposer->filter);
+    return status < 0 ? FAIL_CAUSE(error, status,
+                                   "cannot load the namespace's nftables rules, which need ct, "
+                                   "socket, tproxy, log, limit, reject and the netdev family")
+                      : 0;
 }
 
-static int write_rules(struct in_place_attachment *attachment)
+static int take_links(struct in_place_attachment *attachment, int namespace,
+                      const struct earlier_connections *earlier, struct error *error)
 {
-    struct in_place_rule_writer writer = {.attachment = attachment};
-    uint32_t before = 0;
-    int status = rtnl_find_uplinks(attachment->route, attachment->uplinks, IN_PLACE_UPLINKS_MAX);
+    struct uplink_set *replaced = NULL;
+    int status =
+        uplinks_replace(attachment->yard, attachment->interposer, namespace, &replaced, error);
 
-    /* no generation is 0, so a failure here makes the next repair try again */
-    attachment->generation = 0;
-    attachment->uplink_count = (size_t)MAX(status, 0);
-    if (status < 0 || (status = nft_read_generation(attachment->filter, &before)) < 0)
+    if (status < 0)
         return status;
-    nft_begin(&writer.nft);
-    in_place_rules_write(&writer.nft, attachment);
-    writer.nft.messages.failed |= rtnl_list_links(attachment->route, add_egress_hook, &writer) < 0;
-    status = nft_commit(&writer.nft, attachment->filter);
+    status = write_rules(attachment, earlier, error);
     if (status == 0)
-        attachment->generation = before + 1;
+        return uplinks_take(replaced, error);
+    uplinks_undo(replaced);
     return status;
 }
 
-static void close_sockets(struct in_place_attachment *attachment)
+static int open_listeners(struct in_place_attachment *attachment)
 {
-    netlink_close(&attachment->route);
-    netlink_close(&attachment->filter);
-    netlink_close(&attachment->changes);
-}
-
-static int open_nflog(const struct yard *yard, int namespace, int *fd)
-{
+    const int namespace = attachment->interposer->namespace;
+    int *drops = &attachment->port->listeners[LINK_DROPS];
     CLEANUP(netlink_close) struct mnl_socket *log = NULL;
-    int status = yard_open_nflog(yard, namespace, 0, &log);
 
-    return status < 0 ? status : MIN(*fd = fd_duplicate(mnl_socket_get_fd(log)), 0);
+    attachment->port->mark = MARK_INWARD;
+
+    const int status = port_ensure_listeners(attachment->yard, attachment->port, namespace);
+    /* Without this socket the namespace is still governed. Only its drops go unrecorded. */
+    if (status == 0 && *drops < 0 &&
+        yard_open_nflog(attachment->yard, namespace, log_group_offset(attachment), &log) == 0)
+        *drops = MAX(fd_duplicate(mnl_socket_get_fd(log)), -1);
+    return status;
 }
 
-int in_place_open(struct in_place_attachment *attachment, const struct yard *yard, int namespace,
-                  bool quarantined, int *sockets, struct error *error)
+static int open_workload_sockets(void *context)
 {
+    struct in_place_attachment *attachment = context;
+    const int status = netlink_open(&attachment->changes, NETLINK_ROUTE,
+                                    RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV4_ROUTE);
+
+    return status < 0 ? status : netlink_open(&attachment->filter, NETLINK_NETFILTER, 0);
+}
+
+static int set_workload_routes(const struct yard *yard, int namespace, bool present)
+{
+    CLEANUP(netlink_close) struct mnl_socket *route = NULL;
+    const int status = yard_open_netlink(yard, namespace, NETLINK_ROUTE, 0, &route);
+
+    return status < 0 ? status : workload_routes_set(route, present);
+}
+
+/* The workload's own rules come last, since until then those of release 0.1.0 may be in force. */
+int in_place_open(struct in_place_attachment *attachment, int namespace, struct error *error)
+{
+    const struct yard *yard = attachment->yard;
+    CLEANUP(netlink_close) struct mnl_socket *sockets = NULL;
+    struct earlier_connections earlier = {0};
     struct stat info = {0};
 
     fstat(namespace, &info);
-    *attachment = (struct in_place_attachment){
-        .device = info.st_dev, .inode = info.st_ino, .quarantined = quarantined};
+    attachment->device = info.st_dev;
+    attachment->inode = info.st_ino;
 
-    int status = yard_run_in_namespace(yard, namespace, open_sockets,
-                                       &(struct in_place_socket_request){attachment, sockets});
-    attachment->was_blocked = status == 0 && nft_has_table(attachment->filter, NFPROTO_IPV4);
+    int status = interposer_refresh(attachment->interposer);
+    const bool is_new = attachment->interposer->inner_links == 0;
     if (status == 0)
-        status = write_rules(attachment);
-    if (status < 0) {
-        close_sockets(attachment);
-        if (status == -E2BIG)
-            return FAIL(error, -EINVAL, "that namespace has default routes over more than %d links",
-                        IN_PLACE_UPLINKS_MAX);
-        return status == -EPERM
-                   ? FAIL(error, -EINVAL, "that namespace is attached already")
-                   : FAIL_CAUSE(error, status,
-                                "cannot load the namespace's nftables rules, which need "
-                                "nat, ct, fib, reject, log and the netdev family's egress");
-    }
-    /* If these fail the namespace is still blocked. It only records less, or reaches less. */
-    ignore_result(open_nflog(yard, namespace, &sockets[LINK_DROPS]));
-    if (rtnl_set_up(attachment->route, LOOPBACK_INDEX) == 0 && attachment->uplink_count == 0)
-        ignore_result(rtnl_set_fallback_route(attachment->route, true));
-    return 0;
+        status = yard_run_in_namespace(yard, namespace, open_workload_sockets, attachment);
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot look into the namespace");
+    attachment->was_closed = !is_new || workload_rules_exist(attachment->filter);
+
+    status = open_listeners(attachment);
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot make the sandbox's listeners");
+    status = yard_open_netlink(yard, namespace, NETLINK_SOCK_DIAG, 0, &sockets);
+    if (status == 0 && is_new)
+        status = workload_sockets_find_inbound(sockets, &earlier);
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot list the namespace's sockets, with inet_diag");
+    status = set_workload_routes(yard, namespace, true);
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot add a route to the namespace");
+    status = take_links(attachment, namespace, &earlier, error);
+    if (status < 0)
+        return status;
+    status = workload_sockets_close_resolver(sockets);
+    if (status < 0)
+        return FAIL_CAUSE(error, status,
+                          "cannot close Docker's resolver, which takes CONFIG_INET_DIAG_DESTROY");
+    status = workload_rules_write(attachment->filter);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot load nftables rules in the namespace")
+                      : 0;
 }
 
-void in_place_close(struct in_place_attachment *attachment, enum link_release release)
+void in_place_close(struct in_place_attachment *attachment)
 {
-    bool unblocks =
-        release == RELEASE_ALWAYS || (release == RELEASE_IF_NEW && !attachment->was_blocked);
-    struct nft_batch nft;
+    netlink_close(&attachment->filter);
+    netlink_close(&attachment->changes);
+    *attachment = (struct in_place_attachment){0};
+}
 
-    if (!in_place_is_open(attachment))
-        return;
-    nft_begin(&nft);
-    in_place_rules_remove(&nft, unblocks);
-    ignore_result(nft_commit(&nft, attachment->filter));
-    ignore_result(rtnl_set_fallback_route(attachment->route, false));
-    close_sockets(attachment);
+int in_place_release(struct in_place_attachment *attachment, int namespace)
+{
+    const int status = uplinks_give_back(attachment->yard, attachment->interposer, namespace);
+
+    if (status < 0)
+        return status;
+    ignore_result(set_workload_routes(attachment->yard, namespace, false));
+    return workload_rules_remove(attachment->filter);
 }
 
 int in_place_set_quarantine(struct in_place_attachment *attachment, bool quarantined,
@@ -172,9 +193,19 @@ int in_place_set_quarantine(struct in_place_attachment *attachment, bool quarant
         return 0;
     attachment->quarantined = quarantined;
 
-    int status = write_rules(attachment);
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot change the namespace's nftables rules")
-                      : 0;
+    const int status = write_rules(attachment, NULL, error);
+    if (status < 0)
+        attachment->quarantined = !quarantined;
+    return status;
+}
+
+int in_place_repair(struct in_place_attachment *attachment)
+{
+    if (workload_rules_exist(attachment->filter))
+        return 0;
+
+    const int status = workload_rules_write(attachment->filter);
+    return status < 0 ? status : 1;
 }
 
 static int flag_change(const struct nlmsghdr *message, void *changed)
@@ -184,19 +215,25 @@ static int flag_change(const struct nlmsghdr *message, void *changed)
     return MNL_CB_OK;
 }
 
-int in_place_repair(struct in_place_attachment *attachment)
+bool in_place_has_settled_change(struct in_place_attachment *attachment)
 {
-    uint32_t generation = 0;
+    const bool had_changed = attachment->may_have_new_link;
     bool changed = false;
 
-    if (netlink_drain(attachment->changes, flag_change, &changed) == 0 && !changed &&
-        nft_read_generation(attachment->filter, &generation) == 0 &&
-        generation == attachment->generation)
-        return 0;
+    attachment->may_have_new_link =
+        netlink_drain(attachment->changes, flag_change, &changed) < 0 || changed;
+    return had_changed && !attachment->may_have_new_link;
+}
 
-    bool were_deleted = !nft_has_table(attachment->filter, NFPROTO_IPV4);
-    int status = write_rules(attachment);
-    return status < 0 ? status : were_deleted;
+int in_place_take_new_links(struct in_place_attachment *attachment, int namespace,
+                            struct error *error)
+{
+    const int status = take_links(attachment, namespace, NULL, error);
+
+    /* These changes are Postern's own, and would only cause another attempt. */
+    if (status < 0)
+        ignore_result(netlink_drain(attachment->changes, NULL, NULL));
+    return status;
 }
 
 bool in_place_matches_path(const struct in_place_attachment *attachment, const char *path)

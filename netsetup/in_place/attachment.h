@@ -1,33 +1,25 @@
 /*
- * In-place attachment: puts rules and listeners inside a network namespace that keeps its own links
- * and routes. The namespace has no link to the yard. See rules.c for the firewall.
+ * In-place attachment: governs a network namespace that has links of its own, by putting an
+ * interposer between it and them. The listeners are in the interposer, and the yard has no part.
  */
 #pragma once
 
 #include <sys/types.h>
 
-#include "netsetup/yard/yard.h"
-
-enum {
-    IN_PLACE_UPLINKS_MAX = 8,
-    IN_PLACE_LISTENING_PORTS_MAX = 64,
-};
+#include "netsetup/in_place/interposer.h"
 
 /* A zeroed attachment is not open. */
 struct in_place_attachment {
-    struct mnl_socket *route, *filter, *changes;
+    struct yard *yard;
+    struct interposer *interposer;
+    struct yard_port *port; /* holds the listeners */
+
+    struct mnl_socket *filter, *changes; /* in the workload's namespace, which they keep alive */
     dev_t device;
     ino_t inode;
-    bool was_blocked; /* an earlier sandbox had left the namespace blocked */
-    bool quarantined; /* inbound connections are blocked too */
-    uint32_t generation;
-
-    /* The inputs from which the rules are generated. */
-    uint16_t ports[LINK_DROPS]; /* of the listeners */
-    size_t uplink_count, listening_port_count;
-    int uplinks[IN_PLACE_UPLINKS_MAX];
-    /* The TCP ports on which the workload was listening when it was attached. */
-    uint16_t listening_ports[IN_PLACE_LISTENING_PORTS_MAX];
+    bool was_closed; /* an earlier sandbox had left the namespace closed */
+    bool quarantined;
+    bool may_have_new_link;
 };
 
 static inline bool in_place_is_open(const struct in_place_attachment *attachment)
@@ -36,22 +28,26 @@ static inline bool in_place_is_open(const struct in_place_attachment *attachment
 }
 
 /*
- * Loads the rules, and fills `sockets` up to and including LINK_DROPS. The caller closes them, also
- * after a failure, which leaves the namespace's rules and routes unchanged.
+ * The caller has set the first group of members and `quarantined`. Opens the port's listeners up to
+ * and including LINK_DROPS, unless it has them. The caller closes those, also after a failure.
  */
-MUST_CHECK int in_place_open(struct in_place_attachment *attachment, const struct yard *yard,
-                             int namespace, bool quarantined, int *sockets, struct error *error);
-/* Stops capturing traffic. The namespace stays blocked, unless `release` says otherwise. */
-void in_place_close(struct in_place_attachment *attachment, enum link_release release);
+MUST_CHECK int in_place_open(struct in_place_attachment *attachment, int namespace,
+                             struct error *error);
+/* Changes nothing in the kernel. Once its listeners are closed too, the namespace is closed. */
+void in_place_close(struct in_place_attachment *attachment);
+/* Gives the namespace of an open attachment its links back, and removes Postern's rules from it. */
+MUST_CHECK int in_place_release(struct in_place_attachment *attachment, int namespace);
 
 MUST_CHECK int in_place_set_quarantine(struct in_place_attachment *attachment, bool quarantined,
                                        struct error *error);
 
-/*
- * Rewrites the rules if the ruleset, the links or the routes have changed. Returns 1 if the rules
- * had been deleted, and otherwise 0.
- */
+/* Restores the rules in the workload's namespace. Returns 1 if they had been deleted, or else 0. */
 MUST_CHECK int in_place_repair(struct in_place_attachment *attachment);
+
+/* Whether the namespace's links have changed, and have been left alone since the previous call. */
+bool in_place_has_settled_change(struct in_place_attachment *attachment);
+MUST_CHECK int in_place_take_new_links(struct in_place_attachment *attachment, int namespace,
+                                       struct error *error);
 
 /* Whether `path` still leads to the attached namespace. */
 bool in_place_matches_path(const struct in_place_attachment *attachment, const char *path);

@@ -1,305 +1,288 @@
 /*
- * There are two kinds of table. The tables named "postern" block all outbound traffic except
- * replies to inbound connections, and stay when the gateway exits. The table "postern-capture"
- * redirects TCP and DNS to the listeners. The supervisor's netlink socket owns that table, so it
- * disappears with the supervisor, and no rule ever redirects to a port that is free.
+ * The rules sort packets by giving them a mark, or none (interposer.h):
  *
- * No rule reads a packet's mark. A packet's direction comes from connection tracking, and a frame
- * that bypassed the IP stack is recognised by having no route.
+ *     From the workload    a reply to an inbound connection    MARK_OUTWARD, and forwarded
+ *                          TCP, DNS, UDP that a rule names     no mark, and TPROXY to a listener
+ *                          anything else                       MARK_INWARD, and rejected
+ *     From outside         for one of proxyd's sockets         no mark, and delivered
+ *                          an inbound connection               MARK_INWARD, and forwarded
+ *
+ * A connection is inbound only if a packet from outside has put a mark on its tracking entry. Its
+ * direction alone would not do, because the workload can forge both sides of a connection.
+ *
+ * TCP that proxyd handles is recognised by its socket, and is not tracked, which is cheaper.
+ * proxyd's UDP is tracked, so that an origin's late datagram does not start an inbound connection.
  */
 #include "netsetup/in_place/rules.h"
 
 #include <linux/netfilter/nf_conntrack_common.h>
 #include <linux/netfilter/nf_conntrack_tuple_common.h>
-#include <linux/rtnetlink.h>
-#include <net/if_arp.h>
-#include <netinet/icmp6.h>
+#include <net/ethernet.h>
 #include <netinet/ip_icmp.h>
 #include <netinet/tcp.h>
 
 #include "netsetup/kernel/nft_fields.h"
 
-#define CAPTURE_TABLE "postern-capture"
 #define DIRECTION NFT_CONNECTION(DIRECTION, 1)
 #define STATE NFT_CONNECTION(STATE, 4)
-#define STATUS NFT_CONNECTION(STATUS, 4)
+#define CONNECTION_MARK NFT_CONNECTION(MARK, 4)
+#define IS_TRANSPARENT NFT_SOCKET(TRANSPARENT, 1)
+#define FRAME_TYPE NFT_META(PROTOCOL, 2)
 
 enum {
-    BEFORE_OTHER_NAT = -150
+    BEFORE_TRACKING = -300,
+    BEFORE_SORTING = -160,
+    AFTER_TRACKING = -150,
+
+    /* The bits of a connection's mark. */
+    IS_INBOUND = 1,
+    IS_FROM_NODE = 2,
 };
 
-static const uint8_t tcp = IPPROTO_TCP, udp = IPPROTO_UDP, reply = IP_CT_DIR_REPLY;
-static const uint32_t local = RTN_LOCAL;
-/* The kinds of link that may have a VM behind them. */
-static const char vm_link_kinds[][IFNAMSIZ] = {"tun", "bridge"};
-static const uint16_t blocking_families[] = {NFPROTO_IPV4, NFPROTO_IPV6, NFPROTO_NETDEV};
+static const uint8_t tcp = IPPROTO_TCP, udp = IPPROTO_UDP;
+static const uint32_t inner = GROUP_VETH, outer = GROUP_OUTER;
 
-static void match_port(struct nft_batch *nft, const uint8_t *protocol, struct nft_field field,
-                       uint16_t port)
+static void begin_rule(struct nft_batch *nft, const char *chain, const uint32_t *from)
 {
-    const uint16_t wire_port = htons(port);
-
-    nft_match(nft, PROTOCOL, protocol);
-    nft_match(nft, field, &wire_port);
+    nft_rule(nft, chain);
+    nft_match(nft, LINK_GROUP, from);
 }
 
-static void match_tcp(struct nft_batch *nft, bool is_syn)
+static void match_syn(struct nft_batch *nft)
 {
     nft_match(nft, PROTOCOL, &tcp);
-    nft_match_masked(nft, TCP_FLAGS, TH_SYN, is_syn ? TH_SYN : 0);
+    nft_match_masked(nft, TCP_FLAGS, TH_SYN | TH_ACK, TH_SYN);
 }
 
-static void match_no_uplink(struct nft_batch *nft, const struct in_place_attachment *attachment,
-                            struct nft_field link)
+static void end_untracked(struct nft_batch *nft)
 {
-    for (size_t i = 0; i < attachment->uplink_count; i++)
-        nft_match_not(nft, link, &attachment->uplinks[i]);
-}
-
-/* A connection from the namespace to its VM counts as inbound, such as an operator's login. */
-static void accept_towards_vm(struct nft_batch *nft, const struct in_place_attachment *attachment,
-                              const char *chain)
-{
-    const uint16_t ethernet = ARPHRD_ETHER;
-
-    if (attachment->quarantined)
-        return;
-    nft_rule(nft, chain);
-    nft_match(nft, OUT_LINK_KIND, vm_link_kinds[0]);
-    nft_match(nft, NFT_META(OIFTYPE, 2), &ethernet);
-    match_no_uplink(nft, attachment, OUT_LINK);
+    nft_skip_tracking(nft);
     nft_end_verdict(nft, NF_ACCEPT, NULL);
 }
 
-static void write_capture_table(struct nft_batch *nft, const struct in_place_attachment *attachment)
+static void end_marked(struct nft_batch *nft, uint32_t mark)
 {
-    nft_replace_table(nft, true);
-    nft_add_chain(nft, "capture", NFT_NO_HOOK, 0);
-    for (size_t i = LINK_DNS_UDP; i <= LINK_DNS_TCP; i++) {
-        nft_rule(nft, "capture");
-        match_port(nft, i == LINK_DNS_UDP ? &udp : &tcp, DESTINATION_PORT, YARD_DNS_PORT);
-        nft_end_redirect(nft, attachment->ports[i]);
-    }
-    nft_rule(nft, "capture");
-    match_tcp(nft, true);
-    nft_match_not(nft, NFT_DESTINATION_TYPE, &local);
-    nft_end_redirect(nft, attachment->ports[LINK_TCP]);
-
-    nft_add_hook(nft, &(struct nft_hook){"output", NF_INET_LOCAL_OUT, BEFORE_OTHER_NAT,
-                                         .accepts_by_default = true, .is_nat = true});
-    accept_towards_vm(nft, attachment, "output");
-    nft_rule(nft, "output");
-    nft_end_verdict(nft, NFT_JUMP, "capture");
-    nft_add_hook(nft, &(struct nft_hook){"prerouting", NF_INET_PRE_ROUTING, BEFORE_OTHER_NAT,
-                                         .accepts_by_default = true, .is_nat = true});
-    for (size_t i = 0; i < ARRAY_SIZE(vm_link_kinds); i++) {
-        nft_rule(nft, "prerouting");
-        nft_match(nft, LINK_KIND, vm_link_kinds[i]);
-        match_no_uplink(nft, attachment, LINK);
-        nft_end_verdict(nft, NFT_JUMP, "capture");
-    }
-
-    nft_add_hook(nft, &(struct nft_hook){"input", NF_INET_LOCAL_IN, .accepts_by_default = true});
-    for (size_t i = 0; i < LINK_DROPS; i++) {
-        nft_rule(nft, "input");
-        match_port(nft, i == LINK_DNS_UDP ? &udp : &tcp, DESTINATION_PORT, attachment->ports[i]);
-        nft_match_not(nft, DIRECTION, &reply);
-        nft_match_masked(nft, STATUS, IPS_DST_NAT, 0);
-        nft_end_reject(nft, NFT_REJECT_ICMP_UNREACH, ICMP_PORT_UNREACH);
-    }
+    nft_set_mark(nft, MARK, mark);
+    nft_end_verdict(nft, NF_ACCEPT, NULL);
 }
 
-static void write_reject_chain(struct nft_batch *nft, uint8_t icmp_code)
+static void write_record_rule(struct nft_batch *nft, const char *chain, uint16_t group)
 {
-    nft_add_chain(nft, "refuse", NFT_NO_HOOK, 0);
-    nft_rule(nft, "refuse");
+    nft_rule(nft, chain);
     nft_match_limit(nft, LOGS_PER_SECOND, LOG_BURST);
-    nft_log(nft, YARD_LOG_GROUP);
+    nft_log(nft, group);
     nft_end(nft);
-    nft_rule(nft, "refuse");
+}
+
+static void write_tracking_chains(struct nft_batch *nft)
+{
+    nft_add_hook(nft, &(struct nft_hook){"arriving", NF_INET_PRE_ROUTING, BEFORE_TRACKING,
+                                         .accepts_by_default = true});
+    begin_rule(nft, "arriving", &outer); /* TCP, or an ICMP error about it */
+    nft_match_not(nft, PROTOCOL, &udp);
+    nft_match(nft, IS_TRANSPARENT, &(uint8_t){0});
+    end_untracked(nft);
+    begin_rule(nft, "arriving", &inner);
+    match_syn(nft);
+    end_untracked(nft);
+    begin_rule(nft, "arriving", &inner);
     nft_match(nft, PROTOCOL, &tcp);
-    nft_end_reject(nft, NFT_REJECT_TCP_RST, 0);
-    nft_rule(nft, "refuse");
-    nft_end_reject(nft, NFT_REJECT_ICMP_UNREACH, icmp_code);
+    nft_match(nft, IS_TRANSPARENT, &(uint8_t){1});
+    end_untracked(nft);
+
+    nft_add_hook(nft, &(struct nft_hook){"output", NF_INET_LOCAL_OUT, BEFORE_TRACKING,
+                                         .accepts_by_default = true});
+    nft_rule(nft, "output");
+    nft_match(nft, PROTOCOL, &tcp);
+    end_untracked(nft);
+}
+
+static void write_workload_chain(struct nft_batch *nft, const struct interposer_rules *rules)
+{
+    static const uint8_t icmp = IPPROTO_ICMP, unreachable = ICMP_DEST_UNREACH;
+    const uint32_t admitted = rules->quarantined ? IS_FROM_NODE : IS_INBOUND;
+    const uint16_t dns_port = htons(YARD_DNS_PORT);
+    const char *chain = "from-workload";
+
+    nft_add_chain(nft, chain, NFT_NO_HOOK, 0);
+    nft_rule(nft, chain);
+    nft_match(nft, DIRECTION, &(uint8_t){IP_CT_DIR_REPLY});
+    nft_match_masked(nft, CONNECTION_MARK, admitted, admitted);
+    end_marked(nft, MARK_OUTWARD);
+    nft_rule(nft, chain); /* a connection that a quarantine has cut, or its forged other side */
+    nft_match_masked(nft, CONNECTION_MARK, IS_INBOUND, IS_INBOUND);
+    nft_end_verdict(nft, NF_DROP, NULL);
+
+    nft_rule(nft, chain);
+    nft_match(nft, PROTOCOL, &tcp);
+    nft_match_not(nft, DESTINATION_PORT, &dns_port);
+    nft_tproxy_to(nft, rules->listener_address, YARD_PROXY_PORT);
+    nft_end_verdict(nft, NF_ACCEPT, NULL);
+    nft_rule(nft, chain); /* DNS, and the UDP ports that have a socket. TPROXY matches no other. */
+    nft_tproxy_to(nft, rules->listener_address, 0);
+    nft_end_verdict(nft, NF_ACCEPT, NULL);
+
+    nft_rule(nft, chain); /* the workload's kernel sends this for a DNS reply that came too late */
+    nft_match(nft, PROTOCOL, &icmp);
+    nft_match(nft, ICMP_TYPE, &unreachable);
+    nft_end_verdict(nft, NF_DROP, NULL);
+    write_record_rule(nft, chain, rules->log_group);
+    nft_rule(nft, chain);
+    end_marked(nft, MARK_INWARD);
 }
 
 /*
- * Connection tracking treats the first packet that it sees as the start of a connection. Without
- * this rule, an old outbound connection could pass as an inbound one.
+ * kubelet's probes come from the node's own address. So does what the node masquerades for others,
+ * but forwarding has lowered the time to live of those packets.
  */
-static void drop_untracked_tcp(struct nft_batch *nft, const char *chain)
+static void admit_node(struct nft_batch *nft, const struct interposer_rules *rules,
+                       const char *chain)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(rules->node_addresses); i++) {
+        if (rules->node_addresses[i] == 0)
+            continue;
+        nft_rule(nft, chain);
+        nft_match(nft, PROTOCOL, &tcp);
+        nft_match(nft, IP_SOURCE, &(uint32_t){htonl(rules->node_addresses[i])});
+        nft_match(nft, IP_TIME_TO_LIVE, &rules->node_time_to_live);
+        nft_match_masked(nft, CONNECTION_MARK, IS_INBOUND, IS_INBOUND);
+        nft_set_mark(nft, CONNECTION_MARK, IS_INBOUND | IS_FROM_NODE);
+        end_marked(nft, MARK_INWARD);
+    }
+}
+
+static void write_outside_chain(struct nft_batch *nft, const struct interposer_rules *rules)
 {
     const uint32_t new = NF_CT_STATE_BIT(IP_CT_NEW);
+    const char *chain = "from-outside";
 
-    nft_rule(nft, chain);
-    match_tcp(nft, false);
-    nft_match_masked(nft, STATE, new, new);
-    nft_end_verdict(nft, NF_DROP, NULL);
-}
-
-/* Accepts inbound connections that were established before connection tracking was loaded. */
-static void accept_earlier_inbound(struct nft_batch *nft,
-                                   const struct in_place_attachment *attachment, const char *chain,
-                                   struct nft_field field)
-{
-    for (size_t i = 0; i < attachment->listening_port_count && !attachment->quarantined; i++) {
-        const uint16_t port = htons(attachment->listening_ports[i]);
+    nft_add_chain(nft, chain, NFT_NO_HOOK, 0);
+    /* TCP must start with a SYN, or an old outbound connection could pass as an inbound one. */
+    for (unsigned is_tcp = 0; is_tcp <= 1; is_tcp++) {
         nft_rule(nft, chain);
-        match_tcp(nft, false);
-        nft_match(nft, field, &port);
-        nft_end_verdict(nft, NF_ACCEPT, NULL);
+        nft_match_masked(nft, STATE, new, new);
+        if (is_tcp)
+            match_syn(nft);
+        else
+            nft_match_not(nft, PROTOCOL, &tcp);
+        nft_set_mark(nft, CONNECTION_MARK, IS_INBOUND);
+        nft_end(nft);
     }
+    if (rules->quarantined)
+        admit_node(nft, rules, chain);
+    nft_rule(nft, chain);
+    nft_match_masked(nft, CONNECTION_MARK, IS_INBOUND, IS_INBOUND);
+    if (rules->quarantined)
+        nft_end_verdict(nft, NF_DROP, NULL);
+    else
+        end_marked(nft, MARK_INWARD);
 }
 
-static void write_output_chain(struct nft_batch *nft, const struct in_place_attachment *attachment)
-{
-    const uint32_t docker_resolver = htonl(IPV4(127, 0, 0, 11));
-
-    nft_add_chain(nft, "output", NF_INET_LOCAL_OUT, 0);
-    /* Docker's resolver also listens on a high port, and forwards from outside the namespace. */
-    nft_rule(nft, "output");
-    nft_match(nft, IP_DESTINATION, &docker_resolver);
-    nft_end_verdict(nft, NFT_GOTO, "refuse");
-    nft_rule(nft, "output");
-    nft_match(nft, NFT_DESTINATION_TYPE, &local);
-    nft_end_verdict(nft, NF_ACCEPT, NULL);
-    nft_rule(nft, "output");
-    nft_match(nft, DIRECTION, &reply);
-    if (attachment->quarantined) { /* only the listeners' replies to a VM */
-        match_no_uplink(nft, attachment, OUT_LINK);
-        nft_match_masked(nft, STATUS, IPS_DST_NAT, IPS_DST_NAT);
-    }
-    nft_end_verdict(nft, NF_ACCEPT, NULL);
-    accept_towards_vm(nft, attachment, "output");
-    accept_earlier_inbound(nft, attachment, "output", SOURCE_PORT);
-    nft_rule(nft, "output");
-    nft_end_verdict(nft, NFT_GOTO, "refuse");
-}
-
-static void write_forward_chain(struct nft_batch *nft, const struct in_place_attachment *attachment)
+static void write_forward_chain(struct nft_batch *nft)
 {
     nft_add_chain(nft, "forward", NF_INET_FORWARD, 0);
-    drop_untracked_tcp(nft, "forward");
-    for (size_t i = 0; i < attachment->uplink_count && !attachment->quarantined; i++) {
-        for (size_t kind = 0; kind < ARRAY_SIZE(vm_link_kinds); kind++) {
-            nft_rule(nft, "forward");
-            nft_match(nft, LINK, &attachment->uplinks[i]);
-            nft_match(nft, OUT_LINK_KIND, vm_link_kinds[kind]);
-            match_no_uplink(nft, attachment, OUT_LINK);
-            nft_match_not(nft, DIRECTION, &reply);
-            nft_end_verdict(nft, NF_ACCEPT, NULL);
-        }
-        nft_rule(nft, "forward");
-        nft_match(nft, OUT_LINK, &attachment->uplinks[i]);
-        nft_match(nft, DIRECTION, &reply);
-        nft_end_verdict(nft, NF_ACCEPT, NULL);
-    }
-    nft_rule(nft, "forward");
-    nft_end_verdict(nft, NFT_GOTO, "refuse");
-}
-
-static void write_ipv4_table(struct nft_batch *nft, const struct in_place_attachment *attachment)
-{
-    const int loopback = LOOPBACK_INDEX;
-
-    write_reject_chain(nft, ICMP_PKT_FILTERED);
-    write_output_chain(nft, attachment);
-    write_forward_chain(nft, attachment);
-    nft_add_hook(nft, &(struct nft_hook){"input", NF_INET_LOCAL_IN, .accepts_by_default = true});
-    nft_rule(nft, "input");
-    nft_match(nft, LINK, &loopback);
+    begin_rule(nft, "forward", &outer);
+    nft_match(nft, MARK, &(uint32_t){MARK_INWARD});
+    nft_match(nft, OUT_LINK_GROUP, &inner);
     nft_end_verdict(nft, NF_ACCEPT, NULL);
-    accept_earlier_inbound(nft, attachment, "input", DESTINATION_PORT);
-    drop_untracked_tcp(nft, "input");
-    for (size_t i = 0; i < attachment->uplink_count && attachment->quarantined; i++) {
-        nft_rule(nft, "input");
-        nft_match(nft, LINK, &attachment->uplinks[i]);
-        nft_end_verdict(nft, NF_DROP, NULL);
-    }
+    begin_rule(nft, "forward", &inner);
+    nft_match(nft, MARK, &(uint32_t){MARK_OUTWARD});
+    nft_end_verdict(nft, NF_ACCEPT, NULL);
+    /* Rejections are made here, because only a routed packet gets an ICMP source that is valid. */
+    begin_rule(nft, "forward", &inner);
+    nft_match(nft, PROTOCOL, &tcp);
+    nft_end_reject(nft, NFT_REJECT_TCP_RST, 0);
+    begin_rule(nft, "forward", &inner);
+    nft_end_reject(nft, NFT_REJECT_ICMP_UNREACH, ICMP_PKT_FILTERED);
 }
 
-static void write_ipv6_table(struct nft_batch *nft)
+static void write_ip_table(struct nft_batch *nft, const struct interposer_rules *rules)
+{
+    nft->family = NFPROTO_IPV4;
+    nft_replace_table(nft);
+    write_tracking_chains(nft);
+    write_workload_chain(nft, rules);
+    write_outside_chain(nft, rules);
+    write_forward_chain(nft);
+
+    nft_add_hook(nft, &(struct nft_hook){"prerouting", NF_INET_PRE_ROUTING, AFTER_TRACKING,
+                                         .accepts_by_default = true});
+    nft_rule(nft, "prerouting"); /* an earlier connection */
+    nft_match_not(nft, MARK, &(uint32_t){0});
+    nft_end_verdict(nft, rules->quarantined ? NF_DROP : NF_ACCEPT, NULL);
+    begin_rule(nft, "prerouting", &inner);
+    nft_end_verdict(nft, NFT_GOTO, "from-workload");
+    begin_rule(nft, "prerouting", &outer);
+    nft_end_verdict(nft, NFT_GOTO, "from-outside");
+}
+
+/* Refuses every frame from the workload that is neither IPv4 nor ARP. */
+static void write_frame_table(struct nft_batch *nft, const struct interposer_rules *rules)
 {
     static const uint8_t icmp = IPPROTO_ICMPV6;
-    const int loopback = LOOPBACK_INDEX;
+    const uint16_t accepted[] = {htons(ETH_P_IP), htons(ETH_P_ARP)};
 
-    write_reject_chain(nft, ICMP6_DST_UNREACH_ADMIN);
-    nft_add_chain(nft, "forward", NF_INET_FORWARD, 0);
-    nft_add_chain(nft, "output", NF_INET_LOCAL_OUT, 0);
-    nft_rule(nft, "output");
-    nft_match(nft, OUT_LINK, &loopback);
-    nft_end_verdict(nft, NF_ACCEPT, NULL);
-    nft_rule(nft, "output"); /* the kernel's own ICMPv6 is not worth a record */
-    nft_match_not(nft, PROTOCOL, &icmp);
-    nft_end_verdict(nft, NFT_GOTO, "refuse");
-}
-
-/* Packet sockets and tc bypass the IP stack, so this chain is the only one that they pass. */
-static void write_frame_chain(struct nft_batch *nft)
-{
-    static const uint8_t arp[] = {0x08, 0x06};
-
-    nft_add_chain(nft, "frames", NFT_NO_HOOK, 0);
-    nft_rule(nft, "frames");
-    nft_match_masked(nft, NFT_META(RTCLASSID, 4), 0, 0);
-    nft_end_verdict(nft, NF_ACCEPT, NULL);
-    nft_add_chain(nft, "record", NFT_NO_HOOK, 0);
-    nft_rule(nft, "record");
-    nft_match_limit(nft, LOGS_PER_SECOND, LOG_BURST);
-    nft_log(nft, YARD_LOG_GROUP);
-    nft_end(nft);
-    nft_rule(nft, "frames"); /* the kernel's own ARP has no socket */
-    nft_match_masked(nft, NFT_META(SKUID, 4), 0, 0);
-    nft_end_verdict(nft, NFT_GOTO, "record");
-    nft_rule(nft, "frames");
-    nft_match(nft, NFT_META(PROTOCOL, 2), arp);
-    nft_end_verdict(nft, NF_ACCEPT, NULL);
-    nft_rule(nft, "frames");
-    nft_end_verdict(nft, NFT_GOTO, "record");
-}
-
-void in_place_rules_write(struct nft_batch *nft, const struct in_place_attachment *attachment)
-{
-    const char *blocking_table = nft->table;
-
-    nft->family = NFPROTO_IPV4;
-    nft->table = CAPTURE_TABLE;
-    write_capture_table(nft, attachment);
-    nft->table = blocking_table;
-    nft_replace_table(nft, false);
-    write_ipv4_table(nft, attachment);
-    nft->family = NFPROTO_IPV6;
-    nft_replace_table(nft, false);
-    write_ipv6_table(nft);
     nft->family = NFPROTO_NETDEV;
-    nft_replace_table(nft, false);
-    write_frame_chain(nft);
-}
+    nft_replace_table(nft);
+    nft_add_chain(nft, "refuse", NFT_NO_HOOK, 0);
+    nft_rule(nft, "refuse"); /* the kernel's own ICMPv6 is not worth a record */
+    nft_match(nft, PROTOCOL, &icmp);
+    nft_end_verdict(nft, NF_DROP, NULL);
+    write_record_rule(nft, "refuse", rules->log_group);
+    nft_rule(nft, "refuse");
+    nft_end_reject(nft, NFT_REJECT_ICMPX_UNREACH, NFT_REJECT_ICMPX_ADMIN_PROHIBITED);
 
-void in_place_rules_add_egress_hook(struct nft_batch *nft,
-                                    const struct in_place_attachment *attachment,
-                                    const struct link_info *link)
-{
-    bool leads_to_vm = strcmp(link->kind, "tun") == 0;
-    char chain[32];
-
-    for (size_t i = 0; i < attachment->uplink_count; i++)
-        leads_to_vm &= link->index != attachment->uplinks[i];
-    if (leads_to_vm || link->index == LOOPBACK_INDEX)
-        return;
-    TEXT_FORMAT(chain, "link-%d", link->index);
-    nft_add_hook(nft, &(struct nft_hook){chain, NF_NETDEV_EGRESS, .device = link->name});
-    nft_rule(nft, chain);
-    nft_end_verdict(nft, NFT_JUMP, "frames");
-}
-
-void in_place_rules_remove(struct nft_batch *nft, bool all)
-{
-    for (size_t i = 0; all && i < ARRAY_SIZE(blocking_families); i++) {
-        nft->family = blocking_families[i];
-        nft_delete_table(nft, false);
+    for (unsigned number = 0; number < LINK_NUMBERS; number++) {
+        const struct interface_name link = interposer_inner_name(number);
+        if (!(rules->inner_links >> number & 1))
+            continue;
+        nft_add_hook(nft, &(struct nft_hook){link.text, NF_NETDEV_INGRESS, .device = link.text});
+        for (size_t i = 0; i < ARRAY_SIZE(accepted); i++) {
+            nft_rule(nft, link.text);
+            nft_match(nft, FRAME_TYPE, &accepted[i]);
+            nft_end_verdict(nft, NF_ACCEPT, NULL);
+        }
+        nft_rule(nft, link.text);
+        nft_end_verdict(nft, NFT_GOTO, "refuse");
     }
+}
+
+void interposer_rules_write(struct nft_batch *nft, const struct interposer_rules *rules)
+{
+    write_ip_table(nft, rules);
+    write_frame_table(nft, rules);
+}
+
+void interposer_rules_admit(struct nft_batch *nft, const struct earlier_connection *connections,
+                            size_t count)
+{
+    static const struct nft_set known = {
+        .name = "connections",
+        .key_type =
+            NFT_TYPE_PAIR(NFT_TYPE_PAIR(NFT_TYPE_PAIR(NFT_TYPE_IPV4, NFT_TYPE_PORT), NFT_TYPE_IPV4),
+                          NFT_TYPE_PORT),
+        .key_size = sizeof(struct earlier_connection),
+    };
+    const char *usual_table = nft->table;
+
     nft->family = NFPROTO_IPV4;
-    nft->table = CAPTURE_TABLE;
-    nft_delete_table(nft, true);
+    nft->table = "postern-earlier";
+    nft_replace_table(nft);
+    nft_add_set(nft, &known);
+    for (size_t i = 0; i < count; i++)
+        nft_change_element(nft, &known, true, SLICE_OF_OBJECT(connections[i]), 0);
+    nft_add_hook(nft, &(struct nft_hook){"prerouting", NF_INET_PRE_ROUTING, BEFORE_SORTING,
+                                         .accepts_by_default = true});
+    nft_rule(nft, "prerouting");
+    nft_match_not(nft, PROTOCOL, &tcp);
+    nft_end_verdict(nft, NF_ACCEPT, NULL);
+    begin_rule(nft, "prerouting", &outer);
+    nft_match_masked(nft, TCP_FLAGS, TH_SYN, 0);
+    nft_match_set(nft, &known, NFT_KEY(IP_SOURCE, SOURCE_PORT, IP_DESTINATION, DESTINATION_PORT));
+    end_marked(nft, MARK_INWARD);
+    begin_rule(nft, "prerouting", &inner);
+    nft_match_masked(nft, TCP_FLAGS, TH_SYN, 0);
+    nft_match_set(nft, &known, NFT_KEY(IP_DESTINATION, DESTINATION_PORT, IP_SOURCE, SOURCE_PORT));
+    end_marked(nft, MARK_OUTWARD);
+    nft->table = usual_table;
 }

@@ -1,14 +1,31 @@
-/* The nftables rules of a namespace that is attached in place. */
+/* The nftables rules of an interposer. */
 #pragma once
 
-#include "netsetup/in_place/attachment.h"
+#include "netsetup/in_place/interposer.h"
 #include "netsetup/kernel/nft.h"
 
-/* Replaces any earlier rules. Follow it with in_place_rules_add_egress_hook() for each link. */
-void in_place_rules_write(struct nft_batch *nft, const struct in_place_attachment *attachment);
-void in_place_rules_add_egress_hook(struct nft_batch *nft,
-                                    const struct in_place_attachment *attachment,
-                                    const struct link_info *link);
+struct interposer_rules {
+    uint32_t inner_links; /* a bit for each number */
+    uint32_t listener_address;
+    uint16_t log_group;
 
-/* Removes the capture table. With `all`, also removes the tables that block the namespace. */
-void in_place_rules_remove(struct nft_batch *nft, bool all);
+    bool quarantined;
+    /* For a quarantine: what the node's own packets to the workload look like. */
+    uint32_t node_addresses[LINK_NUMBERS]; /* 0 where there is none */
+    uint8_t node_time_to_live;
+};
+
+/* An inbound connection that is older than the interposer. Each member is in network byte order. */
+struct earlier_connection {
+    uint32_t peer_address;
+    uint16_t peer_port, padding;
+    uint32_t address;
+    uint16_t port, more_padding;
+};
+
+/* Replaces any earlier rules, except those for earlier connections. */
+void interposer_rules_write(struct nft_batch *nft, const struct interposer_rules *rules);
+
+/* Lets these connections go on, though connection tracking has not seen them start. */
+void interposer_rules_admit(struct nft_batch *nft, const struct earlier_connection *connections,
+                            size_t count);

@@ -88,33 +88,31 @@ void nft_flush_ruleset(struct nft_batch *nft)
         nft_end_message(nft, header);
 }
 
-static void change_table(struct nft_batch *nft, bool add, bool owned)
+static void change_table(struct nft_batch *nft, bool add)
 {
     struct nlmsghdr *header = nft_begin_message(nft, add ? NFT_MSG_NEWTABLE : NFT_MSG_DELTABLE,
                                                 add ? NLM_F_CREATE : 0, nft->table);
     if (!header)
         return;
     mnl_attr_put_strz(header, NFTA_TABLE_NAME, nft->table);
-    if (owned)
-        mnl_attr_put_u32(header, NFTA_TABLE_FLAGS, htonl(NFT_TABLE_F_OWNER));
     nft_end_message(nft, header);
 }
 
 void nft_add_table(struct nft_batch *nft)
 {
-    change_table(nft, true, false);
+    change_table(nft, true);
 }
 
-void nft_delete_table(struct nft_batch *nft, bool owned)
+void nft_delete_table(struct nft_batch *nft)
 {
-    change_table(nft, true, owned);
-    change_table(nft, false, false);
+    change_table(nft, true);
+    change_table(nft, false);
 }
 
-void nft_replace_table(struct nft_batch *nft, bool owned)
+void nft_replace_table(struct nft_batch *nft)
 {
-    nft_delete_table(nft, owned);
-    change_table(nft, true, owned);
+    nft_delete_table(nft);
+    nft_add_table(nft);
 }
 
 bool nft_has_table(struct mnl_socket *socket, uint16_t family)
@@ -137,7 +135,7 @@ void nft_add_hook(struct nft_batch *nft, const struct nft_hook *hook)
         nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, nft->table);
         nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, hook->chain);
         if (hook->number != NFT_NO_HOOK) {
-            nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, hook->is_nat ? "nat" : "filter");
+            nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, hook->reroutes ? "route" : "filter");
             nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, (uint32_t)hook->number);
             nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, hook->priority);
             nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY,

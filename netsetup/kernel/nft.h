@@ -28,7 +28,7 @@ struct nft_field {
         NFT_FROM_PAYLOAD,
         NFT_FROM_META,
         NFT_FROM_CONNECTION,
-        NFT_FROM_ROUTES, /* the route type of the destination address */
+        NFT_FROM_SOCKET, /* the local socket that the packet is for; no match if there is none */
     } source;
     uint32_t base_or_key;
     uint32_t offset, size;
@@ -36,7 +36,7 @@ struct nft_field {
 
 #define NFT_META(key, size) ((struct nft_field){NFT_FROM_META, NFT_META_##key, 0, size})
 #define NFT_CONNECTION(key, size) ((struct nft_field){NFT_FROM_CONNECTION, NFT_CT_##key, 0, size})
-#define NFT_DESTINATION_TYPE ((struct nft_field){NFT_FROM_ROUTES, 0, 0, 4})
+#define NFT_SOCKET(key, size) ((struct nft_field){NFT_FROM_SOCKET, NFT_SOCKET_##key, 0, size})
 #define NFT_PAYLOAD(base, offset, size)                                                            \
     ((struct nft_field){NFT_FROM_PAYLOAD, NFT_PAYLOAD_##base##_HEADER, offset, size})
 /* A concatenation of fields. It expands to two arguments: the array and its length. */
@@ -49,6 +49,7 @@ enum nft_type {
     NFT_TYPE_NONE = 0,
     NFT_TYPE_IPV4 = 7,
     NFT_TYPE_MAC = 9,
+    NFT_TYPE_PORT = 13,
     NFT_TYPE_MARK = 19,
     NFT_TYPE_LINK = 20,
 };
@@ -70,7 +71,7 @@ struct nft_hook {
     const char *chain;
     int number, priority;
     bool accepts_by_default; /* the chain's policy is accept, and not drop */
-    bool is_nat;
+    bool reroutes;           /* an output chain that may change a packet's addresses */
     const char *device;
 };
 
@@ -83,12 +84,9 @@ MUST_CHECK int nft_read_generation(struct mnl_socket *socket, uint32_t *generati
 
 void nft_flush_ruleset(struct nft_batch *nft);
 void nft_add_table(struct nft_batch *nft);
-/*
- * Both work whether or not the table exists. The kernel deletes an `owned` table when the
- * committing socket closes.
- */
-void nft_delete_table(struct nft_batch *nft, bool owned);
-void nft_replace_table(struct nft_batch *nft, bool owned);
+/* Both work whether or not the table exists. */
+void nft_delete_table(struct nft_batch *nft);
+void nft_replace_table(struct nft_batch *nft);
 bool nft_has_table(struct mnl_socket *socket, uint16_t family);
 /* With NFT_NO_HOOK, adds a regular chain. Otherwise adds a base chain whose policy is drop. */
 void nft_add_chain(struct nft_batch *nft, const char *name, int hook, int priority);
@@ -123,6 +121,11 @@ void nft_learn(struct nft_batch *nft, const struct nft_set *set, const struct nf
 void nft_write(struct nft_batch *nft, struct nft_field field, const void *value);
 void nft_write_from(struct nft_batch *nft, struct nft_field field, const struct nft_set *map,
                     struct nft_field key);
+/* Replaces an IPv4 address with its XOR with `bits`, and updates the checksums. */
+void nft_flip_address(struct nft_batch *nft, struct nft_field field, uint32_t bits);
+/* Sets the packet's mark, or its connection's. */
+void nft_set_mark(struct nft_batch *nft, struct nft_field field, uint32_t mark);
+void nft_skip_tracking(struct nft_batch *nft);
 void nft_match_limit(struct nft_batch *nft, uint64_t per_second, uint32_t burst);
 /* Matches while packets with this packet's mark stay below `per_second`. */
 void nft_match_rate(struct nft_batch *nft, const struct nft_set *meter, uint64_t per_second,
@@ -132,10 +135,10 @@ void nft_match_rate(struct nft_batch *nft, const struct nft_set *meter, uint64_t
  * socket is bound there. A `port` of 0 keeps the packet's destination port.
  */
 void nft_tproxy(struct nft_batch *nft, const struct nft_set *map, uint16_t port);
+void nft_tproxy_to(struct nft_batch *nft, uint32_t address, uint16_t port);
 void nft_log(struct nft_batch *nft, uint16_t group);
 
 void nft_end(struct nft_batch *nft);
 /* NF_ACCEPT, NF_DROP, or NFT_JUMP or NFT_GOTO with a chain. */
 void nft_end_verdict(struct nft_batch *nft, int verdict, const char *chain);
-void nft_end_redirect(struct nft_batch *nft, uint16_t port);
 void nft_end_reject(struct nft_batch *nft, enum nft_reject_types type, uint8_t icmp_code);

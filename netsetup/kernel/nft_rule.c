@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <libnftnl/expr.h>
 #include <libnftnl/rule.h>
+#include <netinet/ip.h>
 
 void nft_rule(struct nft_batch *nft, const char *chain)
 {
@@ -36,16 +37,12 @@ static void load_field(struct nft_batch *nft, const struct nft_field *field, uin
         [NFT_FROM_PAYLOAD] = {"payload", NFTNL_EXPR_PAYLOAD_BASE, NFTNL_EXPR_PAYLOAD_DREG},
         [NFT_FROM_META] = {"meta", NFTNL_EXPR_META_KEY, NFTNL_EXPR_META_DREG},
         [NFT_FROM_CONNECTION] = {"ct", NFTNL_EXPR_CT_KEY, NFTNL_EXPR_CT_DREG},
-        [NFT_FROM_ROUTES] = {"fib", NFTNL_EXPR_FIB_RESULT, NFTNL_EXPR_FIB_DREG},
+        [NFT_FROM_SOCKET] = {"socket", NFTNL_EXPR_SOCKET_KEY, NFTNL_EXPR_SOCKET_DREG},
     };
     struct nftnl_expr *expression = add_expression(nft, sources[field->source].kind);
 
     nftnl_expr_set_u32(expression, sources[field->source].target, target);
-    nftnl_expr_set_u32(expression, sources[field->source].key,
-                       field->source == NFT_FROM_ROUTES ? NFT_FIB_RESULT_ADDRTYPE
-                                                        : field->base_or_key);
-    if (field->source == NFT_FROM_ROUTES)
-        nftnl_expr_set_u32(expression, NFTNL_EXPR_FIB_FLAGS, NFTA_FIB_F_DADDR);
+    nftnl_expr_set_u32(expression, sources[field->source].key, field->base_or_key);
     if (field->source == NFT_FROM_PAYLOAD) {
         nftnl_expr_set_u32(expression, NFTNL_EXPR_PAYLOAD_OFFSET, field->offset);
         nftnl_expr_set_u32(expression, NFTNL_EXPR_PAYLOAD_LEN, field->size);
@@ -104,19 +101,24 @@ void nft_match_not(struct nft_batch *nft, struct nft_field field, const void *va
     compare(nft, NFT_CMP_NEQ, value, field.size);
 }
 
+/* Replaces the first register with (register & mask) ^ flipped. */
+static void change_bits(struct nft_batch *nft, const void *mask, uint32_t flipped, uint32_t size)
+{
+    struct nftnl_expr *expression = add_expression(nft, "bitwise");
+
+    nftnl_expr_set_u32(expression, NFTNL_EXPR_BITWISE_SREG, NFT_REG32_00);
+    nftnl_expr_set_u32(expression, NFTNL_EXPR_BITWISE_DREG, NFT_REG32_00);
+    nftnl_expr_set_u32(expression, NFTNL_EXPR_BITWISE_LEN, size);
+    nftnl_expr_set(expression, NFTNL_EXPR_BITWISE_MASK, mask, size);
+    nftnl_expr_set(expression, NFTNL_EXPR_BITWISE_XOR, &flipped, size);
+}
+
 void nft_match_masked(struct nft_batch *nft, struct nft_field field, uint32_t mask, uint32_t value)
 {
     const uint8_t small[] = {(uint8_t)mask, (uint8_t)value};
-    const uint32_t zero = 0;
 
     load(nft, &field, 1);
-    struct nftnl_expr *expression = add_expression(nft, "bitwise");
-    nftnl_expr_set_u32(expression, NFTNL_EXPR_BITWISE_SREG, NFT_REG32_00);
-    nftnl_expr_set_u32(expression, NFTNL_EXPR_BITWISE_DREG, NFT_REG32_00);
-    nftnl_expr_set_u32(expression, NFTNL_EXPR_BITWISE_LEN, field.size);
-    nftnl_expr_set(expression, NFTNL_EXPR_BITWISE_MASK,
-                   field.size == 1 ? (const void *)&small[0] : &mask, field.size);
-    nftnl_expr_set(expression, NFTNL_EXPR_BITWISE_XOR, &zero, field.size);
+    change_bits(nft, field.size == 1 ? (const void *)&small[0] : &mask, 0, field.size);
     compare(nft, NFT_CMP_EQ, field.size == 1 ? (const void *)&small[1] : &value, field.size);
 }
 
@@ -150,7 +152,7 @@ void nft_learn(struct nft_batch *nft, const struct nft_set *set, const struct nf
                            NFT_REG32_00 + (set->key_size + 3) / 4);
 }
 
-static void store(struct nft_batch *nft, struct nft_field field)
+static struct nftnl_expr *store(struct nft_batch *nft, struct nft_field field)
 {
     struct nftnl_expr *expression = add_expression(nft, "payload");
 
@@ -158,6 +160,7 @@ static void store(struct nft_batch *nft, struct nft_field field)
     nftnl_expr_set_u32(expression, NFTNL_EXPR_PAYLOAD_BASE, field.base_or_key);
     nftnl_expr_set_u32(expression, NFTNL_EXPR_PAYLOAD_OFFSET, field.offset);
     nftnl_expr_set_u32(expression, NFTNL_EXPR_PAYLOAD_LEN, field.size);
+    return expression;
 }
 
 void nft_write(struct nft_batch *nft, struct nft_field field, const void *value)
@@ -172,6 +175,35 @@ void nft_write_from(struct nft_batch *nft, struct nft_field field, const struct 
     load(nft, &key, 1);
     look_up(nft, map);
     store(nft, field);
+}
+
+void nft_flip_address(struct nft_batch *nft, struct nft_field field, uint32_t bits)
+{
+    load(nft, &field, 1);
+    change_bits(nft, &(uint32_t){UINT32_MAX}, htonl(bits), field.size);
+
+    struct nftnl_expr *expression = store(nft, field);
+    nftnl_expr_set_u32(expression, NFTNL_EXPR_PAYLOAD_CSUM_TYPE, NFT_PAYLOAD_CSUM_INET);
+    nftnl_expr_set_u32(expression, NFTNL_EXPR_PAYLOAD_CSUM_OFFSET, offsetof(struct iphdr, check));
+    nftnl_expr_set_u32(expression, NFTNL_EXPR_PAYLOAD_FLAGS, NFT_PAYLOAD_L4CSUM_PSEUDOHDR);
+}
+
+void nft_set_mark(struct nft_batch *nft, struct nft_field field, uint32_t mark)
+{
+    const bool is_packet = field.source == NFT_FROM_META;
+
+    load_value(nft, NFT_REG32_00, &mark, sizeof(mark));
+
+    struct nftnl_expr *expression = add_expression(nft, is_packet ? "meta" : "ct");
+    nftnl_expr_set_u32(expression, is_packet ? NFTNL_EXPR_META_KEY : NFTNL_EXPR_CT_KEY,
+                       field.base_or_key);
+    nftnl_expr_set_u32(expression, is_packet ? NFTNL_EXPR_META_SREG : NFTNL_EXPR_CT_SREG,
+                       NFT_REG32_00);
+}
+
+void nft_skip_tracking(struct nft_batch *nft)
+{
+    add_expression(nft, "notrack");
 }
 
 static struct nftnl_expr *make_limit(uint64_t per_second, uint32_t burst)
@@ -201,12 +233,11 @@ void nft_match_rate(struct nft_batch *nft, const struct nft_set *meter, uint64_t
     nftnl_expr_add_expr(update, NFTNL_EXPR_DYNSET_EXPR, make_limit(per_second, burst));
 }
 
-void nft_tproxy(struct nft_batch *nft, const struct nft_set *map, uint16_t port)
+/* The address is in the first register. */
+static void add_tproxy(struct nft_batch *nft, uint16_t port)
 {
     uint16_t wire_port = htons(port);
 
-    load(nft, NFT_KEY(NFT_META(MARK, 4)));
-    look_up(nft, map);
     if (port != 0)
         load_value(nft, NFT_REG_2, &wire_port, sizeof(wire_port));
 
@@ -215,6 +246,19 @@ void nft_tproxy(struct nft_batch *nft, const struct nft_set *map, uint16_t port)
     nftnl_expr_set_u32(tproxy, NFTNL_EXPR_TPROXY_REG_ADDR, NFT_REG32_00);
     if (port != 0)
         nftnl_expr_set_u32(tproxy, NFTNL_EXPR_TPROXY_REG_PORT, NFT_REG_2);
+}
+
+void nft_tproxy(struct nft_batch *nft, const struct nft_set *map, uint16_t port)
+{
+    load(nft, NFT_KEY(NFT_META(MARK, 4)));
+    look_up(nft, map);
+    add_tproxy(nft, port);
+}
+
+void nft_tproxy_to(struct nft_batch *nft, uint32_t address, uint16_t port)
+{
+    load_value(nft, NFT_REG32_00, &(uint32_t){htonl(address)}, sizeof(address));
+    add_tproxy(nft, port);
 }
 
 void nft_log(struct nft_batch *nft, uint16_t group)
@@ -243,15 +287,6 @@ void nft_end_verdict(struct nft_batch *nft, int verdict, const char *chain)
     nftnl_expr_set_u32(expression, NFTNL_EXPR_IMM_VERDICT, (uint32_t)verdict);
     if (chain)
         nftnl_expr_set_str(expression, NFTNL_EXPR_IMM_CHAIN, chain);
-    nft_end(nft);
-}
-
-void nft_end_redirect(struct nft_batch *nft, uint16_t port)
-{
-    uint16_t wire_port = htons(port);
-
-    load_value(nft, NFT_REG32_00, &wire_port, sizeof(wire_port));
-    nftnl_expr_set_u32(add_expression(nft, "redir"), NFTNL_EXPR_REDIR_REG_PROTO_MIN, NFT_REG32_00);
     nft_end(nft);
 }
 

@@ -4,6 +4,7 @@
 #include <linux/fib_rules.h>
 #include <linux/if.h>
 #include <linux/if_link.h>
+#include <linux/net_namespace.h>
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
 #include <net/if_arp.h>
@@ -14,7 +15,6 @@
 enum {
     LOCAL_TABLE = 100,
     LOCAL_RULE_PRIORITY = 100,
-    FALLBACK_METRIC = INT32_MAX,
     RUNNING_POLL_US = 200,
     RUNNING_POLLS_MAX = 1000,
     REPLACE = NLM_F_CREATE | NLM_F_REPLACE,
@@ -35,6 +35,12 @@ static struct ifinfomsg *begin_link(struct netlink_request *request, uint16_t ty
     return link;
 }
 
+static uint32_t read_link_number(const struct nlmsghdr *message, uint16_t type, uint32_t otherwise)
+{
+    const struct nlattr *number = netlink_find_attribute(message, sizeof(struct ifinfomsg), type);
+    return number ? mnl_attr_get_u32(number) : otherwise;
+}
+
 static int visit_link(const struct nlmsghdr *message, void *context)
 {
     const struct link_visit *visit = context;
@@ -45,14 +51,18 @@ static int visit_link(const struct nlmsghdr *message, void *context)
         return MNL_CB_OK;
 
     const struct nlattr *name = netlink_find_attribute(message, sizeof(*link), IFLA_IFNAME);
-    const struct nlattr *group = netlink_find_attribute(message, sizeof(*link), IFLA_GROUP);
+    const struct nlattr *mac = netlink_find_attribute(message, sizeof(*link), IFLA_ADDRESS);
     const struct nlattr *state = netlink_find_attribute(message, sizeof(*link), IFLA_OPERSTATE);
     struct link_info info = {
         .index = link->ifi_index,
         .flags = link->ifi_flags,
-        .group = group ? mnl_attr_get_u32(group) : 0,
+        .group = read_link_number(message, IFLA_GROUP, 0),
+        .mtu = read_link_number(message, IFLA_MTU, 0),
+        .master = (int)read_link_number(message, IFLA_MASTER, 0),
+        .peer_index = (int)read_link_number(message, IFLA_LINK, 0),
+        .peer_namespace_id =
+            (int)read_link_number(message, IFLA_LINK_NETNSID, (uint32_t)NO_NAMESPACE_ID),
         .is_ethernet = link->ifi_type == ARPHRD_ETHER,
-        .has_master = netlink_find_attribute(message, sizeof(*link), IFLA_MASTER) != NULL,
         .has_carrier = link->ifi_flags & IFF_LOWER_UP,
         .operational_state = state ? mnl_attr_get_u8(state) : IF_OPER_UNKNOWN,
     };
@@ -63,6 +73,8 @@ static int visit_link(const struct nlmsghdr *message, void *context)
         mnl_attr_for_each_nested(member, nested)
             if (mnl_attr_get_type(member) == IFLA_INFO_KIND)
                 TEXT_COPY(info.kind, slice_of(mnl_attr_get_str(member)));
+    if (mac && mnl_attr_get_payload_len(mac) == sizeof(info.mac))
+        memcpy(&info.mac, mnl_attr_get_payload(mac), sizeof(info.mac));
     TEXT_COPY(info.name, slice_of(name ? mnl_attr_get_str(name) : ""));
     visit->visit(visit->context, &info);
     return MNL_CB_OK;
@@ -81,6 +93,23 @@ int rtnl_get_link(struct mnl_socket *socket, const char *name, struct link_info 
     mnl_attr_put_strz(request.header, IFLA_IFNAME, name);
     return netlink_exchange(socket, &request, visit_link,
                             &(struct link_visit){RTM_NEWLINK, store_link_info, info});
+}
+
+static int get_link_in(struct mnl_socket *socket, int namespace_id, int index,
+                       struct link_info *info)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_GETLINK, 0, index);
+    if (namespace_id != NO_NAMESPACE_ID)
+        mnl_attr_put_u32(request.header, IFLA_TARGET_NETNSID, (uint32_t)namespace_id);
+    return netlink_exchange(socket, &request, visit_link,
+                            &(struct link_visit){RTM_NEWLINK, store_link_info, info});
+}
+
+int rtnl_get_link_by_index(struct mnl_socket *socket, int index, struct link_info *info)
+{
+    return get_link_in(socket, NO_NAMESPACE_ID, index, info);
 }
 
 int rtnl_find_link(struct mnl_socket *socket, const char *name)
@@ -106,6 +135,26 @@ int rtnl_read_deletions(struct mnl_socket *socket, link_visitor *visit, void *co
     return netlink_drain(socket, visit_link, &(struct link_visit){RTM_DELLINK, visit, context});
 }
 
+static int store_namespace_id(const struct nlmsghdr *message, void *id)
+{
+    const struct nlattr *found =
+        netlink_find_attribute(message, sizeof(struct rtgenmsg), NETNSA_NSID);
+
+    if (found)
+        *(int *)id = (int)mnl_attr_get_u32(found);
+    return MNL_CB_OK;
+}
+
+int rtnl_find_namespace_id(struct mnl_socket *socket, int namespace)
+{
+    struct netlink_request request;
+    int id = NO_NAMESPACE_ID;
+
+    netlink_begin(&request, RTM_GETNSID, 0, sizeof(struct rtgenmsg));
+    mnl_attr_put_u32(request.header, NETNSA_FD, (uint32_t) namespace);
+    return netlink_exchange(socket, &request, store_namespace_id, &id) < 0 ? NO_NAMESPACE_ID : id;
+}
+
 int rtnl_add_bridge(struct mnl_socket *socket, const char *name, const struct mac_address *mac)
 {
     struct netlink_request request;
@@ -120,20 +169,31 @@ int rtnl_add_bridge(struct mnl_socket *socket, const char *name, const struct ma
     return netlink_exchange(socket, &request, NULL, NULL);
 }
 
+static void describe_veth_end(struct nlmsghdr *header, const struct veth_pair *veth,
+                              const char *name, const struct mac_address *mac)
+{
+    mnl_attr_put_strz(header, IFLA_IFNAME, name);
+    mnl_attr_put_u32(header, IFLA_GROUP, veth->group);
+    if (veth->mtu != 0)
+        mnl_attr_put_u32(header, IFLA_MTU, veth->mtu);
+    if (memcmp(mac, &(struct mac_address){{0}}, sizeof(*mac)) != 0)
+        mnl_attr_put(header, IFLA_ADDRESS, sizeof(*mac), mac);
+}
+
 int rtnl_add_veth(struct mnl_socket *socket, const struct veth_pair *veth)
 {
     struct netlink_request request;
 
     begin_link(&request, RTM_NEWLINK, CREATE, veth->index);
     struct nlmsghdr *header = request.header;
-    mnl_attr_put_strz(header, IFLA_IFNAME, veth->name);
+    describe_veth_end(header, veth, veth->name, &veth->mac);
     struct nlattr *info = mnl_attr_nest_start(header, IFLA_LINKINFO);
     mnl_attr_put_strz(header, IFLA_INFO_KIND, "veth");
     struct nlattr *data = mnl_attr_nest_start(header, IFLA_INFO_DATA);
     struct nlattr *peer = mnl_attr_nest_start(header, VETH_INFO_PEER);
-    mnl_nlmsg_put_extra_header(header, sizeof(struct ifinfomsg));
-    mnl_attr_put_strz(header, IFLA_IFNAME, veth->peer_name);
-    mnl_attr_put(header, IFLA_ADDRESS, sizeof(veth->peer_mac), &veth->peer_mac);
+    struct ifinfomsg *peer_link = mnl_nlmsg_put_extra_header(header, sizeof(*peer_link));
+    peer_link->ifi_index = veth->peer_index;
+    describe_veth_end(header, veth, veth->peer_name, &veth->peer_mac);
     mnl_attr_put_u32(header, IFLA_NET_NS_FD, (uint32_t)veth->peer_namespace);
     mnl_attr_nest_end(header, peer);
     mnl_attr_nest_end(header, data);
@@ -147,6 +207,60 @@ int rtnl_set_up(struct mnl_socket *socket, int index)
     struct ifinfomsg *link = begin_link(&request, RTM_NEWLINK, 0, index);
 
     link->ifi_flags = link->ifi_change = IFF_UP;
+    return netlink_exchange(socket, &request, NULL, NULL);
+}
+
+int rtnl_set_down(struct mnl_socket *socket, int index)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_NEWLINK, 0, index)->ifi_change = IFF_UP;
+    return netlink_exchange(socket, &request, NULL, NULL);
+}
+
+int rtnl_rename(struct mnl_socket *socket, int index, const char *name)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_SETLINK, 0, index);
+    mnl_attr_put_strz(request.header, IFLA_IFNAME, name);
+    return netlink_exchange(socket, &request, NULL, NULL);
+}
+
+static int set_link_number(struct mnl_socket *socket, int index, uint16_t type, uint32_t value)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_NEWLINK, 0, index);
+    mnl_attr_put_u32(request.header, type, value);
+    return netlink_exchange(socket, &request, NULL, NULL);
+}
+
+int rtnl_set_group(struct mnl_socket *socket, int index, unsigned group)
+{
+    return set_link_number(socket, index, IFLA_GROUP, group);
+}
+
+int rtnl_set_master(struct mnl_socket *socket, int index, int master)
+{
+    return set_link_number(socket, index, IFLA_MASTER, (uint32_t)master);
+}
+
+int rtnl_move(struct mnl_socket *socket, int index, int namespace, int new_index)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_SETLINK, 0, index);
+    mnl_attr_put_u32(request.header, IFLA_NET_NS_FD, (uint32_t) namespace);
+    mnl_attr_put_u32(request.header, IFLA_NEW_IFINDEX, (uint32_t)new_index);
+    return netlink_exchange(socket, &request, NULL, NULL);
+}
+
+int rtnl_delete(struct mnl_socket *socket, int index)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_DELLINK, 0, index);
     return netlink_exchange(socket, &request, NULL, NULL);
 }
 
@@ -168,6 +282,18 @@ int rtnl_wait_until_running(struct mnl_socket *socket, const char *name)
         usleep(RUNNING_POLL_US);
     }
     return 0; /* the link will still start, and clients retry */
+}
+
+void rtnl_wait_for_peer(struct mnl_socket *socket, const struct link_info *link)
+{
+    struct link_info peer = {0};
+
+    for (unsigned polls = 0; polls < RUNNING_POLLS_MAX; polls++) {
+        if (get_link_in(socket, link->peer_namespace_id, link->peer_index, &peer) < 0 ||
+            !peer.has_carrier || is_running(&peer))
+            return;
+        usleep(RUNNING_POLL_US);
+    }
 }
 
 int rtnl_set_no_ipv6_address(struct mnl_socket *socket, int index)
@@ -205,9 +331,7 @@ int rtnl_join_bridge(struct mnl_socket *socket, int index, int bridge,
 {
     struct netlink_request request;
 
-    begin_link(&request, RTM_NEWLINK, 0, index);
-    mnl_attr_put_u32(request.header, IFLA_MASTER, (uint32_t)bridge);
-    int status = netlink_exchange(socket, &request, NULL, NULL);
+    int status = rtnl_set_master(socket, index, bridge);
     if (status == 0)
         status = set_port_options(socket, index);
     if (status < 0)
@@ -325,71 +449,43 @@ int rtnl_deliver_locally(struct mnl_socket *socket, const char *name)
     return status == -EEXIST ? 0 : status;
 }
 
-struct uplink_search {
-    int *indexes;
-    size_t count, capacity;
-    bool overflowed;
-};
-
-static void add_uplink(struct uplink_search *found, int index)
+static void put_address(struct nlmsghdr *header, uint16_t type, uint32_t address)
 {
-    bool is_known = index == LOOPBACK_INDEX;
-
-    for (size_t i = 0; i < found->count; i++)
-        is_known |= found->indexes[i] == index;
-    if (!is_known && found->count < found->capacity)
-        found->indexes[found->count++] = index;
-    else
-        found->overflowed |= !is_known;
+    if (address != 0)
+        mnl_attr_put_u32(header, type, htonl(address));
 }
 
-static void add_each_path(struct uplink_search *found, const struct nlattr *paths)
-{
-    struct slice rest = {mnl_attr_get_payload(paths), mnl_attr_get_payload_len(paths)};
-    struct rtnexthop path;
-
-    while (rest.size >= sizeof(path)) {
-        memcpy(&path, rest.data, sizeof(path));
-        add_uplink(found, path.rtnh_ifindex);
-        rest = slice_skip(rest, MAX((size_t)RTNH_ALIGN(path.rtnh_len), sizeof(path)));
-    }
-}
-
-/* A VPN may override the default route with two /1 routes, or in a separate table. */
-static int collect_uplink(const struct nlmsghdr *message, void *found)
-{
-    const struct rtmsg *route = mnl_nlmsg_get_payload(message);
-    const struct nlattr *link = netlink_find_attribute(message, sizeof(*route), RTA_OIF),
-                        *paths = netlink_find_attribute(message, sizeof(*route), RTA_MULTIPATH);
-
-    if (route->rtm_dst_len <= 1 && link)
-        add_uplink(found, (int)mnl_attr_get_u32(link));
-    if (route->rtm_dst_len <= 1 && paths)
-        add_each_path(found, paths);
-    return MNL_CB_OK;
-}
-
-int rtnl_find_uplinks(struct mnl_socket *socket, int *indexes, size_t capacity)
+int rtnl_set_route(struct mnl_socket *socket, const struct ipv4_route *route, bool present)
 {
     struct netlink_request request;
-    struct uplink_search found = {.capacity = capacity};
-    struct rtmsg *route = netlink_begin(&request, RTM_GETROUTE, NLM_F_DUMP, sizeof(*route));
+    struct rtmsg *header = begin_route(&request, present, route->link);
 
-    found.indexes = indexes;
-    route->rtm_family = AF_INET;
-
-    int status = netlink_exchange(socket, &request, collect_uplink, &found);
-    if (status < 0)
-        return status;
-    return found.overflowed ? -E2BIG : (int)found.count;
+    header->rtm_type = route->type;
+    header->rtm_table = route->table;
+    header->rtm_dst_len = route->destination != 0 ? 32 : 0;
+    if (route->gateway != 0)
+        header->rtm_flags = RTNH_F_ONLINK;
+    if (route->type == RTN_LOCAL)
+        header->rtm_scope = RT_SCOPE_HOST;
+    if (!present)
+        header->rtm_scope = RT_SCOPE_NOWHERE; /* matches any */
+    put_address(request.header, RTA_DST, route->destination);
+    put_address(request.header, RTA_GATEWAY, route->gateway);
+    put_address(request.header, RTA_PREFSRC, route->source);
+    mnl_attr_put_u32(request.header, RTA_PRIORITY, route->metric);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }
 
-int rtnl_set_fallback_route(struct mnl_socket *socket, bool present)
+int rtnl_set_rule(struct mnl_socket *socket, uint32_t priority, uint32_t mark, uint8_t table,
+                  bool present)
 {
     struct netlink_request request;
+    struct fib_rule_hdr *rule = netlink_begin(&request, present ? RTM_NEWRULE : RTM_DELRULE,
+                                              present ? CREATE : 0, sizeof(*rule));
 
-    begin_route(&request, present, LOOPBACK_INDEX)->rtm_scope = RT_SCOPE_LINK;
-    mnl_attr_put_u32(request.header, RTA_PRIORITY, FALLBACK_METRIC);
-    mnl_attr_put_u32(request.header, RTA_PREFSRC, htonl(INADDR_LOOPBACK));
+    *rule = (struct fib_rule_hdr){.family = AF_INET, .table = table, .action = FR_ACT_TO_TBL};
+    mnl_attr_put_u32(request.header, FRA_PRIORITY, priority);
+    if (mark != 0)
+        mnl_attr_put_u32(request.header, FRA_FWMARK, mark);
     return netlink_exchange(socket, &request, NULL, NULL);
 }

@@ -6,7 +6,8 @@
 #include "netsetup/kernel/netlink.h"
 
 enum {
-    LOOPBACK_INDEX = 1 /* in every namespace */
+    LOOPBACK_INDEX = 1, /* in every namespace */
+    NO_NAMESPACE_ID = -1,
 };
 
 struct mac_address {
@@ -18,7 +19,12 @@ struct link_info {
     unsigned flags, group;
     char name[IF_NAMESIZE];
     char kind[IF_NAMESIZE]; /* "veth", "tun" */
-    bool is_ethernet, has_master;
+    struct mac_address mac; /* if it is Ethernet */
+    uint32_t mtu;
+    int master; /* the index of its bridge or bond, or 0 */
+    /* The other end of a veth, or the link that carries this one. See rtnl_find_namespace_id(). */
+    int peer_index, peer_namespace_id;
+    bool is_ethernet;
     bool has_carrier;
     uint8_t operational_state; /* IF_OPER_UP or another of its kind */
 };
@@ -28,28 +34,45 @@ typedef void link_visitor(void *context, const struct link_info *link);
 /* Returns the link's index. */
 MUST_CHECK int rtnl_find_link(struct mnl_socket *socket, const char *name);
 MUST_CHECK int rtnl_get_link(struct mnl_socket *socket, const char *name, struct link_info *info);
+MUST_CHECK int rtnl_get_link_by_index(struct mnl_socket *socket, int index, struct link_info *info);
 MUST_CHECK int rtnl_list_links(struct mnl_socket *socket, link_visitor *visit, void *context);
 /* Visits the links that have been deleted. The socket must be subscribed to RTMGRP_LINK. */
 MUST_CHECK int rtnl_read_deletions(struct mnl_socket *socket, link_visitor *visit, void *context);
 
+/* Returns the number by which the socket's namespace knows another, or NO_NAMESPACE_ID. */
+int rtnl_find_namespace_id(struct mnl_socket *socket, int namespace);
+
 MUST_CHECK int rtnl_add_bridge(struct mnl_socket *socket, const char *name,
                                const struct mac_address *mac);
 
+/* `index` is required. The kernel chooses each other number or MAC that is zero. */
 struct veth_pair {
     int index;
     const char *name;
-    int peer_namespace;
+    struct mac_address mac;
+    int peer_namespace, peer_index;
     const char *peer_name;
     struct mac_address peer_mac;
+    uint32_t mtu, group; /* of both ends */
 };
 
 MUST_CHECK int rtnl_add_veth(struct mnl_socket *socket, const struct veth_pair *veth);
 MUST_CHECK int rtnl_set_up(struct mnl_socket *socket, int index);
+MUST_CHECK int rtnl_set_down(struct mnl_socket *socket, int index);
+/* The link must be down. */
+MUST_CHECK int rtnl_rename(struct mnl_socket *socket, int index, const char *name);
+MUST_CHECK int rtnl_set_group(struct mnl_socket *socket, int index, unsigned group);
+MUST_CHECK int rtnl_set_master(struct mnl_socket *socket, int index, int master);
+/* These two take tens of milliseconds. A link that is moved loses its addresses and routes. */
+MUST_CHECK int rtnl_move(struct mnl_socket *socket, int index, int namespace, int new_index);
+MUST_CHECK int rtnl_delete(struct mnl_socket *socket, int index);
 /*
  * When a link gains its carrier, the kernel starts its queue and its bridge port a little later,
  * and drops frames until then. This waits for that, briefly. A link with no carrier needs no wait.
  */
 MUST_CHECK int rtnl_wait_until_running(struct mnl_socket *socket, const char *name);
+/* The same wait, for the other end of a veth that leads to another namespace. */
+void rtnl_wait_for_peer(struct mnl_socket *socket, const struct link_info *link);
 MUST_CHECK int rtnl_set_no_ipv6_address(struct mnl_socket *socket, int index);
 
 /* Makes the link an isolated bridge port, with no learning, that receives only frames for `mac`. */
@@ -74,10 +97,17 @@ MUST_CHECK int rtnl_add_default_route(struct mnl_socket *socket, int index, uint
 /* Routes every packet that arrives on this link to local sockets, whatever its destination. */
 MUST_CHECK int rtnl_deliver_locally(struct mnl_socket *socket, const char *name);
 
-/* Finds the links that have a default route, in any table. Returns their count, or -E2BIG. */
-MUST_CHECK int rtnl_find_uplinks(struct mnl_socket *socket, int *indexes, size_t capacity);
-/*
- * Adds or deletes a lowest-priority default route over loopback. Without any route, a connection
- * would fail before it reached the firewall.
- */
-MUST_CHECK int rtnl_set_fallback_route(struct mnl_socket *socket, bool present);
+/* An IPv4 route to one address, or to every address if `destination` is 0. */
+struct ipv4_route {
+    uint8_t type, table; /* RTN_UNICAST and RT_TABLE_MAIN, or others of their kinds */
+    uint32_t destination;
+    int link;
+    uint32_t gateway, source, metric; /* each may be 0 */
+};
+
+MUST_CHECK int rtnl_set_route(struct mnl_socket *socket, const struct ipv4_route *route,
+                              bool present);
+
+/* Adds or deletes the rule to look in `table`: for packets with `mark`, or for all if that is 0. */
+MUST_CHECK int rtnl_set_rule(struct mnl_socket *socket, uint32_t priority, uint32_t mark,
+                             uint8_t table, bool present);

@@ -11,13 +11,6 @@
 
 #define IDENTITY_FILE "namespace"
 
-static bool is_same_file(int a, int b)
-{
-    struct stat first, second;
-    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 int namespace_open(const struct yard *yard, const char *path, bool allows_host, struct error *error)
 {
     struct stat info;
@@ -33,10 +26,24 @@ int namespace_open(const struct yard *yard, const char *path, bool allows_host, 
                     "%s is not a network namespace; give a path like /run/netns/NAME or "
                     "/proc/PID/ns/net",
                     path);
-    if ((!allows_host && is_same_file(fd, yard->host_namespace)) ||
-        is_same_file(fd, yard->namespace))
+    if ((!allows_host && fd_is_same_file(fd, yard->host_namespace)) ||
+        fd_is_same_file(fd, yard->namespace))
         return FAIL(error, -EINVAL, "%s is the gateway's own network namespace", path);
     return fd_take(&fd);
+}
+
+static int unshare_and_open(void *unused)
+{
+    const int fd =
+        unshare(CLONE_NEWNET) < 0 ? -1 : open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+
+    (void)unused;
+    return fd < 0 ? errno_code() : fd;
+}
+
+int namespace_create(const struct yard *yard)
+{
+    return yard_run_in_namespace(yard, yard->namespace, unshare_and_open, NULL);
 }
 
 static int read_cookie(void *cookie)
@@ -47,11 +54,16 @@ static int read_cookie(void *cookie)
                : 0;
 }
 
-/* The identity is the boot id and the namespace's cookie, which is unique within one boot. */
+int namespace_read_cookie(const struct yard *yard, int namespace, uint64_t *cookie)
+{
+    return yard_run_in_namespace(yard, namespace, read_cookie, cookie);
+}
+
+/* The identity is the boot id and the namespace's cookie. */
 static int read_identity(const struct yard *yard, int namespace, struct buffer *identity)
 {
     uint64_t cookie = 0;
-    int status = yard_run_in_namespace(yard, namespace, read_cookie, &cookie);
+    int status = namespace_read_cookie(yard, namespace, &cookie);
 
     if (status == 0)
         status = file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", identity);

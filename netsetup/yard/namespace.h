@@ -13,6 +13,12 @@
 MUST_CHECK int namespace_open(const struct yard *yard, const char *path, bool allows_host,
                               struct error *error);
 
+/* Makes a new network namespace, and returns a descriptor, which keeps it alive. */
+MUST_CHECK int namespace_create(const struct yard *yard);
+
+/* Reads the kernel's number for the namespace, which is unique within one boot. */
+MUST_CHECK int namespace_read_cookie(const struct yard *yard, int namespace, uint64_t *cookie);
+
 /* Saves the namespace's identity in `home`, the sandbox's directory. */
 MUST_CHECK int namespace_save_identity(const struct yard *yard, int namespace, int home,
                                        struct error *error);

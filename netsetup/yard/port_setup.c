@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/if_tun.h>
 #include <netinet/tcp.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 
 #include "lib/base/file.h"
@@ -66,8 +65,11 @@ static int add_guest_veth(struct yard *yard, const struct yard_port *port, int n
                           struct mnl_socket *guest, const char *device)
 {
     const struct interface_name name = port_link_name(port);
-    const struct veth_pair veth = {port_index(port), name.text, namespace, device,
-                                   port_guest_mac(port)};
+    const struct veth_pair veth = {.index = port_index(port),
+                                   .name = name.text,
+                                   .peer_namespace = namespace,
+                                   .peer_name = device,
+                                   .peer_mac = port_guest_mac(port)};
     int status = rtnl_add_veth(yard->route, &veth);
 
     /* The end that goes up second can send at once. port_connect() waits for the yard's end. */
@@ -101,20 +103,11 @@ int port_add_veth(struct yard *yard, const struct yard_port *port, const char *p
     return status < 0 ? FAIL_CAUSE(error, status, "cannot give %s a link", path) : 0;
 }
 
-static int make_namespace(void *unused)
-{
-    const int fd =
-        unshare(CLONE_NEWNET) < 0 ? -1 : open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
-
-    (void)unused;
-    return fd < 0 ? errno_code() : fd;
-}
-
 int port_add_namespace(struct yard *yard, const struct yard_port *port, struct error *error)
 {
     CLEANUP(netlink_close) struct mnl_socket *guest = NULL;
     CLEANUP(fd_close)
-    int namespace = yard_run_in_namespace(yard, yard->namespace, make_namespace, NULL);
+    int namespace = namespace_create(yard);
     int status =
         namespace < 0 ? namespace : yard_open_netlink(yard, namespace, NETLINK_ROUTE, 0, &guest);
 
@@ -229,13 +222,13 @@ static int open_listeners(void *context)
 }
 
 /* Each set of listeners gets a new address, so it can bind while an old set is still open. */
-static int ensure_listeners(struct yard *yard, struct yard_port *port)
+int port_ensure_listeners(struct yard *yard, struct yard_port *port, int namespace)
 {
     int status = port->listeners[LINK_TCP] >= 0 ? 0 : -EADDRINUSE;
 
     for (unsigned tries = 0; status == -EADDRINUSE && tries < BIND_TRIES; tries++) {
         port->listener_address = IPV4(127, 1, 0, 0) + yard->listener_counter++ % (1U << 23);
-        status = yard_run_in_namespace(yard, yard->namespace, open_listeners, port);
+        status = yard_run_in_namespace(yard, namespace, open_listeners, port);
     }
     return status;
 }
@@ -262,7 +255,7 @@ int port_connect(struct yard *yard, struct yard_port *port, struct error *error)
         status = rtnl_wait_until_running(yard->route, yard_bridge_name(port->handle.slot).text);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot join the sandbox to the yard's bridge");
-    status = ensure_listeners(yard, port);
+    status = port_ensure_listeners(yard, port, yard->namespace);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot make the sandbox's listeners");
     status = yard_change_firewall(yard, port, true);
@@ -297,12 +290,12 @@ static int change_udp_listeners(void *context)
     return status;
 }
 
-int port_set_udp_listeners(struct yard *yard, struct yard_port *port,
+int port_set_udp_listeners(struct yard *yard, struct yard_port *port, int namespace,
                            const struct udp_ports *wanted, struct error *error)
 {
     int status = wanted->count + port->udp.count == 0
                      ? 0
-                     : yard_run_in_namespace(yard, yard->namespace, change_udp_listeners,
+                     : yard_run_in_namespace(yard, namespace, change_udp_listeners,
                                              &(struct udp_listener_change){port, wanted});
     return status < 0 ? FAIL_CAUSE(error, status, "cannot make the sandbox's UDP sockets") : 0;
 }

@@ -25,8 +25,11 @@ bool port_has_link(struct yard *yard, const struct yard_port *port);
 /* Adds the link to a bridge, opens its listeners and admits it to the firewall. Safe to repeat. */
 MUST_CHECK int port_connect(struct yard *yard, struct yard_port *port, struct error *error);
 
+/* Opens the TCP and DNS listeners in `namespace`, unless the port has them. */
+MUST_CHECK int port_ensure_listeners(struct yard *yard, struct yard_port *port, int namespace);
+
 /* Opens and closes UDP listeners until there is one for each of the `wanted` ports. */
-MUST_CHECK int port_set_udp_listeners(struct yard *yard, struct yard_port *port,
+MUST_CHECK int port_set_udp_listeners(struct yard *yard, struct yard_port *port, int namespace,
                                       const struct udp_ports *wanted, struct error *error);
 
 /* Takes the LINK_SOCKET_COUNT listeners that the port has under the gateway being taken over. */

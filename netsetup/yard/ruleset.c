@@ -230,7 +230,7 @@ static void change_translation(struct nft_batch *nft, const struct yard_port *po
     if (admit)
         write_translation(nft, port);
     else
-        nft_delete_table(nft, false);
+        nft_delete_table(nft);
     nft->table = shared_table;
 }
 

@@ -101,16 +101,18 @@ int tap_attach(const struct yard *yard, const struct yard_port *port, int namesp
                     device, device);
     if (status == 0 && (strcmp(tap.kind, "tun") != 0 || !tap.is_ethernet))
         return FAIL(error, -EINVAL, "%s is not a tap", device);
-    if (tap.has_master)
+    if (tap.master != 0)
         return FAIL(error, -EINVAL,
                     "%s is a port of a bridge; take it out with: ip link set %s nomaster", device,
                     device);
 
     struct interface_name name = port_link_name(port), veth = veth_name_for_tap(tap.index);
     if (status == 0)
-        status =
-            rtnl_add_veth(yard->route, &(struct veth_pair){port_index(port), name.text, namespace,
-                                                           veth.text, port_guest_mac(port)});
+        status = rtnl_add_veth(yard->route, &(struct veth_pair){.index = port_index(port),
+                                                                .name = name.text,
+                                                                .peer_namespace = namespace,
+                                                                .peer_name = veth.text,
+                                                                .peer_mac = port_guest_mac(port)});
     if (status == -EEXIST)
         return FAIL(error, -EINVAL, "%s is attached already", device);
     if (status == 0) {

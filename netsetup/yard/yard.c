@@ -15,6 +15,7 @@
 #include "lib/base/hash.h"
 #include "lib/base/text.h"
 #include "lib/net/socket.h"
+#include "netsetup/kernel/sysctl.h"
 #include "netsetup/yard/ruleset.h"
 
 #define PIN_NAME "yard"
@@ -22,10 +23,7 @@
 #define EVENT_BUFFER_SIZE (4 * MIB)
 
 /* A new namespace inherits some of the host's values, so every value that matters is set here. */
-static const struct {
-    const char *path, *value;
-    bool optional; /* its module may not be loaded */
-} sysctls[] = {
+static const struct sysctl_setting sysctls[] = {
     {"ipv4/ip_forward", "0", false},
     {"ipv4/fwmark_reflect", "1", false}, /* so that resets and ICMP pass the output chain */
     {"ipv4/icmp_ratemask", "0", false},  /* so that no ICMP rejection is rate-limited */
@@ -51,16 +49,8 @@ static const struct {
 
 static int set_sysctls(void *unused)
 {
-    char path[128];
-
     (void)unused;
-    for (size_t i = 0; i < ARRAY_SIZE(sysctls); i++) {
-        TEXT_FORMAT(path, "/proc/sys/net/%s", sysctls[i].path);
-        int status = file_write(AT_FDCWD, path, slice_of(sysctls[i].value), 0);
-        if (status < 0 && !(sysctls[i].optional && status == -ENOENT))
-            return status;
-    }
-    return 0;
+    return sysctl_apply(sysctls, ARRAY_SIZE(sysctls));
 }
 
 /* Loading br_netfilter, as Docker does, adds its settings to every namespace, turned on. */

@@ -36,6 +36,7 @@ struct proxy {
     size_t descriptor_limit;
     size_t cache_descriptors; /* the most that the cache of package verdicts may hold */
     size_t slot_count, draining_count;
+    size_t spare_socket_count;         /* in the sandboxes' socket pools */
     connection_counts *counts_by_slot; /* shared with other instances of the gateway; may be NULL */
     uint64_t drain_began_ms;
     struct timer sweep; /* runs while any slot is in use or any socket is draining */
@@ -59,6 +60,7 @@ struct proxy_sandbox {
     struct placeholder *placeholders;       /* one for each secret of the policy */
 
     struct acceptor acceptor;
+    struct socket_pool *socket_pool; /* only for an in-place attachment */
     struct list connections, udp_listeners, udp_flows, approvals;
 
     struct rate_limiter rate_limiter;

@@ -1,35 +1,15 @@
 #include "proxyd/listen/transparent.h"
 
-#include <linux/netfilter_ipv4.h>
-
 #include "lib/base/file.h"
 #include "proxyd/connection.h"
 
-/*
- * Under TPROXY the original destination is the socket's own address. An in-place attachment uses
- * NAT instead, and there a connection made straight to the listener has no original destination.
- */
-static int find_original_destination(const struct proxy_sandbox *sandbox, int fd,
-                                     struct sockaddr_in *original)
-{
-    struct sockaddr_in own = {0};
-
-    if (getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof(own)}) < 0)
-        return errno_code();
-    *original = own;
-    if (sandbox->entry.attachment.kind != LINK_IN_PLACE)
-        return 0;
-    if (getsockopt(fd, IPPROTO_IP, SO_ORIGINAL_DST, original, &(socklen_t){sizeof(*original)}) < 0)
-        return errno_code();
-    return original->sin_addr.s_addr == own.sin_addr.s_addr ? -ENOENT : 0;
-}
-
+/* Under TPROXY the original destination is the socket's own address. */
 static void on_accept(void *owner, int fd)
 {
     struct client_connection *connection = NULL;
-    struct sockaddr_in original;
+    struct sockaddr_in original = {0};
 
-    if (find_original_destination(owner, fd, &original) == 0) {
+    if (getsockname(fd, (struct sockaddr *)&original, &(socklen_t){sizeof(original)}) == 0) {
         const struct flow_info flow = {.sandbox = owner,
                                        .address = ntohl(original.sin_addr.s_addr),
                                        .port = ntohs(original.sin_port),

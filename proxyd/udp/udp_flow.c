@@ -27,7 +27,7 @@ struct udp_listener {
 struct udp_flow {
     struct list in_sandbox;
     struct flow_info info;
-    uint16_t guest_port;
+    struct sockaddr_in guest;
     struct upstream_connection *upstream;
     struct buffer queued; /* datagrams that came during the dial, each after a 2-byte length */
     uint64_t deadline_ms;
@@ -78,13 +78,11 @@ static int count_datagram(struct udp_flow *flow, unsigned event, size_t size)
 static void send_to_guest(const struct udp_flow *flow, struct slice bytes)
 {
     const struct proxy_sandbox *sandbox = flow->info.sandbox;
-    const struct address guest = address_from_ipv4(sandbox->entry.attachment.address);
     const struct in_pktinfo source = {.ipi_spec_dst = {htonl(flow->info.address)}};
     union packet_info info = {.header = {CMSG_LEN(sizeof(source)), IPPROTO_IP, IP_PKTINFO}};
     struct iovec part = {(void *)bytes.data, bytes.size};
-    union socket_address to;
     const struct msghdr header = {
-        &to, address_to_socket(&guest, flow->guest_port, &to), &part, 1, &info, sizeof(info), 0};
+        (void *)&flow->guest, sizeof(flow->guest), &part, 1, &info, sizeof(info), 0};
 
     memcpy(info.space + CMSG_LEN(0), &source, sizeof(source));
     LIST_EACH(link, &sandbox->udp_listeners) {
@@ -141,7 +139,8 @@ static void queue_datagram(struct udp_flow *flow, struct slice bytes)
         buffer_add_prefixed(&flow->queued, bytes, 2);
 }
 
-static void open_flow(struct flow_info info, uint16_t guest_port, struct slice first_datagram)
+static void open_flow(struct flow_info info, const struct sockaddr_in *guest,
+                      struct slice first_datagram)
 {
     static const struct upstream_calls calls = {.connected = on_connected};
     struct authority target;
@@ -157,7 +156,7 @@ static void open_flow(struct flow_info info, uint16_t guest_port, struct slice f
         return;
     *flow = (struct udp_flow){
         .info = info,
-        .guest_port = guest_port,
+        .guest = *guest,
         .upstream = upstream_new(&info, &target, (struct upstream_options){0}),
         .queued = BUFFER_UP_TO(QUEUED_MAX),
     };
@@ -171,12 +170,13 @@ static void open_flow(struct flow_info info, uint16_t guest_port, struct slice f
     upstream_connect(flow->upstream, false);
 }
 
-static struct udp_flow *find_flow(const struct flow_info *info, uint16_t guest_port)
+static struct udp_flow *find_flow(const struct flow_info *info, const struct sockaddr_in *guest)
 {
     LIST_EACH(link, &info->sandbox->udp_flows) {
         struct udp_flow *flow = flow_of(link);
-        if (flow->guest_port == guest_port && flow->info.address == info->address &&
-            flow->info.port == info->port)
+        if (flow->guest.sin_port == guest->sin_port &&
+            flow->guest.sin_addr.s_addr == guest->sin_addr.s_addr &&
+            flow->info.address == info->address && flow->info.port == info->port)
             return flow;
     }
     return NULL;
@@ -203,9 +203,9 @@ static void on_guest_ready(void *owner, unsigned ready)
                                    .address = ntohl(destination.ipi_addr.s_addr),
                                    .port = listener->port,
                                    .protocol = FLOW_UDP};
-    struct udp_flow *flow = find_flow(&info, ntohs(guest.sin_port));
+    struct udp_flow *flow = find_flow(&info, &guest);
     if (!flow)
-        open_flow(info, ntohs(guest.sin_port), datagram);
+        open_flow(info, &guest, datagram);
     else if (flow->upstream->state == UPSTREAM_OPEN)
         send_to_origin(flow, datagram);
     else

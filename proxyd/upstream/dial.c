@@ -211,6 +211,8 @@ static void start_race(struct dial *dial, uint16_t port)
     }
     race->port = port;
     race->is_udp = flow->protocol == FLOW_UDP;
+    /* The upstream proxy is the gateway's own, and may be out of the workload's reach. */
+    race->sockets = dial->upstream->route == UPSTREAM_DIRECT ? flow->sandbox->socket_pool : NULL;
     race->account = (scheduler_account)flow->sandbox->entry.handle.slot;
     race->loop = flow_loop(flow);
     race->handler = on_race_finished;

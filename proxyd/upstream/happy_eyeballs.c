@@ -13,6 +13,7 @@ enum {
 void connect_race_stop(struct connect_race *race)
 {
     timer_stop(&race->timer);
+    list_remove(&race->socket_wait.link);
     for (size_t i = 0; i < ARRAY_SIZE(race->attempts); i++)
         watch_close(&race->attempts[i].watch);
 }
@@ -78,16 +79,28 @@ static int try_connect(int fd, const struct address *address, uint16_t port)
     return errno == EALREADY ? -EINPROGRESS : errno_code();
 }
 
+/* Fails with -EAGAIN if the socket has been asked for. on_socket_ready() then continues. */
+static int open_socket(struct connect_race *race, const struct address *address)
+{
+    const uint32_t kind =
+        (address_is_ipv4(address) ? 0 : SOCKET_KIND_IPV6) | (race->is_udp ? SOCKET_KIND_UDP : 0);
+
+    /* A loopback address that the policy allows is the host's. */
+    return race->sockets && !address_is_loopback(address)
+               ? socket_pool_take(race->sockets, kind, &race->socket_wait)
+               : socket_kind_open(kind);
+}
+
 /* Returns the socket if it connects at once, as it does to a local origin. */
 static int start_attempt(struct connect_race *race, size_t address_index)
 {
     const struct address *address = &race->candidates.addresses[address_index];
-    const int family = address_is_ipv4(address) ? AF_INET : AF_INET6;
-    const int type = race->is_udp ? SOCK_DGRAM : SOCK_STREAM;
-    CLEANUP(fd_close) int fd = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    int status = fd < 0 ? errno_code() : 0;
+    CLEANUP(fd_close) int fd = open_socket(race, address);
+    int status = MIN(fd, 0);
 
-    if (status == 0 && !race->is_udp)
+    if (status < 0)
+        return status;
+    if (!race->is_udp)
         status = socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     /* Delay the last ACK of the handshake, so that the first data segment carries it. */
     if (status == 0 && race->has_early_data)
@@ -96,6 +109,8 @@ static int start_attempt(struct connect_race *race, size_t address_index)
         status = try_connect(fd, address, race->port);
     if (status == -EINPROGRESS)
         status = try_connect(fd, address, race->port);
+    if (status == -EAGAIN) /* from connect(), it means that no port is free */
+        return -ENOBUFS;
     if (status != -EINPROGRESS)
         return status < 0 ? status : fd_take(&fd);
 
@@ -116,6 +131,7 @@ static void advance(void *owner)
     const uint64_t now_ms = clock_now_ms();
     bool is_waiting = false;
 
+    list_remove(&race->socket_wait.link);
     while (race->next_index < race->candidates.count && now_ms < race->deadline_ms) {
         const size_t address_index = race->next_index++;
         const int fd = start_attempt(race, address_index);
@@ -127,8 +143,16 @@ static void advance(void *owner)
             timer_start(&race->timer, ATTEMPT_DELAY_MS);
             return;
         }
+        if (fd == -EAGAIN) {
+            race->next_index--;
+            is_waiting = true;
+            break;
+        }
         note_failure(race, fd);
     }
+    /* The deadline has passed with nothing tried, so the supervisor has not sent a socket. */
+    if (race->next_index == 0 && !is_waiting)
+        note_failure(race, -ENOBUFS);
     for (size_t i = 0; i < ARRAY_SIZE(race->attempts); i++)
         is_waiting |= watch_is_open(&race->attempts[i].watch);
     if (is_waiting && now_ms < race->deadline_ms)
@@ -137,10 +161,22 @@ static void advance(void *owner)
         finish(race, is_waiting ? -ETIMEDOUT : race->failure, 0);
 }
 
+static void on_socket_ready(void *owner, int status)
+{
+    struct connect_race *race = owner;
+
+    if (status < 0) {
+        note_failure(race, status);
+        race->next_index++;
+    }
+    advance(race);
+}
+
 void connect_race_start(struct connect_race *race, uint64_t timeout_ms)
 {
     race->deadline_ms = clock_now_ms() + timeout_ms;
     race->failure = -EHOSTUNREACH;
+    race->socket_wait = (struct socket_wait){.handler = on_socket_ready, .owner = race};
     timer_init(&race->timer, race->loop, advance, race);
     advance(race);
 }

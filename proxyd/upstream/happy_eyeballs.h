@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/worker/resolver.h"
+#include "proxyd/upstream/socket_pool.h"
 
 enum {
     CONNECT_ATTEMPTS_MAX = 3 /* in parallel */
@@ -24,13 +25,15 @@ struct connect_race {
     struct resolution candidates;
     uint16_t port;
     bool is_udp;
-    bool has_early_data; /* the caller will send as soon as the connection opens */
+    bool has_early_data;         /* the caller will send as soon as the connection opens */
+    struct socket_pool *sockets; /* NULL to connect from the host */
     scheduler_account account;
     struct event_base *loop;
     connect_race_handler *handler;
     void *owner;
 
     struct timer timer;
+    struct socket_wait socket_wait; /* for the address at `next_index` */
     uint64_t deadline_ms;
     size_t next_index;
     int failure; /* the most informative so far */

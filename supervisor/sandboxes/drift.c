@@ -72,23 +72,13 @@ void drift_check_yard_firewall(struct drift_checker *checker)
     }
 }
 
-/* A repair that fails is tried again at the link's next periodic check. */
-static void repair_namespace(void *owner, unsigned ready)
+static void take_new_links(struct drift_checker *checker, struct sandbox_link *link)
 {
-    struct sandbox_link *link = owner;
+    CLEANUP(fd_close) int namespace = links_reopen_namespace(checker->links, link);
+    struct error error;
 
-    (void)ready;
-    if (in_place_repair(&link->in_place) > 0)
-        gateway_record_alert(link->checker->recorder, REASON_RULES_CHANGED,
-                             link->request.identity.id);
-}
-
-void drift_watch_namespace(struct drift_checker *checker, struct sandbox_link *link)
-{
-    link->checker = checker;
-    watch_init(&link->namespace_changes, checker->loop, mnl_socket_get_fd(link->in_place.changes),
-               repair_namespace, link);
-    watch_want(&link->namespace_changes, WATCH_READ);
+    if (namespace >= 0 && in_place_take_new_links(&link->in_place, namespace, &error) < 0)
+        log_line("a new link of %s stays blocked: %s", link->request.identity.id, error.text);
 }
 
 static void check_tap(struct drift_checker *checker, struct sandbox_link *link)
@@ -104,19 +94,25 @@ static void check_tap(struct drift_checker *checker, struct sandbox_link *link)
  */
 static void check_namespace(struct drift_checker *checker, struct sandbox_link *link)
 {
-    if (in_place_matches_path(&link->in_place, link->request.netns))
-        repair_namespace(link, 0);
-    else
+    if (!in_place_matches_path(&link->in_place, link->request.netns)) {
         report_lost(checker, link);
+        return;
+    }
+    /* A repair that fails is tried again at the link's next check. */
+    if (in_place_repair(&link->in_place) > 0)
+        gateway_record_alert(checker->recorder, REASON_RULES_CHANGED, link->request.identity.id);
+    if (in_place_has_settled_change(&link->in_place))
+        take_new_links(checker, link);
 }
 
 void drift_check(struct drift_checker *checker)
 {
-    const struct link_table *links = checker->links;
+    struct link_table *links = checker->links;
     size_t checks = 0;
 
     drift_check_yard_firewall(checker);
     ignore_result(yard_repair_settings(links->yard)); /* the next tick tries again */
+    interposers_sweep(&links->interposers);
     for (size_t step = 0; step <= links->highest_slot && checks < CHECKS_PER_TICK; step++) {
         checker->last_slot = (checker->last_slot + 1) % (links->highest_slot + 1);
 

@@ -31,6 +31,3 @@ void drift_stop(struct drift_checker *checker);
 /* Call it on each tick. Checks the yard's firewall, and the next batch of taps and namespaces. */
 void drift_check(struct drift_checker *checker);
 void drift_check_yard_firewall(struct drift_checker *checker);
-
-/* Watches a namespace that is attached in place, so that its rules cover each new link at once. */
-void drift_watch_namespace(struct drift_checker *checker, struct sandbox_link *link);

@@ -1,6 +1,7 @@
 #include "supervisor/sandboxes/links.h"
 
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "netsetup/yard/namespace.h"
 #include "netsetup/yard/port_setup.h"
 
@@ -84,10 +85,30 @@ int links_reopen_namespace(const struct link_table *table, const struct sandbox_
     return namespace_reopen(table->yard, link->request.netns, home);
 }
 
+void links_close_in_place(struct sandbox_link *link)
+{
+    if (link->in_place.interposer)
+        interposers_unclaim(link->in_place.interposer);
+    in_place_close(&link->in_place);
+}
+
+static void release_in_place(const struct link_table *table, struct sandbox_link *link)
+{
+    CLEANUP(fd_close) int namespace = links_reopen_namespace(table, link);
+    const int status = namespace < 0 ? 0 : in_place_release(&link->in_place, namespace);
+
+    if (status < 0)
+        log_line("cannot give %s its links back: %s", link->request.netns, strerror(-status));
+}
+
 void links_disconnect(const struct link_table *table, struct sandbox_link *link)
 {
-    watch_stop(&link->namespace_changes);
-    in_place_close(&link->in_place, link->request.release);
+    const enum link_release release = link->request.release;
+
+    if (in_place_is_open(&link->in_place) &&
+        (release == RELEASE_ALWAYS || (release == RELEASE_IF_NEW && !link->in_place.was_closed)))
+        release_in_place(table, link);
+    links_close_in_place(link);
     port_close_listeners(&link->port);
     if (link_is_in_yard(link->request.kind) && yard_is_open(table->yard))
         port_disconnect(table->yard, &link->port);

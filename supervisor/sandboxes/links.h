@@ -4,6 +4,7 @@
 #include "lib/base/list.h"
 #include "lib/event/loop.h"
 #include "netsetup/in_place/attachment.h"
+#include "supervisor/sandboxes/interposers.h"
 #include "supervisor/state/directory.h"
 
 struct sandbox_link {
@@ -18,8 +19,6 @@ struct sandbox_link {
 
     /* LINK_IN_PLACE. */
     struct in_place_attachment in_place;
-    struct watch namespace_changes;
-    struct drift_checker *checker; /* handles those changes */
 
     /* Once it has been removed from the table, and waits for the reaper. */
     struct list pending_delete;
@@ -37,6 +36,7 @@ struct link_table {
     struct yard *yard;
     const struct state_directory *state;
 
+    struct interposer_table interposers;
     struct sandbox_link *slots[SANDBOXES_MAX + 1];
     struct inherited_link *inherited[SANDBOXES_MAX + 1];
     size_t count;
@@ -67,6 +67,9 @@ struct sandbox_link *links_find_by_interface(const struct link_table *table, int
  */
 MUST_CHECK int links_reopen_namespace(const struct link_table *table,
                                       const struct sandbox_link *link);
+
+/* Closes an in-place attachment's own descriptors, which changes nothing in the kernel. */
+void links_close_in_place(struct sandbox_link *link);
 
 /* Cuts the sandbox off from the network. It is safe to repeat. */
 void links_disconnect(const struct link_table *table, struct sandbox_link *link);

@@ -1,5 +1,7 @@
 #include "supervisor/sandboxes/requests.h"
 
+#include <unistd.h>
+
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
@@ -110,29 +112,56 @@ static int connect_in_yard(const struct link_service *service, struct sandbox_li
         drift_check_yard_firewall(service->drift);
         status = port_connect(yard, &link->port, error);
     }
-    return status < 0 ? status : port_set_udp_listeners(yard, &link->port, &request->udp, error);
+    return status < 0
+               ? status
+               : port_set_udp_listeners(yard, &link->port, yard->namespace, &request->udp, error);
+}
+
+/*
+ * A sandbox that release 0.1.0 attached has no interposer yet, and gets one now. Any other has this
+ * file, and has lost its links if its interposer is gone.
+ */
+#define INTERPOSED_FILE "interposed"
+
+static int open_in_place(struct link_table *links, struct sandbox_link *link,
+                         const struct link_message *request, int home, struct error *error)
+{
+    const bool is_interposed = faccessat(home, INTERPOSED_FILE, F_OK, 0) == 0;
+    CLEANUP(fd_close)
+    int namespace = request->create ? adopt_namespace(links->yard, &link->request, home, error)
+                                    : links_reopen_namespace(links, link);
+    if (namespace < 0)
+        return request->create ? namespace
+                               : FAIL(error, -ENOLINK, "the sandbox's namespace is gone");
+
+    link->in_place = (struct in_place_attachment){
+        .yard = links->yard, .port = &link->port, .quarantined = request->quarantined};
+
+    int status = interposers_claim(&links->interposers, namespace, !is_interposed,
+                                   &link->in_place.interposer, error);
+    if (status == 0)
+        status = in_place_open(&link->in_place, namespace, error);
+    if (status == 0 && !is_interposed &&
+        (status = file_write(home, INTERPOSED_FILE, SLICE(""), 0600)) < 0)
+        error_format_cause(error, status, "cannot make the sandbox's files");
+    if (status < 0) {
+        link->request.release = request->create ? RELEASE_IF_NEW : RELEASE_NEVER;
+        links_disconnect(links, link);
+    }
+    return status;
 }
 
 static int connect_in_place(const struct link_service *service, struct sandbox_link *link,
                             const struct link_message *request, int home, struct error *error)
 {
-    const struct yard *yard = service->links->yard;
+    const int status = in_place_is_open(&link->in_place)
+                           ? in_place_set_quarantine(&link->in_place, request->quarantined, error)
+                           : open_in_place(service->links, link, request, home, error);
 
-    if (in_place_is_open(&link->in_place))
-        return in_place_set_quarantine(&link->in_place, request->quarantined, error);
-
-    CLEANUP(fd_close)
-    int namespace = request->create ? adopt_namespace(yard, &link->request, home, error)
-                                    : links_reopen_namespace(service->links, link);
-    if (namespace < 0)
-        return request->create ? namespace
-                               : FAIL(error, -ENOLINK, "the sandbox's namespace is gone");
-
-    int status = in_place_open(&link->in_place, yard, namespace, request->quarantined,
-                               link->port.listeners, error);
-    if (status == 0)
-        drift_watch_namespace(service->drift, link);
-    return status;
+    if (status < 0)
+        return status;
+    return port_set_udp_listeners(service->links->yard, &link->port,
+                                  link->in_place.interposer->namespace, &request->udp, error);
 }
 
 /* Finds or adds the link, and protects it and its files from the sweep. NULL without memory. */

@@ -220,6 +220,10 @@ class Gateway:
     def yard(self) -> Namespace:
         return Namespace(self.state / "yard")
 
+    @property
+    def interposers(self) -> list[Path]:
+        return list(self.state.glob("interposers/*"))
+
     def new_namespace(self) -> Namespace:
         self.namespaces.append(Namespace.create())
         return self.namespaces[-1]
@@ -302,7 +306,7 @@ class Gateway:
                 vmm.stop()
             for namespace in self.namespaces:
                 namespace.delete()
-            subprocess.run(["umount", self.state / "yard"], capture_output=True)
+            subprocess.run(["umount", self.state / "yard", *self.interposers], capture_output=True)
             # Unlike rmtree(), this accepts that an exiting process removes its own socket.
             subprocess.run(["rm", "-rf", self.directory], check=True)
         if CRASH.search(output):

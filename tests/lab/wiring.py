@@ -5,6 +5,7 @@ import fcntl
 import itertools
 import os
 import select
+import socket
 import struct
 import subprocess
 import threading
@@ -14,6 +15,7 @@ from lab.netns import Namespace
 from lab.world import HOST, World
 
 TUNSETIFF, IFF_TAP, IFF_NO_PI = 0x400454CA, 0x0002, 0x1000
+IFF_VNET_HDR, SOL_PACKET, PACKET_VNET_HDR, ETH_P_ALL = 0x4000, 263, 15, 3
 GUEST_MAC = "06:00:ac:10:00:02"  # the same in every guest, as in clones of one snapshot
 GUEST_ADDRESS, TAP_ADDRESS = "172.16.0.2", "172.16.0.1"
 FORWARD = "echo 1 > /proc/sys/net/ipv4/ip_forward"
@@ -58,19 +60,28 @@ def make_tap() -> str:
     return name
 
 
-def open_tap(name: str) -> int:
+def open_tap(name: str, flags: int = 0) -> int:
     """Opens a tap by name, as Firecracker does. Creates the tap if it does not exist."""
     tap = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
-    fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", name.encode(), IFF_TAP | IFF_NO_PI))
+    fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", name.encode(), IFF_TAP | IFF_NO_PI | flags))
     return tap
+
+
+def open_packet_socket(namespace: Namespace, link: str) -> int:
+    """Opens a socket for a link's frames. Each has a header, as on a tap with IFF_VNET_HDR."""
+    frames = namespace.socket(socket.SOCK_RAW, socket.AF_PACKET)
+    frames.setsockopt(SOL_PACKET, PACKET_VNET_HDR, 1)
+    with namespace.entered():
+        frames.bind((link, ETH_P_ALL))
+    return frames.detach()
 
 
 class Vmm:
     """Copies frames between a tap and a namespace's eth0, so that the namespace acts as a VM."""
 
-    def __init__(self, tap: int, guest: Namespace) -> None:
+    def __init__(self, tap: int, guest: Namespace, flags: int = 0) -> None:
         with guest.entered():
-            self.ends = [tap, open_tap("eth0")]
+            self.ends = [tap, open_tap("eth0", flags)]
         guest.run("sh", "-c", "echo 1 > /proc/sys/net/ipv6/conf/eth0/disable_ipv6")
         guest.ip(f"link set lo up\nlink set eth0 address {GUEST_MAC} up")
         self.stopping, self.stopper = os.pipe()

@@ -9,7 +9,6 @@
 #include "cli/api/secrets.h"
 #include "cli/commands/commands.h"
 #include "cli/render/output.h"
-#include "cli/sandbox/capabilities.h"
 #include "cli/sandbox/launch.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
@@ -130,9 +129,6 @@ int command_attach(struct invocation *invocation, struct error *error)
         status = launch_attach(invocation, request, secrets, &sandbox, error);
     if (status < 0)
         return status;
-    if (option_value(invocation, OPTION_IN_PLACE))
-        capabilities_add_warnings(capabilities_in_namespace(json_text(request, "netns")),
-                                  json_object_get(sandbox, "warnings"));
     print_warnings(json_object_get(sandbox, "warnings"));
     if (strcmp(json_text(sandbox, "inspect"), "rules") == 0 &&
         !option_value(invocation, OPTION_INSPECT))

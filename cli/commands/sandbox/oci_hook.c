@@ -12,7 +12,6 @@
 #include "cli/api/secrets.h"
 #include "cli/commands/commands.h"
 #include "cli/render/output.h"
-#include "cli/sandbox/capabilities.h"
 #include "cli/sandbox/launch.h"
 #include "lib/base/digest.h"
 #include "lib/base/file.h"
@@ -26,10 +25,10 @@ enum {
     FULL_ID_MAX = 59, /* the longest id that fits in a sandbox's name */
 };
 
-static json_t *read_json(const char *path)
+static json_t *read_state(void)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(STATE_MAX);
-    int status = path ? file_read(AT_FDCWD, path, &text) : fd_read_all(STDIN_FILENO, &text);
+    int status = fd_read_all(STDIN_FILENO, &text);
 
     return status < 0 ? NULL : json_parse(buffer_slice(&text), NULL);
 }
@@ -53,21 +52,8 @@ static json_t *name_for(struct slice id)
 static int attach(struct invocation *invocation, const json_t *state, json_t *request,
                   struct error *error)
 {
-    CLEANUP(json_release) json_t *warnings = json_array(), *sandbox = NULL;
-    char path[PATH_MAX];
+    CLEANUP(json_release) json_t *sandbox = NULL;
 
-    TEXT_FORMAT(path, "%s/config.json", json_text(state, "bundle"));
-    CLEANUP(json_release) json_t *config = read_json(path);
-    unsigned capabilities = capabilities_in_container(config);
-    capabilities_add_warnings(capabilities, warnings);
-    /*
-     * Engines show a hook's output only on failure, so also put the warning in the log, as a label.
-     */
-    if (capabilities && !json_object_get(request, "labels"))
-        json_object_set_new(request, "labels", json_object());
-    if (capabilities)
-        json_object_set_new(json_object_get(request, "labels"), "postern/keeps",
-                            json_string(capabilities_name(capabilities)));
     json_object_update_new(
         request, json_pack("{so sb}", "netns",
                            json_sprintf("/proc/%" PRIu64 "/ns/net", json_count(state, "pid")),
@@ -80,15 +66,14 @@ static int attach(struct invocation *invocation, const json_t *state, json_t *re
             client_remove(invocation, json_text(request, "name"), REMOVE_KEEPING_QUARANTINE, error);
     if (status == 0)
         status = launch_attach(invocation, request, secrets, &sandbox, error);
-    json_array_extend(warnings, json_object_get(sandbox, "warnings"));
-    print_warnings(warnings);
+    print_warnings(json_object_get(sandbox, "warnings"));
     return status;
 }
 
 int command_hook(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release)
-    json_t *state = isatty(STDIN_FILENO) ? NULL : read_json(NULL), *request = NULL;
+    json_t *state = isatty(STDIN_FILENO) ? NULL : read_state(), *request = NULL;
     bool has_stopped = strcmp(json_text(state, "status"), "stopped") == 0;
 
     if (!json_text(state, "id")[0] || (!has_stopped && json_count(state, "pid") == 0))

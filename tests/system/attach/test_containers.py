@@ -99,18 +99,6 @@ def test_cni_args_choose_a_named_policy(podman):
     assert done.stdout == "" and "not a path" in done.stderr
 
 
-def test_the_hook_labels_a_container_that_keeps_cap_net_raw(gateway, podman):
-    for flag, labels in [
-        ("--cap-add=NET_RAW", {"postern/keeps": "CAP_NET_RAW"}),
-        ("--cap-drop=all", {}),
-    ]:
-        assert (
-            podman.run(":", "--rm", "--network=none", "--annotation=postern=1", flag).returncode
-            == 0
-        )
-        assert last_attachment(gateway).get("labels", {}) == labels
-
-
 def test_with_the_gateway_down_no_container_starts(gateway, podman):
     gateway.stop()
     try:

@@ -1,21 +1,32 @@
-"""`attach --netns --in-place`: a namespace that keeps its existing links and routes."""
+"""`attach --netns --in-place`: a namespace that has links and routes of its own."""
 
 import contextlib
 import json
+import signal
 import socket
 import subprocess
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import dns.rcode
 import pytest
 
 from lab import wire, wiring
-from lab.netns import wait_for
+from lab.gateway import Gateway
+from lab.netns import Namespace, wait_for
+from lab.paths import PROGRAMS
 from lab.sandbox import Sandbox
 from lab.servers import ScriptedResolver, ScriptedServer
-from lab.world import ADDRESSES, RESOLVER, SPARE
+from lab.world import ADDRESSES, HOST, OUTSIDE, RESOLVER, SPARE
 
 OK, BAD, RAW = (ADDRESSES[name] for name in ("ok.test", "bad.test", "raw.test"))
+ANY_RESOLVER = {"gateway": RESOLVER}
+
+
+@pytest.fixture(scope="module")
+def gateway(world):
+    """Unlike the usual gateway, this one may raise alerts: some tests flush a namespace's rules."""
+    with Gateway(world, PROGRAMS) as created:
+        yield created.start()
 
 
 @pytest.fixture
@@ -76,9 +87,10 @@ def test_attach_keeps_inbound_connections_and_cuts_existing_outbound_ones(
             assert not wire.is_echoed(outbound)
 
         gateway.cli_ok("quarantine", name)
-        newer.settimeout(0.5)
-        with pytest.raises(TimeoutError):
-            wire.is_echoed(newer)
+        for inbound in (older, newer):
+            inbound.settimeout(0.3)
+            with pytest.raises(TimeoutError):
+                wire.is_echoed(inbound)
 
 
 def test_a_routed_vm_keeps_its_inbound_connections(world, gateway, container):
@@ -116,6 +128,7 @@ def test_a_vpn_tap_is_filtered_as_an_uplink_not_treated_as_a_vm(gateway, contain
     for step in steps:
         container.run("ip", *step.split(), check=True)
     attach(gateway, container)
+    assert "veth" in container.run("ip", "-d", "link", "show", "vpn0").stdout
     assert "not_allowed" in container.curl("-m5", "-H", "Host: bad.test", f"http://{OK}/").stdout
 
 
@@ -125,6 +138,7 @@ def test_a_namespace_with_too_many_uplinks_is_refused(gateway, container):
         container.run("ip", "route", "add", "default", "dev", f"vpn{n}", "table", n + 1, check=True)
     refusal = gateway.cli("attach", "--in-place", "--netns", container.path)
     assert refusal.returncode != 0 and "more than 8 links" in refusal.stderr
+    assert is_open(container)
 
 
 @pytest.mark.parametrize("server", ["127.0.0.11", "127.0.0.53", SPARE[0]])
@@ -156,70 +170,236 @@ def send_ipv6(container):
         sender.sendto(b"x", (ADDRESSES["v6.test"], 9))
 
 
-def frame_for(container):
+def send_frame(container, packet=b"", kind=b"\x08\0", link="eth0"):
+    """Sends to the router's MAC through a packet socket, which no rule of the namespace sees."""
+    is_open(container)  # so that the router's MAC is known
     (router,) = json.loads(container.run("ip", "-4", "-j", "neighbour").stdout)
     macs = bytes.fromhex(router["lladdr"].replace(":", "")) + b"\x02" + bytes(5)
-    return macs + b"\x08\0" + wire.udp_packet(container.address, BAD, 9, b"x")
-
-
-def send_frame(container, link="eth0"):
     with container.socket(socket.SOCK_RAW, socket.AF_PACKET) as sender:
         sender.bind((link, 0))
-        sender.send(frame_for(container))
+        sender.send(macs + kind + (packet or wire.udp_packet(container.address, BAD, 9, b"x")))
 
 
 def send_by_tc(container):
-    send_frame(container, "side")
+    redirect = "u32 match u32 0 0 action mirred egress redirect dev eth0"
+    script = f"""
+        ip link delete side || true
+        ip link add side up type veth peer name far
+        ip link set far up
+        tc qdisc add dev far ingress
+        tc filter add dev far ingress protocol ip {redirect}
+    """
+    container.run("sh", "-ec", script, check=True)
+    send_frame(container, link="side")
 
 
 @pytest.mark.parametrize("send", [send_udp, send_ipv6, send_frame, send_by_tc])
-def test_traffic_that_cannot_be_captured_is_dropped(world, gateway, container, send, request):
-    container.ip("link add side type veth peer name far\nlink set side up\nlink set far up")
-    redirect = "u32 match u32 0 0 action mirred egress redirect dev eth0"
-    container.run(
-        "sh",
-        "-ec",
-        f"tc qdisc add dev far ingress; tc filter add dev far ingress {redirect}",
-        check=True,
-    )
+def test_traffic_that_cannot_be_captured_is_dropped(
+    world, gateway, container, send, ipv6_forwarding
+):
+    def datagrams():
+        return sum(count for (_, port), count in world.contacts().items() if port == 9)
+
     if send is send_ipv6:
         uplink = "up" + container.address.split(".")[2]
-        forwarding = Path("/proc/sys/net/ipv6/conf/all/forwarding")
-        forwarding.write_text("1")
-        request.addfinalizer(lambda: forwarding.write_text("0"))
         wiring.host_ip(f"address add fd00::1/64 dev {uplink} nodad")
         container.ip("address add fd00::2/64 dev eth0 nodad\nroute add ::/0 via fd00::1")
-    before = world.contacts()
+    before = datagrams()
     send(container)
-    before = wait_for(lambda: world.contacts() != before and world.contacts(), "the packet")
+    wait_for(lambda: datagrams() == before + 1, "the packet")
     name = attach(gateway, container)["name"]
-    with contextlib.suppress(OSError):
-        send(container)
+    container.run("nft", "flush", "ruleset", check=True)
+    send(container)
+    (record,) = wait_for(lambda: gateway.records("--sandbox", name, "--type", "drop"), "the record")
+    assert record["protocol"] == ("ipv6" if send is send_ipv6 else "udp")
+    assert datagrams() == before + 1
+
+
+def test_refused_udp_fails_at_once(gateway, container):
+    attach(gateway, container)
+    with container.socket(socket.SOCK_DGRAM) as sender:
+        sender.connect((BAD, 9))
+        sender.send(b"x")
+        with pytest.raises(OSError, match="No route to host"):
+            sender.recv(1)
+
+
+def test_root_in_the_namespace_changes_nothing(world, gateway, container):
+    attach(gateway, container)
+    before = world.contacts()
+    router = container.address.removesuffix("2") + "1"
+    for steps in [
+        "nft flush ruleset",
+        "nft 'table ip own { chain out { type route hook output priority 0; meta mark set 2; }; }'",
+        "ip link set eth0 group 0x7071",
+        f"ip address flush eth0; ip address add 10.3.2.1/32 dev eth0; "
+        f"ip route add default via {router} dev eth0 onlink",
+    ]:
+        container.run("sh", "-ec", steps, check=True)
+        assert "not_allowed" in container.curl("-H", "Host: bad.test", f"http://{BAD}/").stdout
+        assert "hello" in container.curl("https://ok.test/").stdout
+        send_udp(container)
+    assert world.reached_since(before) == {(OK, 443)}
+
+
+def test_a_forged_inbound_datagram_opens_no_way_out(world, gateway, container):
+    name = attach(gateway, container)["name"]
+    before = world.contacts()
+    send_frame(container, wire.udp_packet(BAD, container.address, 53, wire.dns_query(b"forged")))
+    wait_for(lambda: gateway.records("--sandbox", name, "--type", "dns"), "the forged query")
+    with container.socket(socket.SOCK_DGRAM) as sender:
+        sender.bind((container.address, 53))
+        sender.sendto(b"x", (BAD, 40000))
     wait_for(lambda: gateway.records("--sandbox", name, "--type", "drop"), "the record")
-    assert world.contacts() == before
+    assert world.reached_since(before) == set()
 
 
-def test_a_link_added_after_attach_is_filtered_too(world, gateway):
+def test_a_network_stack_in_user_space_is_governed(world, gateway, container):
+    """As gVisor does, the stack takes the link's address and uses it through a packet socket."""
+    attach(gateway, container)
+    (link,) = json.loads(container.run("ip", "-j", "link", "show", "eth0").stdout)
+    container.ip("address flush eth0")
+    stack = gateway.new_namespace()
+    frames = wiring.open_packet_socket(container, "eth0")
+    gateway.vmms.append(wiring.Vmm(frames, stack, wiring.IFF_VNET_HDR))
+    stack.ip(f"""
+        link set eth0 address {link["address"]}
+        address add {container.address}/24 dev eth0
+        route add default via {container.address.removesuffix("2")}1
+    """)
+    inside = Sandbox(stack.path, container.info, container.trusted)
+    before = world.contacts()
+    assert "hello" in inside.curl("https://ok.test/").stdout
+    assert "not_allowed" in inside.curl("-H", "Host: bad.test", f"http://{BAD}/").stdout
+    assert world.reached_since(before) == {(OK, 443)}
+    with ScriptedServer(stack, container.address, 8080, wire.echo), world.socket() as caller:
+        caller.connect((container.address, 8080))
+        assert wire.is_echoed(caller)
+
+
+def test_dockers_resolver_is_closed(gateway, container):
+    with container.socket() as stream, container.socket(socket.SOCK_DGRAM) as datagrams:
+        for resolver in (stream, datagrams):
+            resolver.bind(("127.0.0.11", 0))
+        stream.listen()
+        assert container.run("ss", "-Htuln").stdout.count("127.0.0.11") == 2
+        attach(gateway, container)
+        assert "127.0.0.11" not in container.run("ss", "-Htuln").stdout
+
+
+def tell_peer(connection):
+    connection.sendall(connection.getpeername()[0].encode())
+
+
+def source_seen_by_origin(box):
+    with box.connect("raw.test", 7000) as connection:
+        return wire.read_to_end(connection).decode()
+
+
+def test_a_link_added_after_attach_is_taken_too(world, gateway):
     namespace = gateway.new_namespace()
-    info = attach(gateway, namespace) | {"gateway": RESOLVER}
+    info = attach(gateway, namespace, "--allow=raw.test:7000") | ANY_RESOLVER
     box = Sandbox(namespace.path, info, world.authority.certificate)
+    with ScriptedServer(world, RAW, 7000, tell_peer):
+        assert source_seen_by_origin(box) == HOST
+        gateway.process.send_signal(signal.SIGSTOP)
+        try:
+            box.address = wiring.add_uplink(world, box)
+            assert box.curl("-m0.3", f"http://{BAD}/").stdout == ""
+        finally:
+            gateway.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: "group default" not in box.run("ip", "link", "show", "eth0").stdout, "it")
+        wait_for(lambda: box.curl("-m1", "https://ok.test/").returncode == 0, "its rules")
+        box.run("nft", "flush", "ruleset", check=True)
+        assert not is_open(box)
+        wait_for(lambda: source_seen_by_origin(box) == box.address, "its own address")
+
+
+def test_a_link_with_no_default_route_is_taken_too(world, gateway, container):
+    wiring.host_ip(f"""
+        link add second up type veth peer name net1 netns {container.path.name}
+        address add 10.121.0.1/24 dev second
+    """)
+    container.ip("link set net1 up\naddress add 10.121.0.2/24 dev net1")
+    attach(gateway, container, "--allow=10.121.0.1:7000")
+    container.run("nft", "flush", "ruleset", check=True)
+    with (
+        ScriptedServer(OUTSIDE, "10.121.0.1", 7000, tell_peer),
+        ScriptedServer(OUTSIDE, "10.121.0.1", 7001, tell_peer),
+    ):
+        for port, answer in [(7000, b"10.121.0.2"), (7001, b"")]:
+            with contextlib.suppress(ConnectionResetError), container.socket() as connection:
+                connection.connect(("10.121.0.1", port))
+                assert wire.read_to_end(connection) == answer
+
+
+def test_many_connections_at_once_all_get_a_socket(world, gateway, container):
+    attach(gateway, container, "--allow=raw.test:7000")
+    with ScriptedServer(world, RAW, 7000, tell_peer), ThreadPoolExecutor(50) as pool:
+        sources = pool.map(source_seen_by_origin, [container] * 200)
+        assert list(sources) == [container.address] * 200
+
+
+def test_a_move_that_a_crash_cut_short_is_finished_at_the_next_start(world, make_gateway):
+    gateway = make_gateway().start()
+    box = gateway.attach(allow=["ok.test"], attach_mode="in_place")
     assert "hello" in box.curl("https://ok.test/").stdout
-    box.address = wiring.add_uplink(world, box)
+    gateway.stop(signal.SIGKILL)
+    Namespace(*gateway.interposers).ip("link set pstn-out0 down group default")
+    gateway.start()
     assert "hello" in box.curl("https://ok.test/").stdout
-    assert not is_open(box)
-    wait_for(
-        lambda: '"eth0"' in box.run("nft", "list", "table", "netdev", "postern").stdout, "its rules"
-    )
+
+
+def test_an_attachment_outlasts_a_gateway_that_has_mounts_of_its_own(world, make_gateway):
+    """A gateway under systemd has them."""
+    gateway = make_gateway()
+    namespace = gateway.new_namespace()
+    wiring.add_uplink(world, namespace)
+    gateway.start("unshare", "--mount")
+    info = attach(gateway, namespace) | ANY_RESOLVER
+    box = Sandbox(namespace.path, info, world.authority.certificate)
+    gateway.stop()
+    gateway.start("unshare", "--mount")
+    assert "hello" in box.curl("https://ok.test/").stdout
+    gateway.cli_ok("detach", "--release", box.name)
+    wait_for(lambda: gateway.interposers == [], "the interposer to go")
+
+
+def test_a_sandbox_whose_interposer_was_unmounted_is_removed_and_has_no_link(make_gateway):
+    gateway = make_gateway().start()
+    box = gateway.attach(allow=["ok.test"], attach_mode="in_place")
+    gateway.stop()
+    subprocess.run(["umount", *gateway.interposers], check=True)
+    gateway.start()
+    wait_for(lambda: gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"] == [], "the removal")
+    wait_for(lambda: "eth0" not in box.run("ip", "link").stdout, "the link to go")
+    assert gateway.interposers == []
 
 
 def test_detach_leaves_the_namespace_closed_unless_released(gateway, container):
     assert "stays closed" in gateway.cli_ok("detach", attach(gateway, container)["name"])
+    container.run("nft", "flush", "ruleset", check=True)
     assert not is_open(container) and container.curl("https://ok.test/").returncode != 0
     name = attach(gateway, container)["name"]
     assert container.curl("https://ok.test/").returncode == 0
     gateway.cli_ok("detach", "--release", name)
     assert is_open(container)
     assert container.run("nft", "list", "ruleset").stdout == ""
+
+
+def test_a_namespace_with_no_link_has_none_after_its_release(gateway):
+    namespace = gateway.new_namespace()
+    gateway.cli_ok("detach", "--release", attach(gateway, namespace)["name"])
+    assert len(json.loads(namespace.run("ip", "-j", "link").stdout)) == 1
+    assert "169.254" not in namespace.run("ip", "route", "show", "table", "all").stdout
+
+
+def test_a_second_gateway_is_refused(gateway, make_gateway, container):
+    attach(gateway, container)
+    done = make_gateway().start().cli("attach", "--in-place", "--netns", container.path)
+    assert done.returncode == 2 and "by another gateway" in done.stderr
+    assert str(container.query_dns("ok.test", server="127.0.0.53").answer[0][0]) == OK
+    assert not is_open(container) and container.curl("https://ok.test/").returncode == 0
 
 
 def test_a_second_attach_is_refused_and_the_first_stays_in_force(gateway, container):
@@ -236,19 +416,7 @@ def test_flushed_rules_are_restored_with_an_alert(make_gateway):
     assert not is_open(box)
     (alert,) = wait_for(lambda: gateway.records("--type", "alert"), "the alert")
     assert (alert["reason"], alert["detail"]) == ("rules_changed", box.id)
-    assert "table ip6 postern" in box.run("nft", "list", "tables").stdout
-
-
-@pytest.mark.parametrize("kept", ["net_raw", "net_admin", None])
-def test_attach_warns_of_capabilities_that_can_bypass_the_filter(gateway, container, kept):
-    limit = f"--bounding-set=-all{f',+{kept}' if kept else ''}"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with container.start("setpriv", limit, "sh", "-c", "echo; read line", **pipes) as workload:
-        workload.stdout.readline()
-        warnings = attach(gateway, container)["warnings"]
-    assert [warning.split()[3] for warning in warnings] == (
-        [f"CAP_{kept.upper()},"] if kept else []
-    )
+    assert str(box.query_dns("ok.test", server="127.0.0.53").answer[0][0]) == OK
 
 
 def test_deleting_an_in_place_namespace_removes_its_sandbox(gateway, container):
