@@ -42,6 +42,10 @@ if get_option('b_sanitize') != 'none'
 elif get_option('optimization') != '0'
   add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
 endif
+if get_option('b_sanitize') == 'none' and not get_option('b_lto')
+  # So that postern-cni-portable can leave out the callers of libraries that have no static build.
+  add_project_arguments('-ffunction-sections', language: 'c')
+endif
 if get_option('tests')
   add_project_arguments('-DPOSTERN_TESTS', language: 'c')
 endif
@@ -64,12 +68,14 @@ endforeach
 fuzzing = get_option('fuzz')
 parts = {'lib': postern}
 executables = {}
+archives = {}
 foreach name, program : programs
   dependencies = [parts[program.get('uses', 'lib')]] + program.get('dependencies', [])
   part = []
   if 'sources' in program
     part = static_library(name, program['sources'], dependencies: dependencies, build_by_default: false)
   endif
+  archives += {name: part}
   parts += {name: declare_dependency(link_with: part, dependencies: dependencies)}
   made = executable(
     name,
@@ -91,6 +97,18 @@ executable(
   build_by_default: not fuzzing,
   install: not fuzzing,
   install_dir: libexec,
+)
+
+# The chart copies the CNI plugin to nodes that have none of Debian's libraries, so the image's is
+# static. Meson would link the shared libraries that the archives were declared with.
+custom_target(
+  output: 'postern-cni-portable',
+  input: [executables['postern-cni'].extract_all_objects(recursive: false), archives['postern-cni'], archives['postern'], shared],
+  command: [
+    compiler.cmd_array(),
+    ['-static-pie', '-flto=auto', '-Wl,--gc-sections,-z,relro,-z,now', '-o', '@OUTPUT@', '@INPUT@'],
+    ['-ljansson', '-lcrypto', '-levent_core', '-lpsl', '-lidn2', '-lunistring', '-lyaml', '-lexpat'],
+  ],
 )
 
 fs.copyfile('microvm/image/bootstrap.sh', 'postern-bootstrap', install: true, install_dir: libexec)

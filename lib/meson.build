@@ -41,8 +41,5 @@ subdir('storage')
 subdir('tls')
 subdir('worker')
 
-postern = declare_dependency(
-  link_with: static_library('shared', lib_sources, include_directories: root, dependencies: libraries),
-  include_directories: root,
-  dependencies: libraries,
-)
+shared = static_library('shared', lib_sources, include_directories: root, dependencies: libraries)
+postern = declare_dependency(link_with: shared, include_directories: root, dependencies: libraries)

@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 from lab.cluster import Cluster
+from lab.cluster_chart import Chart
 from lab.gateway import Gateway
 from lab.origin import Origin
 from lab.paths import PROGRAMS
@@ -19,6 +20,17 @@ def world():
 def cluster(world):
     with Cluster(world) as created:
         yield created
+
+
+@pytest.fixture(scope="module")
+def chart(cluster):
+    """The chart, which a file installs with upgrade(). After the file, the pods that it left in
+    other namespaces are deleted, and the chart is uninstalled.
+    """
+    yield (created := Chart(cluster))
+    others = "--field-selector=metadata.namespace!=kube-system,metadata.namespace!=postern"
+    cluster.kubectl("delete", "deployments,jobs,pods", "--all-namespaces", others)
+    created.uninstall()
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ fuzz_targets = {
   'image': 'postern-image',
   'index': 'postern-pkgcache',
   'ipc': 'lib',
+  'kubernetes': 'postern-kubernetes',
   'layout': 'lib',
   'license': 'lib',
   'line': 'postern-reader',

@@ -190,6 +190,14 @@ SEEDS = {
         b'\7{"id": "X", "severity": [{"score": "CVSS:3.1/AV:N/C:H"}], "affected": [{"package":'
         b'{"ecosystem": "npm", "name": "a"}, "ranges": [{"events": [{"introduced": "0"}]}]}]}',
     ],
+    "kubernetes": [
+        b'{"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "a", "env": ['
+        b'{"name": "JAVA_TOOL_OPTIONS", "valueFrom": {}}, {"name": "GIT_CONFIG_COUNT", "value": ""}'
+        b'], "volumeMounts": [{"name": "v", "mountPath": "/etc/"}]}], "affinity": {"podAffinity":'
+        b' {"requiredDuringSchedulingIgnoredDuringExecution": [{}]}}}}',
+        b'{"cniVersion": "1.0.0", "plugins": [{"type": "b"}, {"type": "postern-cni"}]}',
+        b'{"cniVersion": "0.3.1", "name": "a", "type": "ptp"}',
+    ],
     "layout": [
         b"/d/pool/main/a/a_1%2b1_all.deb",
         b"https://r.test/a-1-2-py3-none-any.whl?a#b",

@@ -109,6 +109,7 @@ class Cluster:
         self.certificate, self.key = self.directory / "cluster.pem", self.directory / "cluster.key"
         path = f"{KUBERNETES}:{CONTAINERS}/bin:{CONTAINERS}/sbin:{os.environ['PATH']}"
         self.environment = os.environ | {"KUBECONFIG": str(self.kubeconfig), "PATH": path}
+        self.environment["SSL_CERT_FILE"] = str(world.authority.certificate)  # for pulling images
         self.cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> "Cluster":
@@ -166,6 +167,12 @@ class Cluster:
 
     def wait_for_rollout(self, namespace: str, resource: str) -> None:
         self.kubectl("rollout", "status", "-n", namespace, resource, f"--timeout={PATIENCE}s")
+
+    def pid_of(self, pod: Pod) -> int:
+        """Returns the lab's pid for the main process of the pod's first container."""
+        container = pod.get()["status"]["containerStatuses"][0]["containerID"].split("/")[-1]
+        tasks = [line.split() for line in self._ctr("tasks", "list").splitlines()]
+        return next(int(task[1]) for task in tasks if task[0] == container)
 
     def load_image(self, archive: Path) -> None:
         self._ctr("images", "import", archive)

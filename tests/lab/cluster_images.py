@@ -15,6 +15,7 @@ from oci_archive import copy_in, libraries_of, write_archive  # noqa: E402
 
 # BusyBox, curl, node and npm. It sleeps by default, so it also serves as the pause image.
 WORKLOAD = "images.test/workload:1"
+GNUTLS = "images.test/gnutls:1"  # wget and apt's downloader, which ignore SSL_CERT_FILE
 COREDNS = "images.test/coredns:1"
 
 
@@ -50,6 +51,21 @@ def workload_archive() -> Path:
         settings = {"Cmd": sleep, "Env": ["PATH=/usr/bin"], "WorkingDir": "/tmp"}
         write_archive(root, WORKLOAD, settings, SCRATCH / "workload.tar")
     return SCRATCH / "workload.tar"
+
+
+def gnutls_archive() -> Path:
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as directory:
+        root = Path(directory)
+        _add_programs(root, [_find("busybox"), _find("wget"), Path("/usr/lib/apt/apt-helper")])
+        method = Path("/usr/lib/apt/methods/https")
+        for file in {method, *libraries_of([method]), *Path("/usr/share/dpkg").glob("*table")}:
+            copy_in(root, file)
+        for name in ("etc/apt/apt.conf.d", "tmp"):
+            (root / name).mkdir(parents=True)
+        (root / "usr/bin/sh").symlink_to("busybox")
+        settings = {"Cmd": ["busybox", "sleep", "86400"], "Env": ["PATH=/usr/bin"]}
+        write_archive(root, GNUTLS, settings, SCRATCH / "gnutls.tar")
+    return SCRATCH / "gnutls.tar"
 
 
 def coredns_archive() -> Path:

@@ -1,0 +1,205 @@
+"""What the chart's admission steps give a governed pod, and which pods they refuse."""
+
+import base64
+import json
+import ssl
+
+import pytest
+
+from lab.cluster import NODE, Pod, eventually, pod_manifest
+from lab.cluster_images import GNUTLS, WORKLOAD, gnutls_archive
+
+SECRET = "the-real-value"
+AGENT = {
+    "network": {"egress": {"allow": ["ok.test"]}},
+    "packages": {"registries": ["npm"], "deny": ["npm:bad"]},
+    "secrets": [
+        {"env": "API_KEY", "hosts": ["api.test"], "from": {"file": "/etc/postern/secrets/api/key"}}
+    ],
+}
+NAMESPACES = {"agents-*": {"policy": "agent", "choices": ["offline", "missing"]}}
+VALUES = {
+    "config": {"kubernetes": {"namespaces": NAMESPACES}},
+    "policies": {"agent": AGENT},
+    "secrets": ["api"],
+}
+ESCAPES = {
+    "hostNetwork": {"hostNetwork": True},
+    "hostPID": {"hostPID": True},
+    "hostPath": {"volumes": [{"name": "node", "hostPath": {"path": "/tmp"}}]},
+    "privileged": {"container": {"securityContext": {"privileged": True}}},
+    "nodeName": {"nodeName": NODE},
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed(chart):
+    chart.set_secret("api", {"key": SECRET})
+    chart.upgrade(**VALUES)
+
+
+@pytest.fixture(scope="module")
+def agent(cluster):
+    return cluster.add_pod("agents-a", "agent", labels={"run": "7"}).wait_until_ready()
+
+
+def try_to_create(cluster, namespace, **spec):
+    """Passes a pod through admission, and stores nothing."""
+    cluster.add_namespace(namespace)
+    command = ["kubectl", "create", "-n", namespace, "--dry-run=server", "-o", "json", "-f-"]
+    return cluster.run(*command, input=json.dumps(pod_manifest("trial", **spec)))
+
+
+def test_an_unchanged_image_installs_a_governed_npm_package(chart, agent, registries):
+    for name in ("good", "bad"):
+        registries.npm(name, "1.0.0")
+    install = "npm install --registry https://npm.test --no-audit --no-update-notifier"
+    done = agent.run(f"{install} good && cat node_modules/good/package.json")
+    assert done.returncode == 0 and '"good"' in done.stdout, done.stderr
+    assert agent.run(f"{install} bad").returncode != 0
+    assert not any(location.endswith("bad-1.0.0.tgz") for location in registries.requested)
+
+    records = chart.records("--sandbox", "agents-a/agent", "--package", "npm:good")
+    assert records and {record["verdict"] for record in records} == {"allow"}
+
+
+def test_a_pod_uses_a_secret_that_it_never_holds_and_follows_its_rotation(chart, agent, origin):
+    def send_key():
+        done = agent.run('curl -sS -H "Authorization: Bearer $API_KEY" https://api.test/echo')
+        assert done.returncode == 0 and "postern_secret_" in done.stdout, done.stderr
+        return origin.seen[-1].headers["Authorization"]
+
+    assert send_key() == f"Bearer {SECRET}"
+    assert SECRET not in agent.run("env").stdout + json.dumps(agent.get())
+    chart.set_secret("api", {"key": "a-newer-value"})
+    eventually(lambda: send_key() == "Bearer a-newer-value", "the new value")
+
+
+def test_a_pods_labels_reach_its_sandbox(chart, agent):
+    sandbox = json.loads(chart.postern("inspect", "--json", "agents-a/agent"))
+    assert sandbox["labels"]["pod/run"] == "7"
+
+
+def test_the_clients_that_use_gnutls_trust_the_gateway(cluster):
+    cluster.load_image(gnutls_archive())
+    pod = cluster.add_pod("agents-a", "gnutls", container={"image": GNUTLS}).wait_until_ready()
+    apt = "apt-helper download-file https://ok.test/ /tmp/apt"
+    for command in ("/usr/bin/wget -O /tmp/wget https://ok.test/", apt):
+        assert pod.run(f"unset APT_CONFIG SYSTEM_WGETRC SSL_CERT_FILE; {command}").returncode != 0
+        done = pod.run(command)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_browsers_policies_name_the_ca(chart, agent):
+    authority = ssl.PEM_cert_to_DER_cert(chart.postern("ca", "show"))
+    chromium = json.loads(agent.run("cat /etc/chromium/policies/managed/postern.json").stdout)
+    assert [base64.b64decode(each) for each in chromium["CACertificates"]] == [authority]
+    firefox = json.loads(agent.run("cat /etc/firefox/policies/policies.json").stdout)
+    (path,) = firefox["policies"]["Certificates"]["Install"]
+    assert ssl.PEM_cert_to_DER_cert(agent.run(f"cat {path}").stdout) == authority
+
+
+def test_a_restricted_pod_keeps_its_own_settings_and_init_containers(cluster):
+    cluster.add_namespace("agents-strict")
+    level = "pod-security.kubernetes.io/enforce=restricted"
+    cluster.kubectl("label", "--overwrite", "namespace", "agents-strict", level)
+    rights = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    rights |= {"runAsNonRoot": True, "runAsUser": 1000, "readOnlyRootFilesystem": True}
+    rights |= {"seccompProfile": {"type": "RuntimeDefault"}}
+    from_name = {"fieldRef": {"fieldPath": "metadata.name"}}
+    variables = [{"name": "JAVA_TOOL_OPTIONS", "valueFrom": from_name}, {"name": "A", "value": "b"}]
+    first = {"name": "first", "image": WORKLOAD, "args": ["curl", "-f", "https://ok.test/"]}
+    pod = cluster.add_pod(
+        "agents-strict",
+        "own",
+        container={"securityContext": rights, "env": variables},
+        initContainers=[first | {"securityContext": rights}],
+    ).wait_until_ready()
+    java = "own -Djavax.net.ssl.trustStore=/etc/postern/truststore.jks"
+    assert pod.run('echo "$A $JAVA_TOOL_OPTIONS"').stdout == f"b {java}\n"
+
+
+def test_a_copy_of_an_admitted_pod_is_not_changed_again(cluster):
+    first = try_to_create(cluster, "agents-a")
+    again = cluster.kubectl("create", "--dry-run=server", "-o", "json", "-f-", input=first.stdout)
+    assert json.loads(again)["spec"] == json.loads(first.stdout)["spec"]
+    assert json.loads(again)["spec"]["initContainers"][0]["name"] == "postern"
+
+
+def test_a_pod_with_an_affinity_of_its_own_is_scheduled(cluster, agent):
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"run": "7"}}}
+    affinity = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    cluster.add_pod("agents-a", "neighbour", affinity=affinity).wait_until_ready()
+
+
+@pytest.mark.parametrize("escape", ESCAPES)
+def test_a_pod_that_could_bypass_the_plugin_is_refused_only_where_governed(cluster, escape):
+    done = try_to_create(cluster, "agents-a", **ESCAPES[escape])
+    assert done.returncode != 0 and "Postern governs" in done.stderr and escape in done.stderr
+    done = try_to_create(cluster, "default", **ESCAPES[escape])
+    assert done.returncode == 0 and "postern" not in done.stdout
+
+
+def test_a_privileged_debugging_container_is_refused(cluster, agent):
+    debug = ["kubectl", "debug", "-n", "agents-a", "agent", f"--image={WORKLOAD}"]
+    assert "privileged container" in cluster.run(*debug, "--profile=sysadmin").stderr
+    assert cluster.run(*debug, "--profile=baseline").returncode == 0
+
+
+@pytest.mark.parametrize("choice", ["public-web", "missing"])
+def test_a_bad_choice_of_policy_is_refused_with_the_cause_in_the_jobs_events(cluster, choice):
+    pod = pod_manifest("job", annotations={"postern/policy": choice}, restartPolicy="Never")
+    template = {"metadata": pod["metadata"], "spec": pod["spec"]}
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": choice}}
+    assert cluster.create("agents-a", job | {"spec": {"template": template}}).returncode == 0
+    events = eventually(Pod(cluster, "agents-a", choice).events, "an event")
+    assert "denied the request" in events and f"'{choice}'" in events
+    assert not cluster.get("-n", "agents-a", "pods", f"--selector=job-name={choice}")["items"]
+
+
+def test_a_gateways_account_can_change_only_its_own_pod(cluster, chart):
+    own = chart.gateway_pods()[0]["metadata"]["name"]
+    other = cluster.get("-n", "postern", "pods", "-l", "app.kubernetes.io/component=admission")
+    bound = ["--bound-object-kind=Pod", f"--bound-object-name={own}"]
+    token = cluster.kubectl("create", "token", "-n", "postern", "postern", *bound).strip()
+    kubectl = ["kubectl", f"--token={token}", "-n", "postern", "patch", "pod", "--dry-run=server"]
+    label = json.dumps({"metadata": {"labels": {"a": "b"}}})
+    assert cluster.run(*kubectl, own, "-p", label).returncode == 0
+    done = cluster.run(*kubectl, other["items"][0]["metadata"]["name"], "-p", label)
+    assert "only the metadata of its own pod" in done.stderr
+
+
+def test_a_changed_policy_reaches_a_running_pod_with_no_roll(chart, agent):
+    def is_allowed():
+        return agent.run("curl -sf https://bad.test/").returncode == 0
+
+    before = [pod["metadata"]["uid"] for pod in chart.gateway_pods()]
+    assert not is_allowed()
+    wider = AGENT | {"network": {"egress": {"allow": ["ok.test", "bad.test"]}}}
+    chart.upgrade(**VALUES | {"policies": {"agent": wider}})
+    eventually(is_allowed, "the new policy")
+    assert [pod["metadata"]["uid"] for pod in chart.gateway_pods()] == before
+
+
+def test_host_access_can_be_allowed_but_the_hosts_network_never(cluster, chart):
+    chart.upgrade(**VALUES, admission={"allowHostAccess": True})
+    eventually(
+        lambda: try_to_create(cluster, "agents-a", **ESCAPES["privileged"]).returncode == 0,
+        "the new admission policy",
+    )
+    assert "hostNetwork" in try_to_create(cluster, "agents-a", hostNetwork=True).stderr
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"image": ""}, "set `image`"),
+        ({"polices": {}}, "polices"),
+        ({"config": {"kubernetes": {"namespaces": {"*": {}}}}}, "where Postern itself runs"),
+        ({"config": {"kubernetes": {"namespaces": {"a'b": {}}}}}, "not a namespace's name"),
+        ({"config": {"timeouts": {"drain": "1h"}}}, "drainSeconds"),
+    ],
+)
+def test_bad_values_are_refused_by_name(chart, values, message):
+    done = chart.helm("--dry-run=server", **values)
+    assert done.returncode != 0 and message in done.stderr
