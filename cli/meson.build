@@ -106,7 +106,6 @@ programs += {
       'runtime/trust_files.c',
       'runtime/variables.c',
     ),
-    'dependencies': [dependency('libmnl')],
     'uses': 'postern',
   },
   'postern-kubernetes': {

@@ -1,11 +1,7 @@
 #include "cli/runtime/engine_network.h"
 
 #include <fcntl.h>
-#include <libmnl/libmnl.h>
-#include <linux/inet_diag.h>
-#include <linux/sock_diag.h>
 #include <mntent.h>
-#include <netinet/in.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <unistd.h>
@@ -17,10 +13,6 @@
 #define RESOLV_CONF "/etc/resolv.conf"
 #define RESOLV_CONF_MAX (64 * KIB)
 #define OWN_NAMESPACE "/proc/thread-self/ns/net"
-
-enum {
-    ENGINE_SOCKETS_MAX = 16 /* of one protocol; Docker has one */
-};
 
 static int check_namespace(const json_t *config, struct error *error)
 {
@@ -89,82 +81,6 @@ int engine_network_prepare(const struct oci_bundle *bundle, uint32_t resolver, s
     return status < 0 ? status : replace_resolv_conf(bundle, resolver, error);
 }
 
-struct engine_sockets {
-    struct inet_diag_sockid ids[ENGINE_SOCKETS_MAX];
-    size_t count;
-};
-
-static int collect_socket(const struct nlmsghdr *message, void *context)
-{
-    const struct inet_diag_msg *found = mnl_nlmsg_get_payload(message);
-    struct engine_sockets *sockets = context;
-
-    if (sockets->count == ENGINE_SOCKETS_MAX) {
-        errno = E2BIG;
-        return MNL_CB_ERROR;
-    }
-    sockets->ids[sockets->count++] = found->id;
-    return MNL_CB_OK;
-}
-
-/* With `found`, lists the sockets that match `request`. Without, destroys the one that it names. */
-static int ask_kernel(struct mnl_socket *diag, const struct inet_diag_req_v2 *request,
-                      struct engine_sockets *found)
-{
-    _Alignas(struct nlmsghdr) char storage[8 * KIB];
-    struct nlmsghdr *header = mnl_nlmsg_put_header(storage);
-    int outcome = MNL_CB_OK;
-
-    header->nlmsg_type = found ? SOCK_DIAG_BY_FAMILY : SOCK_DESTROY;
-    header->nlmsg_flags = NLM_F_REQUEST | (found ? NLM_F_DUMP : NLM_F_ACK);
-    memcpy(mnl_nlmsg_put_extra_header(header, sizeof(*request)), request, sizeof(*request));
-    if (mnl_socket_sendto(diag, header, header->nlmsg_len) < 0)
-        return errno_code();
-    while (outcome == MNL_CB_OK) {
-        const ssize_t size = mnl_socket_recvfrom(diag, storage, sizeof(storage));
-        if (size < 0)
-            return errno_code();
-        outcome = mnl_cb_run(storage, (size_t)size, 0, 0, found ? collect_socket : NULL, found);
-    }
-    return outcome == MNL_CB_ERROR ? errno_code() : 0;
-}
-
-/* A UDP socket loses its port only if the kernel chose it, so the second listing checks. */
-static int destroy_listeners(struct mnl_socket *diag, uint8_t family, uint8_t protocol)
-{
-    struct inet_diag_req_v2 request = {family, protocol, .idiag_states = UINT32_MAX};
-    const struct inet_diag_req_v2 all = request;
-    struct engine_sockets found = {0}, left = {0};
-    int status = ask_kernel(diag, &all, &found);
-
-    for (size_t i = 0; status == 0 && i < found.count; i++) {
-        request.id = found.ids[i];
-        status = ask_kernel(diag, &request, NULL);
-    }
-    if (status == 0 && found.count > 0)
-        status = ask_kernel(diag, &all, &left);
-    return status == 0 && left.count > 0 ? -EBUSY : status;
-}
-
-static int close_listeners(int namespace)
-{
-    static const uint8_t families[] = {AF_INET, AF_INET6};
-    struct mnl_socket *diag = setns(namespace, CLONE_NEWNET) < 0
-                                  ? NULL
-                                  : mnl_socket_open2(NETLINK_SOCK_DIAG, SOCK_CLOEXEC);
-    int status = 0;
-
-    if (!diag)
-        return errno_code();
-    for (size_t i = 0; status == 0 && i < ARRAY_SIZE(families); i++) {
-        status = destroy_listeners(diag, families[i], IPPROTO_UDP);
-        if (status == 0)
-            status = destroy_listeners(diag, families[i], IPPROTO_TCP);
-    }
-    mnl_socket_close(diag);
-    return status;
-}
-
 static bool is_same_namespace(int namespace, const char *path)
 {
     struct stat wanted, found;
@@ -195,20 +111,7 @@ static int replace_mounts(int namespace)
     return status;
 }
 
-static int seal(int namespace, struct error *error)
-{
-    int status = close_listeners(namespace);
-
-    if (status < 0)
-        return FAIL_CAUSE(error, status,
-                          "cannot close the engine's resolver in the container, which needs a "
-                          "kernel with CONFIG_INET_DIAG_DESTROY");
-    status = replace_mounts(namespace);
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot keep the engine from adding links later")
-                      : 0;
-}
-
-int engine_network_seal(const char *namespace_path, struct error *error)
+int engine_network_bar_new_links(const char *namespace_path, struct error *error)
 {
     CLEANUP(fd_close) int home = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
     CLEANUP(fd_close) int namespace = open(namespace_path, O_RDONLY | O_CLOEXEC);
@@ -219,8 +122,9 @@ int engine_network_seal(const char *namespace_path, struct error *error)
         is_same_namespace(namespace, "/proc/1/ns/net"))
         return FAIL(error, -EINVAL, "the runtime has left the container in the host's network");
 
-    const int status = seal(namespace, error);
-    return setns(home, CLONE_NEWNET) < 0
-               ? FAIL_ERRNO(error, "cannot return to the host's network namespace")
-               : status;
+    const int status = replace_mounts(namespace);
+    if (setns(home, CLONE_NEWNET) < 0)
+        return FAIL_ERRNO(error, "cannot return to the host's network namespace");
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot keep the engine from adding links later")
+                      : 0;
 }

@@ -161,7 +161,7 @@ static int attach(struct runtime_arguments *arguments, const json_t *state,
     if (status == 0)
         status = check_secrets(secrets, bundle, error);
     if (status == 0)
-        status = engine_network_seal(container_namespace(state).text, error);
+        status = engine_network_bar_new_links(container_namespace(state).text, error);
     if (status == 0)
         status = container_attach(invocation, state, request, secrets, &sandbox, error);
     if (status == 0 && !trust_files_match(bundle, json_text(sandbox, "ca_bundle")))
