@@ -4,7 +4,7 @@
  * below it:
  *
  *   api/        routes.c, then handlers/, then server/
- *   peers/      clients of keyd, auditd and the image builder
+ *   peers/      clients of keyd, auditd and the image builder, and proxyd's queries about tokens
  *   resources/  quotas, addresses, volumes, snapshots and the pool
  *   sandbox/    the registry, the lifecycle and the reconciler
  *   vm/         the launch spec, requests to keepers, commands and work
@@ -17,6 +17,7 @@
  */
 #pragma once
 
+#include "control/peers/admissions.h"
 #include "control/peers/audit_client.h"
 #include "control/peers/image_builder.h"
 #include "control/peers/keyd_client.h"
@@ -37,6 +38,8 @@ struct control {
     struct vm_pool pool;
     struct disk_alert disk_alert;
     struct keyd_client keyd;
+    struct admission_set admissions;
     struct audit_client audit;
     struct image_builder_client image_builder;
+    uint64_t next_token_expiry_us; /* of an API token; 0 if it has to be looked up */
 };

@@ -47,6 +47,7 @@ static void reconcile(void *owner)
             reconciler_finish_sandbox_list(reconciler);
         return;
     }
+    admissions_advance(&control->admissions);
     /* At startup, the restored sandboxes wait for their policies to compile, and for the CA. */
     if (reconciler->has_requested_sweep || (!control->refresh.is_running && control->keyd.has_ca))
         reconciler_run(reconciler);
@@ -82,6 +83,7 @@ static void on_tick(void *owner)
         return;
     reconciler_check_workers(&control->sandboxes.reconciler);
     policy_refresh_advance(&control->refresh);
+    tokens_remove_expired(control, &program->server.relays);
     sandboxes_tick(&control->sandboxes);
     pool_maintain(&control->pool, !control->keyd.rotation);
     keyd_client_tick(&control->keyd);
@@ -96,7 +98,7 @@ static void exit_when_finished(void *owner)
 {
     struct control_main *program = owner;
 
-    if (server_finish(&program->server))
+    if (server_finish(&program->server) && program->control.admissions.count == 0)
         event_base_loopbreak(program->control.process.worker.loop);
     else
         timer_start(&program->finish, FINISH_POLL_MS);
@@ -123,9 +125,13 @@ static void on_message(void *owner, struct peer *from, struct message *message)
             exit_when_finished(program);
     } else if (message->type == MESSAGE_NAMED_POLICIES) {
         policy_refresh_replace_named_policies(&control->refresh, message->descriptors[0]);
-    } else if (message->type != MESSAGE_STOP && message->type != MESSAGE_SETTINGS) {
-        if (from->role == ROLE_PROXYD || from->role == ROLE_CONTROL)
+    } else if (message->type == MESSAGE_SETTINGS) {
+        server_apply_settings(&program->server);
+    } else if (message->type != MESSAGE_STOP) {
+        if (from->role == ROLE_PROXYD || from->role == ROLE_CONTROL) {
             approvals_handle(&control->approvals, from, message);
+            admissions_handle(&control->admissions, from, message);
+        }
         reconciler_io_handle(&control->sandboxes, from, message);
     }
     reconcile(control);
@@ -159,6 +165,8 @@ static void connect_subsystems(struct control *control)
     control->pool.registry = registry;
     control->keyd.registry = registry;
     control->keyd.pool = &control->pool;
+    control->admissions.registry = registry;
+    control->admissions.keyd = &control->keyd;
     control->audit.process = process;
     control->audit.policies = &control->policies;
     control->image_builder.registry = registry;

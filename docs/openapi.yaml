@@ -898,6 +898,7 @@ paths:
                 name: {$ref: "#/components/schemas/Name"}
                 role: {enum: [operator, auditor, tenant]}
                 tenant: {$ref: "#/components/schemas/Name"}
+                expires: {type: string, description: "A duration such as 2h, or a time. Default: never."}
       responses:
         "201":
           description: The only answer that holds `token`.
@@ -1074,6 +1075,11 @@ components:
         mac: {type: string, description: "Of a tap's guest. Default: that of its first frame."}
         address: {type: string, description: "In the yard. Default: the one unused for longest."}
         client: {type: boolean, description: A caller of listen.proxy.}
+        expires:
+          type: string
+          description: >
+            When a client is detached: a duration such as 2h, or a time. Default: never, or 24h with
+            listen.token_key_file, under which it must be within 30 days.
         image: {type: string, description: "Default: `default`, or for a process the host's programs."}
         snapshot: {type: string}
         isolation: {enum: [microvm, process]}
@@ -1498,4 +1504,5 @@ components:
         role: {enum: [operator, auditor, tenant]}
         tenant: {type: [string, "null"]}
         created: {type: string, format: date-time}
+        expires: {type: [string, "null"], format: date-time}
         token: {type: string}

@@ -36,7 +36,13 @@ static void forget_old_settings(struct pkgcache *cache)
 {
     verdict_cache_invalidate(&cache->verdicts);
     failures_forget(cache);
+    resolver_expire_answers(&cache->resolver);
     tokens_clear(&cache->tokens);
+    if (cache->store.size_max != cache_config(cache)->cache_size_max &&
+        !worker_is_read_only(&cache->worker)) {
+        cache->store.size_max = cache_config(cache)->cache_size_max;
+        store_make_room(&cache->store);
+    }
 }
 
 static void on_message(void *owner, struct peer *from, struct message *message)

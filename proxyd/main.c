@@ -162,6 +162,16 @@ static bool has_clients(void *owner)
            0;
 }
 
+/*
+ * Once control has handed over, no client can be created for another gateway's token. So with
+ * shared tokens, new callers wait in the listen queue for the successor.
+ */
+static bool serves_proxy_port(const struct worker *worker)
+{
+    return worker_is_accepting(worker) &&
+           !(worker_has_successor(worker) && worker->settings->config.token_key_file[0]);
+}
+
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct proxyd *proxyd = owner;
@@ -170,10 +180,14 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     /* Open listen.proxy only once every sandbox is known, or it would reject valid tokens. */
     if (message->type == MESSAGE_SANDBOX_LIST_END && proxyd->listener_fd >= 0)
         proxy_listener_open(&proxyd->listener, proxy, fd_take(&proxyd->listener_fd));
+    if (from->role == ROLE_CONTROL || from->role == ROLE_SUPERVISOR)
+        proxy_listener_handle_message(&proxyd->listener, message);
+    if (message->type == MESSAGE_SETTINGS)
+        resolver_expire_answers(&proxy->resolver);
     if (message->type == MESSAGE_INSTANCE)
         on_instance_change(proxyd);
     if (message->type == MESSAGE_INSTANCE || message->type == MESSAGE_SANDBOX_LIST_END)
-        acceptor_set_active(&proxyd->listener.acceptor, worker_is_accepting(&proxy->worker));
+        acceptor_set_active(&proxyd->listener.acceptor, serves_proxy_port(&proxy->worker));
     if (message->type == MESSAGE_APPROVAL_ANSWER || message->type == MESSAGE_SANDBOX_LIST_BEGIN ||
         (message->type == MESSAGE_OPENED && from->role == ROLE_CONTROL))
         approvals_handle_message(proxy, message);

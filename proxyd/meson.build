@@ -28,6 +28,7 @@ programs += {
       'http/pool.c',
       'http/session.c',
       'listen/proxy_listener.c',
+      'listen/token_queries.c',
       'listen/transparent.c',
       'packages/download.c',
       'packages/mirror_check.c',

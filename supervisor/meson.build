@@ -21,6 +21,7 @@ programs += {
       'sandboxes/socket_service.c',
       'sandboxes/usage.c',
       'self_test.c',
+      'settings/fixed.c',
       'settings/policy_files.c',
       'settings/recipients.c',
       'settings/store.c',

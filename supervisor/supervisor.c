@@ -223,9 +223,11 @@ static void reload_policies(struct supervisor *supervisor)
 
 static void reload_config(struct supervisor *supervisor)
 {
+    char storage[KIB];
+    struct buffer waiting = BUFFER_IN(storage);
     struct error error;
 
-    if (settings_reload(&supervisor->settings, &error) < 0) {
+    if (settings_reload(&supervisor->settings, &waiting, &error) < 0) {
         gateway_record_alert(&supervisor->recorder, REASON_BAD_CONFIG, error.text);
         return;
     }
@@ -234,7 +236,8 @@ static void reload_config(struct supervisor *supervisor)
         gateway_record_alert(&supervisor->recorder, REASON_BAD_CONFIG, error.text);
     reload_policies(supervisor);
     children_replace_exporter(&supervisor->children);
-    gateway_record_event(&supervisor->recorder, "reload");
+    name_updates_send_hosts(&supervisor->children);
+    gateway_record_reload(&supervisor->recorder, buffer_slice(&waiting));
 }
 
 static void on_spawn(void *owner, struct child_process *child)
@@ -396,6 +399,7 @@ static void on_tick(void *owner)
             instances_find_others(supervisor->state.root, supervisor->state.instance));
     name_updates_poll(&supervisor->name_updates, &supervisor->settings, &supervisor->children);
     settings_follow_credentials(&supervisor->settings);
+    settings_follow_certificates(&supervisor->settings);
     hand_over_advance(&supervisor->hand_over);
     if (hand_over_has_begun(&supervisor->hand_over))
         return;
@@ -807,7 +811,9 @@ int supervisor_run(enum supervisor_mode mode, const char *state_path, const char
     static struct supervisor supervisor;
     struct error error;
 
-    if (settings_load(&supervisor.settings, config_path, &error) < 0) {
+    if (settings_load(&supervisor.settings, config_path, &error) < 0 ||
+        (mode != SUPERVISOR_READ_LOG && mode != SUPERVISOR_READ_CACHE &&
+         settings_load_keys(&supervisor.settings, &error) < 0)) {
         log_line("%s", error.text);
         return SUPERVISOR_EXIT_BAD_INPUT;
     }

@@ -4,7 +4,8 @@
 
 #define ANY_NUMBER (SIZE_MAX - 1)
 #define TAKES_ATTACHMENT                                                                           \
-    (TAKES(NETNS) | TAKES(IN_PLACE) | TAKES(TAP) | TAKES(MAC) | TAKES(CLIENT) | TAKES(ADDRESS))
+    (TAKES(NETNS) | TAKES(IN_PLACE) | TAKES(TAP) | TAKES(MAC) | TAKES(CLIENT) | TAKES(EXPIRES) |   \
+     TAKES(ADDRESS))
 #define TAKES_FILTERS                                                                              \
     (TAKES(SANDBOX) | TAKES(TENANT) | TAKES(LABEL) | TAKES(TYPE) | TAKES(HOST) | TAKES(PACKAGE) |  \
      TAKES(DIGEST) | TAKES(DENIED) | TAKES(SINCE) | TAKES(UNTIL) | TAKES(FOLLOW) |                 \
@@ -81,8 +82,8 @@ const struct cli_command commands[] = {
     {"ca show", "", 0, 0, 0, command_ca_show, "print the certificate that sandboxes trust",
      READ_STATE},
     {"ca rotate", "", 0, 0, TAKES(FORCE), command_ca_rotate, "make a new CA", START_GATEWAY},
-    {"token create", "", 0, 0, TAKES(NAME) | TAKES(ROLE) | TAKES(TENANT), command_token_create,
-     "make a token for the API on TCP", START_GATEWAY},
+    {"token create", "", 0, 0, TAKES(NAME) | TAKES(ROLE) | TAKES(TENANT) | TAKES(EXPIRES),
+     command_token_create, "make a token for the API on TCP", START_GATEWAY},
     {"token ls", "", 0, 0, 0, command_token_ls, "list the tokens", READ_STATE},
     {"token revoke", "ID|NAME", 1, 1, 0, command_token_revoke, "end a token, and its connections",
      START_GATEWAY},

@@ -78,3 +78,20 @@ int body_check_boolean(const json_t *request, const char *key, struct error *err
         return FAIL(error, -EINVAL, "%s must be true or false", key);
     return 0;
 }
+
+int body_read_expiry(const json_t *request, uint64_t *expires_us, struct error *error)
+{
+    const json_t *given = json_object_get(request, "expires");
+    const uint64_t now_us = clock_wall_us();
+    uint64_t ms;
+
+    if (!given || json_is_null(given))
+        return 0;
+    if (timestamp_parse(json_slice(given), expires_us) < 0) {
+        if (units_parse_duration(json_slice(given), &ms, error) < 0)
+            return FAIL(error, -EINVAL,
+                        "expires takes a duration such as 1h, or a time such as 2027-01-05T10:00Z");
+        *expires_us = now_us + MIN(ms, UINT64_MAX / 4000) * 1000;
+    }
+    return *expires_us <= now_us ? FAIL(error, -EINVAL, "the time in expires has passed") : 0;
+}

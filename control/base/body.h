@@ -32,3 +32,6 @@ MUST_CHECK int body_read_duration(const json_t *request, const char *key, uint64
 
 /* Fails if the member is present and is not a boolean. */
 MUST_CHECK int body_check_boolean(const json_t *request, const char *key, struct error *error);
+
+/* Reads `expires`, a duration or a time. A missing member leaves `expires_us` unchanged. */
+MUST_CHECK int body_read_expiry(const json_t *request, uint64_t *expires_us, struct error *error);

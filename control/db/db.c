@@ -46,6 +46,13 @@ static const char *const schema_steps[] = {
     /* Version 4. */
     "CREATE TABLE quarantines (tenant TEXT NOT NULL, name TEXT NOT NULL, source TEXT NOT NULL,"
     "  UNIQUE (tenant, name))",
+
+    /* Version 5. An expiry of 0 means never. */
+    "ALTER TABLE sandboxes ADD COLUMN expires INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE tokens ADD COLUMN expires INTEGER NOT NULL DEFAULT 0;"
+    "CREATE TABLE revocations (tenant TEXT, name TEXT, until INTEGER NOT NULL,"
+    "  PRIMARY KEY (tenant, name)) WITHOUT ROWID;"
+    "CREATE INDEX revocations_by_age ON revocations (until)",
     NULL,
 };
 

@@ -7,7 +7,7 @@ int db_sandboxes_each(struct control_db *db, db_sandbox_visitor *visit, void *ow
     sqlite3_stmt *rows =
         database_query(db->database,
                        "SELECT slot, generation, id, name, settings, source, address, created, "
-                       "execs, running, token, launch"
+                       "execs, running, token, launch, expires"
                        " FROM sandboxes LEFT JOIN policies ON digest = policy ORDER BY generation",
                        NULL);
     int step = SQLITE_ERROR;
@@ -25,6 +25,7 @@ int db_sandboxes_each(struct control_db *db, db_sandbox_visitor *visit, void *ow
             .running = database_integer(rows, 9) != 0,
             .token = database_text(rows, 10),
             .launch = database_text(rows, 11),
+            .expires_us = database_integer(rows, 12),
         };
         int status = visit(owner, &row, error);
         if (status < 0)
@@ -43,11 +44,11 @@ int db_sandbox_insert(struct control_db *db, const struct db_sandbox *row, uint3
     const int status = database_run(
         db->database,
         "INSERT INTO sandboxes (slot, id, name, address, created, settings, policy,"
-        " tenant, token, launch) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        " tenant, token, launch, expires) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         SQL_VALUES(SQL_INTEGER(row->handle.slot), SQL_TEXT(row->id), SQL_TEXT(row->name),
                    SQL_INTEGER(row->address), SQL_INTEGER(row->created_us), SQL_TEXT(row->settings),
                    SQL_TEXT(policy.text), SQL_TEXT(row->tenant), SQL_TEXT(row->token),
-                   SQL_TEXT(row->launch)));
+                   SQL_TEXT(row->launch), SQL_INTEGER(row->expires_us)));
 
     if (status == 0)
         *generation = (uint32_t)database_last_row_id(db->database);

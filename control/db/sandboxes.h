@@ -11,7 +11,7 @@ struct db_sandbox {
     struct digest policy;      /* only written */
     const char *policy_source; /* only read */
     uint32_t address;
-    uint64_t created_us, exec_count;
+    uint64_t created_us, expires_us, exec_count;
     bool running; /* false while the sandbox is being created or removed */
 };
 

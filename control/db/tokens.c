@@ -1,6 +1,6 @@
 #include "control/db/tokens.h"
 
-#define SELECT_TOKENS "SELECT id, name, role, tenant, created FROM tokens"
+#define SELECT_TOKENS "SELECT id, name, role, tenant, created, expires FROM tokens"
 
 static bool next_token(sqlite3_stmt *rows, struct db_token *token)
 {
@@ -11,6 +11,7 @@ static bool next_token(sqlite3_stmt *rows, struct db_token *token)
     TEXT_COPY(token->role, slice_of(database_text(rows, 2)));
     TEXT_COPY(token->tenant, slice_of(database_text(rows, 3)));
     token->created_us = database_integer(rows, 4);
+    token->expires_us = database_integer(rows, 5);
     return true;
 }
 
@@ -39,10 +40,10 @@ int db_token_insert(struct control_db *db, const struct db_token *token,
 {
     const struct digest_hex hex = digest_format(digest);
 
-    return database_run(db->database, "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?)",
+    return database_run(db->database, "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?)",
                         SQL_VALUES(SQL_TEXT(token->id), SQL_TEXT(hex.text), SQL_TEXT(token->name),
                                    SQL_TEXT(token->role), SQL_TEXT(token->tenant),
-                                   SQL_INTEGER(token->created_us)));
+                                   SQL_INTEGER(token->created_us), SQL_INTEGER(token->expires_us)));
 }
 
 int db_token_delete(struct control_db *db, const char *id)

@@ -7,7 +7,7 @@ struct db_token {
     char id[sizeof("tk-4f1c9a7e02d3")];
     char name[SANDBOX_NAME_MAX + 1], tenant[SANDBOX_NAME_MAX + 1]; /* either may be empty */
     char role[16];
-    uint64_t created_us;
+    uint64_t created_us, expires_us; /* an expiry of 0 means never */
 };
 
 bool db_token_find(struct control_db *db, const struct digest *digest, struct db_token *token);

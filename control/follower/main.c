@@ -247,12 +247,24 @@ static void handle_worker(struct follower *follower, const struct peer *from,
     }
 }
 
+/* A worker that drains gets no new sandboxes. The caller's next connection reaches the successor.
+ */
+static void refuse_token(struct peer *proxyd, const struct token_query_message *query)
+{
+    const struct token_answer_message answer = {query->serial, REASON_TOKEN_NOT_SERVED,
+                                                "the gateway is being replaced"};
+
+    channel_send(&proxyd->channel, MESSAGE_TOKEN_ANSWER, &answer);
+}
+
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct follower *follower = owner;
 
     if (from->role == ROLE_CONTROL)
         handle_successor(follower, message);
+    else if (message->type == MESSAGE_TOKEN_QUERY)
+        refuse_token(from, &message->body.token_query);
     else if (from->role != ROLE_SUPERVISOR)
         handle_worker(follower, from, message);
     advance(follower);

@@ -8,6 +8,7 @@
 #include "control/sandbox/approvals.h"
 #include "control/sandbox/quarantine.h"
 #include "control/sandbox/report.h"
+#include "control/sandbox/shared_clients.h"
 #include "control/vm/alerts.h"
 #include "control/vm/execs.h"
 #include "control/vm/rescue.h"
@@ -19,6 +20,7 @@ static void free_sandbox(struct sandbox *sandbox)
     cached_policy_release(&sandbox->policy);
     cached_policy_release(&sandbox->next_policy);
     free(sandbox->settings);
+    free(sandbox->token);
     free(sandbox->failure.detail);
     free(sandbox);
 }
@@ -49,9 +51,12 @@ static struct sandbox *register_sandbox(struct sandbox_registry *registry,
     sandbox->trusts_ca = spec->trusts_ca || spec->link.kind == LINK_VM;
     sandbox->policy = policy;
     sandbox->settings = strdup(settings);
+    sandbox->token = strdup(spec->token);
+    sandbox->expires_us = spec->expires_us;
     if (spec->link.kind == LINK_VM)
         sandbox->vm = vm_new(registry->vms, &sandbox->link, &spec->launch);
-    if (!policy || !sandbox->settings || (spec->link.kind == LINK_VM && !sandbox->vm) ||
+    if (!policy || !sandbox->settings || !sandbox->token ||
+        (spec->link.kind == LINK_VM && !sandbox->vm) ||
         table_add(&registry->by_id, &sandbox->by_id, slice_of(sandbox->link.identity.id)) < 0) {
         free_sandbox(sandbox);
         return NULL;
@@ -76,6 +81,7 @@ static struct db_sandbox describe_row(const struct sandbox *sandbox, const char 
         .policy = sandbox->policy->digest,
         .address = link->address,
         .created_us = sandbox->created_us,
+        .expires_us = sandbox->expires_us,
         .exec_count = sandbox->vm ? sandbox->vm->execs.count : 0,
         .running = sandbox->state == SANDBOX_RUNNING,
     };
@@ -102,6 +108,12 @@ static void start_removing(struct sandbox *sandbox)
     reconciler_set_goal(&sandbox->registry->reconciler, &sandbox->progress, GOAL_REMOVED);
 }
 
+static void remove_if_expired(struct sandbox *sandbox, uint64_t now_us)
+{
+    if (sandbox->expires_us != 0 && now_us >= sandbox->expires_us)
+        sandbox_fail(sandbox, REASON_TOKEN_EXPIRED, -ETIME, NULL);
+}
+
 static int load_sandbox(void *owner, const struct db_sandbox *row, struct error *error)
 {
     struct sandbox_registry *registry = owner;
@@ -115,6 +127,8 @@ static int load_sandbox(void *owner, const struct db_sandbox *row, struct error 
         return FAIL(error, -EBADMSG, "its slot is not its own");
     spec.link.handle = row->handle;
     spec.link.address = row->address;
+    spec.token = row->token;
+    spec.expires_us = row->expires_us;
     TEXT_COPY(spec.link.identity.id, slice_of(row->id));
     TEXT_COPY(spec.link.identity.name, slice_of(row->name));
 
@@ -133,7 +147,6 @@ static int load_sandbox(void *owner, const struct db_sandbox *row, struct error 
     sandbox->created_us = row->created_us;
     sandbox->next_policy = cached_policy_share(sandbox->policy);
     sandbox->stored_policy = digest_of(slice_of(row->policy_source));
-    TEXT_COPY(sandbox->token, slice_of(row->token));
     sandbox->has_run = row->running;
     registry->spare_count += sandbox_is_spare(sandbox);
 
@@ -142,6 +155,8 @@ static int load_sandbox(void *owner, const struct db_sandbox *row, struct error 
         sandbox->state = SANDBOX_RUNNING;
         reconciler_set_goal(&registry->reconciler, &sandbox->progress,
                             sandbox->link.is_disk_only ? GOAL_DISK_ONLY : GOAL_SERVED);
+        if (!control_is_read_only(registry->process))
+            remove_if_expired(sandbox, clock_wall_us());
     } else {
         start_removing(sandbox);
     }
@@ -153,12 +168,12 @@ int sandboxes_load(struct sandbox_registry *registry, struct error *error)
     return db_sandboxes_each(registry->db, load_sandbox, registry, error);
 }
 
-/* Picks an unused id and slot. The id is also the default name. */
+/* Picks an unused slot, and an id unless a shared token has fixed it. The id is also the default
+ * name. */
 static void choose_identity(struct sandbox_registry *registry, struct link_message *link)
 {
-    do
+    while (!link->identity.id[0] || table_find(&registry->by_id, slice_of(link->identity.id)))
         id_make(link->identity.id, sizeof(link->identity.id), "sb");
-    while (table_find(&registry->by_id, slice_of(link->identity.id)));
     if (!link->identity.name[0])
         TEXT_COPY(link->identity.name, slice_of(link->identity.id));
     for (link->handle.slot = 1; registry->slots[link->handle.slot];)
@@ -170,8 +185,14 @@ int sandbox_create(struct sandbox_registry *registry, const struct sandbox_spec 
                    struct error *error)
 {
     struct sandbox_spec chosen = *spec;
-    char secret[16];
+    char secret[SEED_DIGITS / 2];
 
+    if (!chosen.seed[0]) {
+        random_fill(secret, sizeof(secret));
+        text_to_hex(chosen.seed, SLICE_OF_OBJECT(secret));
+    }
+    if (!chosen.token)
+        chosen.token = chosen.seed;
     choose_identity(registry, &chosen.link);
     chosen.link.create = true;
 
@@ -180,12 +201,8 @@ int sandbox_create(struct sandbox_registry *registry, const struct sandbox_spec 
 
     if (!sandbox)
         return FAIL_MEMORY(error);
-    sandbox->created_us = clock_wall_us();
+    sandbox->created_us = spec->issued_us != 0 ? spec->issued_us : clock_wall_us();
     sandbox->stored_policy = policy->digest;
-    random_fill(secret, sizeof(secret));
-    text_to_hex(sandbox->token, SLICE_OF_OBJECT(secret));
-    if (spec->seed[0])
-        TEXT_COPY(sandbox->token, slice_of(spec->seed));
 
     CLEANUP(free_pointer) char *launch = serialize_launch(sandbox);
     const struct db_sandbox row = describe_row(sandbox, launch);
@@ -286,6 +303,13 @@ void sandbox_remove(struct sandbox *sandbox)
     if (!sandbox->has_run && sandbox->link.release == RELEASE_NEVER)
         sandbox->link.release = RELEASE_IF_NEW;
     start_removing(sandbox);
+    /*
+     * A shared client that merely failed to start may try again. If the revocation fails, the row
+     * is left as it is, and sandbox_destroy() tries again.
+     */
+    if ((sandbox->has_run || sandbox->failure.reason == REASON_NONE) &&
+        shared_client_revoke(sandbox) < 0)
+        return;
     /* If this write fails, the next start finds the link missing and removes the sandbox anyway. */
     ignore_result(save_sandbox(sandbox));
 }
@@ -361,7 +385,8 @@ void sandbox_destroy(struct sandbox *sandbox)
         disconnect_vm(sandbox);
     approvals_withdraw(registry->approvals, sandbox);
     sandbox_record_event(sandbox, sandbox->vm ? "remove" : "detach");
-    if (db_sandbox_delete(registry->db, sandbox->link.handle.generation) < 0) {
+    if ((sandbox->has_run && shared_client_revoke(sandbox) < 0) ||
+        db_sandbox_delete(registry->db, sandbox->link.handle.generation) < 0) {
         /*
          * The slot must not be reused while the row exists. The next control retries the removal.
          */
@@ -383,6 +408,7 @@ void sandboxes_tick(struct sandbox_registry *registry)
         struct sandbox *sandbox = sandbox_of(link);
         struct vm *vm = sandbox->vm;
 
+        remove_if_expired(sandbox, now_us);
         if (!vm)
             continue;
         vm_alerts_check_age(vm, (now_us - MIN(now_us, sandbox->created_us)) / 1000);

@@ -44,6 +44,7 @@ void sandbox_note_progress(struct sandbox *sandbox);
 void sandbox_destroy(struct sandbox *sandbox);
 
 /*
- * Call this on each tick. Checks the launched sandboxes' ages, and removes stopped ones when due.
+ * Call this on each tick. Checks the launched sandboxes' ages, and removes stopped ones and expired
+ * clients when due.
  */
 void sandboxes_tick(struct sandbox_registry *registry);

@@ -124,6 +124,8 @@ static void describe_attachment(const struct sandbox *sandbox, json_t *descripti
     if (link->kind == LINK_TAP || link->kind == LINK_NETNS)
         json_object_set_new(description, link->kind == LINK_TAP ? "tap" : "interface",
                             json_string(link->device));
+    if (link->kind == LINK_CLIENT)
+        json_object_set_new(description, "expires", json_time(sandbox->expires_us));
     if (link->kind == LINK_SOURCE)
         json_object_set_new(description, "source",
                             json_string(ip_range_format(&sandbox->range).text));

@@ -3,7 +3,7 @@
  * The rest of the folder is layered, and each file calls only those to its right:
  *
  *   reconciler_io -> keeper_events -> lifecycle -> approvals, quarantine, report, reconciler
- *                   policy_refresh -> lifecycle
+ *                   policy_refresh -> lifecycle -> shared_clients -> client_token
  */
 #pragma once
 
@@ -42,11 +42,12 @@ struct sandbox {
     struct link_message link; /* the handle, identity and attachment, as the supervisor gets them */
     char *settings;        /* the creating request in canonical JSON, with the policy as a digest */
     struct ip_range range; /* of a source */
-    char token[40]; /* a proxy client's password, and the seed of the sandbox's placeholders */
+    char *token;    /* a proxy client's password, and the seed of the sandbox's placeholders */
     bool trusts_ca; /* so its TLS is inspected, unless its policy says otherwise */
     char pod[SANDBOX_FULL_NAME_MAX + 1]; /* NAMESPACE/POD, or empty */
-    uint64_t created_us;
-    struct vm *vm; /* NULL for an attached sandbox */
+    uint64_t created_us;                 /* for a shared client, when any gateway made its token */
+    uint64_t expires_us;                 /* of a proxy client; 0 means never */
+    struct vm *vm;                       /* NULL for an attached sandbox */
 
     struct cached_policy *policy;
     struct cached_policy

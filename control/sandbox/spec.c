@@ -3,10 +3,11 @@
 #include "control/base/body.h"
 #include "control/base/id.h"
 #include "control/sandbox/pod.h"
+#include "lib/policy/compile/compile.h"
 
 #define COMMON_MEMBERS "name tenant labels policy nonce"
 #define ATTACHMENT_MEMBERS                                                                         \
-    "address netns interface in_place tap mac client source trusts_ca seed pod"
+    "address netns interface in_place tap mac client expires source trusts_ca seed pod"
 
 enum {
     LABELS_MAX = 32,
@@ -124,7 +125,7 @@ static const struct {
     {"image", "address", LINK_VM},
     {"snapshot", "address", LINK_VM},
     {"isolation", "address", LINK_VM},
-    {"client", "", LINK_CLIENT},
+    {"client", "expires", LINK_CLIENT},
     {"source", "", LINK_SOURCE},
 };
 
@@ -211,4 +212,14 @@ int sandbox_spec_parse(const json_t *request, struct sandbox_spec *spec, struct 
     status = launch_spec_parse(&spec->launch, request, error);
     spec->link.isolation = spec->launch.isolation;
     return status;
+}
+
+char *sandbox_spec_serialize(json_t *request)
+{
+    CLEANUP(json_release) json_t *settings = json_copy(request);
+    CLEANUP(free_pointer) char *policy = policy_source_text(json_object_get(request, "policy"));
+    struct digest digest = digest_of(slice_of(policy));
+
+    json_object_set_new(settings, "policy", json_string(digest_format(&digest).text));
+    return json_dumps(settings, JSON_COMPACT | JSON_SORT_KEYS);
 }

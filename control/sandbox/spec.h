@@ -13,11 +13,22 @@ struct sandbox_spec {
     char seed[SEED_DIGITS + 1]; /* of its placeholders; empty for a random one */
     /* NAMESPACE/POD, also for a pod whose policy comes from the CNI plugin's entry; or empty */
     char pod[SANDBOX_FULL_NAME_MAX + 1];
+
+    /* Only for LINK_CLIENT. sandbox_spec_parse() leaves these zero. */
+    uint64_t expires_us;
+    const char *token; /* a shared token, which comes with `issued_us` and the link's id */
+    uint64_t issued_us;
 };
 
 /* Overwrites `spec`, which the caller releases even after a failure. */
 MUST_CHECK int sandbox_spec_parse(const json_t *request, struct sandbox_spec *spec,
                                   struct error *error);
+
+/*
+ * Returns the request as it is stored, for free(). It holds the digest of the policy as it was
+ * requested, so that a repeat of the request still matches after live changes.
+ */
+char *sandbox_spec_serialize(json_t *request);
 
 static inline void sandbox_spec_release(struct sandbox_spec *spec)
 {

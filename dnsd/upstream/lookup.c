@@ -155,7 +155,7 @@ void lookup_service_init(struct lookup_service *service, struct event_base *loop
     service->cluster = cluster;
     service->in_cluster = (struct upstream_resolvers){loop, .list = &cluster->dns};
     service->general = (struct upstream_resolvers){loop, .list = &settings->upstreams};
-    for (uint32_t i = 0; i < settings->zone_count; i++)
+    for (uint32_t i = 0; i < DNS_ZONES_MAX; i++) /* a reload may add zones */
         service->by_zone[i] =
             (struct upstream_resolvers){loop, .list = &settings->zones[i].upstreams};
 }

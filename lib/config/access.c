@@ -56,6 +56,36 @@ int config_read_sources(const struct yaml_node *node, void *config, struct error
     return schema_read_list(node, read_source, config, error);
 }
 
+int config_read_advertised(const struct yaml_node *node, void *target, struct error *error)
+{
+    struct advertised_proxy *advertised = target;
+    struct slice text = slice_trim(node->text);
+
+    if (slice_strip_prefix_nocase(&text, "https://"))
+        TEXT_COPY(advertised->scheme, SLICE("https"));
+    else if (slice_strip_prefix_nocase(&text, "http://"))
+        TEXT_COPY(advertised->scheme, SLICE("http"));
+    slice_strip_suffix(&text, "/");
+    if (authority_parse(text, &advertised->server) < 0 || advertised->server.port == 0)
+        return FAIL_AT(node, error, "'%s' is not a host and port, like proxy.corp.example:3128",
+                       node->text.data);
+    return 0;
+}
+
+static int read_balancer(const struct yaml_node *node, void *target, struct error *error)
+{
+    struct balancer_ranges *balancers = target;
+
+    if (balancers->count == BALANCERS_MAX)
+        return FAIL_AT(node, error, "more than %d ranges", BALANCERS_MAX);
+    return config_read_range(node, &balancers->all[balancers->count++], error);
+}
+
+int config_read_balancers(const struct yaml_node *node, void *target, struct error *error)
+{
+    return schema_read_list(node, read_balancer, target, error);
+}
+
 static int read_sandbox_count(const struct yaml_node *node, void *target, struct error *error)
 {
     return schema_read_number(node, 0, SANDBOXES_MAX, target, error);
@@ -109,13 +139,27 @@ const struct tenant *config_find_tenant(const struct config *config, const char 
     return NULL;
 }
 
+static int check_proxy_port(const struct config *config, struct error *error)
+{
+    const struct tls_files *tls = &config->proxy_tls;
+
+    if (!tls->certificate[0] != !tls->key[0] || (tls->client_ca[0] && !tls->key[0]))
+        return FAIL(error, -EINVAL, "tls.proxy needs both cert and key");
+    if (!config->listen.proxy.port && (tls->key[0] || config->advertised.server.port ||
+                                       config->balancers.count > 0 || config->token_key_file[0]))
+        return FAIL(error, -EINVAL,
+                    "tls.proxy, listen.advertise, listen.proxy_protocol and listen.token_key_file "
+                    "have no use without listen.proxy");
+    return 0;
+}
+
 int config_check_access(const struct config *config, struct error *error)
 {
-    if (!config->api_certificate[0] != !config->api_key[0])
+    if (!config->api_tls.certificate[0] != !config->api_tls.key[0])
         return FAIL(error, -EINVAL, "tls.api needs both cert and key");
     if (!config->ca_certificate[0] != !config->ca_key[0])
         return FAIL(error, -EINVAL, "tls.ca needs both cert and key");
-    if (config->listen.api.port && !config->api_key[0] &&
+    if (config->listen.api.port && !config->api_tls.key[0] &&
         !address_is_loopback(&config->listen.api.address))
         return FAIL(error, -EINVAL,
                     "listen.api beyond loopback would carry tokens in clear; add "
@@ -124,5 +168,5 @@ int config_check_access(const struct config *config, struct error *error)
         return FAIL(error, -EINVAL, "listen.dns takes an IPv4 address");
     if (config->sources.count > 0 && !config->listen.proxy.port && !config->listen.dns.port)
         return FAIL(error, -EINVAL, "sources have no use without listen.proxy or listen.dns");
-    return 0;
+    return check_proxy_port(config, error);
 }

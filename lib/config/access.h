@@ -17,3 +17,5 @@ MUST_CHECK int config_check_access(const struct config *config, struct error *er
 
 /* char[64]: a tenant's or a source's name. */
 schema_reader config_read_name;
+/* Their targets are a struct advertised_proxy and a struct balancer_ranges. */
+schema_reader config_read_advertised, config_read_balancers;

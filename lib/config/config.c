@@ -132,12 +132,22 @@ static const struct schema_key listen_keys[] = {
     {"proxy", config_read_endpoint, AT(listen.proxy)},
     {"dns", config_read_endpoint, AT(listen.dns)},
     {"api", config_read_endpoint, AT(listen.api)},
+    {"advertise", config_read_advertised, AT(advertised)},
+    {"proxy_protocol", config_read_balancers, AT(balancers)},
+    {"token_key_file", config_read_file_path, AT(token_key_file)},
     {0},
 };
 
 static const struct schema_key api_tls_keys[] = {
-    {"cert", config_read_file_path, AT(api_certificate)},
-    {"key", config_read_file_path, AT(api_key)},
+    {"cert", config_read_file_path, AT(api_tls.certificate)},
+    {"key", config_read_file_path, AT(api_tls.key)},
+    {0},
+};
+
+static const struct schema_key proxy_tls_keys[] = {
+    {"cert", config_read_file_path, AT(proxy_tls.certificate)},
+    {"key", config_read_file_path, AT(proxy_tls.key)},
+    {"client_ca", config_read_file_path, AT(proxy_tls.client_ca)},
     {0},
 };
 
@@ -149,6 +159,7 @@ static const struct schema_key ca_keys[] = {
 
 static const struct schema_key tls_keys[] = {
     {"api", .keys = api_tls_keys},
+    {"proxy", .keys = proxy_tls_keys},
     {"extra_roots", config_read_file_path, AT(extra_roots)},
     {"ca", .keys = ca_keys},
     {0},

@@ -25,6 +25,7 @@ enum {
     TENANTS_MAX = 256,
     SOURCES_MAX = 128,
     NAMESPACES_MAX = 256,
+    BALANCERS_MAX = 64,
     PROXY_EXCEPTIONS_MAX = 64,
     DNS_UPSTREAMS_MAX = 8,
     DNS_ZONES_MAX = 32,
@@ -99,6 +100,23 @@ struct dns_settings {
 struct endpoint {
     struct address address;
     uint16_t port;
+};
+
+/* The PEM files of a port's TLS. `key` is empty if it has none. */
+struct tls_files {
+    char certificate[CONFIG_PATH_MAX], key[CONFIG_PATH_MAX], client_ca[CONFIG_PATH_MAX];
+};
+
+/* Where clients reach listen.proxy. Port 0 means that it is not configured. */
+struct advertised_proxy {
+    struct authority server;
+    char scheme[sizeof("https")]; /* if empty, it follows from tls.proxy */
+};
+
+/* The addresses from which listen.proxy expects the PROXY protocol. */
+struct balancer_ranges {
+    uint32_t count;
+    struct ip_range all[BALANCERS_MAX];
 };
 
 struct upstream_proxy {
@@ -230,6 +248,9 @@ struct config {
     struct {
         struct endpoint proxy, dns, api;
     } listen;
+    struct advertised_proxy advertised;
+    struct balancer_ranges balancers;
+    char token_key_file[CONFIG_PATH_MAX];
     struct {
         uint32_t count;
         struct source_range all[SOURCES_MAX];
@@ -242,7 +263,7 @@ struct config {
         struct tenant all[TENANTS_MAX];
     } tenants;
     char extra_roots[CONFIG_PATH_MAX];
-    char api_certificate[CONFIG_PATH_MAX], api_key[CONFIG_PATH_MAX];
+    struct tls_files api_tls, proxy_tls;
     char ca_certificate[CONFIG_PATH_MAX], ca_key[CONFIG_PATH_MAX];
     struct registries registries;
     /*

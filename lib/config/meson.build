@@ -7,6 +7,7 @@ lib_sources += files(
   'config.c',
   'dns.c',
   'exporters.c',
+  'host/key_files.c',
   'host/load.c',
   'kubernetes.c',
   'launcher.c',

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "lib/ipc/protocol/auditd_keyd.h"
+#include "lib/ipc/protocol/client_tokens.h"
 #include "lib/ipc/protocol/control_keeper.h"
 #include "lib/ipc/protocol/control_keyd.h"
 #include "lib/ipc/protocol/control_log.h"
@@ -39,6 +40,7 @@
     CONTROL_KEYD_MESSAGES(MESSAGE)                                                                 \
     AUDITD_KEYD_MESSAGES(MESSAGE)                                                                  \
     DNSD_WORKER_MESSAGES(MESSAGE)                                                                  \
+    CLIENT_TOKEN_MESSAGES(MESSAGE)                                                                 \
     KEYD_PROXYD_MESSAGES(MESSAGE)                                                                  \
     PKGCACHE_PROXYD_MESSAGES(MESSAGE)
 
@@ -79,6 +81,8 @@ union message_body {
     struct export_state_message export_state;
     struct sign_message sign;
     struct approval_message approval;
+    struct token_query_message token_query;
+    struct token_answer_message token_answer;
     struct load_message load;
     struct resolve_message resolve;
     struct package_request_message package_request;

@@ -3,6 +3,7 @@ lib_sources += files(
   'address_filter.c',
   'authority.c',
   'hostname.c',
+  'proxy_protocol.c',
   'rate_limiter.c',
   'socket.c',
   'socket_memory.c',

@@ -18,7 +18,7 @@ void stream_open(struct stream *stream, struct event_base *loop, int fd, watch_h
                  void *owner)
 {
     watch_init(&stream->watch, loop, fd, handler ? handler : ignore_events, owner);
-    stream->layer = NULL;
+    stream->layer = stream->outer = NULL;
     stream->received = stream->sent = 0;
     stream->throttle = (struct throttle){.watch = &stream->watch};
     stream->memory = (struct socket_memory){0};
@@ -46,7 +46,7 @@ void stream_count(struct stream *stream, unsigned event, size_t size)
                             event == WATCH_READ ? SOCKET_RECEIVE : SOCKET_SEND);
 }
 
-ssize_t stream_read_socket(struct stream *stream, char *out, size_t size)
+static ssize_t read_socket(struct stream *stream, char *out, size_t size)
 {
     ssize_t allowed = throttle_available(&stream->throttle, WATCH_READ, size);
     if (allowed < 0)
@@ -59,6 +59,14 @@ ssize_t stream_read_socket(struct stream *stream, char *out, size_t size)
     return got;
 }
 
+ssize_t stream_read_below(struct stream *stream, const struct stream_layer *layer, char *out,
+                          size_t size)
+{
+    if (stream->outer && stream->outer != layer)
+        return stream->outer->read(stream->outer, out, size);
+    return read_socket(stream, out, size);
+}
+
 ssize_t stream_read(struct stream *stream, struct buffer *input, size_t size_max)
 {
     size_t size = MIN(size_max, input->limit - buffer_size(input));
@@ -66,17 +74,13 @@ ssize_t stream_read(struct stream *stream, struct buffer *input, size_t size_max
     if (!space)
         return -ENOBUFS;
 
-    ssize_t got = (stream->layer ? stream->layer->read : stream_read_socket)(stream, space, size);
+    struct stream_layer *top = stream_top_layer(stream);
+    ssize_t got = top ? top->read(top, space, size) : read_socket(stream, space, size);
     buffer_commit(input, (size_t)MAX(got, 0));
     return got;
 }
 
-ssize_t stream_write(struct stream *stream, struct slice bytes)
-{
-    return (stream->layer ? stream->layer->write : stream_write_socket)(stream, bytes);
-}
-
-ssize_t stream_write_socket(struct stream *stream, struct slice bytes)
+static ssize_t write_socket(struct stream *stream, struct slice bytes)
 {
     ssize_t allowed = throttle_available(&stream->throttle, WATCH_WRITE, bytes.size);
     if (allowed < 0)
@@ -88,6 +92,21 @@ ssize_t stream_write_socket(struct stream *stream, struct slice bytes)
         return errno_code();
     stream_count(stream, WATCH_WRITE, (size_t)written);
     return written;
+}
+
+ssize_t stream_write_below(struct stream *stream, const struct stream_layer *layer,
+                           struct slice bytes)
+{
+    if (stream->outer && stream->outer != layer)
+        return stream->outer->write(stream->outer, bytes);
+    return write_socket(stream, bytes);
+}
+
+ssize_t stream_write(struct stream *stream, struct slice bytes)
+{
+    struct stream_layer *top = stream_top_layer(stream);
+
+    return top ? top->write(top, bytes) : write_socket(stream, bytes);
 }
 
 int stream_flush(struct stream *stream, struct buffer *output)
@@ -120,7 +139,7 @@ static ssize_t copy_file(struct stream *stream, int file, uint64_t offset, size_
 
 ssize_t stream_send_file(struct stream *stream, int file, uint64_t offset, size_t size)
 {
-    if (stream->layer)
+    if (stream_top_layer(stream))
         return copy_file(stream, file, offset, size);
 
     off_t position = (off_t)offset;
@@ -135,18 +154,27 @@ ssize_t stream_send_file(struct stream *stream, int file, uint64_t offset, size_
     return written == 0 ? -ENODATA : written;
 }
 
-void stream_half_close(struct stream *stream)
+static void finish_layers(struct stream *stream)
 {
     if (stream->layer)
-        stream->layer->finish(stream);
+        stream->layer->finish(stream->layer);
+    if (stream->outer)
+        stream->outer->finish(stream->outer);
+}
+
+void stream_half_close(struct stream *stream)
+{
+    finish_layers(stream);
     shutdown(stream->watch.fd, SHUT_WR);
 }
 
 static void release_stream(struct stream *stream, bool is_reset)
 {
     if (stream->layer)
-        stream->layer->release(stream);
-    stream->layer = NULL;
+        stream->layer->release(stream->layer);
+    if (stream->outer)
+        stream->outer->release(stream->outer);
+    stream->layer = stream->outer = NULL;
     throttle_detach(&stream->throttle);
     if (!stream_is_open(stream))
         return;
@@ -158,8 +186,7 @@ static void release_stream(struct stream *stream, bool is_reset)
 
 void stream_close(struct stream *stream)
 {
-    if (stream->layer)
-        stream->layer->finish(stream);
+    finish_layers(stream);
     release_stream(stream, false);
 }
 

@@ -13,20 +13,19 @@
 #include "lib/net/rate_limiter.h"
 #include "lib/net/socket_memory.h"
 
-struct stream;
-
 /* A protocol between the stream's user and its socket. TLS is the only one. */
 struct stream_layer {
-    ssize_t (*read)(struct stream *stream, char *out, size_t size);
-    ssize_t (*write)(struct stream *stream, struct slice bytes);
-    bool (*has_buffered_input)(const struct stream *stream); /* which epoll cannot report */
-    void (*finish)(struct stream *stream);
-    void (*release)(struct stream *stream);
+    ssize_t (*read)(struct stream_layer *layer, char *out, size_t size);
+    ssize_t (*write)(struct stream_layer *layer, struct slice bytes);
+    bool (*has_buffered_input)(const struct stream_layer *layer); /* which epoll cannot report */
+    void (*finish)(struct stream_layer *layer);
+    void (*release)(struct stream_layer *layer);
 };
 
 struct stream {
     struct watch watch;
     struct stream_layer *layer;  /* or NULL */
+    struct stream_layer *outer;  /* the TLS of listen.proxy, below any `layer`; or NULL */
     uint64_t received, sent;     /* bytes on the socket, including TLS overhead */
     struct throttle throttle;    /* set its limiter after stream_open() */
     struct socket_memory memory; /* attach it to a budget after stream_open() */
@@ -43,6 +42,17 @@ static inline bool stream_is_open(const struct stream *stream)
     return watch_is_open(&stream->watch);
 }
 
+/* The layer that the stream's user reads and writes through, or NULL if that is the socket. */
+static inline struct stream_layer *stream_top_layer(const struct stream *stream)
+{
+    return stream->layer ? stream->layer : stream->outer;
+}
+
+static inline bool stream_layer_has_input(const struct stream_layer *layer)
+{
+    return layer && layer->has_buffered_input(layer);
+}
+
 /*
  * Sets the events to wait for. A handler that reads must call this last, even if the events have
  * not changed, so that it runs again for input that the layer has buffered.
@@ -52,7 +62,8 @@ static inline void stream_want(struct stream *stream, unsigned wanted)
     if (!stream_is_open(stream))
         return;
     throttle_want(&stream->throttle, wanted);
-    if (stream->layer && (wanted & WATCH_READ) && stream->layer->has_buffered_input(stream))
+    if ((wanted & WATCH_READ) &&
+        (stream_layer_has_input(stream->layer) || stream_layer_has_input(stream->outer)))
         watch_wake_to_read(&stream->watch);
 }
 
@@ -69,9 +80,11 @@ MUST_CHECK ssize_t stream_write(struct stream *stream, struct slice bytes);
 MUST_CHECK int stream_flush(struct stream *stream, struct buffer *output);
 MUST_CHECK ssize_t stream_send_file(struct stream *stream, int file, uint64_t offset, size_t size);
 
-/* Raw socket I/O, for use by a layer. */
-MUST_CHECK ssize_t stream_read_socket(struct stream *stream, char *out, size_t size);
-MUST_CHECK ssize_t stream_write_socket(struct stream *stream, struct slice bytes);
+/* I/O through whatever is below one of the stream's layers, for use by that layer. */
+MUST_CHECK ssize_t stream_read_below(struct stream *stream, const struct stream_layer *layer,
+                                     char *out, size_t size);
+MUST_CHECK ssize_t stream_write_below(struct stream *stream, const struct stream_layer *layer,
+                                      struct slice bytes);
 
 /* Half-closes the connection: sends close_notify if there is TLS, and then a FIN. */
 void stream_half_close(struct stream *stream);

@@ -1,6 +1,7 @@
 lib_sources += files(
   'hello.c',
   'roots.c',
+  'server.c',
   'stream.c',
   'trust.c',
 )

@@ -3,9 +3,15 @@
 #include <errno.h>
 #include <openssl/err.h>
 
+#include "lib/base/cursor.h"
+
 /* This much plaintext is encrypted at a time, and its records are sent in one system call. */
 #define BATCH_SIZE (64 * KIB)
 #define CIPHERTEXT_MAX (2 * BATCH_SIZE)
+
+enum {
+    INNER_RECORDS_MAX = 8 /* that get a record of their own in one batch */
+};
 
 struct tls_layer {
     struct stream_layer layer;
@@ -21,9 +27,14 @@ struct tls_layer {
     bool write_closed, has_read_data;
 };
 
+static struct tls_layer *state_of(const struct stream_layer *layer)
+{
+    return CONTAINER_OF(layer, struct tls_layer, layer);
+}
+
 static struct tls_layer *layer_of(const struct stream *stream)
 {
-    return CONTAINER_OF(stream->layer, struct tls_layer, layer);
+    return state_of(stream->layer);
 }
 
 static int to_bio_result(BIO *bio, ssize_t result, int retry_flag)
@@ -42,7 +53,8 @@ static int read_socket(BIO *bio, char *out, int size)
     struct slice buffered = slice_head(buffer_slice(&state->read_ahead), (size_t)size);
 
     if (buffered.size == 0)
-        return to_bio_result(bio, stream_read_socket(state->stream, out, (size_t)size),
+        return to_bio_result(bio,
+                             stream_read_below(state->stream, &state->layer, out, (size_t)size),
                              BIO_FLAGS_READ);
     slice_copy(buffered, out, buffered.size);
     buffer_consume(&state->read_ahead, buffered.size);
@@ -56,7 +68,8 @@ static int flush_ciphertext(struct tls_layer *state)
     if (buffer_size(&state->ciphertext) == 0)
         return 0;
 
-    ssize_t written = stream_write_socket(state->stream, buffer_slice(&state->ciphertext));
+    ssize_t written =
+        stream_write_below(state->stream, &state->layer, buffer_slice(&state->ciphertext));
     if (written < 0)
         return (int)written;
     buffer_consume(&state->ciphertext, (size_t)written);
@@ -70,7 +83,8 @@ static int write_socket(BIO *bio, const char *data, int size)
     const struct slice bytes = {data, (size_t)size};
 
     if (!state->is_encrypting && flush_ciphertext(state) == 0)
-        return to_bio_result(bio, stream_write_socket(state->stream, bytes), BIO_FLAGS_WRITE);
+        return to_bio_result(bio, stream_write_below(state->stream, &state->layer, bytes),
+                             BIO_FLAGS_WRITE);
     buffer_add(&state->ciphertext, bytes);
     return to_bio_result(bio, state->ciphertext.failed ? -ENOBUFS : size, BIO_FLAGS_WRITE);
 }
@@ -109,21 +123,21 @@ static int translate_error(struct tls_layer *state, int result)
     return state->socket_error ? state->socket_error : -EPROTO;
 }
 
-static bool has_buffered_input(const struct stream *stream)
+static bool has_buffered_input(const struct stream_layer *layer)
 {
-    const struct tls_layer *state = layer_of(stream);
+    const struct tls_layer *state = state_of(layer);
     return state->read_end != 0 || buffer_size(&state->read_ahead) > 0 ||
            (!state->needs_socket_input && SSL_has_pending(state->tls));
 }
 
 /* Returns as soon as some data has been decrypted and no more input is buffered. */
-static ssize_t read_plaintext(struct stream *stream, char *out, size_t size)
+static ssize_t read_plaintext(struct stream_layer *layer, char *out, size_t size)
 {
-    struct tls_layer *state = layer_of(stream);
+    struct tls_layer *state = state_of(layer);
     size_t total = 0, got;
 
     state->needs_socket_input = false;
-    while (state->read_end == 0 && total < size && (total == 0 || has_buffered_input(stream))) {
+    while (state->read_end == 0 && total < size && (total == 0 || has_buffered_input(layer))) {
         if (SSL_read_ex(state->tls, out + total, size - total, &got)) {
             total += got;
             continue;
@@ -141,16 +155,40 @@ static ssize_t read_plaintext(struct stream *stream, char *out, size_t size)
     return state->read_end == 0 ? -EAGAIN : MIN(state->read_end, 0);
 }
 
+/*
+ * The part of `bytes` to put in the next record: the inner TLS record that it seems to start with,
+ * or else all of it. Debian 12's git stalls if a session ticket and the response after it arrive in
+ * one outer record, because it waits on the socket after the ticket.
+ */
+static struct slice first_inner_record(struct slice bytes)
+{
+    struct cursor cursor = cursor_over(bytes);
+    const uint8_t type = cursor_u8(&cursor);
+    const uint16_t version = cursor_u16(&cursor);
+    const size_t size = cursor_prefixed(&cursor, 2).size;
+
+    if (cursor.failed || type != SSL3_RT_APPLICATION_DATA || version != TLS1_2_VERSION ||
+        size >= SSL3_RT_MAX_PLAIN_LENGTH)
+        return bytes;
+    return slice_head(bytes, bytes.size - cursor.rest.size);
+}
+
 static int encrypt_batch(struct tls_layer *state, struct slice bytes)
 {
+    const bool is_outer = state->stream->outer == &state->layer;
     size_t written;
 
     state->is_encrypting = true;
     buffer_reserve(&state->ciphertext, bytes.size + KIB);
-    while (state->encrypted_size < bytes.size &&
-           SSL_write_ex(state->tls, bytes.data + state->encrypted_size,
-                        bytes.size - state->encrypted_size, &written))
+    for (size_t count = 0; state->encrypted_size < bytes.size; count++) {
+        struct slice next = slice_skip(bytes, state->encrypted_size);
+
+        if (is_outer && count < INNER_RECORDS_MAX)
+            next = first_inner_record(next);
+        if (!SSL_write_ex(state->tls, next.data, next.size, &written))
+            break;
         state->encrypted_size += written;
+    }
     state->is_encrypting = false;
     if (state->encrypted_size == bytes.size)
         return 0;
@@ -159,9 +197,9 @@ static int encrypt_batch(struct tls_layer *state, struct slice bytes)
     return cause < 0 ? cause : -EPIPE;
 }
 
-static ssize_t write_plaintext(struct stream *stream, struct slice bytes)
+static ssize_t write_plaintext(struct stream_layer *layer, struct slice bytes)
 {
-    struct tls_layer *state = layer_of(stream);
+    struct tls_layer *state = state_of(layer);
     size_t total = 0;
 
     while (total < bytes.size) {
@@ -179,18 +217,18 @@ static ssize_t write_plaintext(struct stream *stream, struct slice bytes)
     return (ssize_t)total;
 }
 
-static void send_close_notify(struct stream *stream)
+static void send_close_notify(struct stream_layer *layer)
 {
-    struct tls_layer *state = layer_of(stream);
+    struct tls_layer *state = state_of(layer);
 
     if (!state->write_closed && SSL_is_init_finished(state->tls) && SSL_shutdown(state->tls) < 0)
         ERR_clear_error();
     state->write_closed = true;
 }
 
-static void free_layer(struct stream *stream)
+static void free_layer(struct stream_layer *layer)
 {
-    struct tls_layer *state = layer_of(stream);
+    struct tls_layer *state = state_of(layer);
 
     SSL_free(state->tls);
     buffer_free(&state->read_ahead);
@@ -261,6 +299,13 @@ int tls_stream_handshake(struct stream *stream, struct error *error)
     }
     return FAIL(error, status < 0 ? status : -EPIPE, "%s",
                 description ? description : "it closed the connection");
+}
+
+void tls_stream_make_outer(struct stream *from, struct stream *to)
+{
+    layer_of(from)->stream = to;
+    to->outer = from->layer;
+    from->layer = NULL;
 }
 
 SSL *tls_stream_session(const struct stream *stream)

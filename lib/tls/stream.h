@@ -24,6 +24,12 @@ MUST_CHECK int tls_stream_start(struct stream *stream, SSL *tls, struct slice re
  */
 MUST_CHECK int tls_stream_handshake(struct stream *stream, struct error *error);
 
+/*
+ * Moves established TLS to a new stream on the same socket, as that stream's outer layer. The other
+ * functions here ignore an outer layer, so that more TLS can be started inside it.
+ */
+void tls_stream_make_outer(struct stream *from, struct stream *to);
+
 SSL *tls_stream_session(const struct stream *stream);
 /* The protocol that ALPN selected, such as "h2". Empty if none was, or if there is no TLS. */
 struct slice tls_stream_protocol(const struct stream *stream);

@@ -176,6 +176,12 @@ const struct resolution *resolver_resolve(struct resolver *resolver, const struc
     return NULL;
 }
 
+void resolver_expire_answers(struct resolver *resolver)
+{
+    LIST_EACH(link, &resolver->names.by_use)
+        CONTAINER_OF(link, struct known_name, entry.by_use)->expires_ms = 0;
+}
+
 void resolver_init(struct resolver *resolver, struct worker *worker)
 {
     *resolver = (struct resolver){

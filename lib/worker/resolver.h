@@ -26,6 +26,9 @@ struct resolver {
 
 void resolver_init(struct resolver *resolver, struct worker *worker);
 
+/* Call it when the settings have changed, because the config's `dns` may have. */
+void resolver_expire_answers(struct resolver *resolver);
+
 /* The worker passes every message from dnsd to this function. */
 void resolver_handle_message(struct resolver *resolver, struct message *message);
 

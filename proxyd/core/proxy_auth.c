@@ -2,23 +2,27 @@
 
 #include "lib/formats/base64.h"
 
-struct proxy_sandbox *proxy_auth_by_password(struct proxy *proxy, struct slice user,
-                                             struct slice password)
+struct slice proxy_auth_read_token(struct slice value, struct proxy_credentials *decoded)
 {
-    return proxy_sandbox_of(
-        sandbox_table_find_token(&proxy->sandbox_table, password.size > 0 ? password : user));
+    struct slice user, password;
+
+    if (slice_strip_prefix_nocase(&value, "Bearer "))
+        return slice_trim(value);
+    if (!slice_strip_prefix_nocase(&value, "Basic ") ||
+        !base64_decode_text(slice_trim(value), decoded->text, sizeof(decoded->text)) ||
+        !slice_cut(slice_of(decoded->text), ':', &user, &password))
+        return SLICE("");
+    return proxy_auth_choose_token(user, password);
 }
 
-struct proxy_sandbox *proxy_auth_by_header(struct proxy *proxy, struct slice credentials)
+struct proxy_sandbox *proxy_auth_by_token(struct proxy *proxy, struct slice token)
 {
-    struct slice user = {0}, password = {0};
-    char decoded[512];
+    return proxy_sandbox_of(sandbox_table_find_token(&proxy->sandbox_table, token));
+}
 
-    if (slice_strip_prefix_nocase(&credentials, "Bearer "))
-        return proxy_auth_by_password(proxy, slice_trim(credentials), password);
-    if (!slice_strip_prefix_nocase(&credentials, "Basic ") ||
-        !base64_decode_text(slice_trim(credentials), decoded, sizeof(decoded)) ||
-        !slice_cut(slice_of(decoded), ':', &user, &password))
-        return NULL;
-    return proxy_auth_by_password(proxy, user, password);
+struct proxy_sandbox *proxy_auth_by_header(struct proxy *proxy, struct slice value)
+{
+    struct proxy_credentials decoded;
+
+    return proxy_auth_by_token(proxy, proxy_auth_read_token(value, &decoded));
 }

@@ -1,12 +1,20 @@
 #include "proxyd/listen/proxy_listener.h"
 
 #include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
 #include "lib/http/head.h"
+#include "lib/net/proxy_protocol.h"
 #include "lib/net/socks.h"
+#include "lib/tls/stream.h"
 #include "proxyd/connection.h"
 #include "proxyd/core/proxy_auth.h"
 
 #define READ_SIZE (16 * KIB)
+#define HEALTH_PATH "/healthz"
+#define TLS_HANDSHAKE_RECORD "\x16"
+#define EMPTY_RESPONSE(status)                                                                     \
+    SLICE("HTTP/1.1 " status "\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
 
 enum {
     /* Beyond this the oldest is dropped, so that silent clients cannot keep others out. */
@@ -14,21 +22,34 @@ enum {
     CHALLENGES_MAX = 4,
 };
 
+enum pending_state {
+    PENDING_HEADER,    /* reading a balancer's PROXY header */
+    PENDING_GREETING,  /* waiting for the client's own first bytes */
+    PENDING_HANDSHAKE, /* of the port's TLS */
+    PENDING_CREDENTIALS,
+    PENDING_ANSWER, /* control has been asked about the token, which stays in the input */
+};
+
 struct pending_client {
     struct list link;
     struct proxy_listener *listener;
+    enum pending_state state;
     struct stream stream;
     struct timer timeout;
     struct address address;
+    bool is_balanced;        /* it came through a balancer */
+    bool is_address_unknown; /* `address` is the balancer's own, and so identifies no source */
     struct buffer input;
     size_t scanned;
     uint64_t bytes_to_skip; /* the rest of a request that was answered with 407 */
     unsigned challenges;
     bool awaits_password;
+    struct token_query query;
+    const struct token_answer_message *answer; /* set only while that token is read again */
 };
 
 enum auth_step {
-    AUTH_NEEDS_INPUT,
+    AUTH_WAITS, /* for input, or for control's answer */
     AUTH_CONTINUE,
     AUTH_FINISHED, /* the client has been admitted or turned away */
 };
@@ -39,16 +60,11 @@ static void destroy(void *owner)
 
     list_remove(&client->link);
     client->listener->pending_count--;
+    token_query_cancel(&client->query);
     stream_close(&client->stream);
     timer_stop(&client->timeout);
     buffer_free(&client->input);
     free(client);
-}
-
-static struct proxy_sandbox *find_by_address(const struct pending_client *client)
-{
-    return proxy_sandbox_of(
-        sandbox_table_find_source(&client->listener->proxy->sandbox_table, &client->address));
 }
 
 /* The replies are small and nothing is queued before them, so a short write is a failure. */
@@ -57,18 +73,141 @@ static int send_reply(struct pending_client *client, struct slice bytes)
     return stream_write(&client->stream, bytes) == (ssize_t)bytes.size ? 0 : -EPIPE;
 }
 
-static void record_unknown_client(const struct pending_client *client, const char *protocol)
+/* `detail` may be NULL. */
+static void record_refusal(const struct pending_client *client, const char *protocol,
+                           enum reason reason, const char *detail)
 {
     struct record record;
 
     record_begin(&record, RECORD_CONNECT, NULL);
     record_add_text(&record, FIELD_CLIENT, address_format(&client->address).text);
-    record_add_verdict(&record, VERDICT_DENY, REASON_UNKNOWN_CLIENT);
+    record_add_verdict(&record, VERDICT_DENY, reason);
     record_add_text(&record, FIELD_PROTOCOL, protocol);
+    record_add_text(&record, FIELD_DETAIL, detail);
     recorder_coalesce(&client->listener->proxy->worker.recorder, &record);
 }
 
-/* Moves the socket, and the input that is not consumed, to a connection of the sandbox. */
+/* ---- The PROXY header and TLS ---- */
+
+static bool is_balancer(const struct config *config, const struct address *address)
+{
+    for (uint32_t i = 0; i < config->balancers.count; i++)
+        if (ip_range_contains(&config->balancers.all[i], address))
+            return true;
+    return false;
+}
+
+/* A balancer must send the header. If it were optional, its clients could send their own. */
+static enum auth_step read_header(struct pending_client *client)
+{
+    struct slice rest = buffer_slice(&client->input);
+    struct proxy_header header;
+    const int status = proxy_header_read(&rest, &header);
+
+    if (status == -EAGAIN)
+        return AUTH_WAITS;
+    if (status < 0) {
+        record_refusal(client, "tcp", REASON_BAD_PROXY_HEADER,
+                       "the address is in listen.proxy_protocol, but sent no valid header");
+        return AUTH_FINISHED;
+    }
+    buffer_consume(&client->input, buffer_size(&client->input) - rest.size);
+    client->is_address_unknown = !header.has_source;
+    if (header.has_source)
+        client->address = header.source;
+    client->state = PENDING_GREETING;
+    return AUTH_CONTINUE;
+}
+
+static enum auth_step start_tls(struct pending_client *client)
+{
+    const struct slice input = buffer_slice(&client->input);
+
+    if (!slice_starts_with(input, TLS_HANDSHAKE_RECORD)) {
+        record_refusal(client, "tcp", REASON_PROXY_TLS_FAILED, "the client spoke in clear");
+        send_reply(client, EMPTY_RESPONSE("400 Postern's proxy needs https:// (proxy_tls_failed)"));
+        return AUTH_FINISHED;
+    }
+    if (tls_stream_start(&client->stream, SSL_new(client->listener->tls), input) < 0)
+        return AUTH_FINISHED;
+    SSL_set_accept_state(tls_stream_session(&client->stream));
+    buffer_free(&client->input);
+    client->state = PENDING_HANDSHAKE;
+    return AUTH_CONTINUE;
+}
+
+static enum auth_step read_greeting(struct pending_client *client)
+{
+    struct slice input = buffer_slice(&client->input);
+
+    if (input.size == 0)
+        return AUTH_WAITS;
+    if (proxy_header_read(&input, &(struct proxy_header){0}) == 0) {
+        record_refusal(client, "tcp", REASON_BAD_PROXY_HEADER,
+                       "only an address in listen.proxy_protocol may send a header, and only one");
+        send_reply(client, EMPTY_RESPONSE("400 Bad Request"));
+        return AUTH_FINISHED;
+    }
+    if (client->listener->tls)
+        return start_tls(client);
+    client->state = PENDING_CREDENTIALS;
+    return AUTH_CONTINUE;
+}
+
+/* A client that merely disconnects is not recorded, because health checks do that. */
+static enum auth_step continue_handshake(struct pending_client *client)
+{
+    struct error error;
+    const int status = tls_stream_handshake(&client->stream, &error);
+    const long verified = SSL_get_verify_result(tls_stream_session(&client->stream));
+
+    if (status == 0)
+        client->state = PENDING_CREDENTIALS;
+    if (status == 0 || status == -EAGAIN)
+        return AUTH_WAITS;
+    if (verified != X509_V_OK)
+        error_format(&error, "the client's certificate: %s",
+                     X509_verify_cert_error_string(verified));
+    if (status == -EPROTO || verified != X509_V_OK)
+        record_refusal(client, "tls", REASON_PROXY_TLS_FAILED, error.text);
+    return AUTH_FINISHED;
+}
+
+/* ---- Identifying the client ---- */
+
+static struct proxy_sandbox *find_by_address(const struct pending_client *client)
+{
+    if (client->is_address_unknown)
+        return NULL;
+    return proxy_sandbox_of(
+        sandbox_table_find_source(&client->listener->proxy->sandbox_table, &client->address));
+}
+
+static token_query_handler on_answer;
+
+/* Returns whether the client now waits for control's answer about this unknown token. */
+static bool ask_about_token(struct pending_client *client, struct slice token)
+{
+    if (client->answer || !client_token_is_shared(token) ||
+        token_query_start(&client->listener->token_queries, &client->query, token, on_answer) < 0)
+        return false;
+    client->state = PENDING_ANSWER;
+    return true;
+}
+
+/* Records that the client has no sandbox, and returns why. */
+static enum reason record_unidentified(struct pending_client *client, const char *protocol)
+{
+    const struct token_answer_message *answer = client->answer;
+    const bool is_refused = answer && answer->refusal != REASON_NONE;
+    const enum reason reason = is_refused ? answer->refusal : REASON_UNKNOWN_CLIENT;
+
+    record_refusal(client, protocol, reason, is_refused ? answer->detail : NULL);
+    client->answer = NULL;
+    return reason;
+}
+
+/* Moves the socket, its TLS, and the input that is not consumed, to a connection of the sandbox. */
 static void admit(struct pending_client *client, struct proxy_sandbox *sandbox,
                   void (*start)(struct client_connection *connection))
 {
@@ -78,6 +217,8 @@ static void admit(struct pending_client *client, struct proxy_sandbox *sandbox,
 
     if (!connection)
         return;
+    if (client->stream.layer)
+        tls_stream_make_outer(&client->stream, &connection->client.stream);
     watch_stop(&client->stream.watch);
     buffer_add(&connection->client.pending, buffer_slice(&client->input));
     start(connection);
@@ -93,11 +234,16 @@ static enum auth_step read_socks(struct pending_client *client)
                            : socks_read_methods(&rest, &offers_none, &offers_password);
 
     if (status < 0)
-        return status == -EAGAIN ? AUTH_NEEDS_INPUT : AUTH_FINISHED;
-    if (client->awaits_password)
-        sandbox = proxy_auth_by_password(client->listener->proxy, user, password);
-    else if (offers_none)
+        return status == -EAGAIN ? AUTH_WAITS : AUTH_FINISHED;
+    if (client->awaits_password) {
+        const struct slice token = proxy_auth_choose_token(user, password);
+
+        sandbox = proxy_auth_by_token(client->listener->proxy, token);
+        if (!sandbox && ask_about_token(client, token))
+            return AUTH_WAITS;
+    } else if (offers_none) {
         sandbox = find_by_address(client);
+    }
     buffer_consume(&client->input, buffer_size(&client->input) - rest.size);
 
     if (offers_password) {
@@ -105,7 +251,7 @@ static enum auth_step read_socks(struct pending_client *client)
         return send_reply(client, SOCKS_USE_PASSWORD) == 0 ? AUTH_CONTINUE : AUTH_FINISHED;
     }
     if (!sandbox) {
-        record_unknown_client(client, "socks");
+        record_unidentified(client, "socks");
         send_reply(client, client->awaits_password ? SOCKS_PASSWORD_BAD : SOCKS_NO_METHOD);
     } else if (send_reply(client, client->awaits_password ? SOCKS_PASSWORD_GOOD
                                                           : SOCKS_USE_NO_PASSWORD) == 0) {
@@ -115,21 +261,27 @@ static enum auth_step read_socks(struct pending_client *client)
 }
 
 /* Many clients send their credentials only after a 407, and on the same connection. */
-static enum auth_step send_challenge(struct pending_client *client, const struct http_head *request,
+static enum auth_step refuse_request(struct pending_client *client, const struct http_head *request,
                                      size_t head_size)
 {
-    const bool stays_open = (request->keep_alive || slice_is(request->method, "CONNECT")) &&
+    const struct reason_info *reason = reason_describe(record_unidentified(client, "http"));
+    const bool is_challenge = reason->http_status == 407;
+    const bool stays_open = is_challenge &&
+                            (request->keep_alive || slice_is(request->method, "CONNECT")) &&
                             !request->chunked && ++client->challenges < CHALLENGES_MAX;
-    struct http_head response = {.status = 407,
-                                 .phrase = SLICE("Postern needs a token (unknown_client)"),
+    char phrase[128], storage[512];
+    struct buffer text = BUFFER_IN(storage);
+
+    TEXT_FORMAT(phrase, "Postern %s (%s)", is_challenge ? "needs a token" : "cannot serve you",
+                reason->code);
+
+    struct http_head response = {.status = reason->http_status,
+                                 .phrase = slice_of(phrase),
                                  .has_length = true,
                                  .keep_alive = stays_open,
                                  .is_http10 = request->is_http10};
-    char storage[512];
-    struct buffer text = BUFFER_IN(storage);
-
-    record_unknown_client(client, "http");
-    http_field_add(&response.fields, "Proxy-Authenticate", SLICE(PROXY_AUTH_CHALLENGE));
+    if (is_challenge)
+        http_field_add(&response.fields, "Proxy-Authenticate", SLICE(PROXY_AUTH_CHALLENGE));
     http_write_response(&response, &text);
     client->bytes_to_skip = head_size + request->length;
     client->scanned = 0;
@@ -137,9 +289,19 @@ static enum auth_step send_challenge(struct pending_client *client, const struct
                                                                       : AUTH_FINISHED;
 }
 
+/* The request line tells it from a request to the proxy for another server's HEALTH_PATH. */
+static bool is_health_check(struct slice input)
+{
+    struct slice rest = {0};
+
+    slice_cut(input, ' ', NULL, &rest);
+    return slice_starts_with(rest, HEALTH_PATH " ");
+}
+
 static enum auth_step read_http(struct pending_client *client)
 {
     const size_t skipped = MIN(client->bytes_to_skip, buffer_size(&client->input));
+    struct proxy_credentials decoded;
     struct http_head request;
 
     buffer_consume(&client->input, skipped);
@@ -148,23 +310,31 @@ static enum auth_step read_http(struct pending_client *client)
     const struct slice input = buffer_slice(&client->input);
     const int size = http_head_size(input, &client->scanned);
     if (size == -EAGAIN)
-        return AUTH_NEEDS_INPUT;
+        return AUTH_WAITS;
 
     const bool is_valid =
         size > 0 && http_parse_request(slice_head(input, (size_t)size), &request) == 0;
-    struct proxy_sandbox *sandbox =
-        is_valid && request.proxy_credentials.data
-            ? proxy_auth_by_header(client->listener->proxy, request.proxy_credentials)
-            : find_by_address(client);
-    if (sandbox)
+    const bool has_credentials = is_valid && request.proxy_credentials.data;
+    const struct slice token =
+        has_credentials ? proxy_auth_read_token(request.proxy_credentials, &decoded) : SLICE("");
+    struct proxy_sandbox *sandbox = has_credentials
+                                        ? proxy_auth_by_token(client->listener->proxy, token)
+                                        : find_by_address(client);
+    /* A balancer's check may come from an address that is also a source's. */
+    if (is_valid && (!sandbox || client->is_balanced) && is_health_check(input)) {
+        send_reply(client, EMPTY_RESPONSE("200 OK"));
+        return AUTH_FINISHED;
+    }
+    if (sandbox) {
         admit(client, sandbox, connection_start_http);
-    else if (is_valid)
-        return send_challenge(client, &request, (size_t)size);
-    else
-        send_reply(
-            client,
-            SLICE("HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"));
-    return AUTH_FINISHED;
+        return AUTH_FINISHED;
+    }
+    if (!is_valid) {
+        send_reply(client, EMPTY_RESPONSE("400 Bad Request"));
+        return AUTH_FINISHED;
+    }
+    return ask_about_token(client, token) ? AUTH_WAITS
+                                          : refuse_request(client, &request, (size_t)size);
 }
 
 static bool speaks_socks(const struct pending_client *client)
@@ -173,18 +343,62 @@ static bool speaks_socks(const struct pending_client *client)
            (client->challenges == 0 && slice_starts_with(buffer_slice(&client->input), "\x05"));
 }
 
+/* ---- Events ---- */
+
+static enum auth_step take_step(struct pending_client *client)
+{
+    switch (client->state) {
+    case PENDING_HEADER:
+        return read_header(client);
+    case PENDING_GREETING:
+        return read_greeting(client);
+    case PENDING_HANDSHAKE:
+        return continue_handshake(client);
+    case PENDING_CREDENTIALS:
+        return speaks_socks(client) ? read_socks(client) : read_http(client);
+    default:
+        return AUTH_WAITS;
+    }
+}
+
+/* This may free the client. */
+static void advance(struct pending_client *client)
+{
+    enum auth_step step;
+
+    do
+        step = take_step(client);
+    while (step == AUTH_CONTINUE);
+    if (step == AUTH_FINISHED)
+        destroy(client);
+    else if (client->state != PENDING_HANDSHAKE) /* the handshake chooses its own events */
+        stream_want(&client->stream, client->state == PENDING_ANSWER ? 0 : WATCH_READ);
+}
+
+static void on_answer(struct token_query *query, const struct token_answer_message *answer)
+{
+    struct pending_client *client = CONTAINER_OF(query, struct pending_client, query);
+
+    client->answer = answer;
+    client->scanned = 0;
+    client->state = PENDING_CREDENTIALS;
+    advance(client);
+}
+
 static void on_ready(void *owner, unsigned ready)
 {
     struct pending_client *client = owner;
-    const ssize_t got = stream_read(&client->stream, &client->input, READ_SIZE);
-    enum auth_step step = got > 0 ? AUTH_CONTINUE : AUTH_FINISHED;
 
     (void)ready;
-    if (got == -EAGAIN)
+    if (client->state == PENDING_HANDSHAKE || client->state == PENDING_ANSWER) {
+        advance(client);
         return;
-    while (step == AUTH_CONTINUE)
-        step = speaks_socks(client) ? read_socks(client) : read_http(client);
-    if (step == AUTH_FINISHED)
+    }
+
+    const ssize_t got = stream_read(&client->stream, &client->input, READ_SIZE);
+    if (got > 0)
+        advance(client);
+    else if (got != -EAGAIN)
         destroy(client);
 }
 
@@ -204,6 +418,8 @@ static void on_accept(void *owner, int fd)
     if (listener->pending_count == PENDING_CLIENTS_MAX)
         destroy(CONTAINER_OF(list_first(&listener->pending), struct pending_client, link));
     client->listener = listener;
+    client->is_balanced = is_balancer(&worker->settings->config, &client->address);
+    client->state = client->is_balanced ? PENDING_HEADER : PENDING_GREETING;
     client->input = BUFFER_UP_TO(HTTP_HEAD_MAX + READ_SIZE);
     list_append(&listener->pending, &client->link);
     listener->pending_count++;
@@ -214,8 +430,32 @@ static void on_accept(void *owner, int fd)
     on_ready(client, WATCH_READ); /* the first bytes have often arrived already */
 }
 
+/* The supervisor has checked the files, so only memory can be short. A restart tries again. */
+static void load_tls(struct proxy_listener *listener)
+{
+    struct error error;
+
+    if (tls_server_load(&listener->proxy->worker.settings->keys.proxy, &listener->tls, &error) <
+        0) {
+        log_line("cannot use tls.proxy: %s", error.text);
+        exit(EXIT_FAILURE);
+    }
+}
+
 void proxy_listener_open(struct proxy_listener *listener, struct proxy *proxy, int fd)
 {
     listener->proxy = proxy;
+    listener->token_queries.worker = &proxy->worker;
+    load_tls(listener);
     acceptor_open(&listener->acceptor, proxy->worker.loop, fd, on_accept, listener);
+}
+
+void proxy_listener_handle_message(struct proxy_listener *listener, const struct message *message)
+{
+    if (!listener->proxy)
+        return;
+    if (message->type == MESSAGE_SETTINGS)
+        load_tls(listener);
+    else
+        token_queries_handle_message(&listener->token_queries, message);
 }

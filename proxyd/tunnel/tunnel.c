@@ -241,7 +241,8 @@ static int relay(struct tunnel *tunnel, unsigned ready, struct tunnel_direction 
 
     if ((status == 0 || status == -EAGAIN) && (ready & WATCH_READ) &&
         can_pull(tunnel, incoming.half))
-        status = (incoming.from->layer ? pull_plaintext : pull)(tunnel, incoming);
+        status =
+            (stream_top_layer(&tunnel->client->stream) ? pull_plaintext : pull)(tunnel, incoming);
     return update_events(tunnel, status);
 }
 

@@ -1,6 +1,7 @@
 /*
  * Relays opaque bytes between a client and its origin. The owner passes on the events of both
- * streams, and the tunnel sets what each stream wants next. Either both have TLS or neither has.
+ * streams, and the tunnel sets what each stream wants next. The origin has TLS only if the client
+ * has.
  */
 #pragma once
 

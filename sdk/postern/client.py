@@ -65,6 +65,8 @@ class AttachOptions(CommonOptions, total=False):
     tap: str
     mac: str
     client: bool
+    expires: str
+    """When a client's token ends: a duration such as "2h", or a time."""
 
 
 class Client:
@@ -221,10 +223,16 @@ class Client:
         return list(self._call("GET", "/v1/tokens")["tokens"])
 
     def create_token(
-        self, role: str | None = None, tenant: str | None = None, name: str | None = None
+        self,
+        role: str | None = None,
+        tenant: str | None = None,
+        name: str | None = None,
+        expires: str | None = None,
     ) -> Json:
         return self._call(
-            "POST", "/v1/tokens", body=without_none(role=role, tenant=tenant, name=name)
+            "POST",
+            "/v1/tokens",
+            body=without_none(role=role, tenant=tenant, name=name, expires=expires),
         )
 
     def revoke_token(self, name: str) -> None:

@@ -13,3 +13,6 @@ struct name_updates {
 /* Call it on each tick. It follows /etc/hosts, resolv.conf and the host's addresses. */
 void name_updates_poll(struct name_updates *updates, struct settings_store *settings,
                        struct child_table *children);
+
+/* Has each dnsd rebuild its table of hosts, from the host's file and the config's dns.hosts. */
+void name_updates_send_hosts(struct child_table *children);

@@ -44,6 +44,9 @@ static const struct {
     {MEMBER(config.registry_credentials), TO_PKGCACHE},
     {MEMBER(config.bucket), TO_PKGCACHE},
     {MEMBER(config.exporter_secrets), TO_EXPORTER},
+    {MEMBER(keys.api), TO_CONTROL},
+    {MEMBER(keys.proxy), TO_PROXYD},
+    {MEMBER(keys.tokens), TO_CONTROL}, /* whoever can make a token can choose any policy */
 
     /* The gateway and its processes. */
     {MEMBER(state_directory), TO_CONTROL | TO_KEEPER},
@@ -66,15 +69,18 @@ static const struct {
     /* Callers and their limits. */
     {MEMBER(config.kubernetes.namespaces), TO_CONTROL},
     {MEMBER(config.listen), TO_CONTROL},
+    {MEMBER(config.advertised), TO_CONTROL},
+    {MEMBER(config.balancers), TO_PROXYD},
+    {MEMBER(config.token_key_file), TO_PROXYD}, /* the path, and not the keys */
     {MEMBER(config.sources), TO_CONTROL},
     {MEMBER(config.ceiling), TO_CONTROL},
     {MEMBER(config.tenants), TO_CONTROL},
     {MEMBER(config.quota), TO_CONTROL},
 
-    /* The paths of TLS files. control only checks whether ca_key is set. */
+    /* The paths of TLS files. control only checks whether they are set. */
     {MEMBER(config.extra_roots), TO_PROXY_CLIENTS | TO_KEYD},
-    {MEMBER(config.api_certificate), TO_CONTROL},
-    {MEMBER(config.api_key), TO_CONTROL},
+    {MEMBER(config.api_tls), TO_CONTROL},
+    {MEMBER(config.proxy_tls), TO_CONTROL},
     {MEMBER(config.ca_certificate), TO_KEYD},
     {MEMBER(config.ca_key), TO_KEYD | TO_CONTROL},
 

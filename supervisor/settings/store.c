@@ -102,34 +102,40 @@ void settings_follow_resolv_conf(struct settings_store *store)
         report_change(store, 0);
 }
 
-#define FIXED(member)                                                                              \
-    {                                                                                              \
-        offsetof(struct config, member), sizeof(((struct config *)0)->member)                      \
-    }
-
-/*
- * Processes and sockets were created with these settings, so a reload keeps their running values.
- * Returns whether the new config differed in any of them.
- */
-static bool keep_fixed_settings(const struct config *running, struct config *reloaded)
+/* Returns whether `pem` has changed. A certificate and its key are not always renewed together. */
+static bool follow_tls_files(const struct tls_files *files, const char *name,
+                             struct tls_file_states *seen, struct server_pem *pem)
 {
-    static const struct {
-        size_t offset, size;
-    } fixed[] = {
-        FIXED(gateway_name), FIXED(workers),        FIXED(first_uid),   FIXED(dns),
-        FIXED(guests),       FIXED(listen),         FIXED(extra_roots), FIXED(api_certificate),
-        FIXED(api_key),      FIXED(ca_certificate), FIXED(ca_key),      FIXED(cache_size_max),
-        FIXED(stand_ins),
-    };
-    bool differs = false;
+    static struct server_pem renewed; /* too large for the stack */
+    struct error error;
 
-    for (size_t i = 0; i < ARRAY_SIZE(fixed); i++) {
-        const char *from = (const char *)running + fixed[i].offset;
-        char *to = (char *)reloaded + fixed[i].offset;
-        differs |= memcmp(to, from, fixed[i].size) != 0;
-        memcpy(to, from, fixed[i].size);
+    if (!files->key[0])
+        return false;
+
+    bool has_changed = file_has_changed(files->certificate, &seen->certificate);
+    has_changed |= file_has_changed(files->key, &seen->key);
+    has_changed |= file_has_changed(files->client_ca, &seen->client_ca);
+    if (!has_changed)
+        return false;
+    if (key_files_read_tls(files, name, &renewed, &error) < 0) {
+        log_line("%s; the port keeps its earlier certificates", error.text);
+        return false;
     }
-    return differs;
+    has_changed = !slice_equal(SLICE_OF_OBJECT(renewed), SLICE_OF_OBJECT(*pem));
+    *pem = renewed;
+    return has_changed;
+}
+
+void settings_follow_certificates(struct settings_store *store)
+{
+    struct settings *current = &store->current;
+    bool has_changed = follow_tls_files(&current->config.api_tls, "tls.api", &store->api_files,
+                                        &current->keys.api);
+
+    has_changed |= follow_tls_files(&current->config.proxy_tls, "tls.proxy", &store->proxy_files,
+                                    &current->keys.proxy);
+    if (has_changed)
+        report_change(store, 0);
 }
 
 /* Users write the files that this depends on, so a failure stops neither a start nor a reload. */
@@ -142,17 +148,19 @@ static void add_registries(struct settings_store *store, struct config *config)
     config_add_registries(&store->clients, store->images_directory, config);
 }
 
-int settings_reload(struct settings_store *store, struct error *error)
+int settings_reload(struct settings_store *store, struct buffer *waiting, struct error *error)
 {
-    static struct config reloaded; /* too large for the stack */
-    const int status = config_load(store->config_path, &reloaded, error);
+    static struct settings reloaded; /* too large for the stack */
+    int status = config_load(store->config_path, &reloaded.config, error);
 
+    if (status == 0)
+        status = key_files_read(&reloaded.config, &reloaded.keys, error);
     if (status < 0)
         return status;
-    add_registries(store, &reloaded);
-    if (keep_fixed_settings(&store->current.config, &reloaded))
-        log_line("some of the config's changes take effect only at the next start");
-    store->current.config = reloaded;
+    add_registries(store, &reloaded.config);
+    settings_keep_fixed(&store->current, &store->fixed_files, &reloaded, waiting);
+    store->current.config = reloaded.config;
+    store->current.keys = reloaded.keys;
     report_change(store, update_address_filter(&store->current));
     return 0;
 }
@@ -163,6 +171,12 @@ int settings_load(struct settings_store *store, const char *config_path, struct 
     for (size_t i = 0; i < ARRAY_SIZE(store->sealed); i++)
         store->sealed[i] = -1;
     return config_load(config_path, &store->current.config, error);
+}
+
+int settings_load_keys(struct settings_store *store, struct error *error)
+{
+    store->fixed_files = fixed_files_digest(&store->current.config);
+    return key_files_read(&store->current.config, &store->current.keys, error);
 }
 
 int settings_start(struct settings_store *store, struct event_base *loop,

@@ -4,6 +4,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/text.h"
 
 int gateway_records_open(struct recorder *recorder, struct event_base *loop,
                          const struct state_directory *state, const struct config *config,
@@ -21,14 +22,29 @@ int gateway_records_open(struct recorder *recorder, struct event_base *loop,
     return status < 0 ? FAIL_CAUSE(error, status, "cannot make a ring of records") : 0;
 }
 
-void gateway_record_event(struct recorder *recorder, const char *event)
+static void record_event(struct recorder *recorder, const char *event, const char *detail)
 {
     struct record record;
 
     record_begin(&record, RECORD_GATEWAY, NULL);
     record_add_text(&record, FIELD_EVENT, event);
-    record_add_text(&record, FIELD_DETAIL, "postern " POSTERN_VERSION);
+    record_add_text(&record, FIELD_DETAIL, detail);
     recorder_write_best_effort(recorder, &record);
+}
+
+void gateway_record_event(struct recorder *recorder, const char *event)
+{
+    record_event(recorder, event, "postern " POSTERN_VERSION);
+}
+
+void gateway_record_reload(struct recorder *recorder, struct slice waiting)
+{
+    char detail[KIB] = "every key applies";
+
+    if (waiting.size > 0)
+        TEXT_FORMAT(detail, "these keys wait for the next start: %.*s", SLICE_ARGS(waiting));
+    record_event(recorder, "reload", detail);
+    log_line("reloaded the config; %s", detail);
 }
 
 void gateway_record_alert(struct recorder *recorder, enum reason reason, const char *detail)

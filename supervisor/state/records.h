@@ -18,3 +18,6 @@ void gateway_record_event(struct recorder *recorder, const char *event);
 
 /* Writes an `alert` record, and logs the same to stderr. `detail` may be NULL. */
 void gateway_record_alert(struct recorder *recorder, enum reason reason, const char *detail);
+
+/* Records and logs a reload. `waiting` lists the changed keys that it could not apply. */
+void gateway_record_reload(struct recorder *recorder, struct slice waiting);

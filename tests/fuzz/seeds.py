@@ -407,6 +407,15 @@ SEEDS = {
     "oci_config": [
         rb'{"hard":18446744073709551615,"env":["\"18446744073709551615","\\"],"n":[-1,1e3,0.5]}'
     ],
+    "proxy_protocol": [
+        b"PROXY TCP4 192.0.2.1 192.0.2.2 40000 3128\r\nCONNECT",
+        b"PROXY TCP6 2001:db8::1 2001:db8::2 40000 3128\r\n",
+        b"PROXY UNKNOWN\r\n",
+        b"\r\n\r\n\0\r\nQUIT\n\x20\0\0\0",
+        b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x10\xc0\0\2\1\xc0\0\2\2\x9c\x40\x0c\x38\4\0\1x\5\1\0",
+        b"\r\n\r\n\0\r\nQUIT\n\x21\x21\0\x24" + bytes(36),
+    ],
+    "client_token": [b'{"name":"job","policy":{"allow":["ok.test"]}}', b"postern1-" + b"A" * 80],
     "scrubber": [b"abab|abc|xabababcab abc ab", b"aaaa|aaaaa|aaaaaaaaaaa"],
     "socks": [
         b"\5\2\0\2",

@@ -1,6 +1,7 @@
 """The lab's servers: real programs, and scripted servers that a test can make misbehave."""
 
 import contextlib
+import csv
 import re
 import shutil
 import socket
@@ -13,7 +14,7 @@ from typing import Any
 import dns.message
 
 from lab.netns import Namespace, wait_for
-from lab.wire import prefixed, read_exactly
+from lab.wire import prefixed, read_exactly, read_to_end
 
 
 class Daemon:
@@ -55,6 +56,55 @@ class Daemon:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+class Haproxy(Daemon):
+    """An HAProxy that balances `front` over `servers` in turn, and checks each ten times a second.
+
+    `options` go on each `server` line, and `lines` into the section.
+    """
+
+    def __init__(
+        self,
+        namespace: Namespace,
+        directory: Path,
+        front: tuple[str, int],
+        servers: list[str],
+        options: str,
+        lines: str = "",
+    ) -> None:
+        self.statistics = directory / "haproxy.sock"
+        listed = "\n".join(
+            f"server s{number} {server} check inter 100 fall 1000 {options}"
+            for number, server in enumerate(servers)
+        )
+        (directory / "haproxy.cfg").write_text(f"""
+            global
+                maxconn 400
+                nbthread 1
+                stats socket {self.statistics}
+            listen proxy
+                mode tcp
+                bind {front[0]}:{front[1]}
+                balance roundrobin
+                timeout connect 20s
+                timeout check 20s
+                timeout client 60s
+                timeout server 60s
+                {lines}
+                {listed}\n""")
+        super().__init__(namespace, ["haproxy", "-db", "-f", directory / "haproxy.cfg"], front)
+
+    def wait_for_checks(self, result: str) -> None:
+        wait_for(lambda: set(self.checks()) == {result}, f"each health check to give {result}")
+
+    def checks(self) -> list[str]:
+        """Returns the result of each server's last health check, such as L7OK."""
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(self.statistics))
+            connection.sendall(b"show stat -1 4 -1\n")
+            rows = csv.DictReader(read_to_end(connection).decode().splitlines())
+        return [row["check_status"].removeprefix("* ") for row in rows]
 
 
 class Nginx(Daemon):

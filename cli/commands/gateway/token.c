@@ -8,8 +8,8 @@
 int command_token_create(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *request = json_object(), *token = NULL;
-    int status =
-        body_copy_flags(invocation, TAKES(NAME) | TAKES(ROLE) | TAKES(TENANT), request, error);
+    int status = body_copy_flags(
+        invocation, TAKES(NAME) | TAKES(ROLE) | TAKES(TENANT) | TAKES(EXPIRES), request, error);
 
     if (status == 0 && !option_value(invocation, OPTION_ROLE) &&
         !option_value(invocation, OPTION_TENANT))
@@ -38,7 +38,7 @@ int command_token_ls(struct invocation *invocation, struct error *error)
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(json_object_get(reply, "tokens"));
     else if (status == 0)
-        print_columns(json_object_get(reply, "tokens"), "id name role tenant created");
+        print_columns(json_object_get(reply, "tokens"), "id name role tenant created expires");
     return status;
 }
 

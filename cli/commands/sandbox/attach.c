@@ -75,6 +75,8 @@ static int check_attachment_flags(const struct invocation *invocation, struct er
         return FAIL(error, -EINVAL, "--in-place goes with --netns alone");
     if (option_value(invocation, OPTION_MAC) && !tap)
         return FAIL(error, -EINVAL, "--mac goes with --tap");
+    if (option_value(invocation, OPTION_EXPIRES) && !client)
+        return FAIL(error, -EINVAL, "--expires goes with --client");
     if (option_value(invocation, OPTION_ADDRESS) && (in_place || client))
         return FAIL(error, -EINVAL,
                     "--address is for the yard, so it does not go with --in-place or --client");
@@ -87,7 +89,9 @@ static int add_attachment(const struct invocation *invocation, json_t *request, 
     char path[PATH_MAX];
 
     if (option_value(invocation, OPTION_CLIENT))
-        return json_object_set_new(request, "client", json_true()) < 0 ? FAIL_MEMORY(error) : 0;
+        return json_object_set_new(request, "client", json_true()) < 0
+                   ? FAIL_MEMORY(error)
+                   : body_copy_flags(invocation, TAKES(EXPIRES), request, error);
     if (option_value(invocation, OPTION_IN_PLACE))
         json_object_set_new(request, "in_place", json_true());
     if (!netns)
@@ -102,7 +106,7 @@ static void print_attached(const json_t *sandbox)
     const json_t *secret;
     size_t i;
 
-    print_members(sandbox, "name id address gateway resolver proxy_url ca_bundle");
+    print_members(sandbox, "name id address gateway resolver proxy_url expires ca_bundle");
     json_array_foreach(json_object_get(sandbox, "secrets"), i, secret)
         print_members(json_object_get(sandbox, "env"), json_text(secret, "env"));
 }
@@ -151,9 +155,10 @@ static int detach(struct invocation *invocation, const char *name, json_t **sand
     int status =
         client_open(invocation, &(struct api_request){"GET", .target = target.text}, &found, error);
 
+    /* The gateway may still have to revoke a token that another gateway has made for the name. */
     if (strcmp(found.code, "sandbox_unknown") == 0)
-        return 0;
-    if (status == 0)
+        status = 0;
+    else if (status == 0)
         status = response_read_json(&found, sandbox, error);
     if (status < 0)
         return status;

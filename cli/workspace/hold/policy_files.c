@@ -66,10 +66,12 @@ void policy_files_add_config(json_t *files, const struct invocation *invocation)
         return;
 
     const struct config *config = &settings->config;
-    const char *const named[] = {config->policy_directory, config->extra_roots,
-                                 config->ca_certificate,   config->ca_key,
-                                 config->api_certificate,  config->api_key,
-                                 config->advisories.path,  config->image.keyring};
+    const char *const named[] = {config->policy_directory,      config->extra_roots,
+                                 config->ca_certificate,        config->ca_key,
+                                 config->api_tls.certificate,   config->api_tls.key,
+                                 config->proxy_tls.certificate, config->proxy_tls.key,
+                                 config->proxy_tls.client_ca,   config->token_key_file,
+                                 config->advisories.path,       config->image.keyring};
     for (size_t i = 0; i < ARRAY_SIZE(named); i++)
         add_file(files, "held", named[i], reason);
 }

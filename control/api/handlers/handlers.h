@@ -58,3 +58,6 @@ MUST_CHECK int status_check_ready(struct control *control, struct error *error);
 
 /* Runs `next` if the call's sandbox has no work waiting, and otherwise fails the call. */
 void work_require_none(struct api_call *call, call_step *next);
+
+/* Call it on each tick. Deletes the API tokens that have expired, and closes their connections. */
+void tokens_remove_expired(struct control *control, struct tcp_relays *relays);

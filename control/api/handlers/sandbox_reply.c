@@ -2,12 +2,14 @@
 
 #include "control/sandbox/lifecycle.h"
 #include "control/sandbox/report.h"
+#include "control/sandbox/shared_clients.h"
 #include "lib/base/file.h"
 #include "lib/policy/describe/describe.h"
 #include "lib/tls/trust.h"
 
 enum {
-    NARROWER_MAX = 20
+    NARROWER_MAX = 20,
+    SOCKS_PASSWORD_MAX = 255,
 };
 
 static void fail_for_removal(struct api_call *call)
@@ -28,23 +30,35 @@ static void fail_for_removal(struct api_call *call)
                   sandbox->failure.detail ? sandbox->failure.detail : "");
 }
 
+static struct authority locate_proxy(const struct config *config)
+{
+    struct authority proxy = {.address = config->listen.proxy.address,
+                              .port = config->listen.proxy.port};
+    const bool is_any = address_is_ipv4(&proxy.address)
+                            ? address_to_ipv4(&proxy.address) == 0
+                            : address_equal(&proxy.address, &(struct address){{0}});
+
+    if (config->advertised.server.port != 0)
+        return config->advertised.server;
+    if (is_any && hostname_parse(slice_of(config->gateway_name), &proxy.name) < 0)
+        proxy.address = address_from_ipv4(IPV4(127, 0, 0, 1));
+    return proxy;
+}
+
 /* The proxy password is shown only in the response to the request that creates the sandbox. */
 static void add_proxy_url(const struct sandbox *sandbox, json_t *description)
 {
     static const char *const variables[] = {"http_proxy", "https_proxy", "HTTP_PROXY",
                                             "HTTPS_PROXY"};
     const struct config *config = control_config(sandbox->registry->process);
-    struct authority proxy = {.address = config->listen.proxy.address,
-                              .port = config->listen.proxy.port};
-    bool is_any = address_is_ipv4(&proxy.address)
-                      ? address_to_ipv4(&proxy.address) == 0
-                      : address_equal(&proxy.address, &(struct address){{0}});
+    const struct authority proxy = locate_proxy(config);
+    const char *scheme = config->advertised.scheme;
 
-    if (is_any && hostname_parse(slice_of(config->gateway_name), &proxy.name) < 0)
-        proxy.address = address_from_ipv4(IPV4(127, 0, 0, 1));
-    json_object_set_new(
-        description, "proxy_url",
-        json_sprintf("http://postern:%s@%s", sandbox->token, authority_format(&proxy, 0).text));
+    if (!scheme[0])
+        scheme = config->proxy_tls.key[0] ? "https" : "http";
+    json_object_set_new(description, "proxy_url",
+                        json_sprintf("%s://postern:%s@%s", scheme, sandbox->token,
+                                     authority_format(&proxy, 0).text));
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
         json_object_set(json_object_get(description, "env"), variables[i],
                         json_object_get(description, "proxy_url"));
@@ -82,6 +96,17 @@ static void add_narrower_rules(const struct api_call *call, json_t *description)
     json_object_set_new(description, "still_winning", labels);
 }
 
+static void warn_about_shared_token(const struct api_call *call, json_t *warnings)
+{
+    if (!slice_is(call->exchange->request.method, "POST"))
+        json_array_append_new(
+            warnings, json_string("this holds on this gateway only; repeat it on each one that "
+                                  "shares listen.token_key_file, or detach the client on each"));
+    else if (strlen(call->sandbox->token) > SOCKS_PASSWORD_MAX)
+        json_array_append_new(warnings, json_string("the token holds the policy, and is too long "
+                                                    "for SOCKS5; for that, give a named policy"));
+}
+
 static void reply_with_warnings(struct api_call *call, unsigned status)
 {
     struct slice rest = buffer_slice(&call->policy->warnings), line;
@@ -106,6 +131,8 @@ static void reply_with_warnings(struct api_call *call, unsigned status)
         json_array_append_new(warnings,
                               json_string("it starts in quarantine, since that was not lifted when "
                                           "it was last attached; 'postern policy set' lifts it"));
+    if (sandbox_is_shared(call->sandbox))
+        warn_about_shared_token(call, warnings);
     json_object_set_new(description, "warnings", warnings);
     add_environment(call, description);
     if (!slice_is(call->exchange->request.method, "POST"))

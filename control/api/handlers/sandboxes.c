@@ -20,6 +20,7 @@
 #include "control/sandbox/quarantine.h"
 #include "control/sandbox/report.h"
 #include "control/sandbox/sandbox.h"
+#include "control/sandbox/shared_clients.h"
 #include "control/sandbox/spec.h"
 #include "control/storage/images.h"
 #include "control/vm/keeper_client.h"
@@ -27,7 +28,6 @@
 #include "control/vm/vm.h"
 #include "control/vm/work.h"
 #include "control/vm/work_state.h"
-#include "lib/policy/compile/compile.h"
 
 void sandboxes_list(struct api_call *call)
 {
@@ -84,6 +84,17 @@ static int read_boolean(const json_t *parameters, const char *name)
     return !json_object_get(parameters, name) || strcmp(value, "false") == 0 ? 0 : -1;
 }
 
+static bool revoke_shared_tokens(struct api_call *call)
+{
+    struct error error;
+    const int status = shared_clients_revoke_name(&call->control->sandboxes, call->parameters[0],
+                                                  call->sandbox, call->caller.tenant, &error);
+
+    if (status < 0)
+        call_fail_with_error(call, status, &error);
+    return status == 0;
+}
+
 void sandboxes_delete(struct api_call *call)
 {
     CLEANUP(json_release)
@@ -99,7 +110,7 @@ void sandboxes_delete(struct api_call *call)
                   "release, force and keep_quarantine are true or false");
     } else if (releases && call->caller.role != CALLER_OPERATOR) {
         call_fail(call, PROBLEM_FORBIDDEN, "only the operator may open a namespace or a tap");
-    } else if (!call_find_optional_sandbox(call)) {
+    } else if (!call_find_optional_sandbox(call) || !revoke_shared_tokens(call)) {
         return;
     } else if (!call->sandbox) {
         call_reply_no_content(call);
@@ -161,12 +172,30 @@ static int create_or_adopt(struct api_call *call, struct sandbox_spec *spec, con
     return sandbox_adopt(spare, spec, settings, call->policy, error);
 }
 
+/* Gives a client its expiry, and a shared token if the gateway has a key. */
+static bool prepare_client(struct api_call *call, struct sandbox_spec *spec,
+                           char token[CLIENT_TOKEN_MAX + 1])
+{
+    struct sandbox_registry *registry = &call->control->sandboxes;
+    struct error error;
+    int status = body_read_expiry(call->body, &spec->expires_us, &error);
+
+    if (status == 0 && shared_clients_keys(registry)->count > 0)
+        status = shared_client_make_token(registry, call->body, call->policy, spec, token, &error);
+    if (status < 0)
+        call_fail_with_error(call, status, &error);
+    return status == 0;
+}
+
 static void create_new(struct api_call *call, struct sandbox_spec *spec, const char *settings)
 {
     const char *tenant = spec->link.identity.tenant;
+    char token[CLIENT_TOKEN_MAX + 1];
     struct error error;
     int status = 0;
 
+    if (spec->link.kind == LINK_CLIENT && !prepare_client(call, spec, token))
+        return;
     if (spec->link.kind == LINK_VM)
         status = launch_resolve(&spec->launch, &call->control->storage, tenant, &error);
     if (status < 0) {
@@ -188,20 +217,6 @@ static void create_new(struct api_call *call, struct sandbox_spec *spec, const c
         call_fail_with_error(call, status, &error);
     else
         sandboxes_reply_when_created(call);
-}
-
-/*
- * The settings hold the digest of the policy as it was requested, so that a repeat of the request
- * still matches after live changes.
- */
-static char *serialize_settings(json_t *request)
-{
-    CLEANUP(json_release) json_t *settings = json_copy(request);
-    CLEANUP(free_pointer) char *policy = policy_source_text(json_object_get(request, "policy"));
-    struct digest digest = digest_of(slice_of(policy));
-
-    json_object_set_new(settings, "policy", json_string(digest_format(&digest).text));
-    return json_dumps(settings, JSON_COMPACT | JSON_SORT_KEYS);
 }
 
 /* Fails the call if this caller may not create such a sandbox, or if the gateway cannot. */
@@ -278,7 +293,7 @@ void sandboxes_create(struct api_call *call)
                            sandboxes_create))
         return;
 
-    CLEANUP(free_pointer) char *settings = serialize_settings(call->body);
+    CLEANUP(free_pointer) char *settings = sandbox_spec_serialize(call->body);
     struct sandbox *existing = call->sandbox =
         sandbox_find_same(&call->control->sandboxes, &spec.link);
     struct sandbox *evictable = capacity_find_evictable(&call->control->sandboxes, &spec);

@@ -95,22 +95,6 @@ static void finish_changing_secret(struct api_call *call, const void *result)
         call_reply_no_content(call);
 }
 
-static int read_expiry(const json_t *given, uint64_t *expires_us, struct error *error)
-{
-    const uint64_t now_us = clock_wall_us();
-    uint64_t ms;
-
-    if (!given || json_is_null(given))
-        return 0;
-    if (timestamp_parse(json_slice(given), expires_us) < 0) {
-        if (units_parse_duration(json_slice(given), &ms, error) < 0)
-            return FAIL(error, -EINVAL,
-                        "expires takes a duration such as 1h, or a time such as 2027-01-05T10:00Z");
-        *expires_us = now_us + MIN(ms, UINT64_MAX / 4000) * 1000;
-    }
-    return *expires_us <= now_us ? FAIL(error, -EINVAL, "the time in expires has passed") : 0;
-}
-
 static int read_value(const json_t *request, struct secret_message *message, struct error *error)
 {
     struct slice value = json_slice(json_object_get(request, "value"));
@@ -120,7 +104,7 @@ static int read_value(const json_t *request, struct secret_message *message, str
         return -EINVAL;
     slice_copy(value, message->value, sizeof(message->value));
     message->size = (uint32_t)value.size;
-    return read_expiry(json_object_get(request, "expires"), &message->expires_us, error);
+    return body_read_expiry(request, &message->expires_us, error);
 }
 
 /* Waits until the sandbox has settled, because keyd must know the policy that names the secret. */

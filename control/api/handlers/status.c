@@ -62,7 +62,7 @@ static json_t *locate_console(const struct config *config)
     if (address_is_ipv4(&server.address) ? address_to_ipv4(&server.address) == 0
                                          : address_equal(&server.address, &any_ipv6))
         ignore_result(hostname_parse(slice_of(config->gateway_name), &server.name));
-    return json_sprintf("%s://%s/", config->api_key[0] ? "https" : "http",
+    return json_sprintf("%s://%s/", config->api_tls.key[0] ? "https" : "http",
                         authority_format(&server, 0).text);
 }
 

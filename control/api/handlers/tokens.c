@@ -21,10 +21,10 @@ enum {
 
 static json_t *describe(const struct db_token *token)
 {
-    return json_pack("{ss ss? ss ss? ss}", "id", token->id, "name",
-                     token->name[0] ? token->name : NULL, "role", token->role, "tenant",
-                     token->tenant[0] ? token->tenant : NULL, "created",
-                     timestamp_format(token->created_us).text);
+    return json_pack(
+        "{ss ss? ss ss? ss so}", "id", token->id, "name", token->name[0] ? token->name : NULL,
+        "role", token->role, "tenant", token->tenant[0] ? token->tenant : NULL, "created",
+        timestamp_format(token->created_us).text, "expires", json_time(token->expires_us));
 }
 
 static void append_description(void *array, const struct db_token *token)
@@ -60,7 +60,8 @@ static void record_event(struct control *control, const char *event, const char 
 
 static int read_request(const json_t *request, struct db_token *token, struct error *error)
 {
-    if (body_check_members(request, "name role tenant", error) < 0 ||
+    if (body_check_members(request, "name role tenant expires", error) < 0 ||
+        body_read_expiry(request, &token->expires_us, error) < 0 ||
         body_read_name(request, "name", token->name, error) < 0 ||
         body_read_name(request, "tenant", token->tenant, error) < 0)
         return -EINVAL;
@@ -103,6 +104,7 @@ void tokens_create(struct api_call *call)
                   db_failure(&control->db));
         return;
     }
+    control->next_token_expiry_us = 0;
     record_event(control, "token_create", token.id, token.role, token.tenant);
 
     json_t *description = describe(&token);
@@ -134,4 +136,44 @@ void tokens_revoke(struct api_call *call)
         tcp_relays_close_for_token(call->relays, id);
     }
     call_reply_no_content(call);
+}
+
+struct expiry_scan {
+    uint64_t now_us, next_us;
+    json_t *expired;
+};
+
+static void note_expiry(void *owner, const struct db_token *token)
+{
+    struct expiry_scan *scan = owner;
+
+    if (token->expires_us > scan->now_us)
+        scan->next_us = MIN(scan->next_us, token->expires_us);
+    else if (token->expires_us != 0)
+        json_array_append_new(scan->expired, describe(token));
+}
+
+/* Authentication checks the time itself, so a row that cannot be deleted does no harm. */
+void tokens_remove_expired(struct control *control, struct tcp_relays *relays)
+{
+    const uint64_t now_us = clock_wall_us();
+    const json_t *token;
+    size_t i;
+
+    if (now_us < control->next_token_expiry_us)
+        return;
+
+    CLEANUP(json_release) json_t *expired = json_array();
+    struct expiry_scan scan = {now_us, UINT64_MAX, expired};
+
+    db_tokens_each(&control->db, note_expiry, &scan);
+    control->next_token_expiry_us = scan.next_us;
+    json_array_foreach(expired, i, token) {
+        const char *id = json_text(token, "id");
+
+        tcp_relays_close_for_token(relays, id);
+        if (db_token_delete(&control->db, id) == 0)
+            record_event(control, "token_expire", id, json_text(token, "role"),
+                         json_text(token, "tenant"));
+    }
 }

@@ -1,6 +1,7 @@
 #include "control/api/server/auth.h"
 
 #include "control/db/tokens.h"
+#include "lib/base/clock.h"
 
 const char *caller_role_name(enum caller_role role)
 {
@@ -25,7 +26,8 @@ bool auth_check_token(struct control_db *db, struct slice authorization, struct 
 
     const struct digest digest = digest_of(slice_trim(authorization));
 
-    if (!db_token_find(db, &digest, &token))
+    if (!db_token_find(db, &digest, &token) ||
+        (token.expires_us != 0 && clock_wall_us() >= token.expires_us))
         return false;
     caller->role = caller_role_find(token.role);
     TEXT_COPY(caller->tenant, slice_of(token.tenant));

@@ -230,6 +230,17 @@ int server_init(struct api_server *server, struct control *control, const struct
     return tcp_relays_load_tls(&server->relays, error);
 }
 
+void server_apply_settings(struct api_server *server)
+{
+    struct error error;
+
+    /* The supervisor has checked the files, so only memory can be short. A restart tries again. */
+    if (tcp_relays_load_tls(&server->relays, &error) < 0) {
+        log_line("cannot use tls.api: %s", error.text);
+        exit(EXIT_FAILURE);
+    }
+}
+
 void server_start(struct api_server *server)
 {
     struct event_base *loop = server->control->process.worker.loop;

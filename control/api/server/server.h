@@ -49,3 +49,6 @@ void server_check_deadlines(struct api_server *server);
 
 /* Call this on each tick. Returns for how many ticks there has been no client and no `is_busy`. */
 unsigned server_count_idle_ticks(struct api_server *server, bool is_busy);
+
+/* Call it when the settings have changed. */
+void server_apply_settings(struct api_server *server);

@@ -34,25 +34,7 @@ struct tcp_relay {
 
 int tcp_relays_load_tls(struct tcp_relays *relays, struct error *error)
 {
-    const struct config *config = control_config(relays->process);
-
-    if (!config->api_key[0])
-        return 0;
-    relays->tls = SSL_CTX_new(TLS_server_method());
-    if (!relays->tls || !SSL_CTX_set_min_proto_version(relays->tls, TLS1_2_VERSION) ||
-        !SSL_CTX_use_certificate_chain_file(relays->tls, config->api_certificate) ||
-        !SSL_CTX_use_PrivateKey_file(relays->tls, config->api_key, SSL_FILETYPE_PEM) ||
-        !SSL_CTX_check_private_key(relays->tls)) {
-        const char *cause = ERR_reason_error_string(ERR_peek_error());
-        return FAIL(error, -EINVAL, "cannot use tls.api, %s and %s: %s", config->api_certificate,
-                    config->api_key,
-                    cause ? cause : "they must be PEM files of a certificate and its key");
-    }
-    SSL_CTX_set_mode(relays->tls, SSL_MODE_ENABLE_PARTIAL_WRITE |
-                                      SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
-                                      SSL_MODE_RELEASE_BUFFERS);
-    SSL_CTX_set_options(relays->tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_CLEANSE_PLAINTEXT);
-    return 0;
+    return tls_server_load(&relays->process->worker.settings->keys.api, &relays->tls, error);
 }
 
 static void destroy(void *owner)

@@ -19,7 +19,7 @@ struct tcp_relays {
     uint64_t last_serial;
 };
 
-/* Loads the certificate and key, if the config names them. Call this before the chroot. */
+/* Takes the certificate and key from the settings, for the connections that follow. */
 MUST_CHECK int tcp_relays_load_tls(struct tcp_relays *relays, struct error *error);
 
 /* An acceptor_handler whose owner is a struct tcp_relays. */

@@ -1,7 +1,7 @@
 /* Messages between the supervisor and every worker. */
 #pragma once
 
-#include "lib/config/config.h"
+#include "lib/config/host/key_files.h"
 #include "lib/ipc/protocol/role.h"
 
 #define HOSTS_FILE "/etc/hosts"
@@ -48,6 +48,7 @@ enum hello_descriptor {
 
 struct settings {
     struct config config;
+    struct listener_keys keys;
     struct address_filter address_filter;
     char state_directory[CONFIG_PATH_MAX]; /* absolute */
     /* If the gateway was started only to read, a bit for each role that runs. Otherwise 0. */

@@ -1,6 +1,7 @@
 """The manual lists what the source's tables hold, and its examples are valid."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -44,13 +45,28 @@ def test_the_policy_examples_are_valid(make_gateway):
 
 @pytest.mark.parametrize(
     "page",
-    ["config", "registries", "attaching", "audit", "export", "monitoring", "fleets", "kubernetes"],
+    ["config", "registries", "audit", "export", "monitoring", "fleets", "kubernetes"],
 )
 def test_the_config_examples_are_valid(make_gateway, page):
     gateway = make_gateway()
     for text in examples(f"{page}.md"):
         gateway.config.write_text(text)
         gateway.cli_ok("config", "check")
+
+
+def test_the_standalone_examples_are_valid(world, make_gateway):
+    gateway = make_gateway()
+    certificate, key = world.authority.issue(["proxy.corp.example"], gateway.directory)
+    for name in ("proxy.pem", "runners-ca.pem", "ca.pem"):
+        gateway.write(name, certificate.read_text())
+    for name in ("proxy.key", "ca.key"):
+        gateway.write(name, key.read_text())
+    gateway.write("token.key", "0" * 64)
+    for text in examples("standalone.md"):
+        gateway.config.write_text(text)
+        gateway.cli_ok("config", "check")
+    (balancer,) = re.findall(r"(?s)```\n(listen .*?)```", (ROOT / "docs/standalone.md").read_text())
+    subprocess.run(["haproxy", "-c", "-f", gateway.write("haproxy.cfg", balancer)], check=True)
 
 
 def test_each_command_line_has_a_real_command_and_its_flags(make_gateway):

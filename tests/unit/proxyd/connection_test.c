@@ -21,9 +21,9 @@ static struct fake_peer client, origin;
 static struct proxy_sandbox *sandbox;
 static struct client_connection *connection;
 
-static ssize_t peer_read(struct stream *stream, char *out, size_t size)
+static ssize_t peer_read(struct stream_layer *layer, char *out, size_t size)
 {
-    struct fake_peer *peer = CONTAINER_OF(stream->layer, struct fake_peer, layer);
+    struct fake_peer *peer = CONTAINER_OF(layer, struct fake_peer, layer);
     const struct slice bytes = slice_head(peer->unread, size);
 
     if (bytes.size == 0)
@@ -33,21 +33,21 @@ static ssize_t peer_read(struct stream *stream, char *out, size_t size)
     return (ssize_t)bytes.size;
 }
 
-static ssize_t peer_write(struct stream *stream, struct slice bytes)
+static ssize_t peer_write(struct stream_layer *layer, struct slice bytes)
 {
-    buffer_add(&CONTAINER_OF(stream->layer, struct fake_peer, layer)->received, bytes);
+    buffer_add(&CONTAINER_OF(layer, struct fake_peer, layer)->received, bytes);
     return (ssize_t)bytes.size;
 }
 
-static bool peer_holds_input(const struct stream *stream)
+static bool peer_holds_input(const struct stream_layer *layer)
 {
-    (void)stream;
+    (void)layer;
     return false;
 }
 
-static void peer_ignore(struct stream *stream)
+static void peer_ignore(struct stream_layer *layer)
 {
-    (void)stream;
+    (void)layer;
 }
 
 static void attach(struct fake_peer *peer, struct stream *stream)

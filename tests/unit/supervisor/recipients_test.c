@@ -42,6 +42,9 @@ TEST(each_secret_reaches_only_the_processes_that_use_it)
         {"<exporter_secrets[0].url>", "exporter"},
         {"<exporter_secrets[0].headers>", "exporter"},
         {"<exporter_secrets[7].bucket.keys.secret>", "exporter"},
+        {"<api key>", "control"},
+        {"<proxy key>", "proxyd"},
+        {"<token key>", "control"},
     };
 
     memset(&original, 0, sizeof(original));
@@ -54,6 +57,9 @@ TEST(each_secret_reaches_only_the_processes_that_use_it)
     MARK(exporter_secrets[0].url);
     MARK(exporter_secrets[0].headers);
     MARK(exporter_secrets[7].bucket.keys.secret);
+    TEXT_COPY(original.keys.api.key, SLICE("<api key>"));
+    TEXT_COPY(original.keys.proxy.key, SLICE("<proxy key>"));
+    slice_copy(SLICE("<token key>"), original.keys.tokens.all, sizeof(struct digest));
     assert_examples(describe_recipients, examples);
 }
 
