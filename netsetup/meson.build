@@ -14,6 +14,7 @@ netsetup = files(
   'kernel/rtnl.c',
   'kernel/socket_list.c',
   'kernel/sysctl.c',
+  'kernel/tracked_connections.c',
   'yard/namespace.c',
   'yard/port_setup.c',
   'yard/resolv_conf.c',

@@ -778,7 +778,7 @@ static int run_gateway(struct supervisor *supervisor, const char *state_path, bo
     if (status == 0)
         secret_holder_ensure(&supervisor->secret_holder);
 
-    interposers_stop(&supervisor->links.interposers);
+    interposers_finish(&supervisor->links.interposers);
     /* Sandboxes outlive the gateway, and keep the yard and the disk reservations in use. */
     const bool has_sandboxes = yard_is_open(yard) && yard_has_sandboxes(yard);
     if (!children_are_running(&supervisor->children, ~0U) &&

@@ -118,19 +118,12 @@ static int open_workload_sockets(void *context)
     return status < 0 ? status : netlink_open(&attachment->filter, NETLINK_NETFILTER, 0);
 }
 
-static int set_workload_routes(const struct yard *yard, int namespace, bool present)
-{
-    CLEANUP(netlink_close) struct mnl_socket *route = NULL;
-    const int status = yard_open_netlink(yard, namespace, NETLINK_ROUTE, 0, &route);
-
-    return status < 0 ? status : workload_routes_set(route, present);
-}
-
 /* The workload's own rules come last, since until then those of release 0.1.0 may be in force. */
 int in_place_open(struct in_place_attachment *attachment, int namespace, struct error *error)
 {
     const struct yard *yard = attachment->yard;
     CLEANUP(netlink_close) struct mnl_socket *sockets = NULL;
+    CLEANUP(netlink_close) struct mnl_socket *route = NULL;
     struct earlier_connections earlier = {0};
     struct stat info = {0};
 
@@ -142,6 +135,8 @@ int in_place_open(struct in_place_attachment *attachment, int namespace, struct 
     const bool is_new = attachment->interposer->inner_links == 0;
     if (status == 0)
         status = yard_run_in_namespace(yard, namespace, open_workload_sockets, attachment);
+    if (status == 0)
+        status = yard_open_netlink(yard, namespace, NETLINK_ROUTE, 0, &route);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot look into the namespace");
     attachment->was_closed = !is_new || workload_rules_exist(attachment->filter);
@@ -154,7 +149,9 @@ int in_place_open(struct in_place_attachment *attachment, int namespace, struct 
         status = workload_sockets_find_inbound(sockets, &earlier);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot list the namespace's sockets, with inet_diag");
-    status = set_workload_routes(yard, namespace, true);
+    if (is_new) /* without ctnetlink those connections stop, and nothing else is lost */
+        ignore_result(workload_sockets_add_forwarded(route, attachment->filter, &earlier));
+    status = workload_routes_set(route, true);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot add a route to the namespace");
     status = take_links(attachment, namespace, &earlier, error);
@@ -178,11 +175,14 @@ void in_place_close(struct in_place_attachment *attachment)
 
 int in_place_release(struct in_place_attachment *attachment, int namespace)
 {
-    const int status = uplinks_give_back(attachment->yard, attachment->interposer, namespace);
+    CLEANUP(netlink_close) struct mnl_socket *route = NULL;
+    int status = yard_open_netlink(attachment->yard, namespace, NETLINK_ROUTE, 0, &route);
 
+    if (status == 0)
+        status = uplinks_give_back(attachment->yard, attachment->interposer, namespace);
     if (status < 0)
         return status;
-    ignore_result(set_workload_routes(attachment->yard, namespace, false));
+    ignore_result(workload_routes_set(route, false));
     return workload_rules_remove(attachment->filter);
 }
 

@@ -3,6 +3,7 @@
 #include <netinet/tcp.h>
 
 #include "netsetup/kernel/socket_list.h"
+#include "netsetup/kernel/tracked_connections.h"
 
 enum {
     RESOLVER_SOCKETS_MAX = 8
@@ -24,23 +25,30 @@ static void note_listener(void *context, const struct listed_socket *listener)
     search->listening[listener->port / 8] |= (uint8_t)(1U << listener->port % 8);
 }
 
-static void note_connection(void *context, const struct listed_socket *connection)
+static void add_connection(struct earlier_connections *found, uint32_t peer_address,
+                           uint16_t peer_port, uint32_t address, uint16_t port)
 {
-    const struct inbound_search *search = context;
-    struct earlier_connections *found = search->found;
-    const struct earlier_connection key = {.peer_address = htonl(connection->peer_address),
-                                           .peer_port = htons(connection->peer_port),
-                                           .address = htonl(connection->address),
-                                           .port = htons(connection->port)};
+    const struct earlier_connection key = {.peer_address = htonl(peer_address),
+                                           .peer_port = htons(peer_port),
+                                           .address = htonl(address),
+                                           .port = htons(port)};
 
-    if (connection->peer_address == 0 || found->count == ARRAY_SIZE(found->connections) ||
-        !(search->listening[connection->port / 8] >> connection->port % 8 & 1))
-        return;
-    /* The kernel may list a socket twice if others open meanwhile. */
+    /* The kernel may list a connection twice if others open meanwhile. */
     for (size_t i = 0; i < found->count; i++)
         if (memcmp(&found->connections[i], &key, sizeof(key)) == 0)
             return;
-    found->connections[found->count++] = key;
+    if (found->count < ARRAY_SIZE(found->connections))
+        found->connections[found->count++] = key;
+}
+
+static void note_connection(void *context, const struct listed_socket *connection)
+{
+    const struct inbound_search *search = context;
+
+    if (connection->peer_address != 0 && connection->peer_address != connection->address &&
+        (search->listening[connection->port / 8] >> connection->port % 8 & 1))
+        add_connection(search->found, connection->peer_address, connection->peer_port,
+                       connection->address, connection->port);
 }
 
 /* Listing connections searches those of the whole host, so it is skipped if nothing listens. */
@@ -55,6 +63,44 @@ int workload_sockets_find_inbound(struct mnl_socket *sockets, struct earlier_con
         return status;
     return socket_list_visit(sockets, IPPROTO_TCP, 1U << TCP_ESTABLISHED | 1U << TCP_CLOSE_WAIT,
                              note_connection, &search);
+}
+
+struct forwarded_search {
+    struct link_settings settings;
+    struct earlier_connections *found;
+};
+
+static void note_inward_link(void *found, const struct link_info *link)
+{
+    *(bool *)found |= strcmp(link->kind, "tun") == 0 || strcmp(link->kind, "bridge") == 0;
+}
+
+static void note_forwarded(void *context, const struct tracked_connection *connection)
+{
+    const struct forwarded_search *search = context;
+
+    if (link_settings_has_ipv4(&search->settings, connection->server) &&
+        !link_settings_has_ipv4(&search->settings, connection->client) &&
+        !link_settings_has_ipv4(&search->settings, connection->translated_server))
+        add_connection(search->found, connection->client, connection->client_port,
+                       connection->server, connection->server_port);
+}
+
+/* This search covers the whole host too, so it is skipped if no link could lead to a VM. */
+int workload_sockets_add_forwarded(struct mnl_socket *route, struct mnl_socket *filter,
+                                   struct earlier_connections *found)
+{
+    struct forwarded_search search = {.found = found};
+    bool has_inward_link = false;
+    int status = rtnl_list_links(route, note_inward_link, &has_inward_link);
+
+    if (status < 0 || !has_inward_link)
+        return status;
+    status = link_settings_read(&search.settings, route);
+    if (status == 0)
+        status = tracked_connections_visit_translated(filter, note_forwarded, &search);
+    link_settings_free(&search.settings);
+    return status;
 }
 
 struct resolver_sockets {

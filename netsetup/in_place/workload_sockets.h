@@ -1,4 +1,5 @@
-/* The sockets that are already open in a workload's namespace when it is attached. */
+/* The sockets and connections that are already open in a workload's namespace when it is attached.
+ */
 #pragma once
 
 #include "netsetup/in_place/rules.h"
@@ -14,11 +15,15 @@ struct earlier_connections {
     struct earlier_connection connections[EARLIER_CONNECTIONS_MAX];
 };
 
-/* Each takes a NETLINK_SOCK_DIAG socket in the workload's namespace. */
+/* Each takes netlink sockets in the workload's namespace. `sockets` is for NETLINK_SOCK_DIAG. */
 
 /* Finds the TCP connections over IPv4 to ports on which the workload listens, up to the limit. */
 MUST_CHECK int workload_sockets_find_inbound(struct mnl_socket *sockets,
                                              struct earlier_connections *found);
+
+/* Adds those that the namespace translates and forwards, as to a VM. */
+MUST_CHECK int workload_sockets_add_forwarded(struct mnl_socket *route, struct mnl_socket *filter,
+                                              struct earlier_connections *found);
 
 /*
  * Closes the sockets that dockerd keeps in the namespace for its resolver. dockerd forwards queries

@@ -130,6 +130,18 @@ bool link_settings_has_default_route(const struct link_settings *settings, int i
     return false;
 }
 
+bool link_settings_has_ipv4(const struct link_settings *settings, uint32_t address)
+{
+    MESSAGES_EACH(message, settings, RTM_NEWADDR) {
+        const struct nlattr *own =
+            netlink_find_attribute(message, sizeof(struct ifaddrmsg), IFA_LOCAL);
+        if (own && mnl_attr_get_payload_len(own) == sizeof(address) &&
+            mnl_attr_get_u32(own) == htonl(address))
+            return true;
+    }
+    return false;
+}
+
 int link_settings_list_ipv4(const struct link_settings *settings, int index, uint32_t *addresses,
                             size_t capacity)
 {

@@ -28,6 +28,8 @@ void link_settings_free(struct link_settings *settings);
 
 /* Whether an IPv4 default route, or half of one, in any table leads over the link. */
 bool link_settings_has_default_route(const struct link_settings *settings, int index);
+/* Whether any link has this address. */
+bool link_settings_has_ipv4(const struct link_settings *settings, uint32_t address);
 /* Gives the link's IPv4 addresses, the primary one first. Returns their count, or -E2BIG. */
 MUST_CHECK int link_settings_list_ipv4(const struct link_settings *settings, int index,
                                        uint32_t *addresses, size_t capacity);

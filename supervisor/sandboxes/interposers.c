@@ -132,9 +132,9 @@ void interposers_unclaim(struct interposer *interposer)
     entry->needs_check = true;
 }
 
-void interposers_sweep(struct interposer_table *table)
+static void sweep(struct interposer_table *table, size_t deletions_max)
 {
-    unsigned deletions = 0;
+    size_t deletions = 0;
 
     LIST_EACH(item, &table->entries) {
         struct interposer_entry *entry = entry_of(item);
@@ -144,11 +144,27 @@ void interposers_sweep(struct interposer_table *table)
             continue;
         interposer_wait(&entry->interposer);
         if (entry->is_claimed || entry->needs_check || entry->interposer.inner_links != 0 ||
-            deletions++ >= DELETIONS_PER_TICK)
+            deletions++ >= deletions_max)
             continue;
         pins_remove(&table->pins, entry->interposer.cookie);
         free_entry(entry);
     }
+}
+
+void interposers_sweep(struct interposer_table *table)
+{
+    sweep(table, DELETIONS_PER_TICK);
+}
+
+void interposers_finish(struct interposer_table *table)
+{
+    LIST_EACH(item, &table->entries) {
+        interposer_wait(&entry_of(item)->interposer);
+        entry_of(item)->needs_check = true;
+        check_links(entry_of(item));
+        interposer_wait(&entry_of(item)->interposer);
+    }
+    sweep(table, SIZE_MAX);
 }
 
 void interposers_stop(struct interposer_table *table)

@@ -33,6 +33,9 @@ void interposers_unclaim(struct interposer *interposer);
 /* Call it on each tick. Deletes the interposers that are no longer needed. */
 void interposers_sweep(struct interposer_table *table);
 
+/* For a gateway that exits. Waits for the links that are being moved, and sweeps once more. */
+void interposers_finish(struct interposer_table *table);
+
 /* Waits for the links that are being moved, and makes no further change on its own. */
 void interposers_stop(struct interposer_table *table);
 void interposers_resume(struct interposer_table *table);

@@ -99,8 +99,11 @@ def test_a_routed_vm_keeps_its_inbound_connections(world, gateway, container):
     hook = "type nat hook prerouting priority -100"
     rule = f'iifname "eth0" tcp dport 22 dnat to {wiring.GUEST_ADDRESS}'
     container.run("nft", f"table ip fleet {{ chain in {{ {hook}; {rule}; }}; }}", check=True)
-    attach(gateway, container)
-    with ScriptedServer(guest, wiring.GUEST_ADDRESS, 22, wire.echo):
+    with ScriptedServer(guest, wiring.GUEST_ADDRESS, 22, wire.echo), world.socket() as older:
+        older.connect((container.address, 22))
+        assert wire.is_echoed(older)
+        attach(gateway, container)
+        assert wire.is_echoed(older)
         for caller, address in [(world, container.address), (container, wiring.GUEST_ADDRESS)]:
             with caller.socket() as connection:
                 connection.connect((address, 22))
@@ -365,6 +368,26 @@ def test_an_attachment_outlasts_a_gateway_that_has_mounts_of_its_own(world, make
     wait_for(lambda: gateway.interposers == [], "the interposer to go")
 
 
+def test_a_take_over_keeps_connections_both_ways(world, make_gateway):
+    gateway = make_gateway().start()
+    box = gateway.attach(allow=["ok.test", "raw.test:7000"], attach_mode="in_place")
+    with (
+        ScriptedServer(box, box.address, 8080, wire.echo),
+        ScriptedServer(world, RAW, 7000, wire.echo),
+        box.connect("raw.test", 7000) as outbound,
+        world.socket() as inbound,
+    ):
+        inbound.connect((box.address, 8080))
+        assert wire.is_echoed(outbound)
+        old = gateway.take_over()
+        assert wire.is_echoed(outbound) and wire.is_echoed(inbound)
+        assert "hello" in box.curl("https://ok.test/").stdout
+        send_udp(box)
+        wait_for(lambda: gateway.records("--type", "drop"), "the record")
+        gateway.cli_ok("detach", "--release", box.name)
+    assert old.wait(30) == 0 and is_open(box)
+
+
 def test_a_sandbox_whose_interposer_was_unmounted_is_removed_and_has_no_link(make_gateway):
     gateway = make_gateway().start()
     box = gateway.attach(allow=["ok.test"], attach_mode="in_place")
@@ -385,6 +408,8 @@ def test_detach_leaves_the_namespace_closed_unless_released(gateway, container):
     gateway.cli_ok("detach", "--release", name)
     assert is_open(container)
     assert container.run("nft", "list", "ruleset").stdout == ""
+    attach(gateway, container)
+    assert not is_open(container) and container.curl("https://ok.test/").returncode == 0
 
 
 def test_a_namespace_with_no_link_has_none_after_its_release(gateway):
@@ -392,6 +417,13 @@ def test_a_namespace_with_no_link_has_none_after_its_release(gateway):
     gateway.cli_ok("detach", "--release", attach(gateway, namespace)["name"])
     assert len(json.loads(namespace.run("ip", "-j", "link").stdout)) == 1
     assert "169.254" not in namespace.run("ip", "route", "show", "table", "all").stdout
+
+
+def test_a_gateway_that_stops_after_a_release_leaves_no_mount(make_gateway):
+    gateway = make_gateway().start()
+    gateway.cli_ok("detach", "--release", gateway.attach(attach_mode="in_place").name)
+    gateway.stop()
+    assert gateway.interposers == []
 
 
 def test_a_second_gateway_is_refused(gateway, make_gateway, container):

@@ -163,7 +163,9 @@ def test_private_and_ipv6_only_names_get_working_stand_in_addresses(gateway, tmp
     box = gateway.attach("--policy", policy)
     for name in ("v6.test", "private.test"):
         assert ipaddress.ip_address(box.resolve(name)) in STAND_INS
-        assert ADDRESSES[name] in box.curl(f"https://{name}/").stdout
+        # In place, a connection leaves by the guest's own link, and this one has no IPv6.
+        is_reachable = name != "v6.test" or box.info["enforcement"] != "in_place"
+        assert (ADDRESSES[name] in box.curl(f"https://{name}/").stdout) == is_reachable
 
 
 def test_the_guests_letter_case_and_edns_options_are_not_forwarded(world, make_gateway):

@@ -1,0 +1,18 @@
+/* Lists the connections that a namespace tracks, through a NETLINK_NETFILTER socket there. */
+#pragma once
+
+#include "netsetup/kernel/netlink.h"
+
+/* In host byte order. */
+struct tracked_connection {
+    uint32_t client, server; /* as the client's packets arrive */
+    uint16_t client_port, server_port;
+    uint32_t translated_server;
+};
+
+typedef void tracked_connection_visitor(void *context, const struct tracked_connection *found);
+
+/* Visits the established TCP connections over IPv4 whose destination is translated. */
+MUST_CHECK int tracked_connections_visit_translated(struct mnl_socket *socket,
+                                                    tracked_connection_visitor *visit,
+                                                    void *context);
