@@ -2,15 +2,22 @@
 this file.
 """
 
+import contextlib
 import json
+import signal
+import socket
+import threading
 
 import pytest
 
 import postern
+from lab import wire
 from lab.debian import ImageCache
 from lab.gateway import Gateway
 from lab.paths import FIRST_RELEASE, PROGRAMS
 from lab.sandbox import SMALL
+from lab.servers import ScriptedServer
+from lab.world import ADDRESSES
 
 LEAVE_TRACES = "echo disk >note; echo memory >/dev/shm/note; setsid sleep 9999 >/dev/null 2>&1 &"
 FIND_TRACES = "cat note /dev/shm/note; cat /proc/*/comm | grep -cx sleep; curl -sS ok.test"
@@ -68,3 +75,62 @@ def test_a_quarantine_applies_to_a_reattached_sandbox_after_an_upgrade(upgraded)
 
 def test_the_log_verifies_after_an_upgrade(upgraded):
     upgraded.cli_ok("log", "verify", "--checkpoint", upgraded.directory / "checkpoint.json")
+
+
+@contextlib.contextmanager
+def trying_to_leave(boxes):
+    """Sends datagrams and SYNs to a denied address from each box, again and again."""
+    done = threading.Event()
+
+    def send():
+        while not done.wait(0.0002):
+            for box in boxes:
+                for kind in (socket.SOCK_DGRAM, socket.SOCK_STREAM):
+                    with box.socket(kind) as sender, contextlib.suppress(OSError):
+                        sender.setblocking(False)
+                        sender.connect((ADDRESSES["bad.test"], 9))
+                        sender.send(b"x")
+
+    thread = threading.Thread(target=send)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+@pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGKILL])
+def test_a_namespace_attached_in_place_is_never_open_during_an_upgrade(world, signum):
+    with Gateway(world, FIRST_RELEASE) as gateway:
+        gateway.start()
+        plain, routed, held, detached = (
+            gateway.attach(allow=["ok.test"], attach_mode=mode)
+            for mode in ("in_place", "routed", "in_place", "in_place")
+        )
+        bare = gateway.new_namespace()
+        gateway.cli_ok("attach", "--in-place", "--netns", bare.path, "--allow=ok.test")
+        gateway.cli_ok("quarantine", held.name)
+        gateway.cli_ok("detach", detached.name)
+        before = world.contacts()
+        with ScriptedServer(plain, plain.address, 8080, wire.echo), world.socket() as inbound:
+            inbound.connect((plain.address, 8080))
+            with trying_to_leave([plain, routed, held, detached]):
+                gateway.stop(signum)
+                gateway.programs = PROGRAMS
+                gateway.start()
+            assert wire.is_echoed(inbound)
+        assert len(gateway.interposers) == 4
+
+        for box in (plain, routed, bare):
+            assert "hello" in box.run("curl", "-m20", "http://ok.test/").stdout
+        for box in (plain, held):
+            box.run("nft", "flush", "ruleset", check=True)
+        for box in (plain, routed, held, detached):
+            assert "hello" not in box.curl("-m1", f"http://{ADDRESSES['bad.test']}/").stdout
+        assert "hello" not in held.curl("http://ok.test/").stdout
+        assert world.reached_since(before) == {(ADDRESSES["ok.test"], 80)}
+
+        gateway.cli_ok("attach", "--in-place", "--netns", detached.path, "--name=again")
+        gateway.cli_ok("detach", "--release", "again")
+        assert "hello" in detached.curl(f"http://{ADDRESSES['bad.test']}/").stdout
