@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "netsetup/in_place/uplinks.h"
 #include "netsetup/in_place/workload_rules.h"
 #include "netsetup/in_place/workload_sockets.h"
@@ -119,41 +120,26 @@ static int open_workload_sockets(void *context)
 }
 
 /* The workload's own rules come last, since until then those of release 0.1.0 may be in force. */
-int in_place_open(struct in_place_attachment *attachment, int namespace, struct error *error)
+static int interpose(struct in_place_attachment *attachment, int namespace, bool is_new,
+                     struct error *error)
 {
-    const struct yard *yard = attachment->yard;
     CLEANUP(netlink_close) struct mnl_socket *sockets = NULL;
     CLEANUP(netlink_close) struct mnl_socket *route = NULL;
     struct earlier_connections earlier = {0};
-    struct stat info = {0};
+    int status = yard_open_netlink(attachment->yard, namespace, NETLINK_SOCK_DIAG, 0, &sockets);
 
-    fstat(namespace, &info);
-    attachment->device = info.st_dev;
-    attachment->inode = info.st_ino;
-
-    int status = interposer_refresh(attachment->interposer);
-    const bool is_new = attachment->interposer->inner_links == 0;
-    if (status == 0)
-        status = yard_run_in_namespace(yard, namespace, open_workload_sockets, attachment);
-    if (status == 0)
-        status = yard_open_netlink(yard, namespace, NETLINK_ROUTE, 0, &route);
-    if (status < 0)
-        return FAIL_CAUSE(error, status, "cannot look into the namespace");
-    attachment->was_closed = !is_new || workload_rules_exist(attachment->filter);
-
-    status = open_listeners(attachment);
-    if (status < 0)
-        return FAIL_CAUSE(error, status, "cannot make the sandbox's listeners");
-    status = yard_open_netlink(yard, namespace, NETLINK_SOCK_DIAG, 0, &sockets);
     if (status == 0 && is_new)
         status = workload_sockets_find_inbound(sockets, &earlier);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot list the namespace's sockets, with inet_diag");
-    if (is_new) /* without ctnetlink those connections stop, and nothing else is lost */
-        ignore_result(workload_sockets_add_forwarded(route, attachment->filter, &earlier));
-    status = workload_routes_set(route, true);
+    status = yard_open_netlink(attachment->yard, namespace, NETLINK_ROUTE, 0, &route);
+    if (status == 0)
+        status = workload_routes_set(route, true);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot add a route to the namespace");
+    if (is_new) /* without ctnetlink those connections stop, and nothing else is lost */
+        ignore_result(workload_sockets_add_forwarded(route, attachment->filter, &earlier));
+
     status = take_links(attachment, namespace, &earlier, error);
     if (status < 0)
         return status;
@@ -164,6 +150,37 @@ int in_place_open(struct in_place_attachment *attachment, int namespace, struct 
     status = workload_rules_write(attachment->filter);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot load nftables rules in the namespace")
                       : 0;
+}
+
+int in_place_open(struct in_place_attachment *attachment, int namespace, struct error *error)
+{
+    const struct yard *yard = attachment->yard;
+    struct stat info = {0};
+
+    fstat(namespace, &info);
+    attachment->device = info.st_dev;
+    attachment->inode = info.st_ino;
+
+    int status = interposer_refresh(attachment->interposer);
+    const bool is_new = attachment->interposer->inner_links == 0;
+    if (status == 0)
+        status = yard_run_in_namespace(yard, namespace, open_workload_sockets, attachment);
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot look into the namespace");
+    attachment->was_closed = !is_new || workload_rules_exist(attachment->filter);
+
+    status = open_listeners(attachment);
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot make the sandbox's listeners");
+    status = interpose(attachment, namespace, is_new, error);
+    /* Nothing that the workload has since done to its namespace may keep it from being governed. */
+    if (status < 0 && !is_new) {
+        log_line("%s", error->text);
+        status = write_rules(attachment, NULL, error);
+    }
+    if (status == 0)
+        interposer_relax_tracking(attachment->interposer, yard);
+    return status;
 }
 
 void in_place_close(struct in_place_attachment *attachment)

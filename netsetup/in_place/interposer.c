@@ -39,9 +39,6 @@ static const struct sysctl_setting sysctls[] = {
     {"ipv4/conf/default/proxy_arp", "0", false},
     {"ipv6/conf/default/accept_dad", "0", true},
     {"ipv6/conf/default/accept_ra", "0", true},
-    /* Otherwise a segment outside the window would count as outbound, and be answered by a reset.
-     */
-    {"netfilter/nf_conntrack_tcp_be_liberal", "1", true},
 };
 
 struct interface_name interposer_inner_name(unsigned number)
@@ -66,6 +63,18 @@ static int set_sysctls(void *unused)
 {
     (void)unused;
     return sysctl_apply(sysctls, ARRAY_SIZE(sysctls));
+}
+
+static int accept_any_segment(void *unused)
+{
+    (void)unused;
+    return sysctl_apply(
+        &(struct sysctl_setting){"netfilter/nf_conntrack_tcp_be_liberal", "1", false}, 1);
+}
+
+void interposer_relax_tracking(const struct interposer *interposer, const struct yard *yard)
+{
+    ignore_result(yard_run_in_namespace(yard, interposer->namespace, accept_any_segment, NULL));
 }
 
 /* The marks must be looked at before the table of local addresses, which normally comes first. */

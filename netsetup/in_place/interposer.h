@@ -69,6 +69,12 @@ MUST_CHECK int interposer_reopen(struct interposer *interposer, const struct yar
                                  const struct pin_directory *pins, uint64_t cookie);
 void interposer_close(struct interposer *interposer);
 
+/*
+ * Lets a segment outside the window belong to its inbound connection, or it would be answered by a
+ * reset. Call it after the rules are written, which loads the module that has the setting.
+ */
+void interposer_relax_tracking(const struct interposer *interposer, const struct yard *yard);
+
 /* Waits for any job, and reads which links there are. */
 MUST_CHECK int interposer_refresh(struct interposer *interposer);
 

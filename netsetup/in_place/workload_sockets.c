@@ -104,6 +104,7 @@ int workload_sockets_add_forwarded(struct mnl_socket *route, struct mnl_socket *
 }
 
 struct resolver_sockets {
+    bool has_more;
     size_t count;
     struct listed_socket sockets[RESOLVER_SOCKETS_MAX];
 };
@@ -112,9 +113,12 @@ static void note_resolver(void *context, const struct listed_socket *found)
 {
     struct resolver_sockets *resolver = context;
 
-    if (found->address == DOCKER_RESOLVER && found->port != YARD_DNS_PORT &&
-        resolver->count < ARRAY_SIZE(resolver->sockets))
+    if (found->address != DOCKER_RESOLVER || found->port == YARD_DNS_PORT)
+        return;
+    if (resolver->count < ARRAY_SIZE(resolver->sockets))
         resolver->sockets[resolver->count++] = *found;
+    else
+        resolver->has_more = true;
 }
 
 /* dockerd lets the kernel choose both ports, and an aborted socket loses such a port. */
@@ -128,5 +132,5 @@ int workload_sockets_close_resolver(struct mnl_socket *sockets)
         status = socket_list_visit(sockets, IPPROTO_UDP, 1U << TCP_CLOSE, note_resolver, &resolver);
     for (size_t i = 0; status == 0 && i < resolver.count; i++)
         status = socket_list_abort(sockets, &resolver.sockets[i]);
-    return status;
+    return status == 0 && resolver.has_more ? -E2BIG : status;
 }

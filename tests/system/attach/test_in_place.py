@@ -343,6 +343,16 @@ def test_many_connections_at_once_all_get_a_socket(world, gateway, container):
         assert list(sources) == [container.address] * 200
 
 
+def test_a_workload_cannot_keep_its_sandbox_from_being_restored(make_gateway):
+    gateway = make_gateway().start()
+    box = gateway.attach(allow=["ok.test"], attach_mode="in_place")
+    gateway.stop()
+    box.ip("\n".join(f"route add 10.1.{n // 250}.{n % 250} dev eth0" for n in range(25_000)))
+    gateway.start()
+    assert "cannot read the namespace's links and routes" in gateway.stderr_text()
+    assert "hello" in box.curl("https://ok.test/").stdout
+
+
 def test_a_move_that_a_crash_cut_short_is_finished_at_the_next_start(world, make_gateway):
     gateway = make_gateway().start()
     box = gateway.attach(allow=["ok.test"], attach_mode="in_place")
