@@ -11,7 +11,7 @@
  *   policy/     compiled policies and ceilings
  *   storage/    images, and the files of snapshots and volumes
  *   db/         all SQL
- *   base/       the process, wait lists and JSON bodies
+ *   base/       the process, wait lists, JSON bodies and the format of shared tokens
  *
  * A lower layer reports upwards only through wait lists and callbacks.
  */

@@ -3,7 +3,7 @@
  * The rest of the folder is layered, and each file calls only those to its right:
  *
  *   reconciler_io -> keeper_events -> lifecycle -> approvals, quarantine, report, reconciler
- *                   policy_refresh -> lifecycle -> shared_clients -> client_token
+ *                   policy_refresh -> lifecycle -> shared_clients
  */
 #pragma once
 

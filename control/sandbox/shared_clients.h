@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "control/sandbox/client_token.h"
+#include "control/base/client_token.h"
 #include "control/sandbox/sandbox.h"
 #include "control/sandbox/spec.h"
 

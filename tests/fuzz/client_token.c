@@ -1,5 +1,5 @@
 /* No input is a token. A token gives back what it was made of, and no longer opens once changed. */
-#include "control/sandbox/client_token.h"
+#include "control/base/client_token.h"
 
 #include "tests/fuzz/fuzz.h"
 

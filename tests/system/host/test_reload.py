@@ -138,10 +138,12 @@ def test_each_key_of_the_schema_is_applied_or_named(running):
         change = changed_value(key, schema)
         for name in reversed(key.split(".")):
             change = {name: change}
-        named = reload(running, change)
-        assert named == ([key] if handed_out(running) == original else []), key
+        named, changed = reload(running, change), handed_out(running)
+        if named:  # the settings also hold the host's addresses, so compare with a fresh copy
+            assert reload(running, {}) == []
+            original = handed_out(running)
+        assert named == ([key] if changed == original else []), key
         waiting += named
-    assert reload(running, {}) == [] and handed_out(running) == original
 
     manual = (ROOT / "docs/config.md").read_text()
     listed = re.search(r"\| At the next start \|(.*)", manual)[1]

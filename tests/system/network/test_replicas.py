@@ -203,6 +203,7 @@ def test_a_detached_client_stays_out_of_each_gateway_that_detached_it(pair):
     assert (outcome(first, seen), outcome(second, seen)) == (REVOKED, OK)
     second.cli_ok("detach", seen.name, by_name.name, by_id.id)
     second.stop(signal.SIGKILL)
+    wait_for(lambda: not OUTSIDE.is_listening("127.0.0.1", second.port), "the workers to exit")
     second.start()
     assert [outcome(second, client) for client in (seen, by_name, by_id)] == [REVOKED] * 3
 
@@ -276,6 +277,22 @@ def test_a_policy_file_travels_in_the_token_if_it_fits(pair):
     assert "hello" in at(second, client).curl("https://ok.test/").stdout
     done = first.cli("attach", "--client", "--policy", policy(1000))
     assert done.returncode == 2 and "policy_dir" in done.stderr
+
+
+def test_a_secret_from_a_file_has_the_same_placeholder_on_each_gateway(pair, origin):
+    first, second = pair
+    secret = {
+        "env": "KEY",
+        "hosts": ["api.test"],
+        "from": {"file": str(first.write("key", "s3cret"))},
+    }
+    policy = first.write("secret.json", json.dumps({"secrets": [secret]}))
+    client = first.attach_client("--policy", policy, "--allow=api.test")
+    bundle = second.attach_client().info["ca_bundle"]
+    header = f"Authorization: Bearer {client.info['env']['KEY']}"
+    done = at(second, client).curl("--cacert", bundle, "-H", header, "https://api.test/")
+    assert done.returncode == 0, done.stderr
+    assert [seen.headers["Authorization"] for seen in origin.seen] == ["Bearer s3cret"]
 
 
 def test_keys_rotate_and_a_removed_key_ends_its_tokens(pair):

@@ -1,4 +1,4 @@
-#include "control/sandbox/client_token.h"
+#include "control/base/client_token.h"
 
 #include <openssl/evp.h>
 #include <zlib.h>
@@ -123,7 +123,8 @@ int client_token_make(const struct token_keys *keys, struct client_claims *claim
 
 static int read_claims(struct slice plain, struct client_claims *claims)
 {
-    CLEANUP(free_pointer) char *request = malloc(REQUEST_MAX);
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(REQUEST_MAX);
+    char *request = buffer_reserve(&text, REQUEST_MAX);
     struct cursor cursor = cursor_over(plain);
     uLongf size = REQUEST_MAX;
 
