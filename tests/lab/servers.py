@@ -101,7 +101,8 @@ class Haproxy(Daemon):
     def checks(self) -> list[str]:
         """Returns the result of each server's last health check, such as L7OK."""
         with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(str(self.statistics))
+            if connection.connect_ex(str(self.statistics)) != 0:  # it may open after the port
+                return []
             connection.sendall(b"show stat -1 4 -1\n")
             rows = csv.DictReader(read_to_end(connection).decode().splitlines())
         return [row["check_status"].removeprefix("* ") for row in rows]
