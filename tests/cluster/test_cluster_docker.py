@@ -69,10 +69,16 @@ def engine(world, gateway, runtimes):
 
 @pytest.fixture
 def docker(engine, gateway):
+    def links():
+        return OUTSIDE.run("ip", "-o", "link", "show", "type", "veth").stdout.count("master ")
+
+    before = links()
     yield engine
     engine.remove_containers()
     wait_for(lambda: engine.tasks() == [], "containerd to have no task left", 60)
     wait_for(lambda: sandboxes(gateway) == [], "the sandboxes' removal")
+    wait_for(lambda: links() <= before, "the removal of the containers' links", 60)
+    wait_for(lambda: gateway.interposers == [], "the interposers' removal", 60)
 
 
 @pytest.fixture

@@ -24,6 +24,7 @@ service)
     ((${#arguments[@]} > 0)) || arguments=(
         tests/system/network/test_{dns,connections,http,tunnels}.py
         tests/system/attach/test_{yard,tap,in_place,pod_network}.py
+        tests/system/attach/gvisor.py
         tests/system/host/test_confinement.py
         tests/system/sandbox/test_process_isolation.py
         # Skip two of the four attach modes to save time, and the clients that the host lacks.
