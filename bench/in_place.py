@@ -18,7 +18,7 @@ STARTS_PER_NETWORK = 200  # the addresses of one subnet
 
 def describe(title: str, seconds: list[float]) -> str:
     percentiles = [1000 * each for each in statistics.quantiles(seconds, n=100, method="inclusive")]
-    return f"{title:44}median {percentiles[49]:.1f}, 99th percentile {percentiles[98]:.1f}"
+    return f"{title:46}median {percentiles[49]:.1f}, 99th percentile {percentiles[98]:.1f}"
 
 
 def measure_starts(gateway: Gateway, rounds: int) -> Iterator[str]:

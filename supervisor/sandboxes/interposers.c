@@ -115,7 +115,7 @@ int interposers_claim(struct interposer_table *table, int namespace, bool may_cr
         return FAIL(error, -ENOLINK, "the sandbox's link is gone");
     if (status == 0 && !entry)
         status = add_entry(table, cookie, true, &entry);
-    if (status < 0)
+    if (!entry)
         return FAIL_CAUSE(error, status, "cannot make a network namespace for the sandbox's links");
     if (entry->is_claimed)
         return FAIL(error, -EINVAL, "that namespace is attached already");
