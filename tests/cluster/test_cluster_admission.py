@@ -8,6 +8,7 @@ import pytest
 
 from lab.cluster import NODE, Pod, eventually, pod_manifest
 from lab.cluster_images import GNUTLS, WORKLOAD, gnutls_archive
+from lab.world import HOST
 
 SECRET = "the-real-value"
 AGENT = {
@@ -162,11 +163,17 @@ def test_a_gateways_account_can_change_only_its_own_pod(cluster, chart):
     other = cluster.get("-n", "postern", "pods", "-l", "app.kubernetes.io/component=admission")
     bound = ["--bound-object-kind=Pod", f"--bound-object-name={own}"]
     token = cluster.kubectl("create", "token", "-n", "postern", "postern", *bound).strip()
-    kubectl = ["kubectl", f"--token={token}", "-n", "postern", "patch", "pod", "--dry-run=server"]
-    label = json.dumps({"metadata": {"labels": {"a": "b"}}})
-    assert cluster.run(*kubectl, own, "-p", label).returncode == 0
-    done = cluster.run(*kubectl, other["items"][0]["metadata"]["name"], "-p", label)
-    assert "only the metadata of its own pod" in done.stderr
+
+    def add_label(pod):
+        url = f"https://{HOST}:6443/api/v1/namespaces/postern/pods/{pod}?dryRun=All"
+        flags = ["--cacert", cluster.certificate, "--oauth2-bearer", token, "-X", "PATCH"]
+        flags += ["-H", "Content-Type: application/merge-patch+json"]
+        patch = json.dumps({"metadata": {"labels": {"a": "b"}}})
+        return json.loads(cluster.run_ok("curl", *flags, "-d", patch, url))
+
+    assert add_label(own)["metadata"]["labels"]["a"] == "b"
+    refusal = add_label(other["items"][0]["metadata"]["name"])
+    assert "only the metadata of its own pod" in refusal["message"]
 
 
 def test_a_changed_policy_reaches_a_running_pod_with_no_roll(chart, agent):

@@ -13,6 +13,7 @@ from lab.paths import ROOT
 IN_THE_LAB = {
     "registry.example/agent": WORKLOAD,
     "registry.example": "oci.test",
+    "agents-a": "agents-guide",
     "example.com": "ok.test",
     "other.example": "bad.test",
     "build/image/postern.tar": str(ARCHIVE),
@@ -32,4 +33,4 @@ def test_the_guides_commands_install_the_chart_and_govern_a_pod(world, cluster, 
     with ImageRegistry(world, tmp_path / "registry", is_plain=True):
         output = cluster.run_ok("bash", "-ec", commands, cwd=tmp_path)
     assert re.search(r"hello from ok.test .*\nrefused\n", output)
-    assert re.search(r"agents-a/job-\S+ +dns +deny +bad.test ", output)
+    assert re.search(r"agents-guide/job-\S+ +dns +deny +bad.test ", output)

@@ -60,8 +60,9 @@ def gnutls_archive() -> Path:
         method = Path("/usr/lib/apt/methods/https")
         for file in {method, *libraries_of([method]), *Path("/usr/share/dpkg").glob("*table")}:
             copy_in(root, file)
-        for name in ("etc/apt/apt.conf.d", "tmp"):
+        for name in ("etc/apt/apt.conf.d", "var/lib/dpkg", "tmp"):
             (root / name).mkdir(parents=True)
+        (root / "var/lib/dpkg/status").touch()
         (root / "usr/bin/sh").symlink_to("busybox")
         settings = {"Cmd": ["busybox", "sleep", "86400"], "Env": ["PATH=/usr/bin"]}
         write_archive(root, GNUTLS, settings, SCRATCH / "gnutls.tar")
