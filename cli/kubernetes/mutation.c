@@ -148,6 +148,24 @@ static void prepare_containers(const struct pod_mutation *mutation, const struct
     }
 }
 
+/*
+ * A pod's needs are the greater of its init containers' and its containers'. With the first
+ * container's resources, the init container changes neither those nor the pod's QoS class.
+ */
+static void copy_resources(const json_t *container, json_t *init_container)
+{
+    static const char *const kinds[] = {"requests", "limits"};
+    const json_t *from = json_object_get(container, "resources");
+    json_t *to = ensure_member(init_container, "resources", json_object());
+
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+        const json_t *amounts = json_object_get(from, kinds[i]);
+        json_object_set_new(to, kinds[i],
+                            json_pack("{sO* sO*}", "cpu", json_object_get(amounts, "cpu"), "memory",
+                                      json_object_get(amounts, "memory")));
+    }
+}
+
 static bool contains(const json_t *array, const json_t *wanted)
 {
     for (size_t i = 0; i < json_array_size(array); i++)
@@ -209,6 +227,8 @@ json_t *mutation_apply(const struct pod_mutation *mutation, json_t *pod)
 
     copy_labels(json_object_get(metadata, "labels"), annotations);
     put_first(init_containers, json_object_get(mutation->additions, "initContainer"));
+    copy_resources(json_array_get(json_object_get(spec, "containers"), 0),
+                   json_array_get(init_containers, 0));
     put_first(ensure_member(spec, "volumes", json_array()),
               json_object_get(mutation->additions, "volume"));
     prepare_containers(mutation, &seed, init_containers);

@@ -91,6 +91,10 @@ def test_the_clients_that_use_gnutls_trust_the_gateway(cluster):
         assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_the_bundle_has_the_public_roots_too(agent):
+    assert agent.run("cat $SSL_CERT_FILE").stdout.count("BEGIN CERTIFICATE") > 100
+
+
 def test_the_browsers_policies_name_the_ca(chart, agent):
     authority = ssl.PEM_cert_to_DER_cert(chart.postern("ca", "show"))
     chromium = json.loads(agent.run("cat /etc/chromium/policies/managed/postern.json").stdout)
@@ -118,6 +122,15 @@ def test_a_restricted_pod_keeps_its_own_settings_and_init_containers(cluster):
     ).wait_until_ready()
     java = "own -Djavax.net.ssl.trustStore=/etc/postern/truststore.jks"
     assert pod.run('echo "$A $JAVA_TOOL_OPTIONS"').stdout == f"b {java}\n"
+
+
+def test_a_pod_keeps_its_class_of_service(cluster):
+    limits = {"resources": {"limits": {"cpu": "50m", "memory": "32Mi"}}}
+    pod = cluster.add_pod("agents-a", "small", container=limits).wait_until_ready()
+    assert pod.get()["status"]["qosClass"] == "Guaranteed"
+    assert (
+        json.loads(try_to_create(cluster, "agents-a").stdout)["status"]["qosClass"] == "BestEffort"
+    )
 
 
 def test_a_copy_of_an_admitted_pod_is_not_changed_again(cluster):

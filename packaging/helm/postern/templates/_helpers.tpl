@@ -74,9 +74,6 @@ initContainer:
   command: [{{ include "postern.program" . }}, trust, /etc/postern]
   terminationMessagePolicy: FallbackToLogsOnError
   securityContext: {{- include "postern.unprivileged" . | nindent 4 }}
-  resources:
-    requests: {cpu: 100m, memory: 64Mi}
-    limits: {cpu: 100m, memory: 64Mi}
   volumeMounts: [{name: postern-trust, mountPath: /etc/postern}]
 volume: {name: postern-trust, emptyDir: {}}
 volumeMount: {name: postern-trust, mountPath: /etc/postern, readOnly: true}
