@@ -157,10 +157,13 @@ def test_rolls_under_traffic_fail_no_request_and_keep_a_stream(cluster, chart, o
         origin.events.put(f"data: {text}\n\n".encode())
         eventually(lambda: text in read("stream"), "an event of the stream")
 
+    # The DaemonSet's own status counts a node as updated only once its old pods have drained.
     def has_rolled():
         origin.events.put(b": the origin ends a stream that is idle\n\n")
-        status = ["kubectl", "rollout", "status", "-n", "postern", "daemonset/postern"]
-        return "successfully" in cluster.run(*status, "--watch=false").stdout
+        pods = [
+            each for each in chart.gateway_pods() if "deletionTimestamp" not in each["metadata"]
+        ]
+        return len(pods) == 1 and is_ready(pods[0]) and pods[0]["metadata"]["name"] not in seen
 
     pass_event("before")
     seen = {chart.gateway_pods()[0]["metadata"]["name"]}
