@@ -424,8 +424,10 @@ def test_detach_leaves_the_namespace_closed_unless_released(gateway, container):
 
 def test_a_namespace_with_no_link_has_none_after_its_release(gateway):
     namespace = gateway.new_namespace()
-    gateway.cli_ok("detach", "--release", attach(gateway, namespace)["name"])
-    assert len(json.loads(namespace.run("ip", "-j", "link").stdout)) == 1
+    name = attach(gateway, namespace)["name"]
+    assert "postern0" in namespace.run("ip", "link").stdout
+    gateway.cli_ok("detach", "--release", name)
+    assert "postern0" not in namespace.run("ip", "link").stdout
     assert "169.254" not in namespace.run("ip", "route", "show", "table", "all").stdout
 
 
