@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/runtime/oci_json.h"
+#include "cli/sandbox/oci_json.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/files/path.h"

@@ -11,10 +11,10 @@
 #include "cli/api/secrets.h"
 #include "cli/base/local_config.h"
 #include "cli/runtime/engine_network.h"
-#include "cli/runtime/oci_json.h"
 #include "cli/runtime/trust_files.h"
 #include "cli/runtime/variables.h"
 #include "cli/sandbox/container.h"
+#include "cli/sandbox/oci_json.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
@@ -129,6 +129,9 @@ int container_prepare_create(struct runtime_arguments *arguments, struct error *
     if (status == 0)
         status = bundle_begin_changes(&bundle, error);
     if (status == 0)
+        status = container_check_capabilities(
+            bundle.config, json_object_get(bundle.config, "process"), arguments->program, error);
+    if (status == 0)
         status = engine_network_prepare(&bundle, config_gateway_address(&settings->config), error);
     if (status == 0)
         status = trust_files_mount(&bundle, json_text(ca, "ca_bundle"), error);
@@ -211,6 +214,8 @@ int container_prepare_exec(struct runtime_arguments *arguments, struct error *er
         status = FAIL(error, -EINVAL, "the container is not attached until it starts");
     if (status == 0)
         status = bundle_read_json(AT_FDCWD, path, &process, error);
+    if (status == 0)
+        status = container_check_capabilities(bundle.config, process, arguments->program, error);
     if (status == 0)
         status = variables_add_to_exec(&bundle, process, error);
     return status < 0 ? status : bundle_write_json(AT_FDCWD, path, process, error);

@@ -1,11 +1,13 @@
 #include "cli/sandbox/container.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "cli/render/output.h"
 #include "cli/sandbox/launch.h"
 #include "lib/base/digest.h"
 #include "lib/base/text.h"
+#include "lib/files/path.h"
 
 enum {
     ENGINE_ID_SIZE = 64,
@@ -35,6 +37,56 @@ struct container_namespace_path container_namespace(const json_t *state)
 
     TEXT_FORMAT(path.text, "/proc/%" PRIu64 "/ns/net", json_count(state, "pid"));
     return path;
+}
+
+static bool is_other_user_namespace(const char *path)
+{
+    struct stat own, other;
+    return stat("/proc/self/ns/user", &own) == 0 && stat(path, &other) == 0 &&
+           own.st_ino != other.st_ino;
+}
+
+static bool has_user_namespace(const json_t *config)
+{
+    const json_t *each;
+    size_t i;
+
+    json_array_foreach(json_object_get(json_object_get(config, "linux"), "namespaces"), i, each)
+        if (strcmp(json_text(each, "type"), "user") == 0)
+            return !json_text(each, "path")[0] || is_other_user_namespace(json_text(each, "path"));
+    return false;
+}
+
+/* Every set counts, because a set-user-ID program gains the whole bounding set. */
+static bool has_capability(const json_t *process, const char *capability)
+{
+    json_t *set, *item;
+    const char *name;
+    size_t i;
+
+    json_object_foreach(json_object_get(process, "capabilities"), name, set)
+        json_array_foreach(set, i, item)
+            if (slice_is_nocase(json_slice(item), capability))
+                return true;
+    return false;
+}
+
+/* Either lets a process make a link on top of one in another namespace. gVisor's are its own. */
+int container_check_capabilities(const json_t *config, const json_t *process, const char *runtime,
+                                 struct error *error)
+{
+    static const char *const refused[] = {"CAP_NET_ADMIN", "CAP_SYS_ADMIN"};
+
+    if (has_user_namespace(config) || slice_is(path_last(slice_of(runtime)), "runsc"))
+        return 0;
+    for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
+        if (has_capability(process, refused[i]))
+            return FAIL(error, -EINVAL,
+                        "with %s in the host's user namespace, the container could get round the "
+                        "gateway; drop that capability and --privileged, or use a user namespace "
+                        "or gVisor",
+                        refused[i]);
+    return 0;
 }
 
 int container_attach(struct invocation *invocation, const json_t *state, json_t *request,

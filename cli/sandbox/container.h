@@ -13,6 +13,13 @@ struct container_namespace_path {
 struct container_namespace_path container_namespace(const json_t *state);
 
 /*
+ * Fails if `process`, in a container with this OCI config, could get round the interposer.
+ * `runtime` is the path of the program that runs the container.
+ */
+MUST_CHECK int container_check_capabilities(const json_t *config, const json_t *process,
+                                            const char *runtime, struct error *error);
+
+/*
  * Adds the name and the namespace to `request`, and attaches in place. The sandbox replaces that of
  * the container's last start. The caller owns `*sandbox`.
  */

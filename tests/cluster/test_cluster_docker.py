@@ -249,6 +249,9 @@ def test_a_container_that_cannot_be_governed_does_not_start(docker):
     for flags, cause in [
         (["--runtime=unknown"], "did you mean 'github'"),
         (["--runtime=no-secret"], "UNSET_KEY"),
+        (["--runtime=governed", "--cap-add=NET_ADMIN"], "CAP_NET_ADMIN"),
+        (["--runtime=governed", "--cap-add=SYS_ADMIN"], "CAP_SYS_ADMIN"),
+        (["--runtime=governed", "--privileged"], "CAP_NET_ADMIN"),
         (["--runtime=governed", "--network=host"], "a network namespace of its own"),
         (["--runtime=governed", f"--network=container:{other}"], "a network namespace of its own"),
     ]:
@@ -270,7 +273,7 @@ def test_with_the_gateway_down_nothing_starts_or_leaves(docker, gateway, nothing
 
 
 def test_gvisor_on_the_kernels_network_stack_is_governed(docker, nothing_reaches_bad):
-    container = start(docker, "--runtime=gvisor", "--network=first")
+    container = start(docker, "--runtime=gvisor", "--network=first", "--cap-add=NET_ADMIN")
     assert "gVisor" in docker.cli_ok("exec", container, "dmesg")
     fetch = f"curl -fsS https://ok.test bad.test {BAD}; echo done"
     assert docker.cli_ok("exec", container, "sh", "-c", fetch) == GOVERNED

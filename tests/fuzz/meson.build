@@ -25,7 +25,7 @@ fuzz_targets = {
   'log': 'lib',
   'manifest': 'lib',
   'oci': 'postern-pkgcache',
-  'oci_config': 'postern-runtime',
+  'oci_config': 'postern',
   'npm_audit': 'postern-pkgcache',
   'npm_pypi': 'postern-pkgcache',
   'nuget': 'postern-pkgcache',

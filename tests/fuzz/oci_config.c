@@ -1,5 +1,5 @@
 /* An OCI config that is written and read again has the same value. */
-#include "cli/runtime/oci_json.h"
+#include "cli/sandbox/oci_json.h"
 #include "tests/fuzz/fuzz.h"
 
 static void fuzz_one(struct slice input)

@@ -15,7 +15,6 @@ from lab.paths import SCRATCH
 from lab.podman import isolate_host_paths
 
 CRUN = ["--runtime=crun", "--cgroup-manager=disabled"]
-CAPABILITIES = ["CAP_NET_ADMIN", "CAP_NET_RAW"]
 
 
 class Container:
@@ -39,7 +38,9 @@ class Container:
                 "env": ["PATH=/bin"],
                 "cwd": "/",
                 "user": {"uid": 0, "gid": 0},
-                "capabilities": dict.fromkeys(["bounding", "effective", "permitted"], CAPABILITIES),
+                "capabilities": {
+                    kind: ["CAP_NET_RAW"] for kind in ("bounding", "effective", "permitted")
+                },
             },
             "mounts": [
                 {"destination": "/proc", "type": "proc", "source": "proc"},

@@ -2,13 +2,17 @@
  * `postern hook`, an OCI hook. It attaches a container in place at createRuntime, and detaches the
  * container at poststop.
  */
+#include <fcntl.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "cli/api/request_body.h"
 #include "cli/api/secrets.h"
 #include "cli/commands/commands.h"
 #include "cli/sandbox/container.h"
+#include "cli/sandbox/oci_json.h"
 #include "lib/base/file.h"
+#include "lib/base/text.h"
 
 #define STATE_MAX (4 * MIB)
 
@@ -18,6 +22,21 @@ static json_t *read_state(void)
     int status = fd_read_all(STDIN_FILENO, &text);
 
     return status < 0 ? NULL : json_parse(buffer_slice(&text), NULL);
+}
+
+/* The runtime is this process's parent. */
+static int check_capabilities(const json_t *state, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(OCI_JSON_MAX);
+    CLEANUP(json_release) json_t *config = NULL;
+    char path[PATH_MAX], runtime[PATH_MAX] = "";
+
+    TEXT_FORMAT(path, "%s/config.json", json_text(state, "bundle"));
+    if (file_read(AT_FDCWD, path, &text) < 0 || !(config = oci_json_parse(buffer_slice(&text))))
+        return FAIL(error, -EINVAL, "cannot read the container's capabilities in %s", path);
+    TEXT_FORMAT(path, "/proc/%d/exe", getppid());
+    ignore_result((int)readlink(path, runtime, sizeof(runtime) - 1));
+    return container_check_capabilities(config, json_object_get(config, "process"), runtime, error);
 }
 
 int command_hook(struct invocation *invocation, struct error *error)
@@ -34,7 +53,9 @@ int command_hook(struct invocation *invocation, struct error *error)
         return container_detach(invocation, state, error);
 
     CLEANUP(json_release) json_t *request = NULL, *secrets = NULL, *sandbox = NULL;
-    int status = body_build_sandbox(invocation, "oci", &request, error);
+    int status = check_capabilities(state, error);
+    if (status == 0)
+        status = body_build_sandbox(invocation, "oci", &request, error);
     if (status == 0)
         status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
     return status < 0 ? status

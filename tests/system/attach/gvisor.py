@@ -17,6 +17,8 @@ FETCH = f"wget -qO- ok.test; wget -qO- bad.test; wget -qO- {BAD}; echo done"
 @pytest.fixture
 def container(gateway):
     created = Container(gateway, f"{FETCH}; httpd -f -h /www", *RUNSC, "--allow=ok.test")
+    for capabilities in created.config["process"]["capabilities"].values():
+        capabilities += ["CAP_NET_ADMIN", "CAP_SYS_ADMIN", "CAP_NET_BIND_SERVICE"]
     (created.root / "www").mkdir()
     (created.root / "www/index.html").write_text("inbound")
     yield created

@@ -99,6 +99,15 @@ def test_cni_args_choose_a_named_policy(podman):
     assert done.stdout == "" and "not a path" in done.stderr
 
 
+def test_the_hook_refuses_a_container_that_could_get_round_the_interposer(gateway, podman):
+    for capability in ("NET_ADMIN", "SYS_ADMIN"):
+        flags = ["--rm", "--network=open", f"--cap-add={capability}"]
+        assert podman.run("echo started", *flags).stdout == "started\n"
+        done = podman.run("echo started", *flags, "--annotation=postern=1")
+        assert done.returncode != 0 and done.stdout == ""
+        assert sandboxes(gateway) == []
+
+
 def test_with_the_gateway_down_no_container_starts(gateway, podman):
     gateway.stop()
     try:

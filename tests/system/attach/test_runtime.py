@@ -226,6 +226,26 @@ def test_a_bad_container_is_not_created_and_the_engine_gets_the_cause(
     assert words in container.last_error() and "started" not in container.output()
 
 
+@pytest.mark.parametrize("capability", ["CAP_NET_ADMIN", "CAP_SYS_ADMIN"])
+def test_an_administrators_capability_needs_a_user_namespace(make_container, capability):
+    running, refused, joined, mapped = (
+        make_container(script, "--allow=ok.test") for script in ("sleep 100", FETCH, FETCH, FETCH)
+    )
+    running.start()
+    for container in (running, refused, joined, mapped):
+        container.config["process"]["capabilities"]["bounding"].append(capability)
+    assert running.exec("echo started").stdout == "" and capability in running.last_error()
+    assert not refused.create() and capability in refused.last_error()
+    joined.config["linux"]["namespaces"].append({"type": "user", "path": "/proc/1/ns/user"})
+    assert not joined.create() and capability in joined.last_error()
+
+    identity = [{"containerID": 0, "hostID": 0, "size": 65536}]
+    mapped.config["linux"] |= {"uidMappings": identity, "gidMappings": identity}
+    mapped.config["linux"]["namespaces"].append({"type": "user"})
+    del mapped.config["mounts"][0]  # /proc, which a user namespace may not mount on every host
+    assert mapped.create(), mapped.output()
+
+
 def test_nothing_runs_in_a_container_that_is_not_attached(make_gateway, make_container):
     gateway = make_gateway().start()
     container, later = (make_container("echo started", gateway=gateway) for _ in range(2))

@@ -1,4 +1,4 @@
-#include "cli/runtime/oci_json.h"
+#include "cli/sandbox/oci_json.h"
 
 #include "lib/base/text.h"
 
