@@ -56,6 +56,11 @@ class Chart:
             raise RuntimeError(done.stderr)
         self.wait_for_rollout()
         eventually(self._has_only_ready_pods, "the replaced pods to exit")
+        address = self.cluster.get("-n", NAMESPACE, "service/postern-admission")["spec"][
+            "clusterIP"
+        ]
+        probe = ["curl", "--insecure", "--fail", "--max-time", "5", f"https://{address}/healthz"]
+        eventually(lambda: self.cluster.run(*probe).returncode == 0, "kube-proxy's rules")
         return self
 
     def wait_for_rollout(self) -> None:
