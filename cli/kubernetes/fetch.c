@@ -4,7 +4,7 @@
 
 #define FETCH_TIMEOUT_MS 5000L
 
-static size_t receive(char *data, size_t size, size_t count, void *owner)
+static size_t receive(const char *data, size_t size, size_t count, void *owner)
 {
     struct buffer *response = owner;
 
