@@ -3,9 +3,10 @@ data = get_option('datadir')
 configure_file(
   input: 'postern.service.in',
   output: 'postern.service',
-  configuration: {'bindir': prefix / get_option('bindir')},
+  configuration: {'bindir': prefix / get_option('bindir'), 'libexecdir': prefix / libexec},
   install_dir: get_option('unitdir'),
 )
+install_data('postern-reload', install_dir: libexec, install_mode: 'rwxr-xr-x')
 install_data('postern.sysusers', rename: 'postern.conf', install_dir: 'lib/sysusers.d')
 
 install_data('completions/postern.bash', rename: 'postern', install_dir: data / 'bash-completion/completions')

@@ -1,8 +1,9 @@
 /*
  * `postern serve`, `postern doctor` and the commands that only read start this program as:
  *
- *     postern-supervisor STATE_DIR CONFIG_OR_EMPTY
- * stay|take-over|exit-when-idle|rehearse|read|read-cache
+ *     postern-supervisor STATE_DIR CONFIG_OR_EMPTY MODE
+ *
+ * So does the service's reload. MODE is "stay", or one of the words below.
  */
 #include <errno.h>
 #include <limits.h>
@@ -18,6 +19,8 @@ static enum supervisor_mode parse_mode(const char *word)
         return SUPERVISOR_SERVE_UNTIL_IDLE;
     if (strcmp(word, "take-over") == 0)
         return SUPERVISOR_TAKE_OVER;
+    if (strcmp(word, "check-take-over") == 0)
+        return SUPERVISOR_CHECK_TAKE_OVER;
     if (strcmp(word, "rehearse") == 0)
         return SUPERVISOR_SELF_TEST;
     if (strcmp(word, "read") == 0)

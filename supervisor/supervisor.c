@@ -789,6 +789,18 @@ static int run_gateway(struct supervisor *supervisor, const char *state_path, bo
     return supervisor->exit_status;
 }
 
+static int check_take_over(struct supervisor *supervisor, const char *state_path)
+{
+    const struct config *config = config_of(supervisor);
+    struct error error;
+
+    if (state_open(&supervisor->state, state_path, config, &error) == 0 &&
+        inheritance_request(&supervisor->inheritance, &supervisor->state, config, &error) == 0)
+        return EXIT_SUCCESS;
+    log_line("%s", error.text);
+    return supervisor->inheritance.needs_restart ? SUPERVISOR_EXIT_NEEDS_RESTART : EXIT_FAILURE;
+}
+
 /* `role` is the worker that runs beside control. */
 static int run_read_only(struct supervisor *supervisor, const char *state_path, enum role role)
 {
@@ -830,6 +842,8 @@ int supervisor_run(enum supervisor_mode mode, const char *state_path, const char
     }
     connect_subsystems(&supervisor);
     supervisor.descriptors.exit_when_idle = mode == SUPERVISOR_SERVE_UNTIL_IDLE;
+    if (mode == SUPERVISOR_CHECK_TAKE_OVER)
+        return check_take_over(&supervisor, state_path);
     if (mode == SUPERVISOR_READ_LOG)
         return run_read_only(&supervisor, state_path, ROLE_READER);
     if (mode == SUPERVISOR_READ_CACHE)

@@ -19,7 +19,8 @@ enum supervisor_mode {
     SUPERVISOR_SERVE,
     SUPERVISOR_SERVE_UNTIL_IDLE,
     SUPERVISOR_TAKE_OVER,
-    SUPERVISOR_SELF_TEST, /* see self_test.h */
+    SUPERVISOR_CHECK_TAKE_OVER, /* only exits with the status that says if a restart is needed */
+    SUPERVISOR_SELF_TEST,       /* see self_test.h */
     /*
      * A read-only gateway, for a command such as `postern log` that finds no gateway running. It
      * runs control, and either the reader or pkgcache. It takes no lock, serves only the unnamed

@@ -11,9 +11,12 @@ from pathlib import Path
 
 import pytest
 
+from lab import wire
 from lab.netns import wait_for
+from lab.processes import is_alive
 from lab.sandbox import Sandbox
-from lab.world import PUBLIC_RANGES, RESOLVER, World
+from lab.servers import ScriptedServer
+from lab.world import ADDRESSES, PUBLIC_RANGES, RESOLVER, World
 
 CONFIG = Path("/etc/postern/postern.yaml")
 SETTINGS = {"dns": {"upstreams": [RESOLVER]}, "network": {"public_ranges": PUBLIC_RANGES}}
@@ -90,9 +93,19 @@ def stop_for_a_while():
     run("systemctl", "start", "postern")
 
 
+def upgrade():
+    run("dpkg", "--install", "/lab/postern.deb")
+
+
+def upgrade_from_a_release_with_no_take_over():
+    Path("/var/lib/postern/take-over.sock").unlink()
+    upgrade()
+
+
 DISRUPTIONS = {
     "restart": lambda: run("systemctl", "restart", "postern"),
-    "upgrade": lambda: run("dpkg", "--install", "/lab/postern.deb"),
+    "upgrade": upgrade,
+    "old_upgrade": upgrade_from_a_release_with_no_take_over,
     "crash": crash,
     "stop": stop_for_a_while,
 }
@@ -109,6 +122,38 @@ def test_sandboxes_survive_a_service_restart_upgrade_crash_or_stop(attached, lau
     output = run("postern", "exec", launched, "--", "sh", "-c", script)
     assert output.startswith("still here\n1\nhello from")
     run("postern", "log", "verify")
+
+
+def test_an_upgrade_keeps_connections_and_a_failed_one_keeps_the_old_gateway(world, attached):
+    def show(name):
+        return run("systemctl", "show", "--value", "-p", name, "postern")
+
+    def echo_however_long_it_takes(connection):
+        connection.settimeout(None)
+        wire.echo(connection)
+
+    run("postern", "allow", attached.id, "raw.test:7000")
+    before, restarts = main_pid(), show("NRestarts")
+    with (
+        ScriptedServer(world, ADDRESSES["raw.test"], 7000, echo_however_long_it_takes),
+        attached.connect("raw.test", 7000) as held,
+    ):
+        assert wire.is_echoed(held)
+        CONFIG.write_text("wrokers: 2")
+        upgrade()
+        assert main_pid() == before and wire.is_echoed(held)
+        CONFIG.write_text(json.dumps(SETTINGS))
+        upgrade()
+        upgrade()
+        assert main_pid() not in (0, before) and wire.is_echoed(held)
+    wait_for(lambda: not is_alive(before), "the old gateway to drain", 60)
+    fed = show("WatchdogTimestampMonotonic")
+    wait_for(lambda: show("WatchdogTimestampMonotonic") != fed, "the watchdog to be fed", 30)
+    assert (show("ActiveState"), show("NRestarts")) == ("active\n", restarts)
+    last = main_pid()
+    run("systemctl", "stop", "postern")
+    assert not is_alive(last)
+    run("systemctl", "start", "postern")
 
 
 @pytest.mark.parametrize("may_lock", [False, True])

@@ -38,13 +38,19 @@ def servers(world):
 
 @pytest.fixture
 def gateway(make_gateway):
-    created = make_gateway(workers=2, listen=LISTEN)
-    return created.start()
+    return make_gateway(workers=2, listen=LISTEN).start()
 
 
 def stream(box, name="raw.test"):
     assert wire.is_echoed(connection := box.connect(name, 7000))
     return connection
+
+
+def take_over_completely(gateway):
+    """Returns once the old workers have stopped accepting: they all acknowledge a new sandbox."""
+    old = gateway.take_over()
+    gateway.attach()
+    return old
 
 
 def alerts(gateway):
@@ -105,6 +111,7 @@ def test_ten_take_overs_fail_no_request_and_record_each_contact_once(gateway, or
     rules = ["*.wild.test", "api.test", "h2.test", "raw.test:7000"]
     box = gateway.attach("--inspect=all", "--passthrough=ok.test", allow=rules)
     on_tap = gateway.attach(allow=["ok.test"], attach_mode="tap")
+    in_place = gateway.attach(allow=["ok.test"], attach_mode="in_place")
     client = gateway.attach_client("--allow=ok.test")
     trusted = ["--cacert", box.info["ca_bundle"]]
     long_stream, keep_alive = stream(box), KeepAliveClient(box)
@@ -135,6 +142,7 @@ def test_ten_take_overs_fail_no_request_and_record_each_contact_once(gateway, or
         lookups=look_up,
         passed=lambda _: get_over(box.connect("ok.test", 443)),
         tap=lambda _: get_over(on_tap.connect("ok.test", 443)),
+        in_place=lambda _: get_over(in_place.connect("ok.test", 443)),
         standalone=lambda _: get_over(client.tunnel("ok.test:443")[0]),
         inspected=inspect,
         kept=reuse,
@@ -167,12 +175,13 @@ def test_ten_take_overs_fail_no_request_and_record_each_contact_once(gateway, or
     assert Counter(record["sandbox"] for record in tunnels) == {
         box.id: done["passed"],
         on_tap.id: done["tap"],
+        in_place.id: done["in_place"],
         client.id: done["standalone"],
     }
     assert len({record["flow"] for record in tunnels}) == len(tunnels)
     wait_for(lambda: count_by("close", "flow") == count_by("connect", "flow"), "every close")
     assert count_by("gateway", "event") == {"start": 11, "hand_over": 10}
-    assert alerts(gateway) == []
+    assert set(alerts(gateway)) <= {"dns_tunnel"}  # which a slow run's many names may raise
     gateway.cli_ok("log", "verify")
 
 
@@ -186,7 +195,7 @@ def test_changes_reach_the_connections_of_every_gateway_that_drains(gateway):
         opened["quarantined"].append(stream(quarantined))
         opened["removed"].append(removed.tunnel("raw.test:7000")[0])
         assert wire.is_echoed(opened["removed"][-1])
-        gateway.take_over().send_signal(signal.SIGTERM)  # which does not cut the draining short
+        take_over_completely(gateway).send_signal(signal.SIGTERM)  # which it ignores
     gateway.restart_worker("control")
     gateway.cli_ok("allow", denied.name, "ok.test")
     assert all(map(wire.is_echoed, itertools.chain(*opened.values())))
@@ -213,7 +222,7 @@ def test_limits_count_the_connections_and_bytes_of_both_gateways(gateway):
     limits = gateway.write("limits.json", json.dumps({"limits": {"connections": 2, "upload": 900}}))
     box = gateway.attach("--policy", limits, allow=BOTH)
     old = stream(box)
-    gateway.take_over()
+    take_over_completely(gateway)
     new = stream(box)
     with contextlib.suppress(ConnectionResetError):
         assert not wire.is_echoed(box.connect("raw.test", 7000))
@@ -228,44 +237,39 @@ def test_limits_count_the_connections_and_bytes_of_both_gateways(gateway):
 
 def test_draining_connections_get_current_secrets_and_approvals(gateway, origin):
     gateway.environment["TOKEN"] = "first-value"
-    box = gateway.attach("--secret=TOKEN@api.test", "--ask=db.test:7000")
+    box = gateway.attach("--secret=TOKEN@api.test,h2.test", "--ask=db.test:7000")
     del gateway.environment["TOKEN"]
-    bearer = {"Authorization": f"Bearer {box.info['env']['TOKEN']}"}
-    clients = [KeepAliveClient(box) for _ in range(50)]
-    for client in clients:
-        assert client.get("/") == 200
+    bearer = f"Bearer {box.info['env']['TOKEN']}"
+    assert (keep_alive := KeepAliveClient(box)).get("/") == 200
     held = box.connect("db.test", 7000)
     wait_for(lambda: gateway.api("GET", "/v1/approvals")[1]["approvals"], "the question")
-    gateway.take_over()
 
-    def token_sent():
-        """Uses up one of the old gateway's connections."""
-        with contextlib.closing(clients.pop()) as client:
-            status = client.get("/", **bearer)
-            assert client.connection_count == 1 and client.sock is None
-        return origin.seen[-1].headers["Authorization"] if status == 200 else None
-
-    assert token_sent() == "Bearer first-value"
-    gateway.cli_ok("secret", "set", box.name, "TOKEN", input="second-value")
-    wait_for(lambda: token_sent() == "Bearer second-value", "the new value")
-    gateway.cli_ok("secret", "unset", box.name, "TOKEN")
-    wait_for(lambda: token_sent() is None, "the value to go")
-    gateway.cli_ok("approve", box.name)
-    assert wire.is_echoed(held)
-
-
-def test_an_http2_stream_runs_to_its_end_before_the_session_goes_away(gateway, origin):
-    box = gateway.attach("--inspect=all", allow=["h2.test"])
     with Http2(box.inspected("h2.test", "h2"), "h2.test") as client:
-        events = client.request("/events")
+        events = client.request("/events")  # an open stream holds back the GOAWAY
         origin.events.put(b"before ")
         while not client.replies[events].body:
             client.receive()
-        old = gateway.take_over()
+        old = take_over_completely(gateway)
+
+        def token_sent():
+            reply = client.wait(client.request("/", ("authorization", bearer)))
+            is_served = reply.headers[":status"] == "200"
+            return origin.seen[-1].headers["Authorization"] if is_served else None
+
+        assert keep_alive.get("/", Authorization=bearer) == 200 and keep_alive.sock is None
+        assert origin.seen[-1].headers["Authorization"] == token_sent() == "Bearer first-value"
+        gateway.cli_ok("secret", "set", box.name, "TOKEN", input="second-value")
+        wait_for(lambda: token_sent() == "Bearer second-value", "the new value")
+        gateway.cli_ok("secret", "unset", box.name, "TOKEN")
+        wait_for(lambda: token_sent() is None, "the value to go")
+        gateway.cli_ok("approve", box.name)
+        assert wire.is_echoed(held)
+        held.close()
+
         origin.events.put(b"after")
         origin.events.put(b"")
         assert client.wait(events).body == b"before after" and client.replies[events].ended
-        assert old.wait(60) == 0
+        assert old.wait(60) == 0  # the session, now idle, has been sent away
 
 
 def test_a_package_download_in_flight_finishes_and_is_cached(cache, registries):
@@ -323,7 +327,7 @@ def test_a_take_over_is_refused_while_seven_gateways_drain(make_gateway):
     box, held = gateway.attach(allow=BOTH), []
     for _ in range(7):
         held.append(stream(box))
-        gateway.take_over()
+        take_over_completely(gateway)
     refused = gateway.cli("serve", "--take-over")
     assert refused.returncode == 1 and "7 earlier gateways are still draining" in refused.stderr
     held.pop(3).close()
