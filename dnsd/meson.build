@@ -5,6 +5,7 @@ programs += {
       'dhcp.c',
       'drops.c',
       'guest_query.c',
+      'kubernetes/pod_search.c',
       'local_names.c',
       'packet.c',
       'query_record.c',

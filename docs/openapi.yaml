@@ -898,6 +898,7 @@ paths:
                 name: {$ref: "#/components/schemas/Name"}
                 role: {enum: [operator, auditor, tenant]}
                 tenant: {$ref: "#/components/schemas/Name"}
+                expires: {type: string, description: "A duration such as 2h, or a time. Default: never."}
       responses:
         "201":
           description: The only answer that holds `token`.
@@ -1058,11 +1059,27 @@ components:
         nonce: {type: string, description: Only a request with the same one gets the same sandbox.}
         netns: {type: string, description: "A namespace's absolute path. With `tap`, the one that holds it."}
         in_place: {type: boolean, description: The namespace keeps its wiring.}
+        trusts_ca: {type: boolean, description: "With `in_place`: the workload has the gateway's CA, so `network.inspect` defaults to `all`."}
+        seed: {type: string, pattern: "^[0-9a-fA-F]{32}$", description: "With `in_place`: fixes the placeholders, for a launcher that needs them before it attaches. Default: random."}
+        pod:
+          type: object
+          description: "With `in_place`: a Kubernetes pod. The config's `kubernetes` section gives its `policy` and `tenant`, and its `name` is NAMESPACE/POD."
+          additionalProperties: false
+          required: [namespace, name]
+          properties:
+            namespace: {type: string}
+            name: {type: string}
+            annotations: {$ref: "#/components/schemas/TextMap"}
         interface: {type: string, default: eth0, description: What to call the link in `netns`.}
         tap: {type: string}
         mac: {type: string, description: "Of a tap's guest. Default: that of its first frame."}
         address: {type: string, description: "In the yard. Default: the one unused for longest."}
         client: {type: boolean, description: A caller of listen.proxy.}
+        expires:
+          type: string
+          description: >
+            When a client is detached: a duration such as 2h, or a time. Default: never, or 24h with
+            listen.token_key_file, under which it must be within 30 days.
         image: {type: string, description: "Default: `default`, or for a process the host's programs."}
         snapshot: {type: string}
         isolation: {enum: [microvm, process]}
@@ -1487,4 +1504,5 @@ components:
         role: {enum: [operator, auditor, tenant]}
         tenant: {type: [string, "null"]}
         created: {type: string, format: date-time}
+        expires: {type: [string, "null"], format: date-time}
         token: {type: string}

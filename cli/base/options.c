@@ -39,6 +39,8 @@ static const struct option_spec {
     [OPTION_SECRET] = {"secret", "VAR@HOST",
                        "your variable goes to HOST[,HOST]; the sandbox has a placeholder", true},
     [OPTION_METHOD] = {"method", "METHOD", "of the request, for a URL; default: GET", false},
+    [OPTION_NAMESPACE] = {"namespace", "NAME", "answer for a pod of this Kubernetes namespace",
+                          false},
     [OPTION_EXPIRES] = {"expires", "WHEN",
                         "a duration such as 1h, or a time such as 2027-01-05T10:00Z", false},
     [OPTION_FORCE] = {"force", NULL, "do it although work is discarded, or sandboxes lose their CA",
@@ -116,6 +118,7 @@ static const struct option_spec {
     [OPTION_ALL] = {"all", NULL, "everything", false},
     [OPTION_EXIT_WHEN_IDLE] = {"exit-when-idle", NULL, "stop when no sandbox or client is left",
                                false},
+    [OPTION_TAKE_OVER] = {"take-over", NULL, "replace the running gateway, with no outage", false},
     [OPTION_JSON] = {"json", NULL, "print JSON", false},
     [OPTION_STATE_DIR] = {"state-dir", "DIR", "or POSTERN_STATE_DIR; default: " STATE_DEFAULT_PATH,
                           false},
@@ -171,11 +174,11 @@ static int find_option(const char *word, option_set allowed, const char **value,
     return FAIL(error, -EINVAL, "unknown flag %s", word);
 }
 
-size_t options_count_global_words(char **words)
+size_t options_count_words(char **words, option_set flags)
 {
     struct error ignored;
     const char *value;
-    int option = words[0] ? find_option(words[0], TAKES_ALWAYS, &value, &ignored) : -EINVAL;
+    int option = words[0] ? find_option(words[0], flags, &value, &ignored) : -EINVAL;
 
     if (option < 0)
         return 0;

@@ -4,7 +4,8 @@
 
 #define ANY_NUMBER (SIZE_MAX - 1)
 #define TAKES_ATTACHMENT                                                                           \
-    (TAKES(NETNS) | TAKES(IN_PLACE) | TAKES(TAP) | TAKES(MAC) | TAKES(CLIENT) | TAKES(ADDRESS))
+    (TAKES(NETNS) | TAKES(IN_PLACE) | TAKES(TAP) | TAKES(MAC) | TAKES(CLIENT) | TAKES(EXPIRES) |   \
+     TAKES(ADDRESS))
 #define TAKES_FILTERS                                                                              \
     (TAKES(SANDBOX) | TAKES(TENANT) | TAKES(LABEL) | TAKES(TYPE) | TAKES(HOST) | TAKES(PACKAGE) |  \
      TAKES(DIGEST) | TAKES(DENIED) | TAKES(SINCE) | TAKES(UNTIL) | TAKES(FOLLOW) |                 \
@@ -42,8 +43,8 @@ const struct cli_command commands[] = {
     {"resume", "NAME", 1, 1, 0, command_resume, "let it go on", START_GATEWAY},
     {"rm", "NAME...", 1, ANY_NUMBER, TAKES(FORCE), command_rm,
      "remove sandboxes; one with work waiting needs --force", START_GATEWAY},
-    {"serve", "", 0, 0, TAKES(EXIT_WHEN_IDLE), command_serve, "run the gateway in the foreground",
-     DO_NOT_START},
+    {"serve", "", 0, 0, TAKES(EXIT_WHEN_IDLE) | TAKES(TAKE_OVER), command_serve,
+     "run the gateway in the foreground", DO_NOT_START},
     {"attach", "", 0, 0, TAKES_POLICY | TAKES_ATTACHMENT, command_attach,
      "put a namespace, a tap or a client behind the gateway", START_GATEWAY},
     {"detach", "NAME...", 1, ANY_NUMBER, TAKES(RELEASE), command_detach,
@@ -63,8 +64,9 @@ const struct cli_command commands[] = {
      "find the mistakes in a policy", DO_NOT_START},
     {"policy show", "POLICY", 1, 1, TAKES_RULES, command_policy_show,
      "print a policy, or a sandbox's, with all that it extends", READ_STATE},
-    {"policy explain", "POLICY HOST:PORT", 2, 2, TAKES_RULES | TAKES(TENANT) | TAKES(METHOD),
-     command_policy_explain, "say which rule decides a connection, or a URL", DO_NOT_START},
+    {"policy explain", "POLICY HOST:PORT", 2, 2,
+     TAKES_RULES | TAKES(TENANT) | TAKES(METHOD) | TAKES(NAMESPACE), command_policy_explain,
+     "say which rule decides a connection, or a URL", DO_NOT_START},
     {"policy ls", "", 0, 0, 0, command_policy_ls, "list the shipped and site policies",
      DO_NOT_START},
     {"policy set", "NAME POLICY", 2, 2, TAKES_RULES, command_policy_set,
@@ -80,8 +82,8 @@ const struct cli_command commands[] = {
     {"ca show", "", 0, 0, 0, command_ca_show, "print the certificate that sandboxes trust",
      READ_STATE},
     {"ca rotate", "", 0, 0, TAKES(FORCE), command_ca_rotate, "make a new CA", START_GATEWAY},
-    {"token create", "", 0, 0, TAKES(NAME) | TAKES(ROLE) | TAKES(TENANT), command_token_create,
-     "make a token for the API on TCP", START_GATEWAY},
+    {"token create", "", 0, 0, TAKES(NAME) | TAKES(ROLE) | TAKES(TENANT) | TAKES(EXPIRES),
+     command_token_create, "make a token for the API on TCP", START_GATEWAY},
     {"token ls", "", 0, 0, 0, command_token_ls, "list the tokens", READ_STATE},
     {"token revoke", "ID|NAME", 1, 1, 0, command_token_revoke, "end a token, and its connections",
      START_GATEWAY},

@@ -1,5 +1,6 @@
 #include "control/sandbox/report.h"
 
+#include "control/sandbox/pod.h"
 #include "lib/base/file.h"
 #include "lib/policy/environment.h"
 #include "lib/tls/trust.h"
@@ -18,9 +19,11 @@ static const char *enforcement_of(const struct sandbox *sandbox)
 static json_t *labels_of(const struct sandbox *sandbox)
 {
     CLEANUP(json_release) json_t *settings = json_loads(sandbox->settings, 0, NULL);
-    json_t *labels = json_object_get(settings, "labels");
+    json_t *labels = json_object();
 
-    return json_is_object(labels) ? json_incref(labels) : json_object();
+    json_object_update(labels, json_object_get(settings, "labels"));
+    pod_add_labels(settings, labels);
+    return labels;
 }
 
 static void record_add_labels(struct record *record, const struct sandbox *sandbox)
@@ -121,6 +124,8 @@ static void describe_attachment(const struct sandbox *sandbox, json_t *descripti
     if (link->kind == LINK_TAP || link->kind == LINK_NETNS)
         json_object_set_new(description, link->kind == LINK_TAP ? "tap" : "interface",
                             json_string(link->device));
+    if (link->kind == LINK_CLIENT)
+        json_object_set_new(description, "expires", json_time(sandbox->expires_us));
     if (link->kind == LINK_SOURCE)
         json_object_set_new(description, "source",
                             json_string(ip_range_format(&sandbox->range).text));
@@ -140,8 +145,7 @@ const char *sandbox_state_name(const struct sandbox *sandbox)
 static const char *inspection_of(const struct sandbox *sandbox)
 {
     const struct cached_policy *layers[LAYER_COUNT];
-    bool inspects_all =
-        sandbox->link.kind == LINK_VM && sandbox->policy->head.inspection == INSPECTION_UNSET;
+    bool inspects_all = sandbox->trusts_ca && sandbox->policy->head.inspection == INSPECTION_UNSET;
 
     sandbox_find_layers(sandbox, layers);
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++)

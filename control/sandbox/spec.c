@@ -2,9 +2,12 @@
 
 #include "control/base/body.h"
 #include "control/base/id.h"
+#include "control/sandbox/pod.h"
+#include "lib/policy/compile/compile.h"
 
 #define COMMON_MEMBERS "name tenant labels policy nonce"
-#define ATTACHMENT_MEMBERS "address netns interface in_place tap mac client source"
+#define ATTACHMENT_MEMBERS                                                                         \
+    "address netns interface in_place tap mac client expires source trusts_ca seed pod"
 
 enum {
     LABELS_MAX = 32,
@@ -89,6 +92,24 @@ static int read_mac(const json_t *value, uint8_t mac[6], struct error *error)
     return 0;
 }
 
+static int read_seed(const json_t *value, char seed[SEED_DIGITS + 1], struct error *error)
+{
+    uint8_t bytes[SEED_DIGITS / 2];
+
+    if (value && text_from_hex(json_slice(value), bytes, sizeof(bytes)) < 0)
+        return FAIL(error, -EINVAL, "seed must be %d hexadecimal digits", SEED_DIGITS);
+    text_copy(seed, SEED_DIGITS + 1, json_slice(value));
+    return 0;
+}
+
+static int read_trust(const json_t *value, bool *trusts_ca, struct error *error)
+{
+    *trusts_ca = json_is_true(value);
+    return value && !json_is_boolean(value)
+               ? FAIL(error, -EINVAL, "trusts_ca must be true or false")
+               : 0;
+}
+
 /*
  * The first row whose member is in the request decides the kind of link. Besides the common
  * members, the request may then have only that row's companions, and for LINK_VM the launch
@@ -99,12 +120,12 @@ static const struct {
     enum link_kind kind;
 } kinds[] = {
     {"tap", "netns address mac", LINK_TAP},
-    {"in_place", "netns", LINK_IN_PLACE},
+    {"in_place", "netns trusts_ca seed pod", LINK_IN_PLACE},
     {"netns", "address interface", LINK_NETNS},
     {"image", "address", LINK_VM},
     {"snapshot", "address", LINK_VM},
     {"isolation", "address", LINK_VM},
-    {"client", "", LINK_CLIENT},
+    {"client", "expires", LINK_CLIENT},
     {"source", "", LINK_SOURCE},
 };
 
@@ -137,6 +158,23 @@ static int read_kind(const json_t *request, struct link_message *link, struct er
     return 0;
 }
 
+/* Only the operator may attach a namespace, so no tenant's labels can claim a pod's name. */
+static int read_pod(const json_t *request, struct sandbox_spec *spec, struct error *error)
+{
+    const json_t *labels = body_get(request, "labels");
+
+    if (body_get(request, "pod")) {
+        if (pod_read_name(body_get(request, "pod"), spec->pod, error) < 0)
+            return -EINVAL;
+        TEXT_COPY(spec->link.identity.name, slice_of(spec->pod));
+    } else if (body_get(request, "netns") && json_text(labels, LABEL_POD_NAMESPACE)[0] &&
+               json_text(labels, LABEL_POD_NAME)[0]) {
+        TEXT_FORMAT(spec->pod, "%s/%s", json_text(labels, LABEL_POD_NAMESPACE),
+                    json_text(labels, LABEL_POD_NAME));
+    }
+    return 0;
+}
+
 int sandbox_spec_parse(const json_t *request, struct sandbox_spec *spec, struct error *error)
 {
     struct identity *identity = &spec->link.identity;
@@ -156,7 +194,13 @@ int sandbox_spec_parse(const json_t *request, struct sandbox_spec *spec, struct 
     if (status == 0)
         status = read_mac(body_get(request, "mac"), spec->link.mac, error);
     if (status == 0)
+        status = read_seed(body_get(request, "seed"), spec->seed, error);
+    if (status == 0)
+        status = read_trust(body_get(request, "trusts_ca"), &spec->trusts_ca, error);
+    if (status == 0)
         status = read_kind(request, &spec->link, error);
+    if (status == 0)
+        status = read_pod(request, spec, error);
     if (status < 0 || spec->link.kind == LINK_CLIENT)
         return status;
     if (spec->link.kind == LINK_SOURCE)
@@ -168,4 +212,14 @@ int sandbox_spec_parse(const json_t *request, struct sandbox_spec *spec, struct 
     status = launch_spec_parse(&spec->launch, request, error);
     spec->link.isolation = spec->launch.isolation;
     return status;
+}
+
+char *sandbox_spec_serialize(json_t *request)
+{
+    CLEANUP(json_release) json_t *settings = json_copy(request);
+    CLEANUP(free_pointer) char *policy = policy_source_text(json_object_get(request, "policy"));
+    struct digest digest = digest_of(slice_of(policy));
+
+    json_object_set_new(settings, "policy", json_string(digest_format(&digest).text));
+    return json_dumps(settings, JSON_COMPACT | JSON_SORT_KEYS);
 }

@@ -3,7 +3,7 @@
 #include "lib/base/text.h"
 #include "lib/config/values.h"
 
-static int read_name(const struct yaml_node *node, void *target, struct error *error)
+int config_read_name(const struct yaml_node *node, void *target, struct error *error)
 {
     if (node->text.size == 0 || !ascii_is_alphanumeric(node->text.data[0]) ||
         !slice_is_alphanumeric_or(node->text, "._-"))
@@ -23,8 +23,8 @@ static int read_source(const struct yaml_node *node, void *target, struct error 
         {"range", schema_keep_node, .offset = offsetof(struct parsed_source, range)},
         {"policy", config_read_policy_reference,
          .offset = offsetof(struct parsed_source, source.policy)},
-        {"name", read_name, .offset = offsetof(struct parsed_source, source.name)},
-        {"tenant", read_name, .offset = offsetof(struct parsed_source, source.tenant)},
+        {"name", config_read_name, .offset = offsetof(struct parsed_source, source.name)},
+        {"tenant", config_read_name, .offset = offsetof(struct parsed_source, source.tenant)},
         {0},
     };
     struct config *config = target;
@@ -54,6 +54,36 @@ static int read_source(const struct yaml_node *node, void *target, struct error 
 int config_read_sources(const struct yaml_node *node, void *config, struct error *error)
 {
     return schema_read_list(node, read_source, config, error);
+}
+
+int config_read_advertised(const struct yaml_node *node, void *target, struct error *error)
+{
+    struct advertised_proxy *advertised = target;
+    struct slice text = slice_trim(node->text);
+
+    if (slice_strip_prefix_nocase(&text, "https://"))
+        TEXT_COPY(advertised->scheme, SLICE("https"));
+    else if (slice_strip_prefix_nocase(&text, "http://"))
+        TEXT_COPY(advertised->scheme, SLICE("http"));
+    slice_strip_suffix(&text, "/");
+    if (authority_parse(text, &advertised->server) < 0 || advertised->server.port == 0)
+        return FAIL_AT(node, error, "'%s' is not a host and port, like proxy.corp.example:3128",
+                       node->text.data);
+    return 0;
+}
+
+static int read_balancer(const struct yaml_node *node, void *target, struct error *error)
+{
+    struct balancer_ranges *balancers = target;
+
+    if (balancers->count == BALANCERS_MAX)
+        return FAIL_AT(node, error, "more than %d ranges", BALANCERS_MAX);
+    return config_read_range(node, &balancers->all[balancers->count++], error);
+}
+
+int config_read_balancers(const struct yaml_node *node, void *target, struct error *error)
+{
+    return schema_read_list(node, read_balancer, target, error);
 }
 
 static int read_sandbox_count(const struct yaml_node *node, void *target, struct error *error)
@@ -93,7 +123,7 @@ int config_read_tenants(const struct yaml_node *node, void *target, struct error
         struct tenant *tenant = &config->tenants.all[config->tenants.count++];
         tenant->quota =
             (struct quota){SANDBOXES_MAX, UINT32_MAX, UINT32_MAX, UINT64_MAX, UINT64_MAX};
-        if (read_name(member->key, tenant->name, error) < 0 ||
+        if (config_read_name(member->key, tenant->name, error) < 0 ||
             schema_read_map(member, keys, tenant, error) < 0)
             return -EINVAL;
     }
@@ -109,19 +139,28 @@ const struct tenant *config_find_tenant(const struct config *config, const char 
     return NULL;
 }
 
-static bool is_loopback(const struct address *address)
+static int check_proxy_port(const struct config *config, struct error *error)
 {
-    return address_is_ipv4(address) ? address_to_ipv4(address) >> 24 == 127
-                                    : memcmp(address, &in6addr_loopback, sizeof(*address)) == 0;
+    const struct tls_files *tls = &config->proxy_tls;
+
+    if (!tls->certificate[0] != !tls->key[0] || (tls->client_ca[0] && !tls->key[0]))
+        return FAIL(error, -EINVAL, "tls.proxy needs both cert and key");
+    if (!config->listen.proxy.port && (tls->key[0] || config->advertised.server.port ||
+                                       config->balancers.count > 0 || config->token_key_file[0]))
+        return FAIL(error, -EINVAL,
+                    "tls.proxy, listen.advertise, listen.proxy_protocol and listen.token_key_file "
+                    "have no use without listen.proxy");
+    return 0;
 }
 
 int config_check_access(const struct config *config, struct error *error)
 {
-    if (!config->api_certificate[0] != !config->api_key[0])
+    if (!config->api_tls.certificate[0] != !config->api_tls.key[0])
         return FAIL(error, -EINVAL, "tls.api needs both cert and key");
     if (!config->ca_certificate[0] != !config->ca_key[0])
         return FAIL(error, -EINVAL, "tls.ca needs both cert and key");
-    if (config->listen.api.port && !config->api_key[0] && !is_loopback(&config->listen.api.address))
+    if (config->listen.api.port && !config->api_tls.key[0] &&
+        !address_is_loopback(&config->listen.api.address))
         return FAIL(error, -EINVAL,
                     "listen.api beyond loopback would carry tokens in clear; add "
                     "tls: {api: {cert: FILE, key: FILE}}");
@@ -129,5 +168,5 @@ int config_check_access(const struct config *config, struct error *error)
         return FAIL(error, -EINVAL, "listen.dns takes an IPv4 address");
     if (config->sources.count > 0 && !config->listen.proxy.port && !config->listen.dns.port)
         return FAIL(error, -EINVAL, "sources have no use without listen.proxy or listen.dns");
-    return 0;
+    return check_proxy_port(config, error);
 }

@@ -6,6 +6,7 @@
 #include "lib/config/bucket.h"
 #include "lib/config/dns.h"
 #include "lib/config/exporters.h"
+#include "lib/config/kubernetes.h"
 #include "lib/config/launcher.h"
 #include "lib/config/proxy.h"
 #include "lib/config/registries.h"
@@ -123,6 +124,7 @@ static const struct schema_key timeout_keys[] = {
     {"connect", config_read_timeout, AT(timeouts.connect_ms)},
     {"idle", config_read_timeout, AT(timeouts.idle_ms)},
     {"approval", config_read_timeout, AT(timeouts.approval_ms)},
+    {"drain", config_read_timeout, AT(timeouts.drain_ms)},
     {0},
 };
 
@@ -130,12 +132,22 @@ static const struct schema_key listen_keys[] = {
     {"proxy", config_read_endpoint, AT(listen.proxy)},
     {"dns", config_read_endpoint, AT(listen.dns)},
     {"api", config_read_endpoint, AT(listen.api)},
+    {"advertise", config_read_advertised, AT(advertised)},
+    {"proxy_protocol", config_read_balancers, AT(balancers)},
+    {"token_key_file", config_read_file_path, AT(token_key_file)},
     {0},
 };
 
 static const struct schema_key api_tls_keys[] = {
-    {"cert", config_read_file_path, AT(api_certificate)},
-    {"key", config_read_file_path, AT(api_key)},
+    {"cert", config_read_file_path, AT(api_tls.certificate)},
+    {"key", config_read_file_path, AT(api_tls.key)},
+    {0},
+};
+
+static const struct schema_key proxy_tls_keys[] = {
+    {"cert", config_read_file_path, AT(proxy_tls.certificate)},
+    {"key", config_read_file_path, AT(proxy_tls.key)},
+    {"client_ca", config_read_file_path, AT(proxy_tls.client_ca)},
     {0},
 };
 
@@ -147,6 +159,7 @@ static const struct schema_key ca_keys[] = {
 
 static const struct schema_key tls_keys[] = {
     {"api", .keys = api_tls_keys},
+    {"proxy", .keys = proxy_tls_keys},
     {"extra_roots", config_read_file_path, AT(extra_roots)},
     {"ca", .keys = ca_keys},
     {0},
@@ -190,6 +203,7 @@ static const struct schema_key top_keys[] = {
     {"limits", config_read_quota, AT(quota)},
     {"listen", .keys = listen_keys},
     {"sources", .read = config_read_sources},
+    {"kubernetes", config_read_kubernetes, AT(kubernetes)},
     {"policy_dir", config_read_directory, AT(policy_directory)},
     {"ceiling", config_read_policy_reference, AT(ceiling)},
     {"tenants", .read = config_read_tenants},
@@ -213,12 +227,14 @@ static void set_defaults(struct config *config)
     /* Longer than the two hours after which Linux sends a socket's first keepalive. */
     config->timeouts.idle_ms = 3 * 3600000ULL;
     config->timeouts.approval_ms = 60000;
+    config->timeouts.drain_ms = 600000;
     config->cache_size_max = 20 * GIB;
     config->index_lifetime_ms = 60000;
     config->advisories.refresh_ms = 3600000;
     ignore_result(
         registry_root_parse(SLICE(OSV_ARCHIVES), &config->advisories.server, &(struct error){0}));
     config_set_audit_defaults(config);
+    config_set_kubernetes_defaults(&config->kubernetes);
     TEXT_COPY(config->policy_directory, SLICE(POLICY_DEFAULT_DIRECTORY));
     TEXT_COPY(config->image.suite, SLICE("bookworm"));
 }

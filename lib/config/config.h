@@ -24,6 +24,8 @@ enum {
     CREDENTIALS_MAX = 65536,
     TENANTS_MAX = 256,
     SOURCES_MAX = 128,
+    NAMESPACES_MAX = 256,
+    BALANCERS_MAX = 64,
     PROXY_EXCEPTIONS_MAX = 64,
     DNS_UPSTREAMS_MAX = 8,
     DNS_ZONES_MAX = 32,
@@ -100,6 +102,23 @@ struct endpoint {
     uint16_t port;
 };
 
+/* The PEM files of a port's TLS. `key` is empty if it has none. */
+struct tls_files {
+    char certificate[CONFIG_PATH_MAX], key[CONFIG_PATH_MAX], client_ca[CONFIG_PATH_MAX];
+};
+
+/* Where clients reach listen.proxy. Port 0 means that it is not configured. */
+struct advertised_proxy {
+    struct authority server;
+    char scheme[sizeof("https")]; /* if empty, it follows from tls.proxy */
+};
+
+/* The addresses from which listen.proxy expects the PROXY protocol. */
+struct balancer_ranges {
+    uint32_t count;
+    struct ip_range all[BALANCERS_MAX];
+};
+
 struct upstream_proxy {
     struct authority server; /* port 0 means that there is no upstream proxy */
     char credentials[384];   /* "user:password" */
@@ -121,6 +140,26 @@ struct source_range {
     struct ip_range range;
     char policy[CONFIG_REFERENCE_MAX];
     char name[64], tenant[64];
+};
+
+/* The pods of the Kubernetes namespaces that match `pattern`. */
+struct governed_namespace {
+    char pattern[64];
+    char policy[64];
+    char choices[512]; /* the policies that a pod may choose, with a space between them */
+    char tenant[64];   /* if empty, each namespace is a tenant */
+};
+
+struct kubernetes_settings {
+    struct cluster_settings {
+        bool is_configured; /* the config has a `kubernetes` section */
+        struct hostname domain;
+        struct dns_upstreams dns; /* if there are none, the domain is looked up like any other */
+    } cluster;
+    struct {
+        uint32_t count;
+        struct governed_namespace all[NAMESPACES_MAX];
+    } namespaces;
 };
 
 /* An S3-compatible bucket. */
@@ -203,16 +242,20 @@ struct config {
     struct ipv4_range stand_ins; /* for a guest that may not have a name's real address */
     struct public_ranges public_ranges;
     struct {
-        uint64_t sniff_ms, connect_ms, idle_ms, approval_ms;
+        uint64_t sniff_ms, connect_ms, idle_ms, approval_ms, drain_ms;
     } timeouts;
     struct upstream_proxy upstream_proxy;
     struct {
         struct endpoint proxy, dns, api;
     } listen;
+    struct advertised_proxy advertised;
+    struct balancer_ranges balancers;
+    char token_key_file[CONFIG_PATH_MAX];
     struct {
         uint32_t count;
         struct source_range all[SOURCES_MAX];
     } sources;
+    struct kubernetes_settings kubernetes;
     char policy_directory[CONFIG_PATH_MAX];
     char ceiling[CONFIG_REFERENCE_MAX];
     struct {
@@ -220,7 +263,7 @@ struct config {
         struct tenant all[TENANTS_MAX];
     } tenants;
     char extra_roots[CONFIG_PATH_MAX];
-    char api_certificate[CONFIG_PATH_MAX], api_key[CONFIG_PATH_MAX];
+    struct tls_files api_tls, proxy_tls;
     char ca_certificate[CONFIG_PATH_MAX], ca_key[CONFIG_PATH_MAX];
     struct registries registries;
     /*
@@ -281,6 +324,13 @@ struct config {
 static inline uint32_t config_gateway_address(const struct config *config)
 {
     return config->guests.first + 1;
+}
+
+/* Whether the name belongs to the cluster of the config's `kubernetes` section. */
+static inline bool config_is_cluster_name(const struct config *config, const struct hostname *name)
+{
+    const struct cluster_settings *cluster = &config->kubernetes.cluster;
+    return cluster->is_configured && hostname_is_within(name, cluster->domain.text);
 }
 
 /* Whether a policy reference is a file path rather than a policy's name. */

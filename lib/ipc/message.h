@@ -11,6 +11,7 @@
 #pragma once
 
 #include "lib/ipc/protocol/auditd_keyd.h"
+#include "lib/ipc/protocol/client_tokens.h"
 #include "lib/ipc/protocol/control_keeper.h"
 #include "lib/ipc/protocol/control_keyd.h"
 #include "lib/ipc/protocol/control_log.h"
@@ -22,32 +23,41 @@
 #include "lib/ipc/protocol/pkgcache_proxyd.h"
 #include "lib/ipc/protocol/supervisor_control.h"
 #include "lib/ipc/protocol/supervisor_files.h"
+#include "lib/ipc/protocol/supervisor_proxyd.h"
 #include "lib/ipc/protocol/supervisor_worker.h"
+#include "lib/ipc/protocol/take_over.h"
 
 /* The keeper's messages come first, because their numbers are fixed. */
-#define ALL_MESSAGES(MESSAGE)                                                                      \
+#define INNER_MESSAGES(MESSAGE)                                                                    \
     CONTROL_KEEPER_MESSAGES(MESSAGE)                                                               \
     SUPERVISOR_WORKER_MESSAGES(MESSAGE)                                                            \
     SUPERVISOR_CONTROL_MESSAGES(MESSAGE)                                                           \
     SUPERVISOR_FILES_MESSAGES(MESSAGE)                                                             \
+    SUPERVISOR_PROXYD_MESSAGES(MESSAGE)                                                            \
     CONTROL_WORKER_MESSAGES(MESSAGE)                                                               \
     CONTROL_LOG_MESSAGES(MESSAGE)                                                                  \
-    CONTROL_PROXYD_MESSAGES(MESSAGE)                                                               \
     CONTROL_PKGCACHE_MESSAGES(MESSAGE)                                                             \
     CONTROL_KEYD_MESSAGES(MESSAGE)                                                                 \
     AUDITD_KEYD_MESSAGES(MESSAGE)                                                                  \
     DNSD_WORKER_MESSAGES(MESSAGE)                                                                  \
+    CLIENT_TOKEN_MESSAGES(MESSAGE)                                                                 \
     KEYD_PROXYD_MESSAGES(MESSAGE)                                                                  \
     PKGCACHE_PROXYD_MESSAGES(MESSAGE)
+
+/* These pass between instances of the gateway, so their numbers are fixed too. */
+#define INSTANCE_MESSAGES(MESSAGE) TAKE_OVER_MESSAGES(MESSAGE) CONTROL_PROXYD_MESSAGES(MESSAGE)
+
+#define ALL_MESSAGES(MESSAGE) INNER_MESSAGES(MESSAGE) INSTANCE_MESSAGES(MESSAGE)
 
 #define MESSAGE_ENUMERATOR(type, senders, body) type,
 
 enum message_type {
-    ALL_MESSAGES(MESSAGE_ENUMERATOR)
+    INNER_MESSAGES(MESSAGE_ENUMERATOR)
     /* These two are never sent. A handler gets them when a peer's channel opens or closes. */
     MESSAGE_OPENED,
     MESSAGE_CLOSED,
-    MESSAGE_TYPE_COUNT,
+    MESSAGE_UNUSED = TAKE_OVER_FIRST_MESSAGE - 1,
+    INSTANCE_MESSAGES(MESSAGE_ENUMERATOR) MESSAGE_TYPE_COUNT,
 };
 
 union message_body {
@@ -63,6 +73,7 @@ union message_body {
     struct link_message link;
     struct outcome_message outcome;
     struct image_message image;
+    struct sockets_message sockets;
     struct sandbox_message sandbox;
     struct query_message query;
     struct flush_message flush;
@@ -70,6 +81,8 @@ union message_body {
     struct export_state_message export_state;
     struct sign_message sign;
     struct approval_message approval;
+    struct token_query_message token_query;
+    struct token_answer_message token_answer;
     struct load_message load;
     struct resolve_message resolve;
     struct package_request_message package_request;
@@ -80,6 +93,11 @@ union message_body {
     struct vm_message vm;
     struct exec_message exec;
     struct keeper_reply_message keeper_reply;
+    struct instance_message instance;
+    struct offer_message offer;
+    struct inherited_link_message inherited_link;
+    struct firewall_message firewall;
+    struct follow_message follow;
     uint64_t serial;
 };
 

@@ -4,6 +4,7 @@
 #include "lib/base/list.h"
 #include "lib/event/loop.h"
 #include "netsetup/in_place/attachment.h"
+#include "supervisor/sandboxes/interposers.h"
 #include "supervisor/state/directory.h"
 
 struct sandbox_link {
@@ -18,12 +19,16 @@ struct sandbox_link {
 
     /* LINK_IN_PLACE. */
     struct in_place_attachment in_place;
-    struct watch namespace_changes;
-    struct drift_checker *checker; /* handles those changes */
 
     /* Once it has been removed from the table, and waits for the reaper. */
     struct list pending_delete;
     struct usage final_usage;
+};
+
+/* A sandbox's listeners under the gateway being taken over, until control asks for its link. */
+struct inherited_link {
+    struct handle handle;
+    int listeners[LINK_SOCKET_COUNT];
 };
 
 /* The owner fills in the first group of members. */
@@ -31,7 +36,9 @@ struct link_table {
     struct yard *yard;
     const struct state_directory *state;
 
+    struct interposer_table interposers;
     struct sandbox_link *slots[SANDBOXES_MAX + 1];
+    struct inherited_link *inherited[SANDBOXES_MAX + 1];
     size_t count;
     size_t highest_slot; /* the highest that has ever been used */
 };
@@ -40,7 +47,12 @@ struct link_table {
 struct sandbox_link *links_create(const struct link_table *table,
                                   const struct link_message *request);
 
-/* The link's slot must be free. */
+/* Takes the listeners, and keeps them for links_insert(). */
+MUST_CHECK int links_inherit(struct link_table *table, struct handle handle, int *listeners);
+/* Closes those that no link has taken. */
+void links_drop_inherited(struct link_table *table);
+
+/* The link's slot must be free. The link gets the listeners that were inherited for it. */
 void links_insert(struct link_table *table, struct sandbox_link *link);
 /* Does nothing if the link is not in the table. */
 void links_remove(struct link_table *table, struct sandbox_link *link);
@@ -55,6 +67,9 @@ struct sandbox_link *links_find_by_interface(const struct link_table *table, int
  */
 MUST_CHECK int links_reopen_namespace(const struct link_table *table,
                                       const struct sandbox_link *link);
+
+/* Closes an in-place attachment's own descriptors, which changes nothing in the kernel. */
+void links_close_in_place(struct sandbox_link *link);
 
 /* Cuts the sandbox off from the network. It is safe to repeat. */
 void links_disconnect(const struct link_table *table, struct sandbox_link *link);

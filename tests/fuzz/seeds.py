@@ -94,6 +94,8 @@ BUCKET = b"{url: 'https://s3.test/b', access_key: a, secret_key_file: file, read
 SEEDS = {
     "api": [
         b'{"name": "a", "tenant": "t", "labels": {"k": "v"}, "netns": "/a", "in_place": true}',
+        b'{"pod": {"namespace": "a", "name": "b.c", "annotations": {"postern/policy": "github",'
+        b'"postern/labels": "a=b,c.test/d="}}, "labels": {"k8s/namespace": "b"}}',
         b'{"tap": "tap0", "mac": "02:00:00:00:00:01", "address": "100.96.0.9", "policy": {}}',
         b'{"image": "a", "cpus": 1.5, "memory": "1GiB", "pids": 9, "timeout": "1h", "user": "u",'
         b'"env": {"A": "b"}, "workdir": "/w", "volumes": [{"name": "v", "path": "/v"}],'
@@ -187,6 +189,14 @@ SEEDS = {
         b"</versioning></metadata>",
         b'\7{"id": "X", "severity": [{"score": "CVSS:3.1/AV:N/C:H"}], "affected": [{"package":'
         b'{"ecosystem": "npm", "name": "a"}, "ranges": [{"events": [{"introduced": "0"}]}]}]}',
+    ],
+    "kubernetes": [
+        b'{"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "a", "env": ['
+        b'{"name": "JAVA_TOOL_OPTIONS", "valueFrom": {}}, {"name": "GIT_CONFIG_COUNT", "value": ""}'
+        b'], "volumeMounts": [{"name": "v", "mountPath": "/etc/"}]}], "affinity": {"podAffinity":'
+        b' {"requiredDuringSchedulingIgnoredDuringExecution": [{}]}}}}',
+        b'{"cniVersion": "1.0.0", "plugins": [{"type": "b"}, {"type": "postern-cni"}]}',
+        b'{"cniVersion": "0.3.1", "name": "a", "type": "ptp"}',
     ],
     "layout": [
         b"/d/pool/main/a/a_1%2b1_all.deb",
@@ -394,6 +404,18 @@ SEEDS = {
             ]
         )[:2048],
     ],
+    "oci_config": [
+        rb'{"hard":18446744073709551615,"env":["\"18446744073709551615","\\"],"n":[-1,1e3,0.5]}'
+    ],
+    "proxy_protocol": [
+        b"PROXY TCP4 192.0.2.1 192.0.2.2 40000 3128\r\nCONNECT",
+        b"PROXY TCP6 2001:db8::1 2001:db8::2 40000 3128\r\n",
+        b"PROXY UNKNOWN\r\n",
+        b"\r\n\r\n\0\r\nQUIT\n\x20\0\0\0",
+        b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x10\xc0\0\2\1\xc0\0\2\2\x9c\x40\x0c\x38\4\0\1x\5\1\0",
+        b"\r\n\r\n\0\r\nQUIT\n\x21\x21\0\x24" + bytes(36),
+    ],
+    "client_token": [b'{"name":"job","policy":{"allow":["ok.test"]}}', b"postern1-" + b"A" * 80],
     "scrubber": [b"abab|abc|xabababcab abc ab", b"aaaa|aaaaa|aaaaaaaaaaa"],
     "socks": [
         b"\5\2\0\2",

@@ -38,8 +38,17 @@ void server_start(struct api_server *server);
 /* Stops accepting on the Unix socket. */
 void server_stop_accepting(struct api_server *server);
 
+/*
+ * Stops accepting, for a take-over, and closes the connections that are between calls. Call it
+ * again until it returns true, which means that no connection is left.
+ */
+bool server_finish(struct api_server *server);
+
 /* Call this on each tick. */
 void server_check_deadlines(struct api_server *server);
 
 /* Call this on each tick. Returns for how many ticks there has been no client and no `is_busy`. */
 unsigned server_count_idle_ticks(struct api_server *server, bool is_busy);
+
+/* Call it when the settings have changed. */
+void server_apply_settings(struct api_server *server);

@@ -18,6 +18,8 @@
     MESSAGE(MESSAGE_SANDBOX_REMOVE, FROM_CONTROL, sandbox)                                         \
     /* Answers either of those, once the change is in force. */                                    \
     MESSAGE(MESSAGE_ACKNOWLEDGE, FROM_PROXYD | FROM_DNSD | FROM_PKGCACHE | FROM_KEYD, sandbox)     \
+    /* From a follower: every sandbox will be sent again, as on a new channel. */                  \
+    MESSAGE(MESSAGE_SANDBOX_LIST_BEGIN, FROM_CONTROL, none)                                        \
     /* control has now sent every sandbox on this channel. */                                      \
     MESSAGE(MESSAGE_SANDBOX_LIST_END, FROM_CONTROL, none)
 
@@ -27,6 +29,9 @@ struct attachment {
     uint32_t address;
     struct digest token; /* also the seed of its placeholders */
     struct ip_range range;
+    uint32_t trusts_ca; /* see struct eval_context */
+    /* Empty unless the config's `kubernetes` section governs the sandbox. */
+    char pod_namespace[POD_NAMESPACE_MAX + 1];
 };
 
 struct sandbox_message {
@@ -37,4 +42,6 @@ struct sandbox_message {
     struct digest policies[LAYER_COUNT];
     uint32_t layers; /* a bit for each layer that has a digest and a descriptor */
     struct attachment attachment;
+    /* From a follower: it changes only the policies and counters of a sandbox that is known. */
+    uint32_t is_policy_only;
 };

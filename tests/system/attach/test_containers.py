@@ -99,16 +99,13 @@ def test_cni_args_choose_a_named_policy(podman):
     assert done.stdout == "" and "not a path" in done.stderr
 
 
-def test_the_hook_labels_a_container_that_keeps_cap_net_raw(gateway, podman):
-    for flag, labels in [
-        ("--cap-add=NET_RAW", {"postern/keeps": "CAP_NET_RAW"}),
-        ("--cap-drop=all", {}),
-    ]:
-        assert (
-            podman.run(":", "--rm", "--network=none", "--annotation=postern=1", flag).returncode
-            == 0
-        )
-        assert last_attachment(gateway).get("labels", {}) == labels
+def test_the_hook_refuses_a_container_that_could_get_round_the_interposer(gateway, podman):
+    for capability in ("NET_ADMIN", "SYS_ADMIN"):
+        flags = ["--rm", "--network=open", f"--cap-add={capability}"]
+        assert podman.run("echo started", *flags).stdout == "started\n"
+        done = podman.run("echo started", *flags, "--annotation=postern=1")
+        assert done.returncode != 0 and done.stdout == ""
+        assert sandboxes(gateway) == []
 
 
 def test_with_the_gateway_down_no_container_starts(gateway, podman):
@@ -270,3 +267,21 @@ def test_a_quarantine_lasts_while_any_sandbox_of_the_pod_has_it(make_gateway):
     assert gateway.attach("--name=third", *pod).info["quarantined"]
     gateway.cli_ok("detach", "third")
     assert not gateway.attach("--name=fourth", *pod).info["quarantined"]
+
+
+def test_a_launcher_can_fix_the_placeholders_and_have_tls_inspected(make_gateway):
+    def attach(**members):
+        request = {"netns": str(gateway.new_namespace().path), "in_place": True}
+        request["policy"] = {"secret": ["KEY@ok.test"]}
+        return gateway.api("POST", "/v1/sandboxes", request | members)[1]
+
+    gateway = make_gateway().start()
+    first, second = (attach(seed="5e" * 16, trusts_ca=True) for _ in range(2))
+    other = attach()
+    assert first["env"]["KEY"] == second["env"]["KEY"] != other["env"]["KEY"]
+    assert "32 hexadecimal digits" in str(attach(seed="5e"))
+
+    gateway.cli_ok("policy", "set", first["name"], "public-web")
+    gateway.stop()
+    gateway.start()
+    assert [box["inspect"] for box in sandboxes(gateway)] == ["all", "all", "rules"]

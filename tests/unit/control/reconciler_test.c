@@ -98,7 +98,7 @@ static void start(size_t count)
 
 static void ack(struct reconcile_item *item, enum role role)
 {
-    assert_true(reconciler_expects_ack(item, role, item->serial));
+    assert_true(reconciler_expects_ack(item, role, 0, item->serial));
     reconciler_on_ack(&reconciler, item, role, worker_index(item, role));
 }
 
@@ -200,9 +200,9 @@ TEST(acknowledging_an_old_policy_does_not_count_for_a_new_one)
     reconciler_run(&reconciler);
     assert_actions("behind(a) link(a) ");
     reconciler_on_link_ready(&reconciler, &items[0], listeners);
-    assert_false(reconciler_expects_ack(&items[0], ROLE_PROXYD, old_serial));
+    assert_false(reconciler_expects_ack(&items[0], ROLE_PROXYD, 0, old_serial));
     ack(&items[0], ROLE_PROXYD);
-    assert_false(reconciler_expects_ack(&items[0], ROLE_PROXYD, items[0].serial));
+    assert_false(reconciler_expects_ack(&items[0], ROLE_PROXYD, 0, items[0].serial));
 }
 
 TEST(a_restarted_worker_gets_only_its_own_sandboxes_and_then_the_end_of_the_list)
@@ -320,4 +320,28 @@ TEST(a_silent_worker_is_reported_but_not_while_it_is_starting)
     assert_actions("");
     reconciler_check_workers(&reconciler);
     assert_actions("stuck(proxyd0) ");
+}
+
+TEST(a_change_waits_for_a_follower_until_it_answers_or_is_lost)
+{
+    start_in_sync(1);
+    set_worker(ROLE_CONTROL, 0, true);
+    reconciler_run(&reconciler);
+    finish_both_steps(&items[0]);
+    assert_int_equal(count_actions("control:serve(a)"), 1);
+    assert_false(reconciler_is_in_sync(&items[0]));
+    ack(&items[0], ROLE_CONTROL);
+    buffer_clear(&actions);
+    reconciler_run(&reconciler);
+    assert_actions("end(control0) ");
+
+    reconciler_update(&reconciler, &items[0]);
+    reconciler_run(&reconciler);
+    finish_both_steps(&items[0]);
+    buffer_clear(&actions);
+    for (int tick = 0; tick <= RECONCILER_FOLLOWER_TICKS_MAX; tick++)
+        reconciler_check_workers(&reconciler);
+    assert_actions("stuck(control0) ");
+    set_worker(ROLE_CONTROL, 0, false);
+    assert_actions("in_sync(a) ");
 }
