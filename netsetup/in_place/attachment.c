@@ -50,6 +50,18 @@ static int find_node(const struct interposer *interposer, struct interposer_rule
     return status;
 }
 
+static int commit_rules(const struct interposer *interposer, const struct interposer_rules *rules,
+                        const struct earlier_connections *earlier)
+{
+    struct nft_batch nft;
+
+    nft_begin(&nft);
+    interposer_rules_write(&nft, rules);
+    if (earlier && earlier->count > 0)
+        interposer_rules_admit(&nft, earlier->connections, earlier->count);
+    return nft_commit(&nft, interposer->filter);
+}
+
 static int write_rules(const struct in_place_attachment *attachment,
                        const struct earlier_connections *earlier, struct error *error)
 {
@@ -61,17 +73,16 @@ static int write_rules(const struct in_place_attachment *attachment,
         .log_group = (uint16_t)(YARD_LOG_GROUP + log_group_offset(attachment)),
         .quarantined = attachment->quarantined,
     };
-    struct nft_batch nft;
 
     if (status == 0 && rules.quarantined)
         status = find_node(interposer, &rules);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot read the namespace's links");
-    nft_begin(&nft);
-    interposer_rules_write(&nft, &rules);
-    if (earlier && earlier->count > 0)
-        interposer_rules_admit(&nft, earlier->connections, earlier->count);
-    status = nft_commit(&nft, interposer->filter);
+    status = commit_rules(interposer, &rules, earlier);
+    if (status == -ENOENT) { /* Debian 12's kernel has no `reject` in the netdev family */
+        rules.drops_frames = true;
+        status = commit_rules(interposer, &rules, earlier);
+    }
     return status < 0 ? FAIL_CAUSE(error, status,
                                    "cannot load the namespace's nftables rules, which need ct, "
                                    "socket, tproxy, log, limit, reject and the netdev family")

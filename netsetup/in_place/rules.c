@@ -230,7 +230,10 @@ static void write_frame_table(struct nft_batch *nft, const struct interposer_rul
     nft_end_verdict(nft, NF_DROP, NULL);
     write_record_rule(nft, "refuse", rules->log_group);
     nft_rule(nft, "refuse");
-    nft_end_reject(nft, NFT_REJECT_ICMPX_UNREACH, NFT_REJECT_ICMPX_ADMIN_PROHIBITED);
+    if (rules->drops_frames)
+        nft_end_verdict(nft, NF_DROP, NULL);
+    else
+        nft_end_reject(nft, NFT_REJECT_ICMPX_UNREACH, NFT_REJECT_ICMPX_ADMIN_PROHIBITED);
 
     for (unsigned number = 0; number < LINK_NUMBERS; number++) {
         const struct interface_name link = interposer_inner_name(number);

@@ -8,6 +8,7 @@ struct interposer_rules {
     uint32_t inner_links; /* a bit for each number */
     uint32_t listener_address;
     uint16_t log_group;
+    bool drops_frames; /* instead of rejecting them, for a kernel that cannot */
 
     bool quarantined;
     /* For a quarantine: what the node's own packets to the workload look like. */

@@ -38,7 +38,7 @@ static void end_flipped(struct nft_batch *nft, struct nft_field client, struct n
     nft_end_verdict(nft, NF_ACCEPT, NULL);
 }
 
-static void write_dns_chains(struct nft_batch *nft)
+static void write_dns_chains(struct nft_batch *nft, bool changes_addresses)
 {
     static const uint8_t protocols[] = {IPPROTO_UDP, IPPROTO_TCP};
     const uint16_t port = htons(YARD_DNS_PORT);
@@ -47,7 +47,7 @@ static void write_dns_chains(struct nft_batch *nft)
                                          .accepts_by_default = true, .reroutes = true});
     nft_add_hook(nft, &(struct nft_hook){"replies", NF_INET_LOCAL_IN, AFTER_NAT,
                                          .accepts_by_default = true});
-    for (size_t i = 0; i < ARRAY_SIZE(protocols); i++) {
+    for (size_t i = 0; changes_addresses && i < ARRAY_SIZE(protocols); i++) {
         nft_rule(nft, "queries");
         nft_match(nft, IP_SOURCE, &(uint32_t){htonl(INADDR_LOOPBACK)});
         nft_match_masked(nft, IP_DESTINATION, htonl(IN_CLASSA_NET), htonl(IPV4(127, 0, 0, 0)));
@@ -90,7 +90,7 @@ static void delete_tables(struct nft_batch *nft)
     }
 }
 
-int workload_rules_write(struct mnl_socket *filter)
+static int commit_rules(struct mnl_socket *filter, bool changes_addresses)
 {
     struct nft_batch nft;
 
@@ -98,12 +98,22 @@ int workload_rules_write(struct mnl_socket *filter)
     delete_tables(&nft);
     nft.family = NFPROTO_IPV4;
     nft_add_table(&nft);
-    write_dns_chains(&nft);
+    write_dns_chains(&nft, changes_addresses);
     write_link_chain(&nft);
     nft.family = NFPROTO_IPV6;
     nft_add_table(&nft);
     write_link_chain(&nft);
     return nft_commit(&nft, filter);
+}
+
+/*
+ * Some kernels let no rule change a packet in a namespace that belongs to another user namespace.
+ * A query to a loopback address then gets no answer, and all else works.
+ */
+int workload_rules_write(struct mnl_socket *filter)
+{
+    const int status = commit_rules(filter, true);
+    return status == -EPERM ? commit_rules(filter, false) : status;
 }
 
 int workload_rules_remove(struct mnl_socket *filter)

@@ -243,7 +243,8 @@ def test_an_administrators_capability_needs_a_user_namespace(make_container, cap
     mapped.config["linux"] |= {"uidMappings": identity, "gidMappings": identity}
     mapped.config["linux"]["namespaces"].append({"type": "user"})
     del mapped.config["mounts"][0]  # /proc, which a user namespace may not mount on every host
-    assert mapped.create(), mapped.output()
+    mapped.config["process"]["args"][-1] = FETCH.replace("wget", "busybox wget")
+    assert mapped.run().count("hello") == 1
 
 
 def test_nothing_runs_in_a_container_that_is_not_attached(make_gateway, make_container):
