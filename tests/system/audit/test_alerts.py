@@ -15,7 +15,7 @@ from lab.netns import wait_for
 ALERTS = {
     "denials": {"count": 30, "within": "1h"},
     "upload": "2MiB",
-    "cpu": {"percent": "60%", "for": "1s"},
+    "cpu": {"percent": "25%", "for": "1s"},
     "memory": {"percent": 50, "for": "1s"},
     "disk": {"percent": 50, "for": "1s"},
 }

@@ -118,8 +118,8 @@ def test_a_memory_hog_and_a_full_disk_end_only_their_command(box):
     result = box.run("echo before; tail /dev/zero")
     assert (result.outcome, result.partial, result.stdout) == ("out_of_memory", True, b"before\n")
     assert box.run("cat /dev/zero >large; sync; test -s large && exit 1").outcome == "disk_full"
+    usage = box.inspect()["usage"]  # before the file's room is given back
     assert box.run("rm large && echo fine").stdout == b"fine\n"
-    usage = box.inspect()["usage"]
     assert usage["memory_peak"] > 64 << 20 and 20 << 20 < usage["disk_written"] <= 64 << 20
 
 
