@@ -10,15 +10,13 @@
 #include "netsetup/in_place/workload_sockets.h"
 #include "netsetup/yard/port_setup.h"
 
-/* Each set of listeners has a group of its own, so that a new gateway can bind beside an old one.
- */
+/* Each set of listeners has its own group, so that a new gateway can bind beside an old one. */
 static uint32_t log_group_offset(const struct in_place_attachment *attachment)
 {
     return attachment->port->listener_address % (1U << 15);
 }
 
-/* Asks the host's stack how it would send to the workload. Connecting a UDP socket sends nothing.
- */
+/* Asks the host how it would send to the workload. Connecting a UDP socket sends nothing. */
 static void describe_node(struct interposer_rules *rules, unsigned number, uint32_t workload)
 {
     struct sockaddr_in address = {AF_INET, htons(1), {htonl(workload)}, {0}};
@@ -89,6 +87,7 @@ static int write_rules(const struct in_place_attachment *attachment,
                       : 0;
 }
 
+/* `earlier` is NULL if the rules are in place. Replacing them drops packets for a moment. */
 static int take_links(struct in_place_attachment *attachment, int namespace,
                       const struct earlier_connections *earlier, struct error *error)
 {
@@ -98,7 +97,8 @@ static int take_links(struct in_place_attachment *attachment, int namespace,
 
     if (status < 0)
         return status;
-    status = write_rules(attachment, earlier, error);
+    if (earlier || !uplinks_is_empty(replaced))
+        status = write_rules(attachment, earlier, error);
     if (status == 0)
         return uplinks_take(replaced, error);
     uplinks_undo(replaced);

@@ -214,6 +214,10 @@ static void write_ip_table(struct nft_batch *nft, const struct interposer_rules 
     nft_end_verdict(nft, NFT_GOTO, "from-workload");
     begin_rule(nft, "prerouting", &outer);
     nft_end_verdict(nft, NFT_GOTO, "from-outside");
+    /* Until an outer link has joined its group, this stack would reset the workload's callers. */
+    nft_rule(nft, "prerouting");
+    nft_match_masked(nft, LINK, ~(LINK_NUMBERS - 1U), OUTER_INDEX_BASE);
+    nft_end_verdict(nft, NF_DROP, NULL);
 }
 
 /* Refuses every frame from the workload that is neither IPv4 nor ARP. */

@@ -348,6 +348,11 @@ void uplinks_undo(struct uplink_set *replaced)
     free_set(replaced);
 }
 
+bool uplinks_is_empty(const struct uplink_set *replaced)
+{
+    return replaced->count == 0 && replaced->fallback_index == 0;
+}
+
 static int route_outer_links(const struct uplink_set *set)
 {
     struct mnl_socket *route = set->interposer->route;

@@ -26,6 +26,9 @@ MUST_CHECK int uplinks_replace(const struct yard *yard, struct interposer *inter
 MUST_CHECK int uplinks_take(struct uplink_set *replaced, struct error *error);
 void uplinks_undo(struct uplink_set *replaced);
 
+/* Whether uplinks_replace() gave the interposer no new link. */
+bool uplinks_is_empty(const struct uplink_set *replaced);
+
 /* Puts each outer link in its replacement's place, and leaves the interposer with no links. */
 MUST_CHECK int uplinks_give_back(const struct yard *yard, struct interposer *interposer,
                                  int namespace);

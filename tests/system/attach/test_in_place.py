@@ -363,6 +363,34 @@ def test_a_move_that_a_crash_cut_short_is_finished_at_the_next_start(world, make
     assert "hello" in box.curl("https://ok.test/").stdout
 
 
+def test_a_caller_is_not_refused_while_a_link_is_being_routed(world, make_gateway):
+    gateway = make_gateway().start()
+    box = gateway.attach(allow=["ok.test"], attach_mode="in_place")
+    assert "hello" in box.curl("https://ok.test/").stdout
+    gateway.stop(signal.SIGKILL)
+    Namespace(*gateway.interposers).ip("link set pstn-out0 group default")
+    with ScriptedServer(box, box.address, 8080, wire.echo), world.socket() as caller:
+        caller.settimeout(0.3)
+        with pytest.raises(TimeoutError):
+            caller.connect((box.address, 8080))
+
+
+def test_a_change_that_adds_no_link_leaves_the_interposers_rules_alone(make_gateway):
+    """Replacing them would drop packets for a moment."""
+
+    def rules():
+        return Namespace(*gateway.interposers).run("nft", "-a", "list", "ruleset").stdout
+
+    gateway = make_gateway().start()
+    box = gateway.attach(allow=["ok.test"], attach_mode="in_place")
+    before = rules()
+    box.ip("route add 10.1.0.0/24 dev eth0")
+    for _ in range(3):  # each repair marks one check of the namespace
+        box.run("nft", "flush", "ruleset", check=True)
+        wait_for(lambda: box.run("nft", "list", "tables").stdout, "the repair")
+    assert "# handle" in before and rules() == before
+
+
 def test_an_attachment_outlasts_a_gateway_that_has_mounts_of_its_own(world, make_gateway):
     """A gateway under systemd has them."""
     gateway = make_gateway()
