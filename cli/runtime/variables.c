@@ -3,6 +3,7 @@
 #include "cli/runtime/trust_files.h"
 #include "lib/base/text.h"
 #include "lib/policy/environment.h"
+#include "lib/policy/secret.h"
 #include "lib/tls/trust.h"
 
 json_t *variables_of_process(const json_t *process)
@@ -56,7 +57,12 @@ static void add_trust(const struct oci_bundle *bundle, const json_t *process, js
     CLEANUP(json_release) json_t *with_own_values = NULL;
     const char *name;
     json_t *value;
+    void *next;
 
+    /* Each of these makes a file on the host, so an image must not bring its own. */
+    json_object_foreach_safe(variables, next, name, value)
+        if (slice_starts_with(slice_of(name), TRUST_OWN_VALUE_PREFIX))
+            json_object_del(variables, name);
     environment_add_trust(variables, TRUST_GUEST_DIRECTORY "/" TRUST_BUNDLE,
                           TRUST_GUEST_DIRECTORY "/" TRUST_JAVA_STORE);
     with_own_values = json_copy(variables);
@@ -97,10 +103,11 @@ int variables_add_to_exec(const struct oci_bundle *bundle, json_t *process, stru
     const char *name;
     json_t *value;
 
-    /* Only a variable that this process sets differently from the container is merged afresh. */
+    /* This process's own values win over the container's, but not over a placeholder. */
     add_trust(bundle, process, variables);
     json_object_foreach(after, name, value)
-        if (strcmp(json_text(given, name), json_text(before, name)) == 0)
+        if (strcmp(json_text(given, name), json_text(before, name)) == 0 ||
+            slice_starts_with(json_slice(value), PLACEHOLDER_PREFIX))
             json_object_set(variables, name, value);
     return set_process_variables(process, variables, error);
 }

@@ -20,6 +20,6 @@ struct placeholder placeholder_for(const struct digest *seed, const char *variab
     buffer_add_text(&input, variable);
 
     struct digest digest = digest_of(buffer_slice(&input));
-    TEXT_FORMAT(placeholder.text, "postern_secret_%.32s", digest_format(&digest).text);
+    TEXT_FORMAT(placeholder.text, PLACEHOLDER_PREFIX "%.32s", digest_format(&digest).text);
     return placeholder;
 }

@@ -11,8 +11,10 @@ enum {
     SEED_DIGITS = 32 /* of a seed as the API takes it; placeholder_for() takes their digest */
 };
 
+#define PLACEHOLDER_PREFIX "postern_secret_"
+
 struct placeholder {
-    char text[sizeof("postern_secret_") + 32];
+    char text[sizeof(PLACEHOLDER_PREFIX) + 32];
 };
 
 /* Derives a secret's placeholder. Each sandbox has its own seed. */

@@ -70,6 +70,7 @@ def test_the_variables_are_the_gateways_also_in_exec_and_after_a_restart(
     assert expected["KEY"].startswith("postern_secret_")
     assert expected["SSL_CERT_FILE"] == "/etc/postern/bundle.pem" and expected["OWN"] == "a=b"
     assert given.items() >= (expected | {"MORE": "1"}).items()
+    assert container.exec("echo $KEY", "KEY=a-newer-value").stdout == expected["KEY"] + "\n"
     assert sandboxes(gateway)[container.name]["inspect"] == "all"
 
     container.delete()
@@ -149,6 +150,14 @@ def test_the_containers_own_cas_are_merged_without_their_keys(gateway, tmp_path,
         "-Xmx1g -Djavax.net.ssl.trustStore=/etc/postern/truststore.jks\n"
     )
     assert container.exec("echo >> /etc/postern/ca.pem").returncode != 0
+
+
+def test_an_image_cannot_make_the_host_write_any_number_of_bundles(make_container):
+    container = make_container("env")
+    (container.root / "own.pem").write_text(OWN_CA)
+    container.config["process"]["env"] += [f"POSTERN_OWN_V{n}={'/.' * n}/own.pem" for n in range(9)]
+    assert container.create()
+    assert list(container.bundle.glob("*/trust/bundle-*.pem")) == []
 
 
 def test_the_engines_resolver_and_its_way_to_add_links_are_closed(tmp_path, make_container):
