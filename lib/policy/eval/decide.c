@@ -187,8 +187,7 @@ static struct decision evaluate_layer(const struct eval_context *context, enum l
     if (match.rule && match.rule->allows && match.rule->scope != SCOPE_EXACT &&
         destination_classify(&target->name) == DESTINATION_HOST)
         match.rule = NULL;
-    /* A rule such as "*" is for the world outside a pod's cluster, unless it has `private: true`.
-     */
+    /* A rule such as "*" is for the world outside a pod's cluster. */
     if (match.rule && match.rule->allows && match.rule->key_size == 0 &&
         cluster_has_name(&context->pod, &target->name) && !match_private(&candidates, target->port))
         match.rule = NULL;
