@@ -25,6 +25,7 @@ programs += {
       'settings/policy_files.c',
       'settings/recipients.c',
       'settings/store.c',
+      'startup.c',
       'state/directory.c',
       'state/instances.c',
       'state/memory_files.c',

@@ -2,8 +2,9 @@
  * The supervisor: the gateway's root process. It builds the yard, creates the sandboxes' links and
  * listeners, and runs the other processes. It reads nothing from a guest or from the network.
  *
- * supervisor.c owns one struct of each subsystem, and connects them. Each folder depends only on
- * those above it in this list, and reports to supervisor.c through return values or callbacks:
+ * subsystems.h has one struct of each subsystem, supervisor.c connects them, and startup.c opens
+ * them. Each folder depends only on those above it in this list, and reports to supervisor.c
+ * through return values or callbacks:
  *
  *     state/      the state directory, its copies in /dev/shm, and the supervisor's audit records
  *     settings/   the config and the named policies, and which process receives which settings

@@ -180,12 +180,9 @@ int settings_load_keys(struct settings_store *store, struct error *error)
 }
 
 int settings_start(struct settings_store *store, struct event_base *loop,
-                   const struct state_directory *state, settings_change_handler *on_change,
-                   void *owner, struct error *error)
+                   const struct state_directory *state, struct error *error)
 {
     store->images_directory = state->images;
-    store->on_change = on_change;
-    store->owner = owner;
     TEXT_COPY(store->current.state_directory, slice_of(state->path));
     add_registries(store, &store->current.config);
 

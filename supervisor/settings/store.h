@@ -49,10 +49,12 @@ MUST_CHECK int settings_load(struct settings_store *store, const char *config_pa
 /* Reads the keys of the config's `listen`, which a gateway that only reads does not need. */
 MUST_CHECK int settings_load_keys(struct settings_store *store, struct error *error);
 
-/* Completes the settings, seals the first copies, and starts to watch the host's addresses. */
+/*
+ * Completes the settings, seals the first copies, and starts to watch the host's addresses. The
+ * caller first sets `on_change` and `owner`.
+ */
 MUST_CHECK int settings_start(struct settings_store *store, struct event_base *loop,
-                              const struct state_directory *state,
-                              settings_change_handler *on_change, void *owner, struct error *error);
+                              const struct state_directory *state, struct error *error);
 
 /*
  * Reads the config again, and lists in `waiting` the changed keys that apply only at the next
