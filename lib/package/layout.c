@@ -138,7 +138,7 @@ static size_t decode_escapes(char *text, size_t size)
     return kept;
 }
 
-static void normalise(struct slice raw_path, struct buffer *out)
+void layout_normalise_path(struct slice raw_path, struct buffer *out)
 {
     CLEANUP(buffer_free) struct buffer copy = BUFFER_UP_TO(RAW_PATH_MAX);
 
@@ -245,7 +245,7 @@ bool layout_recognise(struct slice raw_path, struct slice accept, struct layout_
     CLEANUP(buffer_free) struct buffer path = BUFFER_UP_TO(RAW_PATH_MAX);
 
     match->name[0] = '\0';
-    normalise(raw_path, &path);
+    layout_normalise_path(raw_path, &path);
 
     const struct layout_request request = {buffer_slice(&path), accept};
     try_all_ecosystems(&request, match);
@@ -263,6 +263,6 @@ bool layout_recognise_url(struct slice url, enum ecosystem ecosystem, struct lay
     slice_cut(url, '#', &url, NULL);
     slice_cut(url, '?', &url, NULL);
     if (slice_cut(url, '/', NULL, &url))
-        normalise(url, &path);
+        layout_normalise_path(url, &path);
     return try_ecosystem(ecosystem, &(struct layout_request){.path = buffer_slice(&path)}, match);
 }

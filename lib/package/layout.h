@@ -48,6 +48,9 @@ bool layout_recognise(struct slice raw_path, struct slice accept, struct layout_
  * reading of such a path is safe.
  */
 bool layout_is_ambiguous(struct slice raw_path);
+
+/* Decodes the path, and leaves out what servers ignore: ".", "NAME/.." and empty segments. */
+void layout_normalise_path(struct slice raw_path, struct buffer *out);
 /* As layout_recognise(), for a whole URL and one ecosystem. */
 bool layout_recognise_url(struct slice url, enum ecosystem ecosystem, struct layout_match *match);
 

@@ -1,6 +1,7 @@
 #include "proxyd/packages/redirects.h"
 
 #include "lib/base/digest.h"
+#include "lib/http/head.h"
 
 enum {
     REDIRECTS_MAX = 1024
@@ -8,7 +9,7 @@ enum {
 
 struct redirect_key {
     struct handle sandbox;
-    struct digest host, target;
+    struct digest host, path, query;
 };
 
 struct package_redirect {
@@ -20,11 +21,34 @@ struct package_redirect {
 static struct redirect_key make_key(const struct flow_info *flow, const struct authority *host,
                                     struct slice target)
 {
+    CLEANUP(buffer_free) struct buffer path = BUFFER_UP_TO(HTTP_HEAD_MAX);
+    struct slice query = SLICE("");
+
+    slice_cut(target, '?', &target, &query);
+    layout_normalise_path(target, &path);
     return (struct redirect_key){
         .sandbox = flow->sandbox->entry.handle,
         .host = digest_of(slice_of(authority_format(host, 0).text)),
-        .target = digest_of(target),
+        .path = digest_of(buffer_slice(&path)),
+        .query = digest_of(query),
     };
+}
+
+/* Writes what a relative `location` takes from the URL of the request. */
+static void add_base(struct buffer *url, struct slice location, const struct flow_info *flow,
+                     const struct authority *host, struct slice path)
+{
+    if (slice_strip_prefix_nocase(&location, "http:") ||
+        slice_strip_prefix_nocase(&location, "https:"))
+        return;
+    buffer_add_text(url, flow->inspected ? "https:" : "http:");
+    if (slice_starts_with(location, "//"))
+        return;
+    buffer_format(url, "//%s", authority_format(host, 0).text);
+    if (slice_starts_with(location, "?"))
+        buffer_add(url, path);
+    else if (!slice_starts_with(location, "/") && slice_cut_last(path, '/', &path, NULL))
+        buffer_format(url, "%.*s/", SLICE_ARGS(path));
 }
 
 /* Accepts NULL. */
@@ -37,15 +61,18 @@ static void forget(struct table *redirects, struct table_entry *entry)
 }
 
 void package_redirects_add(struct table *redirects, const struct flow_info *flow,
-                           const struct authority *host, struct slice location,
+                           const struct authority *host, struct slice path, struct slice location,
                            const struct layout_match *match)
 {
-    struct url url = {.authority = *host};
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(2 * HTTP_HEAD_MAX);
+    struct url url;
 
     slice_cut(location, '#', &location, NULL);
-    if (slice_starts_with(location, "/"))
-        url.path = location;
-    else if (url_parse(location, &url) < 0)
+    if (location.size == 0)
+        return;
+    add_base(&text, location, flow, host, path);
+    buffer_add(&text, location);
+    if (url_parse(buffer_slice(&text), &url) < 0)
         return;
 
     struct package_redirect *redirect = malloc(sizeof(*redirect));

@@ -7,9 +7,10 @@
 #include "lib/package/layout.h"
 #include "proxyd/core/flow.h"
 
-/* Does nothing unless `location` is an absolute URL or path. `redirects` starts zeroed. */
+/* `host` and `path` are the request's, to which `location` may be relative. `redirects` starts
+ * zeroed. */
 void package_redirects_add(struct table *redirects, const struct flow_info *flow,
-                           const struct authority *host, struct slice location,
+                           const struct authority *host, struct slice path, struct slice location,
                            const struct layout_match *match);
 
 /* `target` is the request's path and query. */

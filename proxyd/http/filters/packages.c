@@ -235,9 +235,9 @@ static enum filter_result response_head(struct filter_request *request, void *st
     if (states_denied_version(request, package, response))
         return conclude(request, package, REASON_PACKAGE_DENIED, NULL);
     if (response->status >= 300)
-        package_redirects_add(redirects_of(request), request->flow, &request->target,
-                              http_field_find(&response->fields, "Location"),
-                              &package->check.question.match);
+        package_redirects_add(
+            redirects_of(request), request->flow, &request->target, http_path(request->head),
+            http_field_find(&response->fields, "Location"), &package->check.question.match);
     if (!http_response_has_body(response, request->head->method))
         return conclude(request, package, REASON_NONE, NULL);
     if (response->status >= 300 && needs_whole_file(verdict)) {

@@ -132,10 +132,13 @@ def test_the_limits_on_size_and_offline_hold_on_a_mirror(cache, publish):
     assert is_withheld(attach(cache, max_total_size="100KiB"), location)
 
 
-def test_the_rules_follow_a_redirect_to_a_url_that_names_no_package(cache, registries, publish):
+@pytest.mark.parametrize("start", ["https://corp.test/", "//corp.test/", "/", "./" + "../" * 9])
+def test_the_rules_follow_a_redirect_to_a_url_that_names_no_package(
+    cache, registries, publish, start
+):
     location, blob = publish("1.0.0", content=os.urandom(300_000)), "corp.test/blobs/7?key=1"
     registries.files["corp.test/blobs/7"] = registries.files[blob] = registries.files[location]
-    head = f"HTTP/1.1 302 Found\r\nLocation: https://{blob}\r\nContent-Length: 0\r\n\r\n"
+    head = f"HTTP/1.1 302 Found\r\nLocation: {start}blobs/7?key=1\r\nContent-Length: 0\r\n\r\n"
     registries.scripts[location] = lambda connection: connection.sendall(head.encode())
     limited, other = attach(cache, max_file_size="100KiB"), attach(cache, max_file_size="100KiB")
     assert limited.fetch(location)[0].status == 302
