@@ -54,8 +54,9 @@ struct supervisor {
     struct inheritance inheritance;
     struct predecessor_set predecessors;
     struct hand_over hand_over;
-    bool stops_if_undone; /* it was told to stop during a hand-over */
-    bool awaits_lock;     /* it has taken over, and the old gateway has yet to unlock */
+    bool stops_if_undone;   /* it was told to stop during a hand-over */
+    bool reloads_if_undone; /* it was told to reload during one */
+    bool awaits_lock;       /* it has taken over, and the old gateway has yet to unlock */
 };
 
 static inline const struct config *config_of(const struct supervisor *supervisor)

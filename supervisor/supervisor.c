@@ -153,6 +153,9 @@ static void reload_config(struct supervisor *supervisor)
     struct buffer waiting = BUFFER_IN(storage);
     struct error error;
 
+    supervisor->reloads_if_undone = hand_over_has_begun(&supervisor->hand_over);
+    if (supervisor->reloads_if_undone)
+        return;
     if (settings_reload(&supervisor->settings, &waiting, &error) < 0) {
         gateway_record_alert(&supervisor->recorder, REASON_BAD_CONFIG, error.text);
         return;
@@ -221,6 +224,8 @@ static void on_hand_over_undone(void *owner)
     children_set_stage(&supervisor->children, INSTANCE_SERVING);
     if (supervisor->stops_if_undone)
         begin_stopping(supervisor, EXIT_SUCCESS);
+    else if (supervisor->reloads_if_undone)
+        reload_config(supervisor);
 }
 
 static void on_hand_over_commit(void *owner)
@@ -366,7 +371,7 @@ static void on_signal(void *owner, unsigned ready)
     (void)ready;
     if (read(supervisor->signals.fd, &signal, sizeof(signal)) != sizeof(signal))
         return;
-    if (signal.ssi_signo == SIGHUP && !hand_over_has_begun(&supervisor->hand_over))
+    if (signal.ssi_signo == SIGHUP)
         reload_config(supervisor);
     else if (signal.ssi_signo == SIGINT && supervisor->hand_over.step == HAND_OVER_DRAINING)
         begin_stopping(supervisor, EXIT_SUCCESS);

@@ -38,7 +38,8 @@ def servers(world):
 
 @pytest.fixture
 def gateway(make_gateway):
-    return make_gateway(workers=2, listen=LISTEN).start()
+    timeouts = {"greeting": "10m", "approval": "10m"}  # connections sit idle during take-overs
+    return make_gateway(workers=2, listen=LISTEN, timeouts=timeouts).start()
 
 
 def stream(box, name="raw.test"):
@@ -397,6 +398,17 @@ def test_a_new_gateway_that_cannot_start_leaves_the_old_one_serving(world, tmp_p
         gateway.cli_ok("deny", box.name, "raw.test:7000")
         assert not wire.is_echoed(held)
         gateway.cli_ok("log", "verify")
+
+
+def test_a_reload_during_a_take_over_that_fails_is_not_lost(world, tmp_path):
+    with Gateway(world, install(tmp_path / "programs"), listen=LISTEN) as gateway:
+        gateway.start().configure(listen=LISTEN | {"advertise": "proxy.test:3128"})
+        script = f"kill -HUP {gateway.process.pid}; exit 1"
+        replace_with_script(gateway.programs / "postern-control", script)
+        assert gateway.cli("serve", "--take-over").returncode == 1
+        wait_for(lambda: "reloaded the config" in gateway.stderr_text(), "the reload")
+        gateway.wait_until_ready()
+        assert gateway.attach_client().proxy_address == ("proxy.test", 3128)
 
 
 def test_a_gateway_with_no_socket_or_another_version_is_left_running(gateway):
