@@ -26,7 +26,7 @@ class Client:
         return subprocess.run(words, capture_output=True, text=True)
 
     def open(self) -> socket.socket:
-        return socket.create_connection(self.proxy_address, timeout=10)
+        return socket.create_connection(self.proxy_address, timeout=60)
 
     def tunnel(self, target: str) -> tuple[socket.socket, int]:
         """Sends CONNECT. Returns the connection and the response's status."""

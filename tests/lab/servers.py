@@ -59,8 +59,9 @@ class Daemon:
 
 
 class Haproxy(Daemon):
-    """An HAProxy that balances `front` over `servers` in turn, and checks each ten times a second.
+    """An HAProxy that balances `front` over `servers` in turn, and checks each as it starts.
 
+    The interval between checks is long, because it also limits a check's TLS handshake.
     `options` go on each `server` line, and `lines` into the section.
     """
 
@@ -75,13 +76,14 @@ class Haproxy(Daemon):
     ) -> None:
         self.statistics = directory / "haproxy.sock"
         listed = "\n".join(
-            f"server s{number} {server} check inter 100 fall 1000 {options}"
+            f"server s{number} {server} check inter 20s downinter 1s rise 1 {options}"
             for number, server in enumerate(servers)
         )
         (directory / "haproxy.cfg").write_text(f"""
             global
                 maxconn 400
                 nbthread 1
+                max-spread-checks 1
                 stats socket {self.statistics}
             listen proxy
                 mode tcp

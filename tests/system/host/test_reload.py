@@ -1,5 +1,7 @@
 """A reload applies each changed key of the config, or names it as waiting for the next start."""
 
+import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -122,28 +124,36 @@ def reload(gateway, changes):
 
 def handed_out(gateway):
     """The digests of the settings and named policies that the supervisor gives to the workers."""
-    descriptors = Path(f"/proc/{gateway.process.pid}/fd")
-    return sorted(
-        hashlib.sha256(descriptor.read_bytes()).digest()
-        for descriptor in descriptors.iterdir()
-        if os.path.realpath(descriptor).startswith(("/memfd:settings", "/memfd:library"))
-    )
+    digests = set()
+    for descriptor in Path(f"/proc/{gateway.process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # it has been closed meanwhile
+            if os.readlink(descriptor).startswith(("/memfd:settings", "/memfd:library")):
+                digests.add(hashlib.sha256(descriptor.read_bytes()).digest())
+    return digests
 
 
 def test_each_key_of_the_schema_is_applied_or_named(running):
     running.write("other/own.yaml", "ok.test")
     assert reload(running, {}) == []
     original, waiting = handed_out(running), []
+
+    def changes_nothing(change):
+        reload(running, change)
+        changed = handed_out(running)
+        return reload(running, {}) == [] and handed_out(running) == changed
+
     for key, schema in schema_keys():
         change = changed_value(key, schema)
         for name in reversed(key.split(".")):
             change = {name: change}
-        named, changed = reload(running, change), handed_out(running)
-        if named:  # the settings also hold the host's addresses, so compare with a fresh copy
-            assert reload(running, {}) == []
+        if named := reload(running, change):
+            assert named == [key]
+            # The settings also hold the host's addresses, which may change between two reloads.
+            wait_for(functools.partial(changes_nothing, change), f"{key} to keep its value")
             original = handed_out(running)
-        assert named == ([key] if changed == original else []), key
-        waiting += named
+            waiting.append(key)
+        else:
+            assert handed_out(running) != original, key
 
     manual = (ROOT / "docs/config.md").read_text()
     listed = re.search(r"\| At the next start \|(.*)", manual)[1]
@@ -215,7 +225,8 @@ def test_the_apis_certificate_is_renewed_without_a_restart(world, running):
 
 def test_a_port_that_waits_for_a_restart_keeps_its_tls(running):
     reload(running, {})
-    before = served_certificate()
+    before = (running.directory / PAIR["cert"]).read_text()
+    wait_for(lambda: served_certificate() == before, "the first certificate")
     without = {"listen": {"api": None}, "tls": {"api": {"cert": None, "key": None}}}
     assert reload(running, without) == ["listen.api", "tls.api"]
     running.wait_until_ready()

@@ -43,6 +43,7 @@ def configure(gateway, keys=KEY, **config):
         {"range": KNOWN, "policy": "ci", "name": "runners"},
         {"range": BALANCER, "policy": "ci", "name": "balancer"},
     ]
+    config["timeouts"] = {"greeting": "10m"}  # one caller stays silent during a take-over
     gateway.configure(listen=listen, policy_dir="policies", sources=sources, **config)
 
 
