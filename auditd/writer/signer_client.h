@@ -34,5 +34,5 @@ MUST_CHECK int signer_client_add_checkpoint(struct signer_client *signer, struct
 MUST_CHECK int signer_client_add_prune(struct signer_client *signer, struct audit_log *log,
                                        uint64_t length, const struct digest *head, const char *why);
 
-/* Adds the gateway's `stop` record and a checkpoint. It waits longer, as there will be no retry. */
+/* Adds the gateway's last record and a checkpoint. It waits longer, as there will be no retry. */
 void signer_client_add_stop(struct signer_client *signer, struct audit_log *log, const char *event);

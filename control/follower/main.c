@@ -247,8 +247,7 @@ static void handle_worker(struct follower *follower, const struct peer *from,
     }
 }
 
-/* A worker that drains gets no new sandboxes. The caller's next connection reaches the successor.
- */
+/* Only the new instance can get a new sandbox, so the caller has to connect again. */
 static void refuse_token(struct peer *proxyd, const struct token_query_message *query)
 {
     const struct token_answer_message answer = {query->serial, REASON_TOKEN_NOT_SERVED,

@@ -2,8 +2,7 @@
 
 #include "control/db/revocations.h"
 
-/* A revocation outlasts every token that it covers, also one from a gateway whose clock is ahead.
- */
+/* The extra day covers tokens from a gateway whose clock is ahead. */
 #define REVOCATION_KEPT_US ((SHARED_TOKEN_MAX_MS + 86400000) * 1000)
 
 enum {

@@ -9,9 +9,9 @@
 
 /* `sockets` is in the order of the policy's UDP ports. Takes those that are not negative. */
 void udp_listeners_open(struct proxy_sandbox *sandbox, int *sockets);
-/* The flows stay open. */
 /* Starts or stops reading from the guest. Replies are sent in either case. */
 void udp_listeners_set_active(struct proxy_sandbox *sandbox, bool is_active);
+/* The flows stay open. */
 void udp_listeners_close(struct proxy_sandbox *sandbox);
 
 void udp_flows_close_all(struct proxy_sandbox *sandbox, enum reason reason);

@@ -28,8 +28,7 @@ MUST_CHECK int inheritance_request(struct inheritance *inheritance,
                                    const struct state_directory *state, const struct config *config,
                                    struct error *error);
 
-/* Has the old gateway give up the database, the log and the links, whose listeners go to `links`.
- */
+/* Waits until the old gateway has released the database and the log, and sent its links. */
 MUST_CHECK int inheritance_begin(struct inheritance *inheritance, struct link_table *links,
                                  struct error *error);
 
