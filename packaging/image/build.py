@@ -13,8 +13,8 @@ from pathlib import Path
 
 from oci_archive import copy_in, libraries_of, write_archive
 
-# The launcher's programs, which need a VMM and other tools that the image lacks.
-LEFT_OUT = ["postern-agent", "postern-bootstrap", "postern-runtime"]
+# These need a VMM, a shell, systemd or Docker.
+LEFT_OUT = ["postern-agent", "postern-bootstrap", "postern-reload", "postern-runtime"]
 ROOTS = Path("/usr/share/ca-certificates/mozilla")
 
 
