@@ -23,8 +23,18 @@ VALUES = {
     "config": {"kubernetes": {"namespaces": NAMESPACES}},
     "policies": {"agent": AGENT},
     "secrets": ["api"],
+    "admission": {"isolatedRuntimeClasses": ["gvisor"]},
 }
+
+
+def adding(capability):
+    return {"securityContext": {"capabilities": {"add": ["NET_RAW", capability]}}}
+
+
 ESCAPES = {
+    "NET_ADMIN": {"container": adding("NET_ADMIN")},
+    "SYS_ADMIN": {"initContainers": [{"name": "a", "image": WORKLOAD} | adding("cap_sys_admin")]},
+    "ALL": {"container": adding("ALL")},
     "hostNetwork": {"hostNetwork": True},
     "hostPID": {"hostPID": True},
     "hostPath": {"volumes": [{"name": "node", "hostPath": {"path": "/tmp"}}]},
@@ -154,9 +164,23 @@ def test_a_pod_that_could_bypass_the_plugin_is_refused_only_where_governed(clust
     assert done.returncode == 0 and "postern" not in done.stdout
 
 
+def test_any_capability_is_allowed_in_a_user_namespace_or_an_isolated_runtime(cluster):
+    def is_admitted(**spec):
+        return try_to_create(cluster, "agents-a", **spec).returncode == 0
+
+    for name in ("gvisor", "plain"):
+        runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": name}
+        assert cluster.create("default", runtime | {"metadata": {"name": name}}).returncode == 0
+    assert is_admitted(container=adding("SYS_PTRACE"), runtimeClassName="plain")
+    assert not is_admitted(container=adding("ALL"), runtimeClassName="plain")
+    assert is_admitted(container=adding("ALL"), runtimeClassName="gvisor")
+    assert is_admitted(container=adding("ALL"), hostUsers=False)
+
+
 def test_a_privileged_debugging_container_is_refused(cluster, agent):
     debug = ["kubectl", "debug", "-n", "agents-a", "agent", f"--image={WORKLOAD}"]
     assert "privileged container" in cluster.run(*debug, "--profile=sysadmin").stderr
+    assert "NET_ADMIN" in cluster.run(*debug, "--profile=netadmin").stderr
     assert cluster.run(*debug, "--profile=baseline").returncode == 0
 
 
@@ -202,7 +226,7 @@ def test_a_changed_policy_reaches_a_running_pod_with_no_roll(chart, agent):
 
 
 def test_host_access_can_be_allowed_but_the_hosts_network_never(cluster, chart):
-    chart.upgrade(**VALUES, admission={"allowHostAccess": True})
+    chart.upgrade(**VALUES | {"admission": {"allowHostAccess": True}})
     eventually(
         lambda: try_to_create(cluster, "agents-a", **ESCAPES["privileged"]).returncode == 0,
         "the new admission policy",

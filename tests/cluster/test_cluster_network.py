@@ -49,8 +49,8 @@ def test_allowed_traffic_has_the_pods_address_so_the_nodes_rules_apply(cluster):
         OUTSIDE.run("nft", "delete", "table", "network_policy", check=True)
 
 
-def test_the_rules_hold_for_root_with_every_capability(cluster, world):
-    root = {"securityContext": {"capabilities": {"add": ["ALL"]}}}
+def test_the_rules_hold_for_root_with_raw_sockets_and_an_emptied_ruleset(cluster, world):
+    root = {"securityContext": {"capabilities": {"add": ["NET_RAW"]}}}
     governed = cluster.add_pod("team", "root", container=root)
     ungoverned = cluster.add_pod("services", "root", container=root)
     address = ADDRESSES["bad.test"]

@@ -38,8 +38,10 @@ metrics:
 
 admission:
   replicas: 2
-  # Admits governed pods that are privileged, or have hostPID or a hostPath.
+  # Admits governed pods that are privileged, or have hostPID, a hostPath or any capability.
   allowHostAccess: false
+  # RuntimeClasses that give a pod a kernel of its own, in which it may have any capability.
+  isolatedRuntimeClasses: []
   # A TLS Secret of your own and its CA in PEM, in place of those that the chart generates.
   tlsSecret: ""
   caBundle: ""
