@@ -114,7 +114,7 @@ int client_token_make(const struct token_keys *keys, struct client_claims *claim
                     tag))
         return -ENOMEM;
     buffer_add(&sealed, SLICE_OF_OBJECT(nonce));
-    buffer_add(&sealed, (struct slice){encrypted, buffer_size(&plain)});
+    buffer_add(&sealed, slice_head(SLICE_OF_OBJECT(encrypted), buffer_size(&plain)));
     buffer_add(&sealed, SLICE_OF_OBJECT(tag));
     encode(buffer_slice(&sealed), token);
     set_id(claims, SLICE_OF_OBJECT(nonce));

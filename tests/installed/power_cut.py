@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from lab.netns import wait_for
 from lab.paths import BUILD
 
 PROCESS = "--isolation=process"
@@ -112,7 +113,8 @@ def test_a_deny_rule_survives_a_power_cut_and_a_lost_secret_raises_an_alert(host
     proxy = json.loads(host.run(f"KEY=real-value postern attach {flags}"))["proxy_url"]
     host.cut_power_after("postern deny client ok.test")
     assert "denied_by_rule" in host.run(f"curl -si --proxy {proxy} ok.test")
-    assert "KEY" in host.run("postern log --type=alert --reason=secret_unavailable --json")
+    query = "postern log --type=alert --reason=secret_unavailable --json"
+    assert "KEY" in wait_for(lambda: host.run(query), "the alert")
 
 
 def test_a_write_to_a_new_volume_survives_a_power_cut(host):

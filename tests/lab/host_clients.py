@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lab.gateway import SANITIZERS
-from lab.paths import PROGRAMS
+from lab.paths import find_program
 from lab.seal import require_sealed
 
 FAN_CLOEXEC, FAN_CLASS_CONTENT, FAN_MARK_ADD, FAN_OPEN_PERM, FAN_ALLOW = 1, 4, 1, 0x10000, 1
@@ -21,9 +21,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def discover_command(root: Path | str, home: Path | str = "") -> list[str]:
-    places = [PROGRAMS, PROGRAMS / "../libexec/postern"]
-    program = next(path for place in places if (path := place / "postern-discover").exists())
-    return [str(program), str(root), str(home)]
+    return [str(find_program("postern-discover")), str(root), str(home)]
 
 
 def discover(root: Path | str, home: Path | str = "") -> list[list[str]]:

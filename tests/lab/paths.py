@@ -12,3 +12,9 @@ FIRST_RELEASE = BUILD / "0.1.0" / "programs"  # built by ./dev from the git hist
 SHARED_DATA = ROOT.parent / "shared" / "data"
 # A tmpfs directory that is private to the lab, and is freed when the lab ends.
 SCRATCH = Path("/run/lab")
+
+
+def find_program(name: str) -> Path:
+    """Finds one of the programs that are installed in libexec, there or in a build directory."""
+    places = [PROGRAMS, PROGRAMS / "../libexec/postern"]
+    return next(path for place in places if (path := place / name).exists())

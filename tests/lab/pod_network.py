@@ -10,6 +10,7 @@ from typing import Any
 from lab import wiring
 from lab.gateway import Gateway
 from lab.netns import Namespace
+from lab.paths import find_program
 from lab.sandbox import Sandbox
 from lab.world import RESOLVER
 
@@ -72,7 +73,7 @@ class PodNetwork:
         return self._call(PLUGINS / self.style, command, pod, ipam=addresses, mtu=1400, **options)
 
     def call_postern(self, command: str, pod: Namespace, **config: Any) -> Any:
-        return self._call(self.gateway.programs / "postern-cni", command, pod, **config)
+        return self._call(find_program("postern-cni"), command, pod, **config)
 
     def _wire_by_hand(self, pod: Namespace) -> dict[str, Any]:
         host = next(self.hosts)
