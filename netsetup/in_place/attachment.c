@@ -245,12 +245,16 @@ static int flag_change(const struct nlmsghdr *message, void *changed)
 
 bool in_place_has_settled_change(struct in_place_attachment *attachment)
 {
-    const bool had_changed = attachment->may_have_new_link;
+    enum {
+        UNSETTLED_CHECKS_MAX = 8
+    };
+    const unsigned before = attachment->unsettled_checks;
     bool changed = false;
 
-    attachment->may_have_new_link =
-        netlink_drain(attachment->changes, flag_change, &changed) < 0 || changed;
-    return had_changed && !attachment->may_have_new_link;
+    if (netlink_drain(attachment->changes, flag_change, &changed) < 0)
+        changed = true;
+    attachment->unsettled_checks = changed && before < UNSETTLED_CHECKS_MAX ? before + 1 : 0;
+    return before > 0 && attachment->unsettled_checks == 0;
 }
 
 int in_place_take_new_links(struct in_place_attachment *attachment, int namespace,

@@ -19,7 +19,7 @@ struct in_place_attachment {
     ino_t inode;
     bool was_closed; /* an earlier sandbox had left the namespace closed */
     bool quarantined;
-    bool may_have_new_link;
+    unsigned unsettled_checks; /* in a row, each of which found the links or routes changed */
 };
 
 static inline bool in_place_is_open(const struct in_place_attachment *attachment)
@@ -44,7 +44,10 @@ MUST_CHECK int in_place_set_quarantine(struct in_place_attachment *attachment, b
 /* Restores the rules in the workload's namespace. Returns 1 if they had been deleted, or else 0. */
 MUST_CHECK int in_place_repair(struct in_place_attachment *attachment);
 
-/* Whether the namespace's links have changed, and have been left alone since the previous call. */
+/*
+ * Whether the namespace's links have changed, and have been left alone since the previous call. A
+ * workload that keeps changing them delays that by a few calls at most.
+ */
 bool in_place_has_settled_change(struct in_place_attachment *attachment);
 MUST_CHECK int in_place_take_new_links(struct in_place_attachment *attachment, int namespace,
                                        struct error *error);

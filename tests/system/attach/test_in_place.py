@@ -318,6 +318,18 @@ def test_a_link_added_after_attach_is_taken_too(world, gateway):
         wait_for(lambda: source_seen_by_origin(box) == box.address, "its own address")
 
 
+def test_a_workload_that_keeps_changing_its_routes_loses_a_new_link_all_the_same(world, gateway):
+    namespace = gateway.new_namespace()
+    attach(gateway, namespace)
+
+    def is_taken_after_a_change():
+        namespace.ip("route add blackhole 10.9.9.0/24\nroute delete blackhole 10.9.9.0/24")
+        return "group default" not in namespace.run("ip", "link", "show", "eth0").stdout
+
+    wiring.add_uplink(world, namespace)
+    wait_for(is_taken_after_a_change, "the link to be taken")
+
+
 def test_a_link_with_no_default_route_is_taken_too(world, gateway, container):
     wiring.host_ip(f"""
         link add second up type veth peer name net1 netns {container.path.name}
