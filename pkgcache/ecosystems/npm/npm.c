@@ -46,16 +46,33 @@ static int complete(const struct request_run *run, const struct package_index *i
     return request_limits(run)->needs_license ? request_admit(run, &item->package) : 0;
 }
 
+/* Whether the item's URL ends in `stem`, its version and ".tgz". */
+static bool has_usual_url(const struct catalog_item *item, const char *stem)
+{
+    struct slice url = item->url;
+
+    if (!slice_strip_suffix(&url, ".tgz") || url.size < item->key.size)
+        return false;
+
+    const size_t version_start = url.size - item->key.size;
+    return slice_equal(slice_skip(url, version_start), item->key) &&
+           slice_ends_with(slice_head(url, version_start), stem);
+}
+
 /* Remembers the versions of the tarballs whose URLs do not tell them. */
 static void link_opaque_tarballs(const struct request_run *run, const struct package_index *index)
 {
-    char spec[PACKAGE_NAME_MAX + PACKAGE_VERSION_MAX];
+    char spec[PACKAGE_NAME_MAX + PACKAGE_VERSION_MAX], stem[2 * PACKAGE_NAME_MAX + 8];
     struct npm_tarball_path path;
     struct catalog_item item;
 
+    /* This runs for each request of a packument, so the usual URLs are skipped without parsing. */
+    TEXT_FORMAT(stem, "/%.*s/-/%.*s-", SLICE_ARGS(index->name),
+                SLICE_ARGS(npm_short_name(index->name)));
     for (struct slice rest = keyed_records(index->mapping); catalog_next(&rest, &item);) {
-        if (npm_classify_tarball_url(run->registry, item.url, index->name, item.key, &path) !=
-            TARBALL_URL_OPAQUE)
+        if (has_usual_url(&item, stem) ||
+            npm_classify_tarball_url(run->registry, item.url, index->name, item.key, &path) !=
+                TARBALL_URL_OPAQUE)
             continue;
         TEXT_FORMAT(spec, "%.*s@%.*s", SLICE_ARGS(index->name), SLICE_ARGS(item.key));
         request_add_link(
